@@ -1,0 +1,99 @@
+"""`callfold ovs`."""
+
+import os
+import shlex
+from pathlib import Path
+
+import click
+
+from callfold.errors import CallfoldError
+from callfold.ovs import rundir, upstream
+from callfold.ovs.build import build_switch
+from callfold.ovs.switch import BRIDGE, PORTS, Switch
+
+_CLIENTS = sorted(name.removeprefix("ovs-") for name in upstream.TOOLS if name.startswith("ovs-"))
+
+_source = click.option(
+    "--source",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="An Open vSwitch 3.1 source tree, only ever read. [default: Debian's openvswitch-source]",
+)
+_baseline = click.option("--baseline", is_flag=True, help="The unmodified switch, with no enclave.")
+_directory = click.option(
+    "--dir",
+    "directory",
+    type=click.Path(path_type=Path),
+    default=rundir.default_path,
+    metavar="RUNDIR",
+    help="The switch's run directory. [default: one per user]",
+)
+
+
+def report_progress(step: str) -> None:
+    """Say which step of the build has begun."""
+    click.echo(f"{step} ...", err=True)
+
+
+@click.group()
+def ovs() -> None:
+    """Build and run Open vSwitch with its flow tables in an enclave."""
+
+
+@ovs.command()
+@_source
+@_baseline
+def build(source: Path | None, baseline: bool) -> None:
+    """Build the switch, or find it in the cache, and print its path."""
+    click.echo(build_switch(source, baseline, report_progress).vswitchd)
+
+
+@ovs.command()
+@_directory
+@_source
+@_baseline
+def start(directory: Path, source: Path | None, baseline: bool) -> None:
+    """Start the switch in the background, building it first if need be."""
+    Switch(directory=directory).prepare()  # Before a build that may take minutes.
+    switch = Switch(build_switch(source, baseline, report_progress), directory)
+    switch.start()
+    where = "" if directory == rundir.default_path() else f" --dir {shlex.quote(str(directory))}"
+    click.echo(
+        f"The {'baseline' if baseline else 'SGX'} switch is running (pid {switch.pid}), "
+        f"with bridge {BRIDGE} and dummy ports {PORTS[0]} to {PORTS[-1]}.\n"
+        f"  callfold ovs ctl{where} ofctl add-flow {BRIDGE} in_port=1,actions=output:2\n"
+        f"  callfold ovs ctl{where} ofctl dump-flows {BRIDGE}\n"
+        f"  callfold ovs stop{where}\n"
+        f"Its sockets and logs are in {switch.directory}"
+    )
+
+
+@ovs.command()
+@_directory
+def stop(directory: Path) -> None:
+    """Stop the switch."""
+    switch = Switch(directory=directory)
+    if switch.stop():
+        click.echo(f"Stopped the switch in {switch.directory}")
+    else:
+        click.echo(f"No switch is running in {switch.directory}")
+
+
+@ovs.command(context_settings={"allow_interspersed_args": False})
+@_directory
+@click.argument(
+    "tool", metavar="TOOL", type=click.Choice(_CLIENTS + [f"ovs-{c}" for c in _CLIENTS])
+)
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+def ctl(directory: Path, tool: str, arguments: tuple[str, ...]) -> None:
+    """Run ofctl, vsctl or appctl against the switch."""
+    switch = Switch(directory=directory)
+    if switch.pid is None:
+        raise CallfoldError(
+            f"no switch is running in {switch.directory}: start one with `callfold ovs start`"
+        )
+    program = switch.tool(f"ovs-{tool.removeprefix('ovs-')}")
+    try:
+        os.execve(program, [program.name, *arguments], switch.environment())
+    except OSError as error:
+        raise CallfoldError(f"cannot run {program}: {error.strerror}") from error

@@ -1,0 +1,85 @@
+"""The flow-table enclave: callfold's ECalls and shim around Open vSwitch's own classifier."""
+
+import json
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from callfold.ovs import EDL
+from callfold.ovs.stage import digest, stage
+from callfold.ovs.upstream import DIALECT, system_includes
+from callfold.toolchain import Backend, EnclaveSpec, build_enclave
+
+FOLDER = EDL.parent
+SOURCES = sorted(FOLDER.rglob("*.c"))
+
+# The main, RCU and monitor threads, four handlers and four revalidators for each of two
+# datapaths, a HotCall worker, and the rest for poll-mode threads.
+_THREADS = 32
+_HEAP_BYTES = 128 << 20
+_STACK_BYTES = 128 << 10
+
+# Compiled from Open vSwitch's lib/, unmodified.
+_BORROWED = (
+    *("classifier", "cmap", "ccmap", "pvector", "heap", "hmap", "hash"),
+    *("flow", "match", "meta-flow", "ofp-port", "tun-metadata"),
+)
+# Open vSwitch includes these; shim/posix.h has what it needs from them.
+_EMPTY_HEADERS = (
+    *("arpa/inet.h", "net/if.h", "netinet/in.h", "netinet/in_systm.h", "netinet/ip.h"),
+    *("netinet/ip6.h", "netinet/icmp6.h", "sys/socket.h", "sys/time.h", "linux/types.h"),
+)
+
+
+@dataclass(frozen=True)
+class Enclave:
+    """A built enclave, and how to compile and link a program that loads it."""
+
+    directory: Path
+    image: Path
+    app_cflags: list[str]
+    app_ldflags: list[str]
+
+
+def include_dirs(directory: Path) -> list[Path]:
+    """Searched before the backend's headers and Open vSwitch's."""
+    return [FOLDER, FOLDER / "shim", directory / "empty"]
+
+
+def cflags(upstream: Path) -> list[str]:
+    """How the enclave's sources are compiled, on top of what the backend asks for."""
+    return ["-std=gnu11", *DIALECT, f"-DFT_HEAP_BYTES={_HEAP_BYTES}", *system_includes(upstream)]
+
+
+def build(upstream: Path, backend: Backend, progress: Callable[[str], None]) -> Enclave:
+    """Build the enclave, or find it in the cache."""
+
+    def fill(directory: Path) -> None:
+        progress(f"building the enclave ({backend.name})")
+        for name in _EMPTY_HEADERS:
+            header = directory / "empty" / name
+            header.parent.mkdir(parents=True, exist_ok=True)
+            header.touch()
+        spec = EnclaveSpec(
+            edl=EDL,
+            sources=[*SOURCES, *(upstream / "src" / "lib" / f"{name}.c" for name in _BORROWED)],
+            include_dirs=include_dirs(directory),
+            cflags=[*cflags(upstream), "-idirafter", _compiler_headers()],
+            threads=_THREADS,
+            heap_bytes=_HEAP_BYTES,
+            stack_bytes=_STACK_BYTES,
+        )
+        built = build_enclave(spec, directory, backend)
+        result = [str(built.enclave), built.app_cflags, built.app_ldflags]
+        (directory / "built.json").write_text(json.dumps(result))
+
+    inputs = [Path(__file__), EDL, *sorted(FOLDER.rglob("*.[ch]"))]
+    directory = stage("enclave", digest([upstream.name, backend.fingerprint, *inputs]), fill)
+    image, app_cflags, app_ldflags = json.loads((directory / "built.json").read_text())
+    return Enclave(directory, Path(image), app_cflags, app_ldflags)
+
+
+def _compiler_headers() -> str:
+    """Where <stdatomic.h> is: it comes with the compiler, and Intel's libc has none."""
+    return subprocess.check_output(["cc", "-print-file-name=include"], text=True).strip()

@@ -1,0 +1,52 @@
+"""Passing packets through a running switch and seeing where they come out."""
+
+import struct
+from collections.abc import Iterator, Sequence
+from ipaddress import IPv4Address
+from pathlib import Path
+
+from callfold.ovs.switch import PORTS, Switch
+
+# The datapath takes this many from a port in one turn of the switch's main loop.
+_BATCH = 32
+_PCAP_HEADER_SIZE = 24
+_PCAP_RECORD = struct.Struct("=8xI4x")
+
+
+def udp_packet(destination: str, source: str = "192.0.2.1") -> bytes:
+    """An Ethernet frame with an empty UDP datagram. The switch checks no checksum."""
+    ethernet = bytes.fromhex("020000000002 020000000001 0800")
+    addresses = IPv4Address(source).packed + IPv4Address(destination).packed
+    ip = struct.pack("!BxH4xBB2x", 0x45, 28, 64, 17) + addresses
+    return (ethernet + ip + struct.pack("!HHH2x", 1024, 9, 8)).ljust(60, b"\0")
+
+
+class Wires:
+    """Both ends of the bridge's dummy ports. Making one reconfigures the bridge."""
+
+    def __init__(self, switch: Switch) -> None:
+        self._switch = switch
+        self._files = {port: switch.directory / f"p{port}.pcap" for port in PORTS}
+        commands = []
+        for port, path in self._files.items():
+            path.unlink(missing_ok=True)
+            commands += ["--", "set", "Interface", f"p{port}", f'options:tx_pcap="{path}"']
+        switch.vsctl(*commands)
+        self._offsets = dict.fromkeys(PORTS, _PCAP_HEADER_SIZE)
+
+    def send(self, port: int, packets: Sequence[bytes]) -> dict[int, list[bytes]]:
+        """Feed packets into a port. Returns what came out, for each port where something did."""
+        for start in range(0, len(packets), _BATCH):
+            batch = [packet.hex() for packet in packets[start : start + _BATCH]]
+            self._switch.appctl("netdev-dummy/receive", f"p{port}", *batch)
+            # The main loop forwards the batch before it answers another command.
+            self._switch.appctl("version")
+        output = {port: list(self._new_packets(port, path)) for port, path in self._files.items()}
+        return {port: sent for port, sent in output.items() if sent}
+
+    def _new_packets(self, port: int, path: Path) -> Iterator[bytes]:
+        with path.open("rb") as capture:
+            capture.seek(self._offsets[port])
+            while record := capture.read(_PCAP_RECORD.size):
+                yield capture.read(_PCAP_RECORD.unpack(record)[0])
+                self._offsets[port] = capture.tell()

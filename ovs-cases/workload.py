@@ -1,0 +1,136 @@
+"""The workload that callfold is demonstrated on: add, use, dump, modify and delete n flows."""
+
+import json
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from ipaddress import IPv4Network
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from callfold.errors import CallfoldError
+from callfold.ovs.build import build_switch
+from callfold.ovs.cli import report_progress
+from callfold.ovs.packets import Wires, udp_packet
+from callfold.ovs.switch import BRIDGE, PORTS, Switch
+
+_NETWORK = IPv4Network("10.0.0.0/16")
+_EVERY_FLOW = f"ip,nw_dst={_NETWORK}"
+_IN_PORT, *_OUT_PORTS, _MODIFIED_PORT = PORTS
+
+
+@dataclass(frozen=True)
+class Phase:
+    """One step and the work that it left for other threads, by time.monotonic_ns()."""
+
+    name: str
+    n: int
+    start_ns: int
+    end_ns: int
+
+
+class _Round:
+    """The steps for one number of flows."""
+
+    def __init__(self, switch: Switch, wires: Wires, n: int) -> None:
+        self._switch = switch
+        self._wires = wires
+        self._routes = {str(_NETWORK[i + 1]): _OUT_PORTS[i % len(_OUT_PORTS)] for i in range(n)}
+
+    def add(self) -> None:
+        flows = [f"ip,nw_dst={to},actions=output:{port}\n" for to, port in self._routes.items()]
+        self._ofctl("add-flows", "-", stdin="".join(flows))
+
+    def packets(self) -> None:
+        expected: dict[int, list[bytes]] = {}
+        for to, port in self._routes.items():
+            expected.setdefault(port, []).append(udp_packet(to))
+        if self._wires.send(_IN_PORT, [udp_packet(to) for to in self._routes]) != expected:
+            raise CallfoldError("packets did not come out of the ports that their flows name")
+        # Cached datapath flows would be looked up again after each later change, for as long as
+        # they happened to live: the later steps' ECalls would depend on timing.
+        self._switch.appctl("revalidator/purge")
+
+    def dump(self) -> None:
+        self.expect(self._routes.values(), "after they were added")
+
+    def modify(self) -> None:
+        self._ofctl("mod-flows", f"{_EVERY_FLOW},actions=output:{_MODIFIED_PORT}")
+
+    def delete(self) -> None:
+        self._ofctl("del-flows", _EVERY_FLOW)
+
+    def expect(self, ports: Iterable[int], when: str) -> None:
+        """Check that the table has one flow for each of `ports`, and no other."""
+        lines = self._ofctl("dump-flows", _EVERY_FLOW).splitlines()
+        found = [int(line.rpartition(":")[2]) for line in lines if "actions=" in line]
+        if sorted(found) != sorted(ports):
+            raise CallfoldError(f"the switch lists the wrong flows {when}")
+
+    def _ofctl(self, command: str, argument: str, stdin: str = "") -> str:
+        return self._switch.ofctl("--no-names", command, BRIDGE, argument, stdin=stdin)
+
+
+def run(switch: Switch, sizes: Iterable[int]) -> list[Phase]:
+    """Run the steps for each size on a started switch, and check what they do.
+
+    The dumps that check `modify` and `delete` fall between phases.
+    """
+    wires = Wires(switch)
+    phases = []
+
+    def measure(step: Callable[[], None], n: int) -> None:
+        start = time.monotonic_ns()
+        step()
+        switch.drain()
+        phases.append(Phase(step.__name__, n, start, time.monotonic_ns()))
+
+    switch.drain()
+    for n in sizes:
+        steps = _Round(switch, wires, n)
+        for step in (steps.add, steps.packets, steps.dump, steps.modify):
+            measure(step, n)
+        steps.expect([_MODIFIED_PORT] * n, "after they were modified")
+        measure(steps.delete, n)
+        steps.expect([], "after they were deleted")
+    return phases
+
+
+def _parse_sizes(_context: click.Context, _option: click.Parameter, text: str) -> list[int]:
+    size = click.IntRange(1, _NETWORK.num_addresses - 1)
+    return [size(word) for word in text.split(",")]
+
+
+@click.command()
+@click.option(
+    "--sizes", default="1,2,4,8,16", show_default=True, callback=_parse_sizes, help="Each n."
+)
+@click.option(
+    "--phases",
+    type=click.File("w", lazy=False),
+    default="-",
+    help="Where to write when each step began and ended, as JSON. [default: standard output]",
+)
+@click.option(
+    "--dir",
+    "directory",
+    type=click.Path(path_type=Path),
+    metavar="RUNDIR",
+    help="The switch's run directory. [default: a temporary one]",
+)
+@click.option("--baseline", is_flag=True, help="The unmodified switch, with no enclave.")
+def main(sizes: list[int], phases: TextIO, directory: Path | None, baseline: bool) -> None:
+    """Start the switch; add, use, dump, modify and delete n flows for each n; stop it."""
+    try:
+        with Switch(build_switch(None, baseline, report_progress), directory) as switch:
+            measured = run(switch, sizes)
+    except CallfoldError as error:
+        raise click.ClickException(str(error)) from error
+    json.dump([asdict(phase) for phase in measured], phases, indent=1)
+    phases.write("\n")
+
+
+if __name__ == "__main__":
+    main()
