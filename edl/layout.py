@@ -1,0 +1,108 @@
+"""Where each argument lies in a call's marshalling struct. A trace carries a copy of this."""
+
+import hashlib
+import json
+import struct
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import Any
+
+WORD_MASK = (1 << 64) - 1
+
+
+@dataclass(frozen=True)
+class Buffer:
+    """Memory that the bridge copies: `size` times `count` bytes, each a number or a parameter."""
+
+    inward: bool  # the callee reads it
+    outward: bool  # the callee writes it
+    element: str  # the C type that it holds
+    size: int | str
+    count: int | str
+    is_list: bool = False  # declared with count=, or as an array
+    terminated: bool = False  # a string of `size`-byte characters
+    length_offset: int = 0  # where an ECall passes a string's length
+    deep: bool = False  # it holds pointers that the bridge follows
+
+
+@dataclass(frozen=True)
+class Field:
+    """A parameter or the result."""
+
+    name: str
+    type: str
+    kind: str  # "int", "uint", "float", "pointer" or "struct"
+    offset: int
+    size: int
+    buffer: Buffer | None = None
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether it is a pointer that the bridge passes on as it is."""
+        return self.kind == "pointer" and self.buffer is None
+
+    def bits(self, ms: bytes) -> int:
+        """Its bytes as an unsigned number."""
+        return int.from_bytes(ms[self.offset : self.offset + self.size], "little")
+
+    def value(self, ms: bytes) -> int | float | bytes:
+        """Its value as the program sees it."""
+        raw = ms[self.offset : self.offset + self.size]
+        if self.kind == "float" and self.size <= 8:
+            return float(struct.unpack("<f" if self.size == 4 else "<d", raw)[0])
+        if self.kind in ("float", "struct"):
+            return raw
+        return int.from_bytes(raw, "little", signed=self.kind == "int")
+
+
+@dataclass(frozen=True)
+class Signature:
+    """One ECall or OCall. If `unknown` names a type, nothing of its layout is known."""
+
+    name: str
+    size: int = 0
+    result: Field | None = None
+    parameters: tuple[Field, ...] = ()
+    errno_offset: int | None = None
+    public: bool = False
+    unknown: str = ""
+
+    def parameter(self, name: str) -> Field | None:
+        return next((field for field in self.parameters if field.name == name), None)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A whole interface. An index is a call id."""
+
+    ecalls: tuple[Signature, ...]
+    ocalls: tuple[Signature, ...]
+
+    @cached_property
+    def by_name(self) -> dict[str, Signature]:
+        return {signature.name: signature for signature in self.ecalls + self.ocalls}
+
+    @property
+    def digest(self) -> str:
+        """Tells interfaces apart. Plans store it, so what goes into it must never change."""
+        calls = [
+            [[s.name, *([p.name, p.offset, p.size] for p in s.parameters)] for s in side]
+            for side in (self.ecalls, self.ocalls)
+        ]
+        return hashlib.sha256(json.dumps(calls).encode()).hexdigest()[:16]
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self))
+
+    @classmethod
+    def from_json(cls, text: str) -> "Layout":
+        def field(data: dict[str, Any]) -> Field:
+            return Field(**{**data, "buffer": data["buffer"] and Buffer(**data["buffer"])})
+
+        def signature(data: dict[str, Any]) -> Signature:
+            result = data["result"] and field(data["result"])
+            parameters = tuple(map(field, data["parameters"]))
+            return Signature(**{**data, "result": result, "parameters": parameters})
+
+        data = json.loads(text)
+        return cls(tuple(map(signature, data["ecalls"])), tuple(map(signature, data["ocalls"])))

@@ -1,0 +1,71 @@
+"""Work out each call's marshalling struct, as a C compiler would lay it out."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from callfold.edl.layout import Buffer, Field, Layout, Signature
+from callfold.edl.model import Function, Interface, Parameter
+from callfold.edl.sizes import Shape, shapes_of
+
+
+def lay_out(interface: Interface, include_dirs: Sequence[Path] = ()) -> Layout:
+    """The layout of every call. The EDL's headers are sought beside it and in `include_dirs`."""
+    functions = interface.ecalls + interface.ocalls
+    shapes = shapes_of((t for f in functions for t in _types_needed(f)), interface, include_dirs)
+    return Layout(
+        tuple(_signature(function, interface, shapes) for function in interface.ecalls),
+        tuple(_signature(function, interface, shapes) for function in interface.ocalls),
+    )
+
+
+def _types_needed(function: Function) -> list[str]:
+    elements = [p.element_type for p in function.parameters if p.is_copied and p.size is None]
+    return [ctype for ctype, _ in function.members] + elements
+
+
+def _signature(function: Function, interface: Interface, shapes: Mapping[str, Shape]) -> Signature:
+    for ctype in _types_needed(function):
+        if ctype not in shapes:
+            return Signature(function.name, public=function.public, unknown=ctype)
+
+    offsets, end, alignment = {}, 0, 1
+    for ctype, member in function.members:
+        offsets[member] = _round_up(end, shapes[ctype].alignment)
+        end = offsets[member] + shapes[ctype].size
+        alignment = max(alignment, shapes[ctype].alignment)
+
+    def field(name: str, ctype: str, offset: int, buffer: Buffer | None = None) -> Field:
+        return Field(name, ctype, shapes[ctype].kind, offset, shapes[ctype].size, buffer)
+
+    def buffer(parameter: Parameter) -> Buffer | None:
+        if not parameter.is_copied:
+            return None
+        count = math.prod(parameter.dimensions) if parameter.count is None else parameter.count
+        return Buffer(
+            inward="in" in parameter.flags,
+            outward="out" in parameter.flags,
+            element=parameter.element_type,
+            size=shapes[parameter.element_type].size if parameter.size is None else parameter.size,
+            count=count,
+            is_list=parameter.count is not None or bool(parameter.dimensions),
+            terminated=parameter.is_string,
+            length_offset=offsets.get(f"ms_{parameter.name}_len", 0) if parameter.is_string else 0,
+            deep=interface.is_deep(parameter),
+        )
+
+    return Signature(
+        function.name,
+        size=_round_up(end, alignment),
+        result=None if function.result.is_void else field("result", str(function.result), 0),
+        parameters=tuple(
+            field(p.name, p.marshalled_type, offsets[f"ms_{p.name}"], buffer(p))
+            for p in function.parameters
+        ),
+        errno_offset=offsets.get("ocall_errno"),
+        public=function.public,
+    )
+
+
+def _round_up(size: int, alignment: int) -> int:
+    return -(-size // alignment) * alignment

@@ -1,0 +1,55 @@
+"""A layout as the bytes that layout.h reads."""
+
+import struct
+
+from callfold.edl.layout import WORD_MASK, Field, Layout, Signature
+
+_HEADER = struct.Struct("<II")
+_CALL = struct.Struct("<IIIIII")
+_FIELD = struct.Struct("<IIII")
+_EXTENT = struct.Struct("<QII")
+
+_SIGNED, _IN, _OUT, _LIST, _STRING = (1 << bit for bit in range(5))
+MAX_MS_BYTES = 4096
+
+
+def pack_layout(layout: Layout | None) -> bytes:
+    if layout is None:
+        return _HEADER.pack(0, 0)
+    calls, fields = [], list[bytes]()
+    for signature in layout.ecalls + layout.ocalls:
+        if signature.size > MAX_MS_BYTES:
+            signature = Signature(signature.name)  # noqa: PLW2901
+        calls.append(
+            _CALL.pack(
+                signature.size,
+                signature.result.size if signature.result else 0,
+                -1 & 0xFFFFFFFF if signature.errno_offset is None else signature.errno_offset,
+                len(fields),
+                len(signature.parameters),
+                sum(field.buffer is not None for field in signature.parameters),
+            )
+        )
+        fields += [_pack_field(field, signature) for field in signature.parameters]
+    return b"".join([_HEADER.pack(len(layout.ecalls), len(layout.ocalls)), *calls, *fields])
+
+
+def _pack_field(field: Field, signature: Signature) -> bytes:
+    def extent(given: int | str) -> bytes:
+        if isinstance(given, int):
+            return _EXTENT.pack(given & WORD_MASK, 0, 0)
+        index = [parameter.name for parameter in signature.parameters].index(given)
+        return _EXTENT.pack(0, 1, index)
+
+    buffer = field.buffer
+    if buffer is None:
+        flags = _SIGNED * (field.kind == "int")
+        return _FIELD.pack(field.offset, field.size, flags, 0) + extent(0) + extent(0)
+    flags = (
+        _IN * buffer.inward
+        | _OUT * buffer.outward
+        | _LIST * buffer.is_list
+        | _STRING * buffer.terminated
+    )
+    head = _FIELD.pack(field.offset, field.size, flags, buffer.length_offset)
+    return head + extent(buffer.size) + extent(buffer.count)

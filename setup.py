@@ -1,0 +1,87 @@
+"""Maps the top-level folders into one package, and compiles the native parts."""
+
+import os
+from glob import glob
+from pathlib import Path
+
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+PACKAGES = {
+    "callfold": "callfold",
+    "callfold.analyzer": "analyzer",
+    "callfold.edl": "edl",
+    "callfold.hotcall": "hotcall",
+    "callfold.ovs": "ovs-cases",
+    "callfold.store": "store",
+    "callfold.suggest": "bundler-suggest",
+    "callfold.toolchain": "toolchain",
+    "callfold.tracer": "tracer",
+    "callfold.ui": "ui",
+}
+CFLAGS = ["-std=gnu11", "-O2", "-g", "-Wall", "-Wextra", "-fvisibility=hidden", "-D_GNU_SOURCE"]
+
+
+class Native(Extension):
+    """A plain shared library or program, which Python starts but never imports."""
+
+    def __init__(self, package: str, file: str, sources: list[str], libraries: list[str]) -> None:
+        super().__init__(
+            f"{package}.{Path(file).stem}",
+            sorted(path for pattern in sources for path in glob(pattern)),
+            include_dirs=[
+                "edl",
+                "edl/abi",
+                PACKAGES[package],
+                "hotcall/include",
+                "toolchain/sim/include",
+            ],
+            libraries=libraries,
+            depends=sorted(
+                h for d in ("edl", PACKAGES[package]) for h in glob(f"{d}/**/*.h", recursive=True)
+            ),
+        )
+        self.file = file
+
+
+class BuildNative(build_ext):
+    def get_ext_filename(self, fullname: str) -> str:
+        *package, stem = fullname.split(".")
+        file = next(native.file for native in NATIVE if Path(native.file).stem == stem)
+        return os.path.join(*package, file)
+
+    def build_extension(self, ext: Native) -> None:
+        target = self.get_ext_fullpath(ext.name)
+        objects = self.compiler.compile(
+            ext.sources, self.build_temp, include_dirs=ext.include_dirs, extra_postargs=CFLAGS
+        )
+        if ext.file.endswith(".so"):
+            flags = [f"-Wl,-soname,{ext.file}", "-Wl,-z,now", "-Wl,--no-undefined"]
+            self.compiler.link_shared_object(
+                objects, target, libraries=ext.libraries, extra_postargs=flags
+            )
+        else:
+            self.compiler.link_executable(objects, target, libraries=ext.libraries)
+
+
+NATIVE = [
+    Native(
+        "callfold.toolchain", "libcallfold_urts.so", ["toolchain/sim/urts/*.c"], ["dl", "pthread"]
+    ),
+]
+
+if __name__ == "__main__":
+    setup(
+        packages=list(PACKAGES),
+        package_dir=PACKAGES,
+        package_data={
+            "": [
+                "py.typed",
+                *(f"**/*.{end}" for end in ("c", "h", "edl", "lark", "sql", "toml")),
+                "patches/*",
+            ]
+        },
+        include_package_data=False,
+        ext_modules=NATIVE,
+        cmdclass={"build_ext": BuildNative},
+    )
