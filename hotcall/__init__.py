@@ -1,0 +1,12 @@
+"""The HotCall runtime, and the replay of a plan on it."""
+
+from pathlib import Path
+
+ROOT = Path(__file__).parent
+INCLUDE_DIR = ROOT / "include"
+ENTRY_ECALL = "hotcall_enter"
+
+
+def sources(half: str) -> list[Path]:
+    """The C files of the "trusted" or the "untrusted" half."""
+    return sorted((ROOT / half).glob("*.c"))

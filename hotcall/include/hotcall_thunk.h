@@ -1,0 +1,61 @@
+/* What generated thunks need. A thunk turns a row of 64-bit words into one ECall's arguments. */
+#ifndef HOTCALL_THUNK_H
+#define HOTCALL_THUNK_H
+
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+#include "hotcall_wire.h"
+#include "sgx_error.h"
+
+/* `arguments` and `result` lie inside the enclave, and `scratch` outside. */
+typedef sgx_status_t hotcall_thunk(const uint64_t *arguments, uint64_t *result, uint64_t *scratch);
+
+struct hotcall_function {
+    hotcall_thunk *thunk; /* NULL where the runtime may not, or cannot, make the call */
+    size_t n_arguments;
+    sgx_status_t refusal;
+};
+
+extern const struct hotcall_function hotcall_functions[];
+extern const size_t hotcall_n_functions;
+
+/* Copies in from outside, after the same check and fence as a bridge's. */
+int hotcall_copy_in(void *inside, uint64_t outside, size_t size);
+
+/* Calls the SDK's bridge, with `ms` copied to `scratch`, and reads back its first word. */
+sgx_status_t hotcall_bridge(size_t id, uint64_t *ms, size_t n_words, uint64_t *scratch);
+
+static inline int hotcall_take(void *parameter, size_t size, const uint64_t *word)
+{
+    if (size > sizeof *word) {
+        return hotcall_copy_in(parameter, *word, size);
+    }
+    memcpy(parameter, word, size);
+    return 1;
+}
+
+/* Widens a result to a word, keeping the sign of a signed integer. */
+static inline uint64_t hotcall_widen(const void *result, size_t size, int is_signed)
+{
+    uint64_t word = 0;
+    size = size < sizeof word ? size : sizeof word;
+    memcpy(&word, result, size);
+    uint64_t sign = is_signed ? (uint64_t)1 << (8 * size - 1) : 0;
+    return (word ^ sign) - sign;
+}
+
+#define HOTCALL_TAKE(parameter, word)                                                              \
+    if (!hotcall_take(&(parameter), sizeof(parameter), &(word))) {                                 \
+        return SGX_ERROR_INVALID_PARAMETER;                                                        \
+    }
+
+// clang-format off
+#define HOTCALL_WIDEN(result)                                                                      \
+    hotcall_widen(&(result), sizeof(result),                                                       \
+                  _Generic((result), char: 1, signed char: 1, short: 1, int: 1, long: 1,           \
+                           long long: 1, default: 0))
+// clang-format on
+
+#endif

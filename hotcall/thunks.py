@@ -1,0 +1,68 @@
+"""Generates the functions through which the runtime makes each ECall from inside the enclave."""
+
+from callfold.edl import Function, Interface
+from callfold.hotcall import ENTRY_ECALL
+
+MAX_ARGUMENTS = 16  # as in hotcall_wire.h
+
+
+def generate_thunks(interface: Interface) -> str:
+    """A C file for the enclave, which defines `hotcall_functions`."""
+    parts = [f'#include "{interface.path.stem}_t.h"\n#include "hotcall_thunk.h"\n']
+    entries = []
+    for index, function in enumerate(interface.ecalls):
+        n_arguments = len(_arguments(function))
+        if not function.public or function.name == ENTRY_ECALL:
+            entries.append("{NULL, 0, SGX_ERROR_ECALL_NOT_ALLOWED}")
+        elif n_arguments > MAX_ARGUMENTS:
+            entries.append("{NULL, 0, SGX_ERROR_FEATURE_NOT_SUPPORTED}")
+        else:
+            parts.append(_thunk(function, index))
+            thunk = f"{_fits(function, index)} ? hotcall_thunk_{index} : NULL"
+            entries.append(f"{{{thunk}, {n_arguments}, SGX_ERROR_FEATURE_NOT_SUPPORTED}}")
+    table = "".join(f"    {entry},\n" for entry in entries)
+    parts.append(f"const struct hotcall_function hotcall_functions[] = {{\n{table}}};")
+    parts.append(f"const size_t hotcall_n_functions = {len(entries)};\n")
+    return "\n".join(parts)
+
+
+def _arguments(function: Function) -> list[tuple[str, str]]:
+    return function.members[0 if function.result.is_void else 1 :]
+
+
+def _has_buffers(function: Function) -> bool:
+    return any(parameter.is_copied for parameter in function.parameters)
+
+
+def _fits(function: Function, index: int) -> str:
+    """A C constant: whether the result fits a word, and the struct the scratch space."""
+    tests = [] if function.result.is_void else [f"sizeof({function.result}) <= 8"]
+    if _has_buffers(function):
+        tests.append(f"sizeof(struct hotcall_ms_{index}) <= 8 * HOTCALL_SCRATCH_WORDS")
+    return f"({' && '.join(tests) or 1})"
+
+
+def _thunk(function: Function, index: int) -> str:
+    members = " ".join(f"{ctype} {name};" for ctype, name in function.members) or "char none;"
+    struct = f"struct hotcall_ms_{index}"
+    body = [f"union {{ uint64_t words[(sizeof({struct}) + 7) / 8]; {struct} ms; }} _u = {{{{0}}}};"]
+    body += [
+        f"HOTCALL_TAKE(_u.ms.{name}, _arguments[{position}])"
+        for position, (_, name) in enumerate(_arguments(function))
+    ]
+    if _has_buffers(function):
+        bridge = f"hotcall_bridge({index}, _u.words, sizeof _u.words / 8, _scratch)"
+        body.append(f"sgx_status_t _status = {bridge};")
+    else:
+        passed = [f"{'(void *)' * p.is_pointer}_u.ms.ms_{p.name}" for p in function.parameters]
+        target = "" if function.result.is_void else "_u.ms.ms_retval = "
+        body.append("sgx_status_t _status = SGX_SUCCESS;")
+        body.append(f"{target}{function.name}({', '.join(passed)});")
+    body.append(f"*_result = {0 if function.result.is_void else 'HOTCALL_WIDEN(_u.ms.ms_retval)'};")
+    body += ["(void)_arguments, (void)_scratch, (void)_u;", "return _status;"]
+    lines = "".join(f"    {line}\n" for line in body)
+    return (
+        f"/* {function.name} */\n{struct} {{ {members} }};\n"
+        f"static sgx_status_t hotcall_thunk_{index}(const uint64_t *_arguments, uint64_t *_result, "
+        f"uint64_t *_scratch)\n{{\n{lines}}}\n"
+    )
