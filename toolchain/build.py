@@ -1,0 +1,115 @@
+"""The steps of a build, which are the same on both backends."""
+
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from callfold import hotcall
+from callfold.edl import Interface, read_edl
+from callfold.edl.preprocess import preprocess
+from callfold.errors import CallfoldError
+from callfold.hotcall.thunks import generate_thunks
+from callfold.toolchain import tools
+from callfold.toolchain.backend import Backend, EnclaveSpec
+from callfold.toolchain.intel import IntelSdk
+from callfold.toolchain.simulator import Simulator
+
+_PAGE = 4096
+_COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+
+
+@dataclass(frozen=True)
+class BuiltEnclave:
+    enclave: Path
+    app_cflags: list[str]  # find the generated header, the SDK's and the runtime's
+    app_ldflags: list[str]  # link the proxies, the runtime and the uRTS
+
+
+def select_backend() -> Backend:
+    """Intel's SDK if `SGX_SDK` names one, or else the embedded simulator."""
+    if root := os.environ.get("SGX_SDK"):
+        return IntelSdk(Path(root), os.environ.get("SGX_MODE") or "SIM")
+    return Simulator()
+
+
+def build_enclave(spec: EnclaveSpec, out_dir: Path, backend: Backend | None = None) -> BuiltEnclave:
+    """Build `out_dir/enclave.signed.so`, with the HotCall runtime linked in."""
+    backend = backend or select_backend()
+    _check_sources(spec.sources)
+    if spec.heap_bytes % _PAGE or spec.stack_bytes % _PAGE:
+        raise CallfoldError(f"the heap and the stack must be multiples of {_PAGE} bytes")
+    folder = out_dir.absolute() / "generated"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CallfoldError(f"cannot write to {out_dir}: {error.strerror}") from error
+
+    own_dirs = [*spec.include_dirs, spec.edl.parent, hotcall.INCLUDE_DIR]
+    search_path = [*own_dirs, *backend.include_dirs]
+    interface = _with_runtime(spec.edl, search_path, folder)
+    backend.generate(interface, search_path, folder)
+    thunks = folder / "hotcall_thunks.c"
+    thunks.write_text(generate_thunks(interface), encoding="utf-8")
+
+    includes = tools.include_flags([folder, *own_dirs])
+    generated = [folder / f"{spec.edl.stem}_t.c", thunks]
+    # The runtime sees none of the user's flags or headers, which may shadow the libc's.
+    runtime = hotcall.sources("trusted")
+    runtime_flags = tools.include_flags([hotcall.INCLUDE_DIR])
+    objects = tools.compile_all(
+        [*spec.sources, *generated, *runtime],
+        lambda source: [
+            *(runtime_flags if source in runtime else [*includes, *spec.cflags]),
+            *backend.enclave_cflags(source),
+        ],
+        folder / "trusted",
+    )
+    enclave = out_dir.absolute() / "enclave.signed.so"
+    backend.link(objects, spec, folder, enclave)
+
+    app_cflags = includes + tools.include_flags(backend.include_dirs)
+    proxies, runtime = folder / f"{spec.edl.stem}_u.c", hotcall.sources("untrusted")
+    runtime_flags += tools.include_flags(backend.include_dirs)
+    defines = [flag for flag in spec.cflags if flag.startswith(("-D", "-U"))]
+    objects = tools.compile_all(
+        [proxies, *runtime],
+        lambda source: ["-fPIC", *(runtime_flags if source in runtime else app_cflags + defines)],
+        folder / "untrusted",
+    )
+    library = tools.archive(objects, folder / "libapp.a")
+    return BuiltEnclave(enclave, app_cflags, [str(library), *backend.app_ldflags])
+
+
+def build_app(
+    sources: Sequence[Path],
+    built: BuiltEnclave,
+    cflags: Sequence[str] = (),
+    ldflags: Sequence[str] = (),
+) -> Path:
+    """Build the program `app`, beside its enclave."""
+    _check_sources(sources)
+    app = built.enclave.with_name("app")
+    flags = [*built.app_cflags, *cflags]
+    objects = tools.compile_all(sources, lambda _: flags, app.parent / "generated/app")
+    command = [*tools.compiler(sources), *map(str, objects), *built.app_ldflags, *ldflags]
+    tools.run([*command, "-o", app], "linking the program")
+    return app
+
+
+def _check_sources(sources: Sequence[Path]) -> None:
+    for source in sources:
+        if not source.is_file():
+            raise CallfoldError(f"cannot read {source}: no such file")
+
+
+def _with_runtime(edl: Path, search_path: Sequence[Path], folder: Path) -> Interface:
+    """The user's interface plus the runtime's ECall, imported last so that no id changes."""
+    interface = read_edl(edl, search_path)
+    if not any(function.public for function in interface.ecalls):
+        raise CallfoldError(f"{edl} has no public ECall, so nothing could enter the enclave")
+    before, brace, after = _COMMENT.sub(r"\1 ", preprocess(edl).text).rpartition("}")
+    extended = folder / edl.name
+    extended.write_text(f'{before}from "hotcall.edl" import *;\n{brace}{after}', encoding="utf-8")
+    return read_edl(extended, search_path)

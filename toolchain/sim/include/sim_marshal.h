@@ -1,0 +1,27 @@
+/* The copying and checking that the simulator's generated bridges share. */
+#ifndef CALLFOLD_SIM_MARSHAL_H
+#define CALLFOLD_SIM_MARSHAL_H
+
+#include <stddef.h>
+
+#include "sgx_error.h"
+
+enum { SIM_IN = 1, SIM_OUT = 2, SIM_STRING = 4 };
+
+struct sim_buffer {
+    void *original;
+    size_t size, count; /* the length in bytes is their product */
+    size_t element;     /* which must be a multiple of this */
+    unsigned flags;
+    void *copy; /* on the callee's side; NULL for a NULL or empty ECall buffer */
+};
+
+/* An ECall: copy into the enclave; after a successful begin, copy back and free. */
+sgx_status_t sim_ecall_begin(struct sim_buffer *buffers, size_t n);
+void sim_ecall_end(struct sim_buffer *buffers, size_t n);
+
+/* An OCall: copy onto the untrusted stack, and back. The caller calls sgx_ocfree(). */
+sgx_status_t sim_ocall_begin(struct sim_buffer *buffers, size_t n);
+void sim_ocall_end(struct sim_buffer *buffers, size_t n);
+
+#endif

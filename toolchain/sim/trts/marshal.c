@@ -1,0 +1,114 @@
+/* The checks of edger8r's bridges, in their order and with their error codes. */
+#include "sim_marshal.h"
+
+#include <stdbool.h>
+#include <stdlib.h>
+#include <string.h>
+#include <wchar.h>
+
+#include "sgx_edger8r.h"
+#include "sgx_trts.h"
+
+static size_t length(const struct sim_buffer *buffer)
+{
+    return buffer->size * buffer->count;
+}
+
+static bool all_valid(const struct sim_buffer *buffers, size_t n,
+                      int (*is_on_callers_side)(const void *, size_t))
+{
+    for (const struct sim_buffer *b = buffers; b < buffers + n; b++) {
+        size_t bytes;
+        if (__builtin_mul_overflow(b->size, b->count, &bytes) ||
+            (b->original && (!is_on_callers_side(b->original, bytes) || bytes % b->element))) {
+            return false;
+        }
+    }
+    return true;
+}
+
+static void fill(const struct sim_buffer *buffer)
+{
+    if (buffer->flags & SIM_IN) {
+        memcpy(buffer->copy, buffer->original, length(buffer));
+    } else {
+        memset(buffer->copy, 0, length(buffer));
+    }
+}
+
+/* Terminates the string in `text`, and returns its size with the terminator. */
+static size_t terminate(const struct sim_buffer *buffer, void *text)
+{
+    memset((char *)text + length(buffer) - buffer->element, 0, buffer->element);
+    return ((buffer->element == 1 ? strlen(text) : wcslen(text)) + 1) * buffer->element;
+}
+
+static void free_copies(struct sim_buffer *buffers, size_t n)
+{
+    for (size_t i = 0; i < n; i++) {
+        free(buffers[i].copy);
+    }
+}
+
+sgx_status_t sim_ecall_begin(struct sim_buffer *buffers, size_t n)
+{
+    if (!all_valid(buffers, n, sgx_is_outside_enclave)) {
+        return SGX_ERROR_INVALID_PARAMETER;
+    }
+    for (struct sim_buffer *b = buffers; b < buffers + n; b++) {
+        if (!b->original || !length(b)) {
+            continue;
+        }
+        b->copy = malloc(length(b));
+        if (!b->copy) {
+            free_copies(buffers, n);
+            return SGX_ERROR_OUT_OF_MEMORY;
+        }
+        fill(b);
+        if ((b->flags & SIM_STRING) && terminate(b, b->copy) != length(b)) {
+            free_copies(buffers, n);
+            return SGX_ERROR_UNEXPECTED;
+        }
+    }
+    return SGX_SUCCESS;
+}
+
+void sim_ecall_end(struct sim_buffer *buffers, size_t n)
+{
+    for (struct sim_buffer *b = buffers; b < buffers + n; b++) {
+        if (b->copy && (b->flags & SIM_OUT)) {
+            memcpy(b->original, b->copy, b->flags & SIM_STRING ? terminate(b, b->copy) : length(b));
+        }
+    }
+    free_copies(buffers, n);
+}
+
+sgx_status_t sim_ocall_begin(struct sim_buffer *buffers, size_t n)
+{
+    if (!all_valid(buffers, n, sgx_is_within_enclave)) {
+        return SGX_ERROR_INVALID_PARAMETER;
+    }
+    for (struct sim_buffer *b = buffers; b < buffers + n; b++) {
+        if (!b->original) {
+            continue;
+        }
+        b->copy = sgx_ocalloc(length(b));
+        if (!b->copy) {
+            return SGX_ERROR_UNEXPECTED;
+        }
+        fill(b);
+    }
+    return SGX_SUCCESS;
+}
+
+void sim_ocall_end(struct sim_buffer *buffers, size_t n)
+{
+    for (struct sim_buffer *b = buffers; b < buffers + n; b++) {
+        if (b->copy && (b->flags & SIM_OUT)) {
+            memcpy(b->original, b->copy, length(b));
+            if (b->flags & SIM_STRING) {
+                terminate(b, b->original);
+            }
+        }
+    }
+}

@@ -1,0 +1,216 @@
+"""Generates the simulator's proxies and bridges, with edger8r's names, structs and tables."""
+
+import math
+
+from callfold.edl import Function, Interface, Parameter
+
+
+def generate(interface: Interface) -> dict[str, str]:
+    """The four generated files, by name."""
+    for function in interface.ecalls + interface.ocalls:
+        for parameter in filter(interface.is_deep, function.parameters):
+            parameter.place.fail("the embedded simulator has no deep copy: set SGX_SDK")
+    name = interface.path.stem
+    return {
+        f"{name}_t.h": _header(interface, "trusted", interface.ecalls, interface.ocalls),
+        f"{name}_u.h": _header(interface, "untrusted", interface.ocalls, interface.ecalls),
+        f"{name}_t.c": _trusted_source(interface),
+        f"{name}_u.c": _untrusted_source(interface),
+    }
+
+
+def _header(interface: Interface, side: str, own: list[Function], remote: list[Function]) -> str:
+    guard = f"EDL_{interface.stem.upper()}_{side.upper()}_H"
+    return _lines(
+        f"#ifndef {guard}\n#define {guard}",
+        *(f"#include <{name}.h>" for name in ("stddef", "stdint", "stdlib", "string", "wchar")),
+        '#include "sgx_edger8r.h"',
+        *(f'#include "{i.header}"' for i in interface.includes if i.side in (side, "both")),
+        '#ifdef __cplusplus\nextern "C" {\n#endif',
+        *map(str, interface.definitions),
+        *(f"{f.result} {f.name}({_list([p.declaration for p in f.parameters])});" for f in own),
+        *(f"{_proxy_prototype(function)};" for function in remote),
+        "#ifdef __cplusplus\n}\n#endif\n#endif",
+    )
+
+
+def _trusted_source(interface: Interface) -> str:
+    ecalls, ocalls = interface.ecalls, interface.ocalls
+    entries = (
+        f"{{(void *)sgx_{f.name}, {int(not f.public)}, {int(f.switchless)}}}," for f in ecalls
+    )
+    rows = (", ".join(str(int(e.name in o.allows)) for e in ecalls) + "," for o in ocalls)
+    return _lines(
+        f'#include "{interface.path.stem}_t.h"\n#include <errno.h>',
+        '#include "sgx_lfence.h"\n#include "sgx_trts.h"\n#include "sim_marshal.h"',
+        *map(_struct, ecalls + ocalls),
+        *map(_ecall_bridge, ecalls),
+        *(_ocall_proxy(function, index) for index, function in enumerate(ocalls)),
+        "const struct { size_t count; struct { void *bridge; uint8_t is_private, is_switchless; }",
+        f"    ecalls[{len(ecalls)}]; }} g_ecall_table = {{{len(ecalls)}, {{",
+        *entries,
+        "}};",
+        f"const struct {{ size_t count; uint8_t allowed[{len(ocalls) * len(ecalls) + 1}]; }}",
+        f"g_dyn_entry_table = {{{len(ocalls)}, {{",
+        *rows,
+        "0}};",
+    )
+
+
+def _untrusted_source(interface: Interface) -> str:
+    ocalls, stem = interface.ocalls, interface.stem
+    bridges = ", ".join(f"(void *){stem}_{function.name}" for function in ocalls) or "NULL"
+    return _lines(
+        f'#include "{interface.path.stem}_u.h"\n#include <errno.h>',
+        *map(_struct, interface.ecalls + ocalls),
+        *(_ocall_bridge(function, stem) for function in ocalls),
+        f"static const struct {{ size_t count; void *bridges[{len(ocalls) or 1}]; }}",
+        f"ocall_table_{stem} = {{{len(ocalls)}, {{{bridges}}}}};",
+        *(_ecall_proxy(function, index, stem) for index, function in enumerate(interface.ecalls)),
+    )
+
+
+def _ecall_proxy(function: Function, index: int, stem: str) -> str:
+    body = [f"ms_{function.name}_t _ms;"] if function.members else []
+    for p in function.parameters:
+        body.append(f"_ms.ms_{p.name} = {_passed(p, p.name)};")
+        if p.is_string:
+            body.append(f"_ms.ms_{p.name}_len = {_string_size(p)};")
+    entry = "sgx_ecall_switchless" if function.switchless else "sgx_ecall"
+    ms = "&_ms" if function.members else "NULL"
+    body.append(f"sgx_status_t _status = {entry}(eid, {index}, &ocall_table_{stem}, {ms});")
+    if not function.result.is_void:
+        body.append("if (_status == SGX_SUCCESS && retval) *retval = _ms.ms_retval;")
+    return _function(_proxy_prototype(function), [*body, "return _status;"])
+
+
+def _ecall_bridge(function: Function) -> str:
+    prototype = f"static sgx_status_t sgx_{function.name}(void *_outside)"
+    if not function.members:
+        return _bare_bridge(prototype, function)
+    copied = [p for p in function.parameters if p.is_copied]
+    body = [
+        f"ms_{function.name}_t _ms;",
+        "if (!_outside || !sgx_is_outside_enclave(_outside, sizeof _ms))",
+        "    return SGX_ERROR_INVALID_PARAMETER;",
+        "sgx_lfence();",
+        "memcpy(&_ms, _outside, sizeof _ms);",
+    ]
+    if copied:
+        body += [
+            _buffers(copied, "_ms.ms_", is_ecall=True),
+            f"sgx_status_t _status = sim_ecall_begin(_buffers, {len(copied)});",
+            "if (_status != SGX_SUCCESS) return _status;",
+        ]
+    arguments = [_argument(p, copied, f"_ms.ms_{p.name}") for p in function.parameters]
+    target = "" if function.result.is_void else f"((ms_{function.name}_t *)_outside)->ms_retval = "
+    body.append(f"{target}{function.name}({', '.join(arguments)});")
+    if copied:
+        body.append(f"sim_ecall_end(_buffers, {len(copied)});")
+    return _function(prototype, [*body, "return SGX_SUCCESS;"])
+
+
+def _ocall_proxy(function: Function, index: int) -> str:
+    if not function.members:
+        return _function(_proxy_prototype(function), [f"return sgx_ocall({index}, NULL);"])
+    copied = [p for p in function.parameters if p.is_copied]
+    begin = f"sim_ocall_begin(_buffers, {len(copied)})" if copied else "SGX_SUCCESS"
+    body = [
+        *([_buffers(copied, "", is_ecall=False)] if copied else []),
+        f"ms_{function.name}_t *_ms = sgx_ocalloc(sizeof *_ms);",
+        f"sgx_status_t _status = _ms ? {begin} : SGX_ERROR_UNEXPECTED;",
+        "if (_status == SGX_SUCCESS) {",
+        *(f"    _ms->ms_{p.name} = {_argument(p, copied, p.name)};" for p in function.parameters),
+        f"    _status = sgx_ocall({index}, _ms);",
+        "}",
+        "if (_status == SGX_SUCCESS) {",
+        *([] if function.result.is_void else ["    if (retval) *retval = _ms->ms_retval;"]),
+        *([f"    sim_ocall_end(_buffers, {len(copied)});"] if copied else []),
+        *(["    errno = _ms->ocall_errno;"] if function.propagates_errno else []),
+        "}",
+        "sgx_ocfree();",
+        "return _status;",
+    ]
+    return _function(_proxy_prototype(function), body)
+
+
+def _ocall_bridge(function: Function, stem: str) -> str:
+    prototype = f"static sgx_status_t {stem}_{function.name}(void *_outside)"
+    if not function.members:
+        return _bare_bridge(prototype, function)
+    arguments = ", ".join(_passed(p, f"_ms->ms_{p.name}") for p in function.parameters)
+    body = [
+        f"ms_{function.name}_t *_ms = _outside;",
+        f"{'' if function.result.is_void else '_ms->ms_retval = '}{function.name}({arguments});",
+        *(["_ms->ocall_errno = errno;"] if function.propagates_errno else []),
+        "return SGX_SUCCESS;",
+    ]
+    return _function(prototype, body)
+
+
+def _bare_bridge(prototype: str, function: Function) -> str:
+    refusal = "if (_outside) return SGX_ERROR_INVALID_PARAMETER;"
+    return _function(prototype, [refusal, f"{function.name}();", "return SGX_SUCCESS;"])
+
+
+def _buffers(copied: list[Parameter], prefix: str, *, is_ecall: bool) -> str:
+    def extent(given: int | str | None, default: str) -> str:
+        if given is None:
+            return default
+        return f"(size_t){prefix}{given}" if isinstance(given, str) else f"{given}u"
+
+    entries = []
+    for p in copied:
+        element = "1" if p.element_type == "void" else f"sizeof({p.element_type})"
+        size = extent(p.size, element)
+        if p.is_string:
+            size = f"{prefix}{p.name}_len" if is_ecall else _string_size(p)
+        count = extent(p.count, str(math.prod(p.dimensions)))
+        flags = [f"SIM_{flag.upper()}" for flag in ("in", "out") if flag in p.flags]
+        flags += ["SIM_STRING"] * p.is_string
+        # edger8r asks for whole elements only where it knows the type.
+        multiple = "1" if p.type.foreign else element
+        entries.append(
+            f"{{(void *){prefix}{p.name}, {size}, {count}, {multiple}, {' | '.join(flags)}, NULL}}"
+        )
+    return f"struct sim_buffer _buffers[] = {{{', '.join(entries)}}};"
+
+
+def _argument(parameter: Parameter, copied: list[Parameter], value: str) -> str:
+    if parameter.is_copied:
+        return f"_buffers[{copied.index(parameter)}].copy"
+    return _passed(parameter, value)
+
+
+def _passed(parameter: Parameter, value: str) -> str:
+    return f"(void *){value}" if parameter.is_pointer else value
+
+
+def _string_size(p: Parameter) -> str:
+    length = f"wcslen({p.name})" if "wstring" in p.flags else f"strlen((const char *){p.name})"
+    return f"({p.name} ? ({length} + 1) * sizeof *{p.name} : 0)"
+
+
+def _proxy_prototype(function: Function) -> str:
+    parameters = ["sgx_enclave_id_t eid"] if function.is_ecall else []
+    parameters += [] if function.result.is_void else [f"{function.result}* retval"]
+    parameters += [parameter.declaration for parameter in function.parameters]
+    return f"sgx_status_t {function.name}({_list(parameters)})"
+
+
+def _struct(function: Function) -> str:
+    members = " ".join(f"{ctype} {name};" for ctype, name in function.members)
+    name = f"ms_{function.name}_t"
+    return f"typedef struct {name} {{ {members} }} {name};" if members else ""
+
+
+def _function(prototype: str, body: list[str]) -> str:
+    return _lines("", prototype, "{", *(f"    {line}" for line in body), "}")
+
+
+def _list(parameters: list[str]) -> str:
+    return ", ".join(parameters) or "void"
+
+
+def _lines(*lines: str) -> str:
+    return "\n".join(lines) + "\n"

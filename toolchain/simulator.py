@@ -1,0 +1,56 @@
+"""The embedded simulator as a backend. It has the SDK's ABI, and protects nothing."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from callfold import edl
+from callfold.edl import Interface
+from callfold.paths import native_file
+from callfold.toolchain import sim_bridges, tools
+from callfold.toolchain.backend import Backend, EnclaveSpec
+
+_SIM = Path(__file__).with_name("sim")
+
+
+class Simulator(Backend):
+    def __init__(self) -> None:
+        urts = native_file(__file__, "libcallfold_urts.so")
+        self.name = "embedded simulator, which protects nothing"
+        self.include_dirs = [_SIM / "include", Path(edl.__file__).with_name("abi")]
+        self.app_ldflags = [str(urts), f"-Wl,-rpath,{urts.parent}", "-pthread"]
+
+    def generate(self, interface: Interface, search_path: Sequence[Path], folder: Path) -> None:
+        for name, text in sim_bridges.generate(interface).items():
+            (folder / name).write_text(text, encoding="utf-8")
+
+    def enclave_cflags(self, source: Path) -> list[str]:
+        return ["-fPIC", "-fvisibility=hidden", *tools.include_flags(self.include_dirs)]
+
+    def link(self, objects: Sequence[Path], spec: EnclaveSpec, folder: Path, target: Path) -> None:
+        config = folder / "sim_config.c"
+        config.write_text(
+            '#include "sim_boundary.h"\nconst struct sim_config sim_config = '
+            f"{{{spec.threads}, {spec.heap_bytes}, {spec.stack_bytes}}};\n"
+        )
+        exports = folder / "enclave.lds"
+        exports.write_text("{ global: callfold_sim_image; local: *; };\n")
+        # Without -fno-builtin, gcc turns the heap's own functions into calls to themselves.
+        runtime = tools.compile_all(
+            [config, *sorted(_SIM.glob("trts/*.c"))],
+            lambda source: [*self.enclave_cflags(source), "-fno-builtin-malloc"],
+            folder / "trts",
+        )
+        tools.run(
+            [
+                *tools.compiler(spec.sources),
+                "-shared",
+                *objects,
+                tools.archive(runtime, folder / "libtrts.a"),
+                "-lm",
+                "-Wl,-u,callfold_sim_image,--gc-sections,--no-undefined,-z,now",
+                *("-Xlinker", f"--version-script={exports}"),
+                *("-T", _SIM / "trts/enclave.ld"),
+                *("-o", target),
+            ],
+            "linking the enclave",
+        )

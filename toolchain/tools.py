@@ -1,0 +1,68 @@
+"""Runs the compiler and its like."""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from callfold.errors import CallfoldError
+
+COMMON_CFLAGS = ("-O2", "-g", "-ffunction-sections", "-fdata-sections")
+
+
+def is_cxx(source: Path) -> bool:
+    return source.suffix in (".cc", ".cpp", ".cxx", ".C")
+
+
+def compiler(sources: Iterable[Path]) -> list[str]:
+    """`$CXX` if any of the sources is C++, or else `$CC`."""
+    variable, default = ("CXX", "c++") if any(map(is_cxx, sources)) else ("CC", "cc")
+    return shlex.split(os.environ.get(variable, default))
+
+
+def run(command: Sequence[str | Path], doing: str, *, quiet: bool = False) -> None:
+    """Run a tool. Unless it is `quiet`, its warnings are passed on."""
+    try:
+        done = subprocess.run(
+            command,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+            errors="replace",
+            check=False,
+        )
+    except OSError as error:
+        raise CallfoldError(f"cannot run {command[0]}: {error.strerror}") from error
+    if done.returncode:
+        raise CallfoldError(f"{doing} failed:\n{done.stdout.rstrip()}")
+    if not quiet:
+        sys.stderr.write(done.stdout)
+
+
+def compile_all(
+    sources: Sequence[Path], flags: Callable[[Path], Sequence[str]], folder: Path
+) -> list[Path]:
+    """Compile on every core, into `folder`."""
+
+    def compile_one(index: int, source: Path) -> Path:
+        target = folder / f"{index}-{source.stem}.o"
+        command = [*compiler([source]), *COMMON_CFLAGS, *flags(source)]
+        run([*command, "-c", source.absolute(), "-o", target], f"compiling {source}")
+        return target
+
+    folder.mkdir(parents=True, exist_ok=True)
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(compile_one, range(len(sources)), sources))
+
+
+def archive(objects: Sequence[Path], target: Path) -> Path:
+    target.unlink(missing_ok=True)
+    run(["ar", "rcs", target, *objects], f"archiving {target.name}")
+    return target
+
+
+def include_flags(folders: Iterable[Path]) -> list[str]:
+    return [f"-I{folder.absolute()}" for folder in folders]
