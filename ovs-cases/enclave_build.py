@@ -42,14 +42,14 @@ class Enclave:
     app_ldflags: list[str]
 
 
-def include_dirs(directory: Path) -> list[Path]:
-    """Searched before the backend's headers and Open vSwitch's."""
-    return [FOLDER, FOLDER / "shim", directory / "empty"]
+def cflags(upstream: Path, directory: Path) -> list[str]:
+    """How the enclave's sources are compiled in `directory`, on top of what the backend asks for.
 
-
-def cflags(upstream: Path) -> list[str]:
-    """How the enclave's sources are compiled, on top of what the backend asks for."""
-    return ["-std=gnu11", *DIALECT, f"-DFT_HEAP_BYTES={_HEAP_BYTES}", *system_includes(upstream)]
+    The shim is not among the spec's include_dirs, which the switch's own files would see too.
+    """
+    shim = [f"-I{FOLDER / 'shim'}", f"-I{directory / 'empty'}"]
+    heap = f"-DFT_HEAP_BYTES={_HEAP_BYTES}"
+    return ["-std=gnu11", *DIALECT, heap, *shim, *system_includes(upstream)]
 
 
 def build(upstream: Path, backend: Backend, progress: Callable[[str], None]) -> Enclave:
@@ -64,8 +64,8 @@ def build(upstream: Path, backend: Backend, progress: Callable[[str], None]) -> 
         spec = EnclaveSpec(
             edl=EDL,
             sources=[*SOURCES, *(upstream / "src" / "lib" / f"{name}.c" for name in _BORROWED)],
-            include_dirs=include_dirs(directory),
-            cflags=[*cflags(upstream), "-idirafter", _compiler_headers()],
+            include_dirs=[FOLDER],
+            cflags=[*cflags(upstream, directory), "-idirafter", _compiler_headers()],
             threads=_THREADS,
             heap_bytes=_HEAP_BYTES,
             stack_bytes=_STACK_BYTES,

@@ -1,14 +1,16 @@
 """Passing packets through a running switch and seeing where they come out."""
 
 import struct
+import time
 from collections.abc import Iterator, Sequence
 from ipaddress import IPv4Address
 from pathlib import Path
 
-from callfold.ovs.switch import PORTS, Switch
+from callfold.errors import CallfoldError
+from callfold.ovs.switch import BRIDGE, PORTS, Switch
 
-# The datapath takes this many from a port in one turn of the switch's main loop.
-_BATCH = 32
+_BATCH = 100  # As many as a dummy port queues.
+_TIMEOUT_SECONDS = 60
 _PCAP_HEADER_SIZE = 24
 _PCAP_RECORD = struct.Struct("=8xI4x")
 
@@ -38,11 +40,19 @@ class Wires:
         """Feed packets into a port. Returns what came out, for each port where something did."""
         for start in range(0, len(packets), _BATCH):
             batch = [packet.hex() for packet in packets[start : start + _BATCH]]
+            target = self._received(port) + len(batch)
             self._switch.appctl("netdev-dummy/receive", f"p{port}", *batch)
-            # The main loop forwards the batch before it answers another command.
-            self._switch.appctl("version")
+            deadline = time.monotonic() + _TIMEOUT_SECONDS
+            # The thread that answers also forwards, so a packet that it counts has gone out.
+            while self._received(port) < target:
+                if time.monotonic() > deadline:
+                    raise CallfoldError(f"the switch takes no packets from port {port}")
         output = {port: list(self._new_packets(port, path)) for port, path in self._files.items()}
         return {port: sent for port, sent in output.items() if sent}
+
+    def _received(self, port: int) -> int:
+        statistics = self._switch.ofctl("--no-names", "dump-ports", BRIDGE, str(port))
+        return int(statistics.partition("rx pkts=")[2].partition(",")[0])
 
     def _new_packets(self, port: int, path: Path) -> Iterator[bytes]:
         with path.open("rb") as capture:

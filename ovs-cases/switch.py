@@ -111,7 +111,7 @@ class Switch:
         return stopped
 
     def ofctl(self, *arguments: str, stdin: str = "") -> str:
-        """Run ovs-ofctl and return its output; raises CallfoldError with its message if it fails."""
+        """Run ovs-ofctl and return its output, or raise CallfoldError with its message."""
         return self._run([self.tool("ovs-ofctl"), *arguments], stdin)
 
     def vsctl(self, *arguments: str) -> str:

@@ -3,13 +3,12 @@
 
 #include <config.h>
 
-#include <stdatomic.h>
-
 #include "classifier.h"
 #include "cmap.h"
 #include "flowtable_types.h"
 #include "heap.h"
 #include "openvswitch/hmap.h"
+#include "ovs-atomic.h"
 
 enum object_kind { OBJECT_BRIDGE = 1, OBJECT_RULE };
 

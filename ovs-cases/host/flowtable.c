@@ -64,7 +64,7 @@ void flowtable_start(void)
     if (status != SGX_SUCCESS) {
         VLOG_FATAL("%s: cannot create the enclave: SGX error %#x", path, (unsigned int)status);
     }
-    VLOG_INFO("flow tables are in the enclave %s", path);
+    VLOG_DBG("flow tables are in the enclave %s", path);
     free(path);
     free(directory);
     free(program);

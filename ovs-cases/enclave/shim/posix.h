@@ -14,12 +14,10 @@
 #include <sys/types.h>
 #include <time.h>
 
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the system's names. */
 typedef uint8_t __u8;
 typedef uint16_t __u16;
 typedef uint32_t __u32;
 typedef uint64_t __u64;
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 /* One libc has these and the other has not; a macro overrides without redefining. */
 #define FILE struct shim_file

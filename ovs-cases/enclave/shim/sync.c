@@ -8,8 +8,8 @@
 #include "sync.h"
 
 #include <sgx_thread.h>
-#include <stdatomic.h>
 
+#include "ovs-atomic.h"
 #include "ovs-rcu.h"
 #include "util.h"
 
@@ -19,6 +19,7 @@ struct callback {
     void *argument;
 };
 
+/* Plain operators on these are sequentially consistent, which the handshake needs. */
 static atomic_uint epoch;
 static atomic_uint readers[2];
 
@@ -32,24 +33,24 @@ static unsigned int holds;
 unsigned int sync_read_begin(void)
 {
     for (;;) {
-        unsigned int seen = atomic_load(&epoch);
-        atomic_fetch_add(&readers[seen % 2], 1);
+        unsigned int seen = epoch;
+        readers[seen % 2]++;
         /* If the phase changed meanwhile, the writer may have found this one empty already. */
-        if (atomic_load(&epoch) == seen) {
+        if (epoch == seen) {
             return seen % 2;
         }
-        atomic_fetch_sub(&readers[seen % 2], 1);
+        readers[seen % 2]--;
     }
 }
 
 void sync_read_end(const unsigned int *phase)
 {
-    atomic_fetch_sub(&readers[*phase], 1);
+    readers[*phase]--;
 }
 
 static bool previous_phase_is_empty(void)
 {
-    return atomic_load(&readers[(atomic_load(&epoch) + 1) % 2]) == 0;
+    return readers[(epoch + 1) % 2] == 0;
 }
 
 static void reclaim(void)
@@ -65,7 +66,7 @@ static void reclaim(void)
             waiting = postponed;
             postponed = NULL;
             postponed_end = &postponed;
-            atomic_fetch_add(&epoch, 1);
+            epoch++;
         }
     }
 }
@@ -112,6 +113,6 @@ static void await_previous_phase(void)
 void ovsrcu_synchronize(void)
 {
     await_previous_phase();
-    atomic_fetch_add(&epoch, 1);
+    epoch++;
     await_previous_phase();
 }
