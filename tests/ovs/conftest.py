@@ -1,0 +1,33 @@
+import pytest
+
+from callfold.ovs.build import build_switch
+from callfold.ovs.switch import Switch
+
+
+@pytest.fixture(scope="session")
+def sgx_build():
+    return build_switch()
+
+
+@pytest.fixture(scope="session")
+def baseline_build():
+    return build_switch(baseline=True)
+
+
+def running(build, directory):
+    with Switch(build, directory) as switch:
+        yield switch
+        assert switch.pid is not None, "the switch died"
+    # An orderly exit destroys every rule and bridge, and the enclave refuses any that is misused.
+    log = switch.log.read_text()
+    assert "|EMER|" not in log and "|ERR|" not in log
+
+
+@pytest.fixture
+def switch(sgx_build, tmp_path):
+    yield from running(sgx_build, tmp_path / "sgx")
+
+
+@pytest.fixture
+def baseline(baseline_build, tmp_path):
+    yield from running(baseline_build, tmp_path / "baseline")
