@@ -1,5 +1,6 @@
 """Passing packets through a running switch and seeing where they come out."""
 
+import json
 import struct
 import time
 from collections.abc import Iterator, Sequence
@@ -32,7 +33,8 @@ class Wires:
         commands = []
         for port, path in self._files.items():
             path.unlink(missing_ok=True)
-            commands += ["--", "set", "Interface", f"p{port}", f'options:tx_pcap="{path}"']
+            quoted = json.dumps(str(path))
+            commands += ["--", "set", "Interface", f"p{port}", f"options:tx_pcap={quoted}"]
         switch.vsctl(*commands)
         self._offsets = dict.fromkeys(PORTS, _PCAP_HEADER_SIZE)
 

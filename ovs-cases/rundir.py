@@ -1,9 +1,12 @@
 """A switch's private run directory, and the daemons that belong to it."""
 
+import fcntl
 import os
 import select
 import signal
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from callfold.errors import CallfoldError
@@ -46,6 +49,16 @@ class RunDirectory:
             self.path.chmod(0o700)
         except OSError as error:
             raise CallfoldError(f"cannot run a switch in {self.path}: {error.strerror}") from error
+
+    @contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes from starting a switch in this prepared directory."""
+        descriptor = os.open(self.path, os.O_RDONLY | os.O_DIRECTORY)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+            yield
+        finally:
+            os.close(descriptor)
 
     def claim(self, upstream: Path) -> None:
         """Mark a prepared directory as that of a switch built from `upstream`."""

@@ -72,6 +72,11 @@ class Switch:
         """Start both daemons, detached, with an empty bridge. They inherit the environment."""
         self.prepare()
         build = self._build or build_switch()
+        with self._rundir.locked():
+            self.prepare()  # Another start may have got here first.
+            self._start(build)
+
+    def _start(self, build: SwitchBuild) -> None:
         self.stop()  # A switch that crashed has left its database server behind.
         self._rundir.claim(build.upstream)
         database = self.directory / "conf.db"

@@ -1,5 +1,6 @@
 """`callfold ovs` and the workload, as a user runs them."""
 
+import contextlib
 import itertools
 import json
 import os
@@ -8,6 +9,8 @@ import signal
 import stat
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -27,8 +30,12 @@ def ovs(*arguments, status=0, env=None):
 
 
 def processes_in(directory):
-    found = subprocess.run(["ps", "-eww", "-o", "args"], capture_output=True, text=True, check=True)
-    return [line for line in found.stdout.splitlines() if f"--pidfile={directory}/" in line]
+    found = []
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with contextlib.suppress(OSError):
+            if os.fsencode(f"--pidfile={directory}/") in path.read_bytes():
+                found.append(path.parent.name)
+    return found
 
 
 @pytest.fixture
@@ -55,6 +62,14 @@ def test_start_use_stop(rundir):
     assert processes_in(rundir) == []
     assert "No switch is running" in ovs("stop", "--dir", rundir)
     assert "callfold ovs start" in ovs("ctl", "--dir", rundir, "vsctl", "show", status=1)
+
+
+def test_of_two_starts_at_once_one_wins(sgx_build, rundir):
+    with ThreadPoolExecutor() as pool:
+        starts = [pool.submit(Switch(sgx_build, rundir).start) for _ in range(2)]
+    (error,) = [start.exception() for start in starts if start.exception()]
+    assert "already running" in str(error)
+    assert len(processes_in(rundir)) == 2
 
 
 def test_start_after_a_crash(sgx_build, rundir):
