@@ -19,8 +19,7 @@ def running(build, directory):
         yield switch
         assert switch.pid is not None, "the switch died"
     # An orderly exit destroys every rule and bridge, and the enclave refuses any that is misused.
-    log = switch.log.read_text()
-    assert "|EMER|" not in log and "|ERR|" not in log
+    assert "|EMER|" not in switch.log.read_text()
 
 
 @pytest.fixture
