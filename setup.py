@@ -68,6 +68,14 @@ NATIVE = [
     Native(
         "callfold.toolchain", "libcallfold_urts.so", ["toolchain/sim/urts/*.c"], ["dl", "pthread"]
     ),
+    Native("callfold.tracer", "libcallfold_trace.so", ["tracer/preload/*.c"], ["dl", "pthread"]),
+    Native("callfold.tracer", "callfold-collect", ["tracer/collector/*.c"], ["sqlite3", "pthread"]),
+    Native(
+        "callfold.hotcall",
+        "callfold-replay",
+        ["hotcall/player/*.c", "hotcall/untrusted/*.c"],
+        ["dl", "pthread"],
+    ),
 ]
 
 if __name__ == "__main__":
@@ -77,7 +85,7 @@ if __name__ == "__main__":
         package_data={
             "": [
                 "py.typed",
-                *(f"**/*.{end}" for end in ("c", "h", "edl", "lark", "sql", "toml")),
+                *(f"**/*.{end}" for end in ("c", "h", "edl", "lark", "mk", "sql", "toml", "ld")),
                 "patches/*",
             ]
         },

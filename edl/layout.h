@@ -8,7 +8,7 @@
 #include <string.h>
 #include <wchar.h>
 
-enum { EDL_SIGNED = 1, EDL_IN = 2, EDL_OUT = 4, EDL_LIST = 8, EDL_STRING = 16 };
+enum { EDL_SIGNED = 1, EDL_IN = 2, EDL_OUT = 4, EDL_LIST = 8, EDL_STRING = 16, EDL_POINTER = 32 };
 enum { EDL_MAX_MS_BYTES = 4096 };
 #define EDL_NO_ERRNO UINT32_MAX
 

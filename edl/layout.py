@@ -57,7 +57,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Signature:
-    """One ECall or OCall. If `unknown` names a type, nothing of its layout is known."""
+    """One ECall or OCall. If its layout is not known, `unknown` says why."""
 
     name: str
     size: int = 0

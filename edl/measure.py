@@ -8,6 +8,8 @@ from callfold.edl.layout import Buffer, Field, Layout, Signature
 from callfold.edl.model import Function, Interface, Parameter
 from callfold.edl.sizes import Shape, shapes_of
 
+_MAX_STRUCT_BYTES = 4096  # as in layout.h
+
 
 def lay_out(interface: Interface, include_dirs: Sequence[Path] = ()) -> Layout:
     """The layout of every call. The EDL's headers are sought beside it and in `include_dirs`."""
@@ -27,13 +29,17 @@ def _types_needed(function: Function) -> list[str]:
 def _signature(function: Function, interface: Interface, shapes: Mapping[str, Shape]) -> Signature:
     for ctype in _types_needed(function):
         if ctype not in shapes:
-            return Signature(function.name, public=function.public, unknown=ctype)
+            problem = f"the size of {ctype} is unknown; name its header's folder with -I"
+            return Signature(function.name, public=function.public, unknown=problem)
 
     offsets, end, alignment = {}, 0, 1
     for ctype, member in function.members:
         offsets[member] = _round_up(end, shapes[ctype].alignment)
         end = offsets[member] + shapes[ctype].size
         alignment = max(alignment, shapes[ctype].alignment)
+    if end > _MAX_STRUCT_BYTES:
+        problem = f"its arguments take more than {_MAX_STRUCT_BYTES} bytes"
+        return Signature(function.name, public=function.public, unknown=problem)
 
     def field(name: str, ctype: str, offset: int, buffer: Buffer | None = None) -> Field:
         return Field(name, ctype, shapes[ctype].kind, offset, shapes[ctype].size, buffer)

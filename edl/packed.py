@@ -9,8 +9,8 @@ _CALL = struct.Struct("<IIIIII")
 _FIELD = struct.Struct("<IIII")
 _EXTENT = struct.Struct("<QII")
 
-_SIGNED, _IN, _OUT, _LIST, _STRING = (1 << bit for bit in range(5))
-MAX_MS_BYTES = 4096
+_NO_ERRNO = 0xFFFFFFFF
+_SIGNED, _IN, _OUT, _LIST, _STRING, _POINTER = (1 << bit for bit in range(6))
 
 
 def pack_layout(layout: Layout | None) -> bytes:
@@ -18,13 +18,11 @@ def pack_layout(layout: Layout | None) -> bytes:
         return _HEADER.pack(0, 0)
     calls, fields = [], list[bytes]()
     for signature in layout.ecalls + layout.ocalls:
-        if signature.size > MAX_MS_BYTES:
-            signature = Signature(signature.name)  # noqa: PLW2901
         calls.append(
             _CALL.pack(
                 signature.size,
                 signature.result.size if signature.result else 0,
-                -1 & 0xFFFFFFFF if signature.errno_offset is None else signature.errno_offset,
+                _NO_ERRNO if signature.errno_offset is None else signature.errno_offset,
                 len(fields),
                 len(signature.parameters),
                 sum(field.buffer is not None for field in signature.parameters),
@@ -43,10 +41,11 @@ def _pack_field(field: Field, signature: Signature) -> bytes:
 
     buffer = field.buffer
     if buffer is None:
-        flags = _SIGNED * (field.kind == "int")
+        flags = _SIGNED * (field.kind == "int") | _POINTER * (field.kind == "pointer")
         return _FIELD.pack(field.offset, field.size, flags, 0) + extent(0) + extent(0)
     flags = (
-        _IN * buffer.inward
+        _POINTER
+        | _IN * buffer.inward
         | _OUT * buffer.outward
         | _LIST * buffer.is_list
         | _STRING * buffer.terminated

@@ -14,6 +14,26 @@ struct urts_ocall_table {
     urts_bridge *bridges[];
 };
 
+/* A bridge is told nothing but `ms`, so each slot of a table needs code of its own. Thunk i jumps
+ * to `sgx_status_t handler(void *ms, uint32_t i)`, and so never shows up in a stack. */
+// clang-format off
+#define URTS_TEXT(token) #token
+#define URTS_DEFINE_THUNKS(name, count, handler)                                                   \
+    __asm__(".pushsection .text\n"                                                                 \
+            ".balign 16\n"                                                                         \
+            #name ":\n"                                                                            \
+            ".set thunk_index, 0\n"                                                                \
+            ".rept " URTS_TEXT(count) "\n"                                                         \
+            "    endbr64\n"                                                                        \
+            "    mov $thunk_index, %esi\n"                                                         \
+            "    jmp " #handler "\n"                                                               \
+            "    .balign 16\n"                                                                     \
+            "    .set thunk_index, thunk_index + 1\n"                                              \
+            ".endr\n"                                                                              \
+            ".popsection\n");                                                                      \
+    extern const char(name)[count][16] __attribute__((visibility("hidden")))
+// clang-format on
+
 /* The label for figures taken on the uRTS that was loaded from `path`. A runtime that is not
  * Intel's may name itself, by exporting this function. */
 #define URTS_DESCRIBE "callfold_describe_backend"

@@ -1,1 +1,27 @@
-"""."""
+"""The two files that pass between the stages: the trace and the plan."""
+
+from callfold.store.calls import Call, Contents, Enclave, Function, Thread
+from callfold.store.plan import Bundle, Memo, Plan
+from callfold.store.plan_reader import read_plan
+from callfold.store.plan_writer import write_plan
+from callfold.store.stacks import Frame, Site, Stack
+from callfold.store.trace import Trace
+from callfold.store.trace_reader import read_trace
+
+__all__ = [
+    "Bundle",
+    "Call",
+    "Contents",
+    "Enclave",
+    "Frame",
+    "Function",
+    "Memo",
+    "Plan",
+    "Site",
+    "Stack",
+    "Thread",
+    "Trace",
+    "read_plan",
+    "read_trace",
+    "write_plan",
+]

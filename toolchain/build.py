@@ -73,9 +73,11 @@ def build_enclave(spec: EnclaveSpec, out_dir: Path, backend: Backend | None = No
     proxies, runtime = folder / f"{spec.edl.stem}_u.c", hotcall.sources("untrusted")
     runtime_flags += tools.include_flags(backend.include_dirs)
     defines = [flag for flag in spec.cflags if flag.startswith(("-D", "-U"))]
+    # A proxy that jumps to sgx_ecall leaves no frame, and may take its caller's with it.
+    proxy_flags = [*app_cflags, *defines, "-fno-optimize-sibling-calls"]
     objects = tools.compile_all(
         [proxies, *runtime],
-        lambda source: ["-fPIC", *(runtime_flags if source in runtime else app_cflags + defines)],
+        lambda source: ["-fPIC", *(runtime_flags if source in runtime else proxy_flags)],
         folder / "untrusted",
     )
     library = tools.archive(objects, folder / "libapp.a")

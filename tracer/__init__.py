@@ -1,1 +1,5 @@
-"""."""
+"""Records a program's ECalls and OCalls into a trace."""
+
+from callfold.tracer.record import Recording, record
+
+__all__ = ["Recording", "record"]

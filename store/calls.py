@@ -1,0 +1,180 @@
+"""One recorded call, and what it refers to."""
+
+import struct
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from callfold.edl import Field, Hints, Layout, Signature
+from callfold.store.stacks import Stack
+
+_BUFFER_HEAD = struct.Struct("<HBBIQQQ")
+# Limits of the runtime, as in hotcall_wire.h.
+_MAX_ARGUMENTS, _MAX_BRIDGE_STRUCT = 16, 256
+
+
+def is_synchronisation(ocall: str) -> bool:
+    """Whether it is one of the SDK's own, through which threads sleep and wake one another."""
+    return ocall.startswith(("sgx_thread_", "pthread_wait_timeout_ocall", "pthread_wakeup_ocall"))
+
+
+@dataclass(frozen=True, eq=False)
+class Enclave:
+    id: int
+    path: str
+    digest: str
+    urts: str
+    backend: str
+    created: int | None
+    runtime_ecall: int | None
+    layout: Layout | None
+    hints: Hints
+
+
+@dataclass(frozen=True, eq=False)
+class Thread:
+    id: int
+    pid: int
+    tid: int
+    name: str
+
+
+@dataclass(frozen=True, eq=False)
+class Function:
+    """An ECall or OCall of one enclave."""
+
+    enclave: Enclave
+    kind: str
+    number: int
+    name: str
+    signature: Signature | None  # None if its arguments were not recorded
+
+    @property
+    def synchronises(self) -> bool:
+        return self.kind == "ocall" and is_synchronisation(self.name)
+
+    def is_handle(self, value: Field) -> bool:
+        """Whether a parameter or result may name something in the enclave, or a buffer list such."""
+        return value.is_unchecked or self.enclave.hints.handle_of(value) is not None
+
+    @cached_property
+    def creates_handle(self) -> bool:
+        result = self.signature and self.signature.result
+        if not result:
+            return False
+        handle = self.enclave.hints.handle_of(result)
+        return self.name in handle.create if handle else result.is_unchecked
+
+    @cached_property
+    def fits_runtime(self) -> bool:
+        """Whether the HotCall runtime can make this call."""
+        signature = self.signature
+        if self.kind != "ecall" or not signature or not signature.public:
+            return False
+        buffers = [parameter.buffer for parameter in signature.parameters if parameter.buffer]
+        return (
+            self.number != self.enclave.runtime_ecall
+            and (signature.result is None or signature.result.size <= 8)
+            and len(signature.parameters) + sum(b.terminated for b in buffers) <= _MAX_ARGUMENTS
+            and (not buffers or signature.size <= _MAX_BRIDGE_STRUCT)
+        )
+
+
+class Contents(NamedTuple):
+    """A buffer at one moment. Past `used` it is all zeroes."""
+
+    size: int
+    used: int
+    hash: int
+    element_hashes: tuple[int, ...]
+    payload: bytes | None
+
+    @property
+    def identity(self) -> tuple[int, int]:
+        return self.size, self.hash
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    id: int
+    thread: Thread
+    function: Function
+    stack: Stack
+    start: int
+    duration: int | None  # None if it never returned
+    status: int | None
+    switchless: bool
+    arguments: bytes  # the marshalling struct
+    buffers: bytes
+    parent: "Call | None" = None
+    children: list["Call"] = field(default_factory=list)
+
+    @property
+    def name(self) -> str:
+        return self.function.name
+
+    @property
+    def end(self) -> int:
+        return self.start + (self.duration or 0)
+
+    @property
+    def parameters(self) -> tuple[Field, ...]:
+        return self.function.signature.parameters if self.function.signature else ()
+
+    @property
+    def result(self) -> int | None:
+        """The bits of its result, if it has one that was recorded."""
+        result = self.function.signature and self.function.signature.result
+        return result.bits(self.arguments) if result and self.status == 0 else None
+
+    @property
+    def signed_result(self) -> int:
+        """Its result as a graph sees it: widened to 64 bits by its type, then read as signed."""
+        result = self.function.signature and self.function.signature.result
+        if not result:
+            return 0
+        signed = result.kind == "int" or result.size == 8
+        return int.from_bytes(self.arguments[: result.size], "little", signed=signed)
+
+    @property
+    def is_foldable(self) -> bool:
+        return self.status == 0 and self.parent is None and self.function.fits_runtime
+
+    @property
+    def is_cacheable(self) -> bool:
+        """A call that made OCalls did more than return a value."""
+        quiet = all(child.function.synchronises for child in self.children)
+        return self.status == 0 and self.parent is None and bool(self.arguments) and quiet
+
+    def contents(self, parameter: Field, *, after: bool) -> Contents | None:
+        """A buffer as the callee got it, or as it left it. None if NULL or not recorded."""
+        offset, wanted = 0, (self.parameters.index(parameter), after)
+        while offset < len(self.buffers):
+            *key, has_payload, n, size, used, digest = _BUFFER_HEAD.unpack_from(
+                self.buffers, offset
+            )
+            offset += _BUFFER_HEAD.size
+            if tuple(key) == wanted:
+                hashes = struct.unpack_from(f"<{n}Q", self.buffers, offset)
+                payload = self.buffers[offset + 8 * n :][:used] if has_payload else None
+                return Contents(size, used, digest, hashes, payload)
+            offset += 8 * n + (-(-used // 8) * 8 if has_payload else 0)
+        return None
+
+    def input(self, parameter: Field) -> object:
+        """What the callee can see of an argument, in a form that compares and hashes."""
+        bits = parameter.bits(self.arguments)
+        if parameter.buffer is None:
+            return bits
+        if not parameter.buffer.inward:
+            return bool(bits)
+        contents = self.contents(parameter, after=False)
+        return contents and contents.identity
+
+    def inputs(self) -> tuple[object, ...]:
+        return tuple(map(self.input, self.parameters))
+
+    def outputs(self) -> tuple[object, ...]:
+        written = [p for p in self.parameters if p.buffer and p.buffer.outward]
+        contents = (self.contents(parameter, after=True) for parameter in written)
+        return (self.result, *(c and c.identity for c in contents))

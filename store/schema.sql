@@ -1,0 +1,82 @@
+-- The trace, format 1. Times are nanoseconds since meta's origin_ns, on CLOCK_MONOTONIC.
+
+CREATE TABLE meta (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
+
+CREATE TABLE interfaces (
+    id INTEGER PRIMARY KEY,
+    path TEXT NOT NULL,
+    layout TEXT NOT NULL, -- JSON: each call's name, parameters and marshalling struct
+    hints TEXT NOT NULL   -- JSON
+);
+
+CREATE TABLE enclaves (
+    id INTEGER PRIMARY KEY,                 -- 0 gathers the calls to ids that were never created
+    interface INTEGER REFERENCES interfaces, -- NULL without an EDL that fits
+    pid INTEGER,
+    eid INTEGER,
+    path TEXT,
+    digest TEXT,                            -- SHA-256 of the file
+    runtime_ecall INTEGER,                  -- the id of hotcall_enter, if it has the runtime
+    urts TEXT,
+    backend TEXT,
+    created INTEGER,
+    destroyed INTEGER
+);
+
+CREATE TABLE functions (
+    id INTEGER PRIMARY KEY,
+    enclave INTEGER NOT NULL REFERENCES enclaves,
+    kind TEXT NOT NULL,      -- 'ecall' or 'ocall'
+    number INTEGER NOT NULL, -- its id in the EDL
+    name TEXT
+);
+
+CREATE TABLE threads (id INTEGER PRIMARY KEY, pid INTEGER, tid INTEGER, name TEXT);
+
+CREATE TABLE calls (
+    id INTEGER PRIMARY KEY,
+    thread INTEGER NOT NULL REFERENCES threads,
+    function INTEGER NOT NULL REFERENCES functions,
+    parent INTEGER REFERENCES calls, -- the call that it is nested in
+    stack INTEGER REFERENCES stacks,
+    start INTEGER NOT NULL,
+    duration INTEGER,                -- NULL if it never returned
+    status INTEGER,                  -- sgx_status_t
+    switchless INTEGER NOT NULL,
+    arguments BLOB,                  -- the marshalling struct, with the result
+    buffers BLOB
+);
+
+-- List elements that also appear as arguments.
+CREATE TABLE elements (hash INTEGER PRIMARY KEY, value INTEGER NOT NULL);
+
+CREATE TABLE modules (id INTEGER PRIMARY KEY, path TEXT NOT NULL);
+
+-- A tree of return addresses, which are relative to their module.
+CREATE TABLE stacks (
+    id INTEGER PRIMARY KEY,
+    parent INTEGER REFERENCES stacks,
+    module INTEGER NOT NULL REFERENCES modules,
+    address INTEGER NOT NULL
+);
+
+-- The source of each address. Depth 0 is the real function; deeper ones are inlined into it.
+CREATE TABLE frames (
+    module INTEGER NOT NULL,
+    address INTEGER NOT NULL,
+    depth INTEGER NOT NULL,
+    function TEXT NOT NULL,
+    file TEXT NOT NULL,
+    line INTEGER NOT NULL,
+    PRIMARY KEY (module, address, depth)
+) WITHOUT ROWID;
+
+-- The control flow around each address, from the machine code.
+CREATE TABLE sites (
+    module INTEGER NOT NULL,
+    address INTEGER NOT NULL,
+    entry INTEGER NOT NULL, -- where its function starts
+    loops TEXT NOT NULL,    -- JSON, outermost first: [first instruction, frame depth, line]
+    reaches TEXT NOT NULL,  -- JSON: the sites that can follow without a new round of a shared loop
+    PRIMARY KEY (module, address)
+) WITHOUT ROWID;

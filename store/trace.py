@@ -1,0 +1,61 @@
+"""A trace in memory."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from functools import cached_property
+
+from callfold.edl import Field
+from callfold.store.calls import Call, Enclave, Thread
+
+APPLICATION_ID = int.from_bytes(b"cfld", "big")
+TRACE_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Trace:
+    command: list[str]
+    origin_ns: int  # the CLOCK_MONOTONIC time that every other time counts from
+    lost: int
+    complete: bool  # whether the recorder lived to add names and symbols
+    enclaves: list[Enclave]
+    calls: list[Call]  # by start time
+    revealed: dict[int, int]  # the hashes of list elements that also appear as arguments
+
+    @property
+    def backend(self) -> str:
+        return "; ".join(sorted({e.backend for e in self.enclaves if e.backend})) or "unknown"
+
+    @cached_property
+    def runs(self) -> list[list[Call]]:
+        """The ECalls that follow one another directly: a thread's roots, or one OCall's own."""
+        runs: dict[Thread | Call, list[Call]] = defaultdict(list)
+        for call in self.calls:
+            if call.function.kind == "ecall":
+                runs[call.parent or call.thread].append(call)
+        return list(runs.values())
+
+    def elements(self, call: Call, parameter: Field) -> "Elements | None":
+        """The list that a call left in a buffer."""
+        buffer, contents = parameter.buffer, call.contents(parameter, after=True)
+        if not (buffer and buffer.is_list and contents and buffer.size in (4, 8)):
+            return None
+        width = int(buffer.size)
+        if contents.payload is None:
+            known = [self.revealed.get(digest) for digest in contents.element_hashes]
+        else:
+            starts = range(0, contents.used, width)
+            known = [int.from_bytes(contents.payload[at : at + width], "little") for at in starts]
+        return Elements(known, -(-contents.used // width), contents.size // width)
+
+
+@dataclass(frozen=True)
+class Elements:
+    known: list[int | None]  # None: a value that is no call's argument
+    used: int  # the rest are zero
+    capacity: int
+
+    def may_be(self, index: int, value: int) -> bool:
+        """Past the hashed elements, a trace without payloads cannot say no."""
+        if index < len(self.known):
+            return self.known[index] == value
+        return index < self.used or (index < self.capacity and value == 0)

@@ -1,0 +1,164 @@
+"""Reads a trace, and refuses anything else with the reason."""
+
+import json
+import sqlite3
+from collections import defaultdict
+from contextlib import closing
+from pathlib import Path
+
+from callfold.edl import Hints, Layout
+from callfold.edl.hints import parse_hints
+from callfold.edl.layout import WORD_MASK
+from callfold.errors import CallfoldError
+from callfold.store.calls import Call, Enclave, Function, Thread
+from callfold.store.stacks import CodeLoop, Frame, Site, Stack
+from callfold.store.trace import APPLICATION_ID, TRACE_VERSION, Trace
+from callfold.tables import Table
+
+_MAX_STACK_DEPTH = 100_000
+
+
+def read_trace(path: Path) -> Trace:
+    try:
+        with path.open("rb") as file:
+            header = file.read(100)
+    except OSError as error:
+        raise CallfoldError(f"cannot read {path}: {error.strerror}") from error
+    if header[68:72] != APPLICATION_ID.to_bytes(4, "big"):
+        raise CallfoldError(f"{path} is not a callfold trace: make one with `callfold record`")
+    try:
+        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+            db.text_factory = lambda raw: raw.decode(errors="replace")
+            db.execute("PRAGMA trusted_schema = OFF")
+            db.execute("BEGIN")  # one view of a trace that is still growing
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            if version > TRACE_VERSION:
+                raise CallfoldError(
+                    f"{path} has format {version}, and this callfold reads up to "
+                    f"{TRACE_VERSION}: upgrade callfold"
+                )
+            return _read(db)
+    except sqlite3.Error as error:
+        raise CallfoldError(f"cannot read {path}: {error}") from error
+    except (LookupError, TypeError, ValueError) as error:
+        raise CallfoldError(f"{path} is damaged: its tables do not agree ({error!r})") from error
+
+
+def _read(db: sqlite3.Connection) -> Trace:
+    meta = dict(db.execute("SELECT key, value FROM meta"))
+    enclaves = _enclaves(db)
+    revealed = db.execute("SELECT hash, value FROM elements")
+    return Trace(
+        command=json.loads(meta["command"]),
+        origin_ns=int(meta["origin_ns"]),
+        lost=int(meta["lost"]),
+        complete=bool(meta["complete"]),
+        enclaves=list(enclaves.values()),
+        calls=_calls(db, _functions(db, enclaves)),
+        revealed={digest & WORD_MASK: value & WORD_MASK for digest, value in revealed},
+    )
+
+
+def _enclaves(db: sqlite3.Connection) -> dict[int, Enclave]:
+    interfaces: dict[int | None, tuple[Layout | None, Hints]] = {None: (None, Hints())}
+    for key, text, hints in db.execute("SELECT id, layout, hints FROM interfaces"):
+        layout = Layout.from_json(text)
+        interfaces[key] = layout, parse_hints(Table(json.loads(hints), "the trace's hints"), layout)
+    rows = db.execute(
+        "SELECT id, path, digest, urts, backend, created, runtime_ecall, interface FROM enclaves"
+    )
+    return {
+        key: Enclave(
+            key, path or "", digest or "", urts or "", backend or "", created, entry, *interfaces[i]
+        )
+        for key, path, digest, urts, backend, created, entry, i in rows
+    }
+
+
+def _functions(db: sqlite3.Connection, enclaves: dict[int, Enclave]) -> dict[int, Function]:
+    functions = {}
+    rows = db.execute("SELECT id, enclave, kind, number, name FROM functions")
+    for key, enclave, kind, number, name in rows:
+        layout = enclaves[enclave].layout
+        declared = () if layout is None else layout.ecalls if kind == "ecall" else layout.ocalls
+        signature = declared[number] if 0 <= number < len(declared) else None
+        functions[key] = Function(
+            enclaves[enclave],
+            kind,
+            number,
+            name or (signature.name if signature else f"{kind}_{number}"),
+            signature if signature and not signature.unknown else None,
+        )
+    return functions
+
+
+def _calls(db: sqlite3.Connection, functions: dict[int, Function]) -> list[Call]:
+    threads = {row[0]: Thread(*row) for row in db.execute("SELECT id, pid, tid, name FROM threads")}
+    stacks = _Stacks(db)
+    calls: dict[int, Call] = {}
+    rows = db.execute(
+        "SELECT id, thread, function, stack, start, duration, status, switchless, arguments,"
+        " buffers, parent FROM calls ORDER BY start, id"
+    )
+    for key, thread, function, stack, start, duration, status, switchless, *rest in rows:
+        arguments, buffers, parent = rest
+        call = calls[key] = Call(
+            key,
+            threads[thread],
+            functions[function],
+            stacks[stack],
+            int(start),
+            duration,
+            status,
+            bool(switchless),
+            arguments or b"",
+            buffers or b"",
+            calls.get(parent),  # in a growing trace, the parent may not have returned yet
+        )
+        if call.parent:
+            call.parent.children.append(call)
+    return list(calls.values())
+
+
+class _Stacks(dict[int | None, Stack]):
+    """Builds each stack when a call first names it."""
+
+    def __init__(self, db: sqlite3.Connection) -> None:
+        rows = db.execute("SELECT id, parent, module, address FROM stacks")
+        self._nodes = {key: (parent, (module, address)) for key, parent, module, address in rows}
+        self._sites = _sites(db, {place for _, place in self._nodes.values()})
+
+    def __missing__(self, key: int | None) -> Stack:
+        sites, node = [], key
+        while node is not None:
+            node, place = self._nodes[node]
+            sites.append(self._sites[place])
+            if len(sites) > _MAX_STACK_DEPTH:
+                raise ValueError("a stack has no end")
+        self[key] = Stack(tuple(reversed(sites)))
+        return self[key]
+
+
+def _sites(db: sqlite3.Connection, places: set[tuple[int, int]]) -> dict[tuple[int, int], Site]:
+    modules = dict(db.execute("SELECT id, path FROM modules"))
+    frames = defaultdict(list)
+    for module, address, *frame in db.execute(
+        "SELECT module, address, function, file, line FROM frames ORDER BY module, address, depth"
+    ):
+        frames[module, address].append(Frame(*frame))
+    rows = db.execute("SELECT module, address, entry, loops, reaches FROM sites")
+    flow = {(module, address): rest for module, address, *rest in rows}
+
+    def site(module: int, address: int) -> Site:
+        entry, loops, reaches = flow.get((module, address), (address, "[]", "[]"))
+        unnamed = Frame(f"{Path(modules[module]).name}+{address & WORD_MASK:#x}")
+        return Site(
+            module,
+            address,
+            entry,
+            tuple(frames.get((module, address), [unnamed])),
+            tuple(CodeLoop(*loop) for loop in json.loads(loops)),
+            frozenset(json.loads(reaches)),
+        )
+
+    return {place: site(*place) for place in places}

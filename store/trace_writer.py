@@ -1,0 +1,165 @@
+"""Creates a trace for the collector to fill, and completes it with names and symbols."""
+
+import json
+import os
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from callfold import __version__
+from callfold.edl import Hints, Layout
+from callfold.errors import CallfoldError
+from callfold.store.stacks import Site
+from callfold.store.trace import APPLICATION_ID, TRACE_VERSION
+
+
+class Description(NamedTuple):
+    """What the user said about the enclave."""
+
+    edl: Path
+    layout: Layout
+    hints: Hints
+
+
+class StackNode(NamedTuple):
+    id: int
+    parent: int | None
+    module: int
+    address: int
+
+
+def create_trace(
+    path: Path, command: Sequence[str], origin_ns: int, description: Description | None
+) -> None:
+    """Make an empty trace, which only its owner can read. `path` must not exist."""
+    try:
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+    except OSError as error:
+        raise CallfoldError(f"cannot write {path}: {error.strerror}") from error
+    meta = {
+        "command": json.dumps(list(command)),
+        "origin_ns": origin_ns,
+        "lost": 0,
+        "complete": 0,
+        "recorder": f"callfold {__version__}",
+    }
+    with _transaction(path) as db:
+        db.executescript(
+            f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {TRACE_VERSION};"
+            + f"BEGIN; {Path(__file__).with_name('schema.sql').read_text(encoding='utf-8')} COMMIT;"
+        )
+        db.executemany("INSERT INTO meta VALUES (?, ?)", meta.items())
+        if description:
+            edl, layout, hints = description
+            row = (_text(str(edl.absolute())), layout.to_json(), json.dumps(hints.data))
+            db.execute("INSERT INTO interfaces VALUES (1, ?, ?, ?)", row)
+
+
+def remove_trace(path: Path) -> None:
+    for suffix in ("", "-wal", "-shm"):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)
+
+
+@contextmanager
+def completing(path: Path) -> Iterator["TraceWriter"]:
+    """Add to a collected trace, and leave it as one self-contained file."""
+    with _transaction(path) as db:
+        yield TraceWriter(db)
+        db.execute("UPDATE meta SET value = 1 WHERE key = 'complete'")
+        db.commit()
+        with suppress(sqlite3.OperationalError):  # someone is reading it
+            db.execute("PRAGMA journal_mode = DELETE")
+
+
+@contextmanager
+def _transaction(path: Path) -> Iterator[sqlite3.Connection]:
+    try:
+        with closing(sqlite3.connect(path.absolute())) as db, db:
+            db.text_factory = os.fsdecode
+            db.execute("PRAGMA synchronous = OFF")
+            yield db
+    except sqlite3.Error as error:
+        raise CallfoldError(f"cannot write {path}: {error}") from error
+
+
+def _text(text: str) -> str:
+    return os.fsencode(text).decode(errors="replace")
+
+
+class TraceWriter:
+    def __init__(self, db: sqlite3.Connection) -> None:
+        self._db = db
+
+    def counts(self) -> tuple[int, int]:
+        """The calls recorded, and the calls lost."""
+        query = "SELECT (SELECT count(*) FROM calls), value FROM meta WHERE key = 'lost'"
+        calls, lost = self._db.execute(query).fetchone()
+        return calls, lost
+
+    def modules(self) -> dict[int, str]:
+        return dict(self._db.execute("SELECT id, path FROM modules"))
+
+    def stack_nodes(self) -> list[StackNode]:
+        rows = self._db.execute("SELECT id, parent, module, address FROM stacks")
+        return [StackNode(*row) for row in rows]
+
+    def insert_frame(self, below: StackNode, address: int) -> StackNode:
+        """Put a frame of the same module between a node and its parent. Returns the moved node."""
+        added = self._db.execute(
+            "INSERT INTO stacks (parent, module, address) VALUES (?, ?, ?)",
+            (below.parent, below.module, address),
+        ).lastrowid
+        self._db.execute("UPDATE stacks SET parent = ? WHERE id = ?", (added, below.id))
+        return below._replace(parent=added)
+
+    def add_sites(self, sites: Iterable[Site]) -> None:
+        for site in sites:
+            place = (site.module, site.address)
+            flow = (site.entry, json.dumps(site.loops), json.dumps(sorted(site.reaches)))
+            self._db.execute("INSERT INTO sites VALUES (?, ?, ?, ?, ?)", place + flow)
+            self._db.executemany(
+                "INSERT INTO frames VALUES (?, ?, ?, ?, ?, ?)",
+                [
+                    (*place, depth, _text(function), _text(file), line)
+                    for depth, (function, file, line) in enumerate(site.frames)
+                ],
+            )
+
+    def enclaves(self) -> list[tuple[int, str, bool]]:
+        """Each enclave's id and file, and whether the tracer applied the EDL to it."""
+        rows = self._db.execute(
+            "SELECT id, coalesce(path, ''), interface NOTNULL FROM enclaves"
+            " WHERE id IN (SELECT enclave FROM functions)"
+        )
+        return [(key, path, bool(described)) for key, path, described in rows]
+
+    def identify_enclave(self, enclave: int, digest: str, runtime_ecall: int | None) -> None:
+        query = "UPDATE enclaves SET digest = ?, runtime_ecall = ? WHERE id = ?"
+        self._db.execute(query, (digest, runtime_ecall, enclave))
+
+    def forget_interface(self, enclave: int) -> None:
+        """Drop the values that were read by an EDL that turned out to be the wrong one."""
+        self._db.execute("PRAGMA secure_delete = ON")
+        self._db.execute("UPDATE enclaves SET interface = NULL WHERE id = ?", (enclave,))
+        self._db.execute(
+            "UPDATE calls SET arguments = NULL, buffers = NULL"
+            " WHERE function IN (SELECT id FROM functions WHERE enclave = ?)",
+            (enclave,),
+        )
+
+    def name_calls(self, enclave: int, kind: str, names: Iterable[tuple[int, str]]) -> None:
+        self._db.executemany(
+            "UPDATE functions SET name = ? WHERE enclave = ? AND kind = ? AND number = ?",
+            [(_text(name), enclave, kind, number) for number, name in names],
+        )
+
+    def ocall_bridges(self, enclave: int) -> list[tuple[int, int, int]]:
+        """Each OCall's number, with the module and an address of its bridge."""
+        query = (
+            "SELECT DISTINCT number, module, address FROM calls"
+            " JOIN functions ON functions.id = function JOIN stacks ON stacks.id = stack"
+            " WHERE enclave = ? AND kind = 'ocall'"
+        )
+        return self._db.execute(query, (enclave,)).fetchall()

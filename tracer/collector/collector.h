@@ -1,0 +1,51 @@
+/* The collector: a process of its own, which moves records from the rings into the trace. */
+#ifndef CALLFOLD_COLLECTOR_H
+#define CALLFOLD_COLLECTOR_H
+
+#include "session.h"
+
+/* A call whose records are being joined into one row. */
+struct row {
+    int64_t id, thread, function, parent, stack; /* 0 stands for NULL */
+    uint64_t start, end;                         /* `end` is 0 while it is unfinished */
+    uint32_t status;
+    bool switchless;
+    const struct edl_call *layout;
+    unsigned char arguments[EDL_MAX_MS_BYTES];
+    unsigned char *buffers;
+    size_t buffers_size, buffers_capacity;
+};
+
+/* main.c */
+extern struct session *session;
+_Noreturn void fail(const char *doing, const char *cause);
+void *need(void *memory);
+
+/* rings.c: returns the most bytes that any one ring held. `last` also closes every ring. */
+size_t rings_drain(bool last);
+
+/* database.c: the tables are those of store/schema.sql. */
+void database_open(const char *path, uint64_t origin);
+void database_commit(void);
+void database_close(void);
+int64_t database_thread(const struct ring *ring);
+int64_t database_function(const struct enter_record *record);
+int64_t database_stack(int64_t parent, struct stack_frame frame);
+void database_enclave(const struct enclave_record *record, int32_t pid);
+void database_element(uint64_t hash, uint64_t value);
+void database_call(const struct row *row);
+
+/* elements.c: finds the list elements that come back as arguments. */
+void elements_listed(const struct buffer_record *record);
+void elements_used(const struct row *row);
+
+/* map.c: from a pair of numbers to a number, which starts as 0. */
+struct map {
+    void *root;
+    size_t size;
+};
+int64_t *map_at(struct map *map, uint64_t a, uint64_t b);
+int64_t *map_find(const struct map *map, uint64_t a, uint64_t b);
+void map_clear(struct map *map);
+
+#endif

@@ -1,0 +1,184 @@
+/* Writes the trace. It is left open for symbols and names, which the recorder adds afterwards. */
+#include <sqlite3.h>
+
+#include "collector.h"
+
+enum statement {
+    CALL,
+    THREAD,
+    FUNCTION,
+    MODULE,
+    STACK,
+    CREATED,
+    DESTROYED,
+    DESCRIBED,
+    ELEMENT,
+    LOST,
+    N_STATEMENTS,
+};
+
+/* Rings are read one after another, so an enclave's calls can come before its creation does. */
+static const char *const sql[N_STATEMENTS] = {
+    [CALL] = "INSERT INTO calls (id, thread, function, parent, stack, start, duration, status,"
+             " switchless, arguments, buffers) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    [THREAD] = "INSERT INTO threads (pid, tid, name) VALUES (?, ?, ?)",
+    [FUNCTION] = "INSERT INTO functions (enclave, number, kind) VALUES (?, ?, ?)",
+    [MODULE] = "INSERT OR IGNORE INTO modules (id, path) VALUES (?, ?)",
+    [STACK] = "INSERT INTO stacks (parent, module, address) VALUES (?, ?, ?)",
+    [CREATED] = "INSERT INTO enclaves (id, created, pid, eid, path, urts, backend)"
+                " VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT (id) DO UPDATE SET"
+                " created = ?2, pid = ?3, eid = ?4, path = ?5, urts = ?6, backend = ?7",
+    [DESTROYED] = "INSERT INTO enclaves (id, destroyed) VALUES (?1, ?2)"
+                  " ON CONFLICT (id) DO UPDATE SET destroyed = ?2",
+    [DESCRIBED] = "INSERT INTO enclaves (id, interface) VALUES (?1, ?2)"
+                  " ON CONFLICT (id) DO UPDATE SET interface = coalesce(interface, ?2)",
+    [ELEMENT] = "INSERT OR IGNORE INTO elements (hash, value) VALUES (?, ?)",
+    [LOST] = "UPDATE meta SET value = ?1 WHERE key = 'lost' AND value != ?1",
+};
+
+static sqlite3 *database;
+static sqlite3_stmt *statements[N_STATEMENTS];
+static uint64_t origin;
+
+static void check(int code)
+{
+    if (code != SQLITE_OK && code != SQLITE_DONE) {
+        fail("cannot write the trace", sqlite3_errmsg(database));
+    }
+}
+
+static void bind_numbers(enum statement statement, int n, const int64_t *numbers)
+{
+    for (int i = 0; i < n; i++) {
+        sqlite3_bind_int64(statements[statement], i + 1, numbers[i]);
+    }
+}
+
+static void bind_null_if(bool absent, enum statement statement, int index)
+{
+    if (absent) {
+        sqlite3_bind_null(statements[statement], index);
+    }
+}
+
+/* Binds at most `limit` bytes, and returns what follows the terminator. */
+static const char *bind_text(enum statement statement, int index, const char *text, size_t limit)
+{
+    size_t length = strnlen(text, limit);
+    sqlite3_bind_text(statements[statement], index, text, (int)length, SQLITE_STATIC);
+    return text + length + (length < limit);
+}
+
+static int64_t run(enum statement statement)
+{
+    check(sqlite3_step(statements[statement]));
+    sqlite3_reset(statements[statement]);
+    return sqlite3_last_insert_rowid(database);
+}
+
+void database_open(const char *path, uint64_t start)
+{
+    origin = start;
+    check(sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL));
+    /* With a write-ahead log, someone who reads the growing trace cannot hold up the writing. */
+    check(sqlite3_exec(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; BEGIN", NULL,
+                       NULL, NULL));
+    for (int i = 0; i < N_STATEMENTS; i++) {
+        check(sqlite3_prepare_v2(database, sql[i], -1, &statements[i], NULL));
+    }
+}
+
+void database_commit(void)
+{
+    bind_numbers(LOST, 1, (int64_t[]){(int64_t)session->lost});
+    run(LOST);
+    check(sqlite3_exec(database, "COMMIT; BEGIN", NULL, NULL, NULL));
+}
+
+void database_close(void)
+{
+    database_commit();
+    for (int i = 0; i < N_STATEMENTS; i++) {
+        sqlite3_finalize(statements[i]);
+    }
+    check(sqlite3_close(database));
+}
+
+int64_t database_thread(const struct ring *ring)
+{
+    bind_numbers(THREAD, 2, (int64_t[]){ring->pid, ring->tid});
+    bind_text(THREAD, 3, ring->name, sizeof ring->name);
+    return run(THREAD);
+}
+
+int64_t database_function(const struct enter_record *record)
+{
+    static struct map functions;
+    bool is_ocall = record->flags & CALL_OCALL;
+    int64_t *id = map_at(&functions, record->enclave, (uint64_t)record->number << 1 | is_ocall);
+    if (!*id) {
+        bind_numbers(DESCRIBED, 2, (int64_t[]){record->enclave, 1});
+        bind_null_if(!(record->flags & CALL_DESCRIBED), DESCRIBED, 2);
+        run(DESCRIBED);
+        bind_numbers(FUNCTION, 2, (int64_t[]){record->enclave, record->number});
+        bind_text(FUNCTION, 3, is_ocall ? "ocall" : "ecall", 5);
+        *id = run(FUNCTION);
+    }
+    return *id;
+}
+
+int64_t database_stack(int64_t parent, struct stack_frame frame)
+{
+    static struct map stacks;
+    uint64_t module = frame.module < MAX_MODULES ? frame.module : UNKNOWN_MODULE;
+    int64_t *id = map_at(&stacks, (uint64_t)parent << 16 | module, frame.address);
+    if (!*id) {
+        bind_numbers(MODULE, 1, (int64_t[]){(int64_t)module});
+        bind_text(MODULE, 2, module < MAX_MODULES ? session->modules[module].path : "", PATH_MAX);
+        run(MODULE);
+        bind_numbers(STACK, 3, (int64_t[]){parent, (int64_t)module, (int64_t)frame.address});
+        bind_null_if(!parent, STACK, 1);
+        *id = run(STACK);
+    }
+    return *id;
+}
+
+void database_enclave(const struct enclave_record *record, int32_t pid)
+{
+    int64_t numbers[] = {record->enclave, (int64_t)(record->time - origin), pid,
+                         (int64_t)record->eid};
+    if (record->head.type == RECORD_DESTROY) {
+        bind_numbers(DESTROYED, 2, numbers);
+        run(DESTROYED);
+        return;
+    }
+    bind_numbers(CREATED, 4, numbers);
+    const char *text = record->strings, *end = (const char *)record + record->head.size;
+    for (int index = 5; index <= 7; index++) {
+        text = bind_text(CREATED, index, text, text < end ? (size_t)(end - text) : 0);
+    }
+    run(CREATED);
+}
+
+void database_element(uint64_t hash, uint64_t value)
+{
+    bind_numbers(ELEMENT, 2, (int64_t[]){(int64_t)hash, (int64_t)value});
+    run(ELEMENT);
+}
+
+void database_call(const struct row *row)
+{
+    sqlite3_stmt *insert = statements[CALL];
+    bind_numbers(CALL, 9,
+                 (int64_t[]){row->id, row->thread, row->function, row->parent, row->stack,
+                             (int64_t)(row->start - origin), (int64_t)(row->end - row->start),
+                             row->status, row->switchless});
+    bind_null_if(!row->parent, CALL, 4);
+    bind_null_if(!row->end, CALL, 7);
+    bind_null_if(!row->end, CALL, 8);
+    sqlite3_bind_blob(insert, 10, row->layout ? row->arguments : NULL,
+                      row->layout ? (int)row->layout->ms_size : 0, SQLITE_STATIC);
+    sqlite3_bind_blob64(insert, 11, row->buffers_size ? row->buffers : NULL, row->buffers_size,
+                        SQLITE_STATIC);
+    run(CALL);
+}

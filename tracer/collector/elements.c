@@ -1,0 +1,39 @@
+/* Lets a list be followed without its contents. The hash key dies with the session, so this is
+ * the only place that can tell that an element and a later argument are equal. It reveals just
+ * those elements, which the trace holds anyway, as arguments. */
+#include "collector.h"
+#include "siphash.h"
+
+enum { MAX_REMEMBERED = 1 << 20 };
+
+static struct map listed; /* hash -> whether it is revealed */
+
+void elements_listed(const struct buffer_record *record)
+{
+    if (listed.size > MAX_REMEMBERED) {
+        map_clear(&listed);
+    }
+    for (uint32_t i = 0; i < record->n_hashes; i++) {
+        map_at(&listed, record->rest[i], 0);
+    }
+}
+
+void elements_used(const struct row *row)
+{
+    if (!listed.size || !row->layout) {
+        return;
+    }
+    const struct edl_field *fields = edl_fields(session_layout(session), row->layout);
+    for (const struct edl_field *field = fields; field < fields + row->layout->n_fields; field++) {
+        if (edl_is_buffer(field) || field->width > 8) {
+            continue;
+        }
+        uint64_t value = edl_bits(field, row->arguments);
+        uint64_t hash = siphash(session->hash_key, &value, sizeof value);
+        int64_t *revealed = map_find(&listed, hash, 0);
+        if (revealed && !*revealed) {
+            *revealed = true;
+            database_element(hash, value);
+        }
+    }
+}

@@ -1,0 +1,218 @@
+/* Reads the rings, and joins each call's records into a row. */
+#include <errno.h>
+#include <stddef.h>
+#include <stdlib.h>
+
+#include "collector.h"
+
+struct reader {
+    int64_t thread;
+    bool corrupt;
+    size_t depth;
+    struct {
+        int64_t id;
+        struct stack_frame innermost;
+    } stacks[STACK_SLOTS];
+    struct row rows[MAX_NESTING];
+};
+
+static struct reader *readers[MAX_RINGS];
+static int64_t last_id;
+
+/* Writes out the calls at `depth` and deeper, finished or not. */
+static void pop_to(struct reader *reader, size_t depth)
+{
+    while (reader->depth > depth) {
+        database_call(&reader->rows[--reader->depth]);
+    }
+}
+
+/* Field by field: the struct's padding is whatever lay on the program's stack. */
+static void copy_arguments(struct row *row, const unsigned char *ms)
+{
+    const struct edl_field *fields = edl_fields(session_layout(session), row->layout);
+    memset(row->arguments, 0, row->layout->ms_size);
+    for (const struct edl_field *field = fields; field < fields + row->layout->n_fields; field++) {
+        memcpy(row->arguments + field->offset, ms + field->offset, field->width);
+        if (field->length_offset) {
+            memcpy(row->arguments + field->length_offset, ms + field->length_offset, 8);
+        }
+    }
+}
+
+static bool on_enter(struct reader *reader, const struct enter_record *record)
+{
+    size_t depth = record->head.depth;
+    if (record->head.size < sizeof *record + record->ms_size || depth > reader->depth ||
+        depth >= MAX_NESTING || record->stack_slot >= STACK_SLOTS) {
+        return false;
+    }
+    pop_to(reader, depth);
+    struct row *row = &reader->rows[reader->depth++], *parent = depth ? row - 1 : NULL;
+    bool is_ocall = record->flags & CALL_OCALL;
+    row->id = ++last_id;
+    row->thread = reader->thread;
+    row->function = database_function(record);
+    row->parent = parent ? parent->id : 0;
+    row->stack = reader->stacks[record->stack_slot].id;
+    if (is_ocall && parent) {
+        /* Nothing unwinds through an enclave: an OCall's bridge goes on top of its ECall's stack.
+         */
+        row->stack = database_stack(parent->stack, reader->stacks[record->stack_slot].innermost);
+    }
+    row->start = record->time;
+    row->end = 0;
+    row->switchless = record->flags & CALL_SWITCHLESS;
+    row->buffers_size = 0;
+    row->layout = edl_find(session_layout(session), is_ocall, (uint32_t)record->number);
+    if (row->layout && record->ms_size && record->ms_size == row->layout->ms_size) {
+        copy_arguments(row, record->ms);
+    } else {
+        row->layout = NULL;
+    }
+    elements_used(row);
+    return true;
+}
+
+static bool on_buffer(struct reader *reader, const struct buffer_record *record)
+{
+    if (record->head.size < sizeof *record + 8 * (size_t)record->n_hashes ||
+        record->head.depth >= reader->depth) {
+        return false;
+    }
+    struct row *row = &reader->rows[record->head.depth];
+    size_t size = record->head.size - sizeof record->head;
+    if (row->buffers_size + size > row->buffers_capacity) {
+        row->buffers_capacity = 2 * (row->buffers_size + size);
+        row->buffers = need(realloc(row->buffers, row->buffers_capacity));
+    }
+    memcpy(row->buffers + row->buffers_size, (const char *)record + sizeof record->head, size);
+    row->buffers_size += size;
+    elements_listed(record);
+    return true;
+}
+
+static bool on_exit_record(struct reader *reader, const struct exit_record *record)
+{
+    if (record->head.size < sizeof *record + record->result_size ||
+        record->head.depth >= reader->depth || record->result_size > EDL_MAX_MS_BYTES) {
+        return false;
+    }
+    struct row *row = &reader->rows[record->head.depth];
+    row->end = record->time;
+    row->status = record->status;
+    memcpy(row->arguments, record->result, record->result_size);
+    if (row->layout && row->layout->errno_offset != EDL_NO_ERRNO) {
+        memcpy(row->arguments + row->layout->errno_offset, &record->error_number, sizeof(int));
+    }
+    if (record->incomplete) {
+        session->lost++;
+    }
+    pop_to(reader, record->head.depth);
+    return true;
+}
+
+static bool on_stack(struct reader *reader, const struct stack_record *record)
+{
+    if (record->head.size < sizeof *record + record->n_frames * sizeof *record->frames ||
+        record->slot >= STACK_SLOTS || !record->n_frames) {
+        return false;
+    }
+    int64_t id = 0;
+    for (uint32_t i = record->n_frames; i-- > 0;) {
+        id = database_stack(id, record->frames[i]);
+    }
+    reader->stacks[record->slot].id = id;
+    reader->stacks[record->slot].innermost = record->frames[0];
+    return true;
+}
+
+static bool on_record(struct reader *reader, const struct ring *ring, const struct record *record)
+{
+    switch (record->type) {
+    case RECORD_ENTER:
+        return on_enter(reader, (const struct enter_record *)record);
+    case RECORD_BUFFER:
+        return on_buffer(reader, (const struct buffer_record *)record);
+    case RECORD_EXIT:
+        return on_exit_record(reader, (const struct exit_record *)record);
+    case RECORD_STACK:
+        return on_stack(reader, (const struct stack_record *)record);
+    case RECORD_CREATE:
+    case RECORD_DESTROY:
+        database_enclave((const struct enclave_record *)record, ring->pid);
+        return true;
+    default:
+        return record->type == RECORD_SKIP;
+    }
+}
+
+static size_t drain(struct reader *reader, struct ring *ring)
+{
+    /* Acquire: every record before this position is whole. */
+    uint64_t end = atomic_load_explicit(&ring->written, memory_order_acquire);
+    uint64_t start = ring->read;
+    for (uint64_t position = start; position < end && !reader->corrupt;) {
+        size_t offset = position % RING_BYTES;
+        const struct record *record = (const struct record *)&ring->bytes[offset];
+        /* A wild write in the program can reach its ring. */
+        if (!record->size || record->size % 8 || record->size > RING_BYTES - offset ||
+            !on_record(reader, ring, record)) {
+            reader->corrupt = true;
+            session->lost++;
+        }
+        position += record->size;
+        if (position / 65536 != (position - record->size) / 65536) {
+            atomic_store_explicit(&ring->read, position, memory_order_release);
+        }
+    }
+    /* Release: the writer may now reuse those bytes. */
+    atomic_store_explicit(&ring->read, end, memory_order_release);
+    return end - start;
+}
+
+static bool thread_is_gone(struct ring *ring)
+{
+    if (pthread_mutex_trylock(&ring->alive) != EOWNERDEAD) {
+        return false;
+    }
+    pthread_mutex_consistent(&ring->alive);
+    pthread_mutex_unlock(&ring->alive);
+    return true;
+}
+
+static void close_reader(size_t index)
+{
+    pop_to(readers[index], 0);
+    for (size_t depth = 0; depth < MAX_NESTING && readers[index]->rows[depth].id; depth++) {
+        free(readers[index]->rows[depth].buffers);
+    }
+    free(readers[index]);
+    readers[index] = NULL;
+}
+
+size_t rings_drain(bool last)
+{
+    size_t fullest = 0;
+    for (size_t i = 0; i < session->n_rings && i < MAX_RINGS; i++) {
+        struct ring *ring = &session->rings[i];
+        if (ring->state != RING_LIVE) {
+            continue;
+        }
+        if (!readers[i]) {
+            readers[i] = need(calloc(1, sizeof(struct reader)));
+            readers[i]->thread = database_thread(ring);
+        }
+        bool gone = thread_is_gone(ring); /* asked first, so that no record comes after the drain */
+        size_t bytes = drain(readers[i], ring);
+        fullest = bytes > fullest ? bytes : fullest;
+        if (gone || last) {
+            close_reader(i);
+        }
+        if (gone) {
+            ring->written = ring->read = 0;
+            ring->state = RING_FREE;
+        }
+    }
+    return fullest;
+}

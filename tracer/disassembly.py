@@ -1,0 +1,152 @@
+"""Reads a function's machine code into a graph of where each instruction can lead."""
+
+import re
+import struct
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import capstone
+
+from callfold.tracer.binary import Binary
+
+_NEVER_RETURN = frozenset(
+    """abort exit _exit _Exit quick_exit err errx verr verrx pthread_exit longjmp _longjmp
+    siglongjmp __longjmp_chk __assert_fail __stack_chk_fail __chk_fail _Unwind_Resume __cxa_throw
+    __cxa_rethrow _ZSt9terminatev""".split()  # noqa: SIM905
+)
+_CXX_THROW_HELPER = re.compile(r"_ZSt\d+__throw_")
+_RIP_RELATIVE = re.compile(r"\[rip ([+-]) (\w+)\]")
+_ABSOLUTE_TABLE = re.compile(r"\[\w+\*8 \+ (\w+)\]")
+_MAX_FUNCTION_BYTES = 1 << 20
+_MAX_CASES = 4096
+
+
+class Instruction(NamedTuple):
+    address: int
+    end: int
+    mnemonic: str
+    operands: str
+
+    @property
+    def target(self) -> int | None:
+        """Of a direct call or jump."""
+        return int(self.operands, 0) if self.operands[:1].isdigit() else None
+
+    @property
+    def referent(self) -> int | None:
+        """The address in a rip-relative operand."""
+        found = _RIP_RELATIVE.search(self.operands)
+        return found and self.end + int(found[1] + found[2], 0)
+
+    @property
+    def is_jump(self) -> bool:
+        return self.mnemonic.startswith(("j", "loop"))
+
+
+@dataclass
+class Code:
+    """One function."""
+
+    instructions: dict[int, Instruction]
+    successors: dict[int, list[int]] = field(default_factory=dict)
+    tail_calls: list[Instruction] = field(default_factory=list)
+
+    def ending_at(self, address: int) -> Instruction | None:
+        candidates = (self.instructions.get(address - size) for size in range(1, 16))
+        return next((found for found in candidates if found and found.end == address), None)
+
+
+class Disassembler:
+    def __init__(self, binary: Binary) -> None:
+        self._binary = binary
+        self._capstone = capstone.Cs(capstone.CS_ARCH_X86, capstone.CS_MODE_64)
+        self._functions: dict[range, Code] = {}
+        self._returns: dict[int, bool] = {}
+
+    def function(self, extent: range) -> Code:
+        if extent not in self._functions:
+            self._functions[extent] = self._connect(self._decode(extent), extent)
+        return self._functions[extent]
+
+    def _decode(self, extent: range) -> list[Instruction]:
+        data = self._binary.read(extent.start, min(len(extent), _MAX_FUNCTION_BYTES))
+        # The last word of a mnemonic drops prefixes such as `notrack` and `bnd`.
+        return [
+            Instruction(address, address + size, mnemonic.rpartition(" ")[2], operands)
+            for address, size, mnemonic, operands in self._capstone.disasm_lite(data, extent.start)
+        ]
+
+    def _connect(self, instructions: list[Instruction], extent: range) -> Code:
+        code = Code({instruction.address: instruction for instruction in instructions})
+        for index, instruction in enumerate(instructions):
+            following = [instruction.end]
+            if instruction.mnemonic in ("ret", "ud2", "hlt"):
+                following = []
+            elif instruction.is_jump:
+                target = instruction.target
+                jumps = self._cases(instructions, index) if target is None else [target]
+                following = jumps + following * (instruction.mnemonic != "jmp")
+                if target is not None and target not in extent:
+                    code.tail_calls.append(instruction)
+            code.successors[instruction.address] = [a for a in following if a in code.instructions]
+
+        # After a call that never returns comes unrelated code, which would close a false loop.
+        # That code is reached by a jump or is padding, so no other call needs a look.
+        jumped_to = {a for i in instructions if i.is_jump for a in code.successors[i.address]}
+        for call, after in zip(instructions, instructions[1:], strict=False):
+            suspect = after.address in jumped_to or after.mnemonic in ("nop", "xchg", "int3")
+            if call.mnemonic == "call" and suspect and not self._call_returns(call):
+                code.successors[call.address] = []
+        return code
+
+    def _cases(self, instructions: list[Instruction], index: int) -> list[int]:
+        """The targets of the jump table that an indirect jump goes through, if it has one."""
+        inside = range(instructions[0].address, instructions[-1].end)
+        checks = [i for i in instructions[max(index - 10, 0) : index] if i.mnemonic == "cmp"]
+        bound = checks[-1].operands.rpartition(" ")[2] if checks else ""
+        count = min(int(bound, 0) + 1, _MAX_CASES) if bound[:1].isdigit() else None
+
+        def entries(table: int, form: str, base: int) -> list[int]:
+            width = struct.calcsize(form)
+            data = self._binary.read(table, width * (count or _MAX_CASES))
+            targets = []
+            for (entry,) in struct.iter_unpack(form, data[: len(data) // width * width]):
+                if base + entry in inside:
+                    targets.append(base + entry)
+                elif count is None:
+                    break
+            return targets
+
+        if absolute := _ABSOLUTE_TABLE.search(instructions[index].operands):
+            return entries(int(absolute[1], 0), "<Q", 0)
+        if not any(
+            i.mnemonic in ("movsxd", "cdqe") for i in instructions[max(index - 6, 0) : index]
+        ):
+            return []
+        for earlier in reversed(instructions[:index]):
+            table = earlier.referent if earlier.mnemonic == "lea" else None
+            if table and (targets := entries(table, "<i", table)):
+                return targets
+        return []
+
+    def _call_returns(self, call: Instruction) -> bool:
+        target = call.target
+        if target is None:
+            return self._import_returns(call)
+        if target not in self._returns:
+            stub = [i for i in self._decode(range(target, target + 16)) if i.mnemonic != "endbr64"]
+            extent = self._binary.function_at(target)
+            if stub and stub[0].mnemonic == "jmp" and stub[0].referent:
+                self._returns[target] = self._import_returns(stub[0])
+            else:
+                body = self._decode(extent) if extent else []
+                decoded_whole = bool(extent and body and body[-1].end == extent.stop)
+                self._returns[target] = not decoded_whole or any(
+                    i.mnemonic == "ret" or (i.is_jump and i.target not in (extent or ()))
+                    for i in body
+                )
+        return self._returns[target]
+
+    def _import_returns(self, through_slot: Instruction) -> bool:
+        name = self._binary.imports.get(through_slot.referent or 0, "")
+        return name not in _NEVER_RETURN and not _CXX_THROW_HELPER.match(name)

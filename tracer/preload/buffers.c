@@ -1,0 +1,121 @@
+/* Records the buffers of a call: size, used length, keyed hashes and, if asked, the bytes.
+ *
+ * The bridge may refuse a bad pointer without touching it, and so must we. An ECall's input is
+ * therefore read once the bridge has accepted it, unless the call is about to overwrite it. */
+#include "preload.h"
+#include "siphash.h"
+
+static size_t used_length(const unsigned char *bytes, size_t size)
+{
+    for (uint64_t word; size >= 8; size -= 8) {
+        memcpy(&word, bytes + size - 8, 8);
+        if (word) {
+            break;
+        }
+    }
+    while (size && !bytes[size - 1]) {
+        size--;
+    }
+    return size;
+}
+
+static void capture(struct thread *self, struct call *call, uint32_t index, bool after, bool proven)
+{
+    const struct edl_field *fields = edl_fields(session_layout(session), call->layout);
+    const struct edl_field *field = &fields[index];
+    const unsigned char *bytes = edl_pointer(field, call->ms);
+    if (!bytes || (edl_is_unmeasured(field) &&
+                   !memory_has_string(self, (const char *)bytes, field->size.number))) {
+        return;
+    }
+    size_t size = edl_buffer_size(fields, field, call->ms);
+    if (!memory_readable(self, bytes, size, proven)) {
+        return;
+    }
+    size_t used = used_length(bytes, size);
+    bool has_payload = session->payloads && used <= MAX_PAYLOAD_BYTES;
+
+    /* Only elements as wide as an id or a handle: hashes of single bytes would spell out text. */
+    size_t width = edl_extent(fields, &field->size, call->ms), n_hashes = 0;
+    if (!has_payload && (field->flags & EDL_LIST) && (width == 4 || width == 8)) {
+        n_hashes = (used + width - 1) / width;
+        n_hashes = n_hashes < MAX_ELEMENT_HASHES ? n_hashes : MAX_ELEMENT_HASHES;
+    }
+    size_t extra = has_payload ? record_padded(used) : 8 * n_hashes;
+    struct buffer_record *record = ring_reserve(self, RECORD_BUFFER, sizeof *record + extra, false);
+    if (!record) {
+        call->incomplete = true;
+        return;
+    }
+    record->head.depth = (uint16_t)(call - self->calls);
+    record->parameter = (uint16_t)index;
+    record->after = after;
+    record->has_payload = has_payload;
+    record->n_hashes = (uint32_t)n_hashes;
+    record->size = size;
+    record->used = used;
+    record->hash = siphash(session->hash_key, bytes, used);
+    for (size_t i = 0; i < n_hashes; i++) {
+        uint64_t element = 0;
+        memcpy(&element, bytes + i * width, width);
+        record->rest[i] = siphash(session->hash_key, &element, sizeof element);
+    }
+    if (has_payload && used) {
+        record->rest[extra / 8 - 1] = 0;
+        memcpy(record->rest, bytes, used);
+    }
+    ring_publish(self, &record->head);
+}
+
+/* Whether an input has to be read before the call, or safely can be. */
+static bool is_read_early(const struct thread *self, const struct call *call,
+                          const struct edl_field *fields, const struct edl_field *input)
+{
+    if (call->is_ocall) {
+        return true;
+    }
+    uintptr_t start = edl_bits(input, call->ms);
+    size_t size = edl_buffer_size(fields, input, call->ms);
+    for (const struct edl_field *other = fields; other < fields + call->layout->n_fields; other++) {
+        uintptr_t other_start = edl_bits(other, call->ms);
+        if ((other->flags & EDL_OUT) &&
+            (other_start - start < size ||
+             start - other_start < edl_buffer_size(fields, other, call->ms))) {
+            return true;
+        }
+    }
+    return memory_on_stack(self, (const void *)start, size);
+}
+
+void buffers_before(struct thread *self, struct call *call)
+{
+    const struct edl_field *fields = edl_fields(session_layout(session), call->layout);
+    for (uint32_t i = 0; i < call->layout->n_fields; i++) {
+        if (!(fields[i].flags & EDL_IN)) {
+            continue;
+        }
+        if (i >= 64 || is_read_early(self, call, fields, &fields[i])) {
+            capture(self, call, i, false, call->is_ocall);
+        } else {
+            call->pending_inputs |= UINT64_C(1) << i;
+        }
+    }
+}
+
+void buffers_pending(struct thread *self, struct call *call, bool proven)
+{
+    for (; call->pending_inputs; call->pending_inputs &= call->pending_inputs - 1) {
+        capture(self, call, (uint32_t)__builtin_ctzll(call->pending_inputs), false, proven);
+    }
+}
+
+void buffers_after(struct thread *self, struct call *call)
+{
+    const struct edl_field *fields = edl_fields(session_layout(session), call->layout);
+    buffers_pending(self, call, true);
+    for (uint32_t i = 0; i < call->layout->n_fields; i++) {
+        if (fields[i].flags & EDL_OUT) {
+            capture(self, call, i, true, true);
+        }
+    }
+}

@@ -1,0 +1,57 @@
+/* Decides whether the program's pointers can be read, without ever touching them to find out. */
+#include <errno.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "preload.h"
+
+enum { PAGE_SHIFT = 12 };
+
+bool memory_on_stack(const struct thread *self, const void *address, size_t size)
+{
+    uintptr_t here = (uintptr_t)__builtin_frame_address(0), first = (uintptr_t)address;
+    return self->stack_bottom <= here && here <= first && first <= self->stack_top &&
+           size <= self->stack_top - first;
+}
+
+/* The kernel reads the new mask before it looks at `how`, so with an invalid `how` this only
+ * tests the address. Unlike process_vm_readv(), no sandbox forbids it. */
+static bool probe(uintptr_t page)
+{
+    return page && syscall(SYS_rt_sigprocmask, -1, page << PAGE_SHIFT, NULL, 8) && errno == EINVAL;
+}
+
+bool memory_readable(struct thread *self, const void *address, size_t size, bool proven)
+{
+    uintptr_t first = (uintptr_t)address, last = first + size - 1;
+    if (!size || memory_on_stack(self, address, size)) {
+        return true;
+    }
+    if (last < first) {
+        return false;
+    }
+    /* A remembered page may have been unmapped since, and a wrong EDL makes proof worthless:
+     * only the two together spare the system call. */
+    for (uintptr_t page = first >> PAGE_SHIFT; page <= last >> PAGE_SHIFT; page++) {
+        uintptr_t *known = &self->readable_pages[page % KNOWN_PAGES];
+        if (!(proven && page && *known == page) && !probe(page)) {
+            return false;
+        }
+        *known = page;
+    }
+    return true;
+}
+
+bool memory_has_string(struct thread *self, const char *text, size_t character_size)
+{
+    static const char terminator[sizeof(wchar_t)];
+    if (character_size > sizeof terminator) {
+        return false;
+    }
+    for (; memory_readable(self, text, character_size, true); text += character_size) {
+        if (memcmp(text, terminator, character_size) == 0) {
+            return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,150 @@
+/* The shared memory between traced processes and the collector.
+ *
+ * Each traced thread owns a ring and appends records to it; the collector reads them out. What is
+ * in a ring outlives its thread, however that thread ends. */
+#ifndef CALLFOLD_SESSION_H
+#define CALLFOLD_SESSION_H
+
+#include <limits.h>
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdint.h>
+#include <time.h>
+
+#include "layout.h"
+
+/* Holds "<token>:<path of the segment>". */
+#define SESSION_VARIABLE "CALLFOLD_SESSION"
+
+enum {
+    MAX_RINGS = 256,
+    RING_BYTES = 4 << 20,
+    MAX_MODULES = 1024,
+    MAX_LAYOUT_BYTES = 4 << 20,
+    MAX_NESTING = 256,
+    MAX_FRAMES = 128,
+    STACK_SLOTS = 4096,
+    MAX_ELEMENT_HASHES = 256,
+    MAX_PAYLOAD_BYTES = 1 << 20,
+    UNKNOWN_MODULE = MAX_MODULES,
+};
+
+enum record_type {
+    RECORD_SKIP, /* the rest of the ring is unused */
+    RECORD_ENTER,
+    RECORD_BUFFER,
+    RECORD_EXIT,
+    RECORD_STACK,
+    RECORD_CREATE,
+    RECORD_DESTROY,
+};
+
+/* Records start at multiples of 8, and never wrap. */
+struct record {
+    uint32_t size;
+    uint16_t type;
+    uint16_t depth; /* of the call that it belongs to */
+};
+
+enum { CALL_OCALL = 1, CALL_SWITCHLESS = 2, CALL_DESCRIBED = 4 };
+
+struct enter_record {
+    struct record head;
+    uint64_t time;
+    uint32_t enclave;
+    int32_t number;
+    uint16_t flags;
+    uint16_t stack_slot;
+    uint32_t ms_size;
+    unsigned char ms[];
+};
+
+/* From `parameter` on, this is stored in the trace as it is: see docs/formats.md. */
+struct buffer_record {
+    struct record head;
+    uint16_t parameter;
+    uint8_t after; /* 0: as the callee got it; 1: as the callee left it */
+    uint8_t has_payload;
+    uint32_t n_hashes;
+    uint64_t size, used, hash;
+    uint64_t rest[]; /* the element hashes, then `used` bytes of payload */
+};
+
+struct exit_record {
+    struct record head;
+    uint64_t time;
+    uint32_t status;
+    int32_t error_number;
+    uint32_t incomplete; /* a buffer did not fit the ring */
+    uint32_t result_size;
+    unsigned char result[];
+};
+
+struct stack_frame {
+    uint64_t module, address;
+};
+
+/* From here on, this slot of this ring means this stack. The innermost frame comes first. */
+struct stack_record {
+    struct record head;
+    uint32_t slot, n_frames;
+    struct stack_frame frames[];
+};
+
+struct enclave_record {
+    struct record head;
+    uint64_t time, eid;
+    uint32_t enclave;
+    char strings[]; /* on creation: the file, the uRTS and the backend, each terminated */
+};
+
+enum ring_state { RING_FREE, RING_CLAIMED, RING_LIVE };
+
+struct ring {
+    _Atomic uint32_t state;
+    int32_t pid, tid;
+    char name[16];
+    /* A robust mutex that the thread holds for life: the kernel tells us when it is gone. */
+    pthread_mutex_t alive;
+    _Alignas(128) _Atomic uint64_t written;
+    _Alignas(128) _Atomic uint64_t read;
+    _Alignas(4096) unsigned char bytes[RING_BYTES];
+};
+
+struct module {
+    atomic_bool ready;
+    char path[PATH_MAX];
+};
+
+struct session {
+    uint64_t token; /* the path alone may lead elsewhere once the collector is gone */
+    uint64_t hash_key[2];
+    bool payloads, lossless;
+    atomic_bool stopped, no_unwinder, ocalls_unseen;
+    pthread_mutex_t collector_alive;
+    _Alignas(128) _Atomic uint64_t lost;
+    _Atomic uint32_t n_processes, n_enclaves, n_modules, n_rings;
+    struct module modules[MAX_MODULES];
+    _Alignas(8) unsigned char layout[MAX_LAYOUT_BYTES];
+    struct ring rings[MAX_RINGS];
+};
+
+static inline const struct edl_layout *session_layout(const struct session *session)
+{
+    return (const struct edl_layout *)session->layout;
+}
+
+static inline size_t record_padded(size_t size)
+{
+    return (size + 7) & ~(size_t)7;
+}
+
+static inline uint64_t session_now(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (uint64_t)now.tv_sec * 1000000000 + (uint64_t)now.tv_nsec;
+}
+
+#endif
