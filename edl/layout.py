@@ -65,6 +65,7 @@ class Signature:
     parameters: tuple[Field, ...] = ()
     errno_offset: int | None = None
     public: bool = False
+    switchless: bool = False
     unknown: str = ""
 
     def parameter(self, name: str) -> Field | None:

@@ -70,6 +70,7 @@ def _signature(function: Function, interface: Interface, shapes: Mapping[str, Sh
         ),
         errno_offset=offsets.get("ocall_errno"),
         public=function.public,
+        switchless=function.switchless,
     )
 
 

@@ -54,7 +54,7 @@ class Function:
         return self.kind == "ocall" and is_synchronisation(self.name)
 
     def is_handle(self, value: Field) -> bool:
-        """Whether a parameter or result may name something in the enclave, or a buffer list such."""
+        """Whether a value, or each element of a buffer, may name something in the enclave."""
         return value.is_unchecked or self.enclave.hints.handle_of(value) is not None
 
     @cached_property

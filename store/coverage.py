@@ -97,14 +97,14 @@ class _Matcher:
             if isinstance(step, CallStep):
                 fits = self._call(step, index)
             elif isinstance(step, ForEach):
-                fits = self._loop(step, top=steps is self._bundle.steps)
+                fits = self._loop(step)
             else:
                 fits = self._branch(step, index)
             if not fits:
                 return False
         return True
 
-    def _loop(self, loop: ForEach, *, top: bool) -> bool:
+    def _loop(self, loop: ForEach) -> bool:
         if loop.count:
             count = self._results[loop.count].signed_result
             return 0 <= count <= len(self._run) and all(
@@ -112,7 +112,7 @@ class _Matcher:
             )
         slot, count = len(self._choices), 0
         self._choices.append(0)
-        while not (top and self._paused()) and self._attempt(loop.body, count):
+        while self._attempt(loop.body, count):
             count += 1
         self._choices[slot] = count
         return True
@@ -129,7 +129,7 @@ class _Matcher:
     def _attempt(self, steps: Sequence[Step], index: int | None) -> bool:
         """Match at least one call, or leave everything as it was."""
         at, n_choices = self._at, len(self._choices)
-        if self._steps(steps, index) and self._at > at:
+        if not self._paused() and self._steps(steps, index) and self._at > at:
             return True
         self._at = at
         del self._choices[n_choices:]
@@ -147,7 +147,7 @@ class _Matcher:
         call, first = self._run[self._at], self._run[self._start]
         if call.name != step.call or not call.is_foldable:
             return False
-        above = self._callers(call.stack, step.line)
+        above = self._callers(call.stack, step)
         if call is first and above is not None:
             self._above = above
         if above != self._above or call.function.enclave is not first.function.enclave:
@@ -186,10 +186,13 @@ class _Matcher:
         contents = giver.contents(buffer, after=True)
         return contents is not None and contents.identity == argument
 
-    def _find_callers(self, stack: Stack, line: int) -> tuple[Frame, ...] | None:
-        """The frames above the bundle's function, if the call was made from that line of it."""
+    def _find_callers(self, stack: Stack, step: CallStep) -> tuple[Frame, ...] | None:
+        """The frames above the bundle's function, if the call was made from the step's place."""
         frames = stack.frames
+        callees = [frame.function for frame in frames[1:]] + [""]
         for depth in reversed(range(len(frames))):
-            if frames[depth].function == self._bundle.function and line in (0, frames[depth].line):
+            function, _, line = frames[depth]
+            in_place = step.line in (0, line) and step.via in ("", callees[depth])
+            if function == self._bundle.function and in_place:
                 return tuple(frames[:depth])
         return None

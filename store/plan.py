@@ -42,6 +42,7 @@ class Test:
 class CallStep:
     call: str
     line: int  # in the bundle's function; 0 matches any
+    via: str = ""  # the function that it calls there, if not the proxy; empty matches any
     label: str = ""
     arguments: dict[str, Source] = field(default_factory=dict)  # the host supplies the rest
 

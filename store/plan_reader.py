@@ -136,7 +136,7 @@ class _Steps:
                 table.fail('\'if\' must be "host", or a comparison such as "step != 0"')
             return If(test, self.read(table, "do", scope))
 
-        table.allow("call", "line", "as", "with", "for_each", "if")
+        table.allow("call", "line", "via", "as", "with", "for_each", "if")
         signature = _ecall(table, table.get("call", str), self._layout)
         wiring = table.table("with")
         wiring.allow(*(parameter.name for parameter in signature.parameters))
@@ -146,7 +146,8 @@ class _Steps:
                 table.fail(f"the name '{label}' is taken")
             self._labels.add(label)
             scope[label] = signature
-        return CallStep(signature.name, table.get("line", int, 0), label, arguments)
+        line, via = table.get("line", int, 0), table.get("via", str, "")
+        return CallStep(signature.name, line, via, label, arguments)
 
     def _result(self, table: Table, label: str, scope: dict[str, Signature]) -> str:
         if label not in scope:

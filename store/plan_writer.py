@@ -30,6 +30,8 @@ def format_steps(steps: Sequence[Step], indent: str = "  ") -> Iterator[str]:
     for step in steps:
         if isinstance(step, CallStep):
             parts = [f"call = {_toml(step.call)}", f"line = {step.line}"]
+            if step.via:
+                parts.append(f"via = {_toml(step.via)}")
             if step.label:
                 parts.append(f"as = {_toml(step.label)}")
             if step.arguments:

@@ -3,6 +3,7 @@
 import re
 import struct
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import NamedTuple
 
 import capstone
@@ -93,7 +94,7 @@ class Disassembler:
         # After a call that never returns comes unrelated code, which would close a false loop.
         # That code is reached by a jump or is padding, so no other call needs a look.
         jumped_to = {a for i in instructions if i.is_jump for a in code.successors[i.address]}
-        for call, after in zip(instructions, instructions[1:], strict=False):
+        for call, after in pairwise(instructions):
             suspect = after.address in jumped_to or after.mnemonic in ("nop", "xchg", "int3")
             if call.mnemonic == "call" and suspect and not self._call_returns(call):
                 code.successors[call.address] = []

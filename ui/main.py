@@ -1,6 +1,7 @@
 """The `callfold` command. A subcommand is imported only when it runs, so start-up stays quick."""
 
 import importlib
+import keyword
 import sys
 from importlib.metadata import entry_points
 
@@ -24,7 +25,8 @@ class _Commands(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         command: click.Command | None = None
         if cmd_name in _BUILT_IN:
-            command = getattr(importlib.import_module(f"callfold.ui.{cmd_name}"), cmd_name)
+            name = cmd_name + "_" * keyword.iskeyword(cmd_name)
+            command = getattr(importlib.import_module(f"callfold.ui.{name}"), name)
         else:
             for entry in entry_points(group="callfold.commands", name=cmd_name):
                 command = entry.load()

@@ -35,7 +35,8 @@ static void *resolve(void *_Atomic *cache, const char *name)
         function = library ? dlsym(library, name) : NULL;
     }
     errno = saved;
-    return *cache = function;
+    *cache = function;
+    return function;
 }
 
 /* Declares `real`, the uRTS's own function, or returns an error if there is none. */

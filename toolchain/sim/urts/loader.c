@@ -46,17 +46,21 @@ struct enclave *enclave_find(sgx_enclave_id_t id)
     return enclave;
 }
 
-void enclave_release(struct enclave *enclave)
+static void unload(struct enclave *enclave)
 {
-    if (--enclave->references) {
-        return;
-    }
     dlclose(enclave->library); /* first, since destructors use the heap */
     if (enclave->memory) {
         munmap(enclave->memory, enclave->memory_size);
     }
     free(enclave->threads);
     free(enclave);
+}
+
+void enclave_release(struct enclave *enclave)
+{
+    if (--enclave->references == 0) {
+        unload(enclave);
+    }
 }
 
 static bool is_loaded(const char *path)
@@ -136,7 +140,7 @@ static sgx_status_t create(const char *path, const void *bytes, size_t size, sgx
     enclave->image = dlsym(library, SIM_IMAGE_SYMBOL);
     bool fits = enclave->image && enclave->image->version == SIM_VERSION;
     if (!fits || !allocate(enclave)) {
-        enclave_release(enclave);
+        unload(enclave);
         return fits ? SGX_ERROR_OUT_OF_MEMORY : SGX_ERROR_INVALID_VERSION;
     }
     enclave->image->load(enclave->memory, enclave->memory_size);

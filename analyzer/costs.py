@@ -1,0 +1,25 @@
+"""What transitions cost. A time worked out from these is a prediction, never a measurement."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Costs:
+    source: str
+    transition_ns: float
+    graph_call_ns: float  # for each call that a graph makes
+    cache_lookup_ns: float
+
+    @property
+    def close_ns(self) -> float:
+        """Calls further apart than this spend under a tenth of their time on transitions."""
+        return 10 * self.transition_ns
+
+
+_GHZ = 3.0
+PUBLISHED = Costs(
+    f"published SGX hardware costs (13,473 cycles a transition) at {_GHZ:g} GHz",
+    transition_ns=13_473 / _GHZ,
+    graph_call_ns=196 / _GHZ,
+    cache_lookup_ns=109 / _GHZ,
+)

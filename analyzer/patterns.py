@@ -1,0 +1,113 @@
+"""Picks out of each function's shape its loops and its back-to-back sequences."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from statistics import median_low
+
+from callfold.analyzer.costs import Costs
+from callfold.analyzer.formulas import Formula, infer_formula
+from callfold.analyzer.shapes import Pass, Shape, Term, calls_in, rounds
+from callfold.store import Call, Frame
+
+_LONG_SEQUENCE = 4  # worth a mention even if it ran only once
+
+
+@dataclass(frozen=True)
+class Pattern:
+    kind: str  # "loop" or "sequence"
+    place: Frame
+    shape: Shape  # a loop comes with the calls just before and after it
+    loop: Term | None
+    gap_ns: int  # the usual time outside the enclave, between rounds or between calls
+
+    @property
+    def calls(self) -> list[str]:
+        terms = [self.loop] if self.loop else self.shape.terms
+        return list(dict.fromkeys(t.name for term in terms for t in term.walk() if t.name))
+
+    @cached_property
+    def formula(self) -> Formula:
+        return infer_formula(self.shape)
+
+    @cached_property
+    def transitions(self) -> int:
+        return sum(1 for done in self.shape.passes for _ in calls_in(done))
+
+
+def find_patterns(shape: Shape, costs: Costs) -> Iterator[Pattern]:
+    """A callee's loop is the callee's pattern, and ends a sequence here."""
+    for stretch in _stretches(shape, costs):
+        loops = [term for term in stretch if term.is_loop]
+        start = 0
+        for loop in loops:
+            end = len(stretch) if loop is loops[-1] else stretch.index(loop) + 1
+            yield from _loop(shape.only(stretch[start:end]), loop, costs)
+            start = end
+        straight: list[Term] = []
+        for term in [*stretch, None]:
+            if term is None or term.is_loop:
+                yield from _sequence(shape.only(straight))
+                straight = []
+            else:
+                straight.append(term)
+
+
+def _stretches(shape: Shape, costs: Costs) -> Iterator[list[Term]]:
+    """The runs of terms with little time between them."""
+    stretch: list[Term] = []
+    for term in shape.terms:
+        foreign = term.is_loop and not term.is_own_loop
+        if foreign or _gap_before(term, shape.passes) > costs.close_ns:
+            yield stretch
+            stretch = []
+        if not foreign:
+            stretch.append(term)
+    yield stretch
+
+
+def _loop(region: Shape, loop: Term, costs: Costs) -> Iterator[Pattern]:
+    gaps = [
+        _first(after).start - _last(before).end
+        for done in region.passes
+        for before, after in pairwise(rounds(done, loop))
+    ]
+    body = region.inside(loop)
+    close = bool(gaps) and median_low(gaps) <= costs.close_ns
+    uniform = all(always and not any(t.is_loop for t in terms) for terms, always in body.groups())
+    # A slow loop that does something else each time is a program's event loop, not a pattern.
+    if close or (gaps and uniform):
+        yield Pattern("loop", loop.path[0], region, loop, median_low(gaps))
+    inner = find_patterns(body, costs)
+    yield from (pattern for pattern in inner if pattern.loop or not close)
+
+
+def _sequence(region: Shape) -> Iterator[Pattern]:
+    # Calls that all come through one callee are that callee's sequence.
+    if len({term.visit for term in region.terms}) < 2:
+        return
+    whole = [done for done in region.passes if len(done) > 1]
+    if len(whole) > 1 or (whole and len(region.terms) >= _LONG_SEQUENCE):
+        gaps = [b.start - a.end for done in whole for a, b in pairwise(calls_in(done))]
+        yield Pattern("sequence", region.frame, region, None, median_low(gaps))
+
+
+def _gap_before(term: Term, passes: Sequence[Pass]) -> int:
+    gaps = [
+        _first(done[term]).start - _last(done[before]).end
+        for done in passes
+        for before, after in pairwise(done)
+        if after is term
+    ]
+    return median_low(gaps) if gaps else 0
+
+
+def _first(done: Pass | Call | list[Pass]) -> Call:
+    return next(calls_in(done))
+
+
+def _last(done: Pass | Call | list[Pass]) -> Call:
+    while not isinstance(done, Call):
+        done = next(reversed(done.values())) if isinstance(done, dict) else done[-1]
+    return done

@@ -1,0 +1,91 @@
+"""Finds ECalls that give the same outputs for the same inputs, and what makes that stop."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from callfold.analyzer.callgraph import program_frames
+from callfold.store import Call, Frame, Function
+
+
+@dataclass(frozen=True)
+class Repeat:
+    function: Function
+    place: Frame  # where it is called most
+    calls: int
+    distinct_inputs: int
+    distinct_outputs: frozenset[object]
+    # The fewest ECalls of which one ran before each change of result; None if none explains it.
+    invalidators: tuple[str, ...] | None
+
+
+def find_repeats(calls: Sequence[Call]) -> Iterator[Repeat]:
+    by_name: dict[str, list[Call]] = defaultdict(list)
+    for call in calls:
+        if call.function.kind == "ecall" and call.function.signature:
+            by_name[call.name].append(call)
+    ends = {name: sorted(call.end for call in group) for name, group in by_name.items()}
+    starts = {name: [call.start for call in group] for name, group in by_name.items()}
+
+    def between(first: Call, second: Call) -> frozenset[str]:
+        """The other ECalls that overlap the time from one call to the next."""
+        return frozenset(
+            name
+            for name in by_name
+            if name != first.name
+            and bisect_right(starts[name], second.end) > bisect_right(ends[name], first.start)
+        )
+
+    for group in by_name.values():
+        latest: dict[object, tuple[Call, object]] = {}
+        changes: Counter[frozenset[str]] = Counter()
+        outputs, same = set(), 0
+        for call in filter(_can_repeat, group):
+            key, output = (call.function.enclave, call.inputs()), call.outputs()
+            if earlier := latest.get(key):
+                if earlier[1] == output:
+                    same += 1
+                else:
+                    changes[between(earlier[0], call)] += 1
+            latest[key] = call, output
+            outputs.add(output)
+        if same > 1:
+            invalidators = _cover(changes, {name: len(group) for name, group in by_name.items()})
+            place = _usual_place(group)
+            yield Repeat(
+                group[0].function, place, len(group), len(latest), frozenset(outputs), invalidators
+            )
+
+
+def _can_repeat(call: Call) -> bool:
+    gives = any(p.buffer and p.buffer.outward for p in call.parameters) or call.result is not None
+    return gives and call.is_cacheable
+
+
+def _cover(changes: Counter[frozenset[str]], frequency: dict[str, int]) -> tuple[str, ...] | None:
+    if frozenset() in changes:
+        return None
+    chosen = []
+    while changes:
+        explains = Counter[str]()
+        for names, count in changes.items():
+            explains.update(dict.fromkeys(names, count))
+        # Of two that explain as much, the rarer is the likelier cause.
+        chosen.append(min(explains, key=lambda name: (-explains[name], frequency[name], name)))
+        changes = Counter({names: n for names, n in changes.items() if chosen[-1] not in names})
+    return tuple(sorted(chosen))
+
+
+def _usual_place(calls: Sequence[Call]) -> Frame:
+    """The first frame above the proxy and its wrappers: those that every call comes through,
+    unless they loop or are all that there is."""
+    stacks = Counter(call.stack for call in calls)
+    usual = stacks.most_common(1)[0][0]
+    frames = program_frames(usual, calls[0].name)
+    looping = {site.frames[loop.depth].function for site in usual.sites for loop in site.loops}
+    others = [program_frames(stack, calls[0].name) for stack in stacks]
+    for up, frame in enumerate(reversed(frames), 1):
+        if frame.function in looping or any(other[-up:][:1] != [frame] for other in others):
+            return frame
+    return frames[-1] if frames else Frame("")

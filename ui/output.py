@@ -1,0 +1,54 @@
+"""Tables and headings on the terminal. No text is ever read as markup."""
+
+import sys
+from collections.abc import Iterable, Sequence
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from callfold.store import Frame, Trace
+from callfold.ui.options import note
+from callfold.ui.text import counted, plain
+
+_PIPED_WIDTH = 160
+
+
+def _console() -> Console:
+    return Console(highlight=False, width=None if sys.stdout.isatty() else _PIPED_WIDTH)
+
+
+def say(text: str = "", *, style: str = "", indent: int = 0) -> None:
+    console = _console()
+    for line in Text(plain(text), style).wrap(console, console.width - indent):
+        line.rstrip()
+        console.print(Text(" " * indent) + line, soft_wrap=True)
+
+
+def heading(text: str) -> None:
+    say()
+    say(text, style="bold underline")
+
+
+def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    """A column whose title ends in `>` is aligned right."""
+    grid = Table(box=None, pad_edge=False, header_style="dim")
+    for title in columns:
+        right = title.endswith(">")
+        grid.add_column(
+            title.rstrip(">"), justify="right" if right else "left", no_wrap=right, overflow="fold"
+        )
+    for row in rows:
+        grid.add_row(*(Text(plain(cell)) for cell in row))
+    _console().print(grid)
+
+
+def place(frame: Frame) -> str:
+    return f"{frame.function} ({frame.position})" if frame.position else frame.function
+
+
+def warn_about(trace: Trace) -> None:
+    if trace.lost:
+        note(f"this trace lost {counted(trace.lost, 'call')}: record with --lossless")
+    if not trace.complete:
+        note("this trace has no source lines: it is still growing, or its recorder was killed")
