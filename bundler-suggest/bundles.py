@@ -1,0 +1,149 @@
+"""Chooses the bundles: a graph for each pattern that can have one, and no call in two."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from callfold.analyzer import Analysis, Pattern
+from callfold.analyzer.formulas import infer_formula
+from callfold.analyzer.patterns import find_patterns
+from callfold.analyzer.shapes import Body, Shape, Term, rounds
+from callfold.store import Bundle, Trace
+from callfold.store.coverage import Instance, find_instances
+from callfold.store.plan import ForEach, If, Step, walk
+from callfold.suggest.advice import Declined, Suggestion
+from callfold.suggest.graphs import UnfoldableError, build_graph
+
+# A bundle that swallows its callees' loops moves far more code. It must save this share more.
+_WORTH_WIDENING = 0.25
+
+
+def suggest_bundles(analysis: Analysis, declined: list[Declined]) -> list[Suggestion]:
+    trace = analysis.trace
+    shapes: dict[Bundle, Shape] = {}
+    for pattern in analysis.patterns:
+        shapes.update(_candidates(analysis, pattern, declined))
+    alone = {bundle: find_instances(trace, [bundle]) for bundle in shapes}
+    ranked = sorted(shapes, key=lambda bundle: -_saved(alone[bundle]))
+    chosen = [bundle for bundle in ranked if not _has_callee_loop(shapes[bundle])]
+    saved = _saved(find_instances(trace, chosen))
+    for wide in reversed([bundle for bundle in ranked if bundle not in chosen]):
+        with_it = _saved(find_instances(trace, [wide, *chosen]))
+        if with_it - saved > _WORTH_WIDENING * sum(len(i.calls) for i in alone[wide]):
+            chosen, saved = [wide, *chosen], with_it
+
+    # The plan lists them by gain, and its order decides which one gets a call: settle both.
+    first = _price(analysis, chosen, shapes)
+    order = sorted(first, key=lambda bundle: -first[bundle].predicted_ns_saved)
+    return list(_price(analysis, order, shapes).values())
+
+
+def _price(
+    analysis: Analysis, bundles: list[Bundle], shapes: dict[Bundle, Shape]
+) -> dict[Bundle, Suggestion]:
+    instances = find_instances(analysis.trace, bundles)
+    priced = {}
+    for bundle in bundles:
+        if own := [instance for instance in instances if instance.bundle is bundle]:
+            calls, saved = sum(len(instance.calls) for instance in own), _saved(own)
+            expression = infer_formula(shapes[bundle]).expression
+            priced[bundle] = Suggestion(
+                replace(bundle, transitions_saved=saved),
+                f"{expression}: {calls:,} transitions become {len(own):,}",
+                saved * analysis.costs.transition_ns - calls * analysis.costs.graph_call_ns,
+            )
+    return priced
+
+
+def _saved(instances: list[Instance]) -> int:
+    return sum(len(instance.calls) - 1 for instance in instances)
+
+
+def _candidates(
+    analysis: Analysis, pattern: Pattern, declined: list[Declined]
+) -> Iterator[tuple[Bundle, Shape]]:
+    if pattern.gap_ns > analysis.costs.close_ns:
+        reason = f"the program works or waits for {pattern.gap_ns / 1000:,.0f} µs between the calls"
+        declined.append(Declined(Bundle.kind, pattern.calls, pattern.place, reason))
+        return
+    found = False
+    for attempts in _attempts(pattern):
+        for shape in attempts:
+            try:
+                yield _bundle(analysis.trace, pattern, shape), shape
+            except UnfoldableError as error:
+                reason = str(error)
+            else:
+                found = True
+                break
+    if found:
+        return
+    declined.append(Declined(Bundle.kind, pattern.calls, pattern.place, reason))
+    for part in _parts(analysis, pattern):
+        yield from _candidates(analysis, part, [])
+
+
+def _attempts(pattern: Pattern) -> Iterator[list[Shape]]:
+    """Lists of shapes to try in turn, each smaller than the last."""
+    shape, loop = pattern.shape, pattern.loop
+    if loop is None:
+        yield [shape]
+        return
+    at = shape.terms.index(loop)
+    spans = [(0, len(shape.terms)), (0, at + 1), (max(at - 1, 0), at + 1), (at, at + 1)]
+    yield [shape.only(shape.terms[start:end]) for start, end in dict.fromkeys(spans)]
+    # A loop over callbacks: the rounds that have no loop of their own can go together.
+    plain = [one for one in shape.inside(loop).passes if not any(term.is_loop for term in one)]
+    if _has_callee_loop(shape) and len(plain) > 1:
+        terms = [term for term in loop.body.terms if any(term in one for one in plain)]
+        narrow = Term(loop.path, "", loop.visit, Body(terms))
+        kept = {id(one) for one in plain}
+        runs = ([one for one in rounds(done, loop) if id(one) in kept] for done in shape.passes)
+        yield [Shape([narrow], [{narrow: run} for run in runs if run])]
+
+
+def _parts(analysis: Analysis, pattern: Pattern) -> Iterator[Pattern]:
+    """What may still fold when the whole does not."""
+    shape = pattern.shape
+    if pattern.loop:
+        inner = find_patterns(shape.inside(pattern.loop), analysis.costs)
+        yield from (part for part in inner if not part.loop)
+        return
+    start = 0
+    for end in range(2, len(shape.terms) + 2):
+        if end > len(shape.terms) or not _folds(analysis.trace, shape.only(shape.terms[start:end])):
+            if 1 < end - 1 - start < len(shape.terms):
+                part = shape.only(shape.terms[start : end - 1])
+                yield replace(pattern, shape=part, place=part.frame)
+            start = end - 1
+
+
+def _folds(trace: Trace, shape: Shape) -> bool:
+    try:
+        build_graph(trace, shape)
+    except UnfoldableError:
+        return False
+    return True
+
+
+def _has_callee_loop(shape: Shape) -> bool:
+    return any(t.is_loop and not t.is_own_loop for term in shape.terms for t in term.walk())
+
+
+def _bundle(trace: Trace, pattern: Pattern, shape: Shape) -> Bundle:
+    steps = build_graph(trace, shape)
+    function, file, line = pattern.place
+    return Bundle(steps=steps, function=function, file=file, line=line, assumes=_assumptions(steps))
+
+
+def _assumptions(steps: tuple[Step, ...]) -> tuple[str, ...]:
+    assumes = [
+        "the untrusted code between these calls can move before or after them",
+        "no result decides an argument, or whether a call follows, except as the steps say",
+    ]
+    if any(isinstance(step, ForEach) and not step.count for step in walk(steps)):
+        assumes.append("the host knows the number of rounds before the first call")
+    if any(isinstance(step, If) and not step.test for step in walk(steps)):
+        assumes.append("the host knows which optional calls it needs before the first call")
+    if any(isinstance(step, If) and step.test for step in walk(steps)):
+        assumes.append("the program's own conditions are the tests that the trace showed")
+    return tuple(assumes)
