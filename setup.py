@@ -11,6 +11,7 @@ PACKAGES = {
     "callfold": "callfold",
     "callfold.analyzer": "analyzer",
     "callfold.edl": "edl",
+    "callfold.examples": "examples",
     "callfold.hotcall": "hotcall",
     "callfold.ovs": "ovs-cases",
     "callfold.store": "store",

@@ -30,7 +30,8 @@ enum hotcall_op {
 enum hotcall_test { HOTCALL_EQ, HOTCALL_NE, HOTCALL_LT, HOTCALL_GE };
 
 struct hotcall_node {
-    uint8_t op, target, list, test;
+    uint8_t op, target, list;
+    uint8_t mode; /* for IF, its test; for GET and PUT, what is then added to a */
     uint16_t function;
     uint16_t length; /* of the body: the nodes that follow this one */
     uint8_t in[HOTCALL_MAX_ARGUMENTS];

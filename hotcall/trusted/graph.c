@@ -88,7 +88,7 @@ static sgx_status_t validate(struct run *run, const struct hotcall_node *node,
         case HOTCALL_OP_FOR_EACH:
         case HOTCALL_OP_IF:
             has_body = 1;
-            valid = depth < HOTCALL_MAX_DEPTH && node->test <= HOTCALL_GE;
+            valid = depth < HOTCALL_MAX_DEPTH && node->mode <= HOTCALL_GE;
             break;
         case HOTCALL_OP_GET:
         case HOTCALL_OP_PUT:
@@ -143,6 +143,7 @@ static sgx_status_t access_list(struct run *run, const struct hotcall_node *node
     }
     uint64_t address = list->address + hotcall_clamp(index, list->count) * list->width;
     uint64_t *target = &run->values[node->target];
+    run->values[node->in[0]] += node->mode;
     if (node->op == HOTCALL_OP_PUT) {
         __atomic_store_n((uint64_t *)address, run->values[node->in[1]], __ATOMIC_RELAXED);
     } else if (node->op == HOTCALL_OP_AT) {
@@ -182,7 +183,7 @@ static sgx_status_t execute(struct run *run, const struct hotcall_node *node,
             }
             break;
         case HOTCALL_OP_IF:
-            if (holds(node->test, values[node->in[0]], values[node->in[1]])) {
+            if (holds(node->mode, values[node->in[0]], values[node->in[1]])) {
                 status = execute(run, node + 1, node + 1 + node->length);
             }
             break;

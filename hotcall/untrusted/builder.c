@@ -100,7 +100,7 @@ void hotcall_graph_if(struct hotcall_graph *graph, hotcall_value a, enum hotcall
                       hotcall_value b)
 {
     open_body(graph);
-    struct hotcall_node node = {.op = HOTCALL_OP_IF, .test = test, .in = {a.index, b.index}};
+    struct hotcall_node node = {.op = HOTCALL_OP_IF, .mode = test, .in = {a.index, b.index}};
     add(graph, node);
 }
 

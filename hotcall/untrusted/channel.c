@@ -59,7 +59,7 @@ static void abandon(struct hotcall_channel *channel, sgx_status_t status)
 static void *work(void *argument)
 {
     struct hotcall *runtime = argument;
-    while (!runtime->closing) {
+    for (sem_wait(&runtime->alarm); !runtime->closing; sem_wait(&runtime->alarm)) {
         struct hotcall_request request = {
             .header = hotcall_header(HOTCALL_SERVE, 0),
             .words = {(uintptr_t)&runtime->channel, WORKER_PATIENCE},
@@ -69,7 +69,6 @@ static void *work(void *argument)
             abandon(&runtime->channel, status);
         }
         runtime->woken = false;
-        sem_wait(&runtime->alarm);
     }
     return NULL;
 }
@@ -98,7 +97,7 @@ struct hotcall *hotcall_open(sgx_enclave_id_t eid, sgx_status_t (*enter)(sgx_enc
     if (!runtime) {
         return NULL;
     }
-    *runtime = (struct hotcall){.eid = eid, .enter = enter, .forks = forks, .woken = true};
+    *runtime = (struct hotcall){.eid = eid, .enter = enter, .forks = forks};
     sem_init(&runtime->alarm, 0, 0);
     if (route == HOTCALL_HOT && !start_worker(runtime)) {
         free(runtime);

@@ -1,0 +1,85 @@
+"""Picks the calls to replay, and refuses a trace whose calls cannot be made again."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from callfold.errors import CallfoldError
+from callfold.hotcall.handles import Handles
+from callfold.store import Call, Trace
+
+_NAMED = 5
+
+
+def root_calls(trace: Trace) -> list[Call]:
+    """The successful root ECalls into the enclaves that the EDL describes."""
+    if trace.lost:
+        raise CallfoldError("the trace lost calls, so it cannot be replayed: use record --lossless")
+    calls = [
+        c for c in trace.calls if not c.parent and _is_replayed(c) and c.function.enclave.layout
+    ]
+    if not calls:
+        raise CallfoldError("the trace has no ECall to replay: record again with --edl")
+    for enclave in dict.fromkeys(call.function.enclave for call in calls):
+        if not enclave.path:
+            raise CallfoldError("the trace does not say which file the enclave was loaded from")
+        for path in (enclave.path, enclave.urts):
+            if not Path(path).is_file():
+                raise CallfoldError(f"replay needs {path}, which is not there any more")
+    return calls
+
+
+def ocalls_of(call: Call) -> list[Call]:
+    """One thread never has to wait, so the SDK's own OCalls are not expected again."""
+    return [c for c in call.children if c.function.kind == "ocall" and not c.function.synchronises]
+
+
+def nested_in(ocall: Call) -> list[Call]:
+    return [call for call in ocall.children if _is_replayed(call) and call.function.enclave.layout]
+
+
+def with_nested(call: Call) -> Iterator[Call]:
+    yield call
+    for ocall in ocalls_of(call):
+        for nested in nested_in(ocall):
+            yield from with_nested(nested)
+
+
+def check_replayable(calls: list[Call], handles: Handles) -> None:
+    problems: dict[str, dict[str, None]] = {}
+    for call in calls:
+        for each in (call, *ocalls_of(call)):
+            if problem := _problem(each, handles):
+                problems.setdefault(problem, {})[each.name] = None
+    if problems:
+        reasons = (
+            f"{', '.join(list(names)[:_NAMED])}{' and others' * (len(names) > _NAMED)}: {problem}"
+            for problem, names in problems.items()
+        )
+        raise CallfoldError(f"cannot replay {'; nor '.join(reasons)}")
+
+
+def _is_replayed(call: Call) -> bool:
+    """A call that failed was stopped by the uRTS or by its bridge, and changed nothing."""
+    return call.function.kind == "ecall" and call.status == 0
+
+
+def _problem(call: Call, handles: Handles) -> str | None:
+    signature, is_ocall = call.function.signature, call.function.kind == "ocall"
+    if call.function.number == call.function.enclave.runtime_ecall and not is_ocall:
+        return "the program already folds its calls"
+    if signature is None or len(call.arguments) != signature.size:
+        return "the arguments were not recorded"
+    remapped = {spot.field for spot in handles.uses.get(call, ())}
+    for parameter in signature.parameters:
+        buffer = parameter.buffer
+        if not parameter.bits(call.arguments):
+            continue
+        if parameter.is_unchecked and not is_ocall and parameter not in remapped:
+            return "a user_check pointer leads into the program"
+        if buffer and buffer.deep:
+            return "a deep copy's members are not recorded"
+        if buffer and (buffer.outward if is_ocall else buffer.inward):
+            contents = call.contents(parameter, after=is_ocall)
+            if contents is None or (contents.payload is None and contents.used):
+                return "buffer contents are missing (record with --payloads; up to 1 MiB each)"
+    return None
