@@ -97,3 +97,20 @@ def ctl(directory: Path, tool: str, arguments: tuple[str, ...]) -> None:
         os.execve(program, [program.name, *arguments], switch.environment())
     except OSError as error:
         raise CallfoldError(f"cannot run {program}: {error.strerror}") from error
+
+
+@ovs.command()
+@click.option(
+    "-o",
+    "output",
+    type=click.Path(path_type=Path),
+    default="out",
+    show_default=True,
+    metavar="DIR",
+    help="Where to keep the trace and the plan.",
+)
+def demo(output: Path) -> None:
+    """Record the switch at work, then report, suggest and replay."""
+    from callfold.ovs.demo import run_demo  # only this command needs the analyzer
+
+    run_demo(output)

@@ -68,7 +68,7 @@ def record(
     result = tracer.record(
         command,
         output,
-        edl and _describe(edl, include_dirs, hints),
+        _describe(edl, include_dirs, hints) if edl else None,
         payloads=payloads,
         lossless=lossless,
         duration=duration,

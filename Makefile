@@ -1,0 +1,46 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+
+PACKAGES := gcc g++ libc6-dev binutils patch libsqlite3-dev libunwind-dev python3-venv \
+	openvswitch-source
+LINT_PACKAGES := clang-tidy clang-format
+NATIVE_SOURCES := $(shell find edl tracer hotcall toolchain -name '*.[ch]')
+
+.PHONY: help setup packages demo test lint check bench clean
+
+help: ## List the targets
+	@awk -F':.*## ' '/^[a-z]+:.*## / { printf "  make %-7s %s\n", $$1, $$2 }' Makefile
+
+setup: $(VENV)/installed ## Install the Debian packages, and callfold into .venv
+
+packages:
+	@sh .ci/install-packages $(PACKAGES)
+
+$(VENV)/installed: pyproject.toml setup.py $(NATIVE_SOURCES) | packages
+	@echo "Installing callfold and the Python packages of pyproject.toml into $(VENV)"
+	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
+	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@touch $@
+
+demo: setup ## Record Open vSwitch, find its wasted transitions and measure the gain
+	@$(BIN)/callfold ovs demo -o out
+
+test: setup ## Run the tests (the first run builds Open vSwitch, for about four minutes)
+	$(BIN)/pytest
+
+lint: setup ## Run ruff, mypy, the C compiler's warnings and clang-tidy
+	@sh .ci/install-packages $(LINT_PACKAGES)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/python .ci/check_types.py
+	$(BIN)/python .ci/check_c.py
+	$(BIN)/python -m callfold.ovs.lint $(wildcard tests/ovs/*.c)
+
+check: lint test ## What CI runs: lint, then test
+
+bench: setup ## Time the tracer and the runtime against their yardsticks
+	@$(BIN)/python bench/run.py
+
+clean: ## Remove what was built here; the switch stays in its cache
+	rm -rf $(VENV) build out *.egg-info */*.so tracer/callfold-collect hotcall/callfold-replay

@@ -1,0 +1,76 @@
+/* Run under the tracer: makes the same ECall through it and past it, from a 16-frame stack. */
+#define UNW_LOCAL_ONLY
+#include <dlfcn.h>
+#include <libunwind.h>
+#include <unistd.h>
+
+#include "../timing.h"
+#include "tracer_u.h"
+
+enum { FRAMES = 16, CALLS = 10000 };
+
+static sgx_enclave_id_t eid;
+static __typeof__(sgx_ecall) *past_tracer, *chosen;
+
+__attribute__((noinline)) static void unwind(void)
+{
+    void *addresses[2 * FRAMES];
+    if (unw_backtrace(addresses, 2 * FRAMES) != FRAMES) {
+        abort();
+    }
+}
+
+/* What a generated proxy does, with a choice of entry point. */
+__attribute__((noinline)) static void call(void)
+{
+    uint64_t ms[2] = {1, 2};
+    check(chosen(eid, 0, NULL, ms));
+}
+
+/* Recurses until `action` will find FRAMES frames on the stack, counting its own. */
+__attribute__((noinline)) static double time_at_depth(void (*action)(void))
+{
+    void *addresses[FRAMES];
+    volatile double result; /* no tail call */
+    if (unw_backtrace(addresses, FRAMES) < FRAMES - 1) {
+        result = time_at_depth(action);
+        return result;
+    }
+    usleep(20000); /* the collector catches up, and leaves this core alone */
+    double start = now();
+    for (int i = 0; i < CALLS; i++) {
+        action();
+    }
+    return (now() - start) / CALLS;
+}
+
+static double time_unwind(void)
+{
+    return time_at_depth(unwind);
+}
+
+static double time_untraced(void)
+{
+    chosen = past_tracer;
+    return time_at_depth(call);
+}
+
+static double time_traced(void)
+{
+    chosen = sgx_ecall;
+    return time_at_depth(call);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct timed cases[] = {
+        {"unwind", time_unwind}, {"untraced", time_untraced}, {"traced", time_traced}};
+    Dl_info urts;
+    if (argc != 2 || !dladdr(dlsym(RTLD_DEFAULT, "sgx_oc_cpuidex"), &urts)) {
+        return 2;
+    }
+    past_tracer = dlsym(dlopen(urts.dli_fname, RTLD_NOW | RTLD_NOLOAD), "sgx_ecall");
+    check(sgx_create_enclave(argv[1], 1, NULL, NULL, &eid, NULL));
+    time_cases(cases, sizeof cases / sizeof *cases);
+    return 0;
+}

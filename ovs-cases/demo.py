@@ -1,0 +1,27 @@
+"""The main job, end to end: record the switch at work, then fold and replay its calls."""
+
+import json
+import sys
+from pathlib import Path
+
+import click
+
+from callfold.ovs import EDL, HINTS
+from callfold.store import read_trace
+from callfold.ui.demo import run_the_flow, show_and_run
+
+SIZES = "1,2,4,8,16,100"
+
+
+def run_demo(out: Path) -> None:
+    out.mkdir(parents=True, exist_ok=True)
+    phases = out / "phases.json"
+    show_and_run("ovs", "build")
+    workload = [sys.executable, "-m", "callfold.ovs.workload", "--sizes", SIZES, "--phases", phases]
+    run_the_flow(out, EDL, HINTS, workload)
+
+    delete = [phase for phase in json.loads(phases.read_text()) if phase["name"] == "delete"][-1]
+    origin = read_trace(out / "trace.db").origin_ns
+    start, end = (f"{(delete[key] - origin) / 1e9:.6f}" for key in ("start_ns", "end_ns"))
+    click.echo(f"\nAnd just the deletion of {delete['n']} flows, with the work that it postponed:")
+    show_and_run("replay", out / "trace.db", out / "plan.toml", "--from", start, "--to", end)

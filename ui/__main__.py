@@ -1,0 +1,3 @@
+from callfold.ui.main import main
+
+main()
