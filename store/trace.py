@@ -1,7 +1,7 @@
 """A trace in memory."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from callfold.edl import Field
@@ -20,6 +20,11 @@ class Trace:
     enclaves: list[Enclave]
     calls: list[Call]  # by start time
     revealed: dict[int, int]  # the hashes of list elements that also appear as arguments
+    # The tracer's own measured time for each call; 0 if it is not known.
+    tracer_inside_ns: float = 0  # what falls inside the call's duration
+    tracer_total_ns: float = 0  # all of it, which falls inside any enclosing call
+    # Why it does not hold every call since the enclave's creation.
+    partial: list[str] = field(default_factory=list)
 
     @property
     def backend(self) -> str:

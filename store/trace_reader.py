@@ -56,6 +56,9 @@ def _read(db: sqlite3.Connection) -> Trace:
         enclaves=list(enclaves.values()),
         calls=_calls(db, _functions(db, enclaves)),
         revealed={digest & WORD_MASK: value & WORD_MASK for digest, value in revealed},
+        tracer_inside_ns=float(meta.get("tracer_inside_ns", 0)),
+        tracer_total_ns=float(meta.get("tracer_total_ns", 0)),
+        partial=[str(reason) for reason in json.loads(meta.get("partial", "[]"))],
     )
 
 
