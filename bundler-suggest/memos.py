@@ -34,7 +34,7 @@ def suggest_memos(
 def _memo(trace: Trace, layout: Layout, repeat: Repeat, changers: set[str]) -> Memo:
     function, hints = repeat.function, repeat.function.enclave.hints
     for parameter in layout.by_name[function.name].parameters:
-        opaque = parameter.is_unchecked and not hints.handle_of(parameter)
+        opaque = parameter.is_unchecked and not hints.is_identity(function.name, parameter)
         if opaque or (parameter.buffer and parameter.buffer.deep):
             raise _UnfitError(f"what it reads or writes through '{parameter.name}' is not known")
 

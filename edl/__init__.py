@@ -1,6 +1,6 @@
 """EDL and hints, read into a typed interface: ids, parameters and marshalling layout."""
 
-from callfold.edl.hints import Hints, read_hints
+from callfold.edl.hints import Hints, apply_hints, read_hints
 from callfold.edl.imports import read_edl
 from callfold.edl.layout import Buffer, Field, Layout, Signature
 from callfold.edl.measure import lay_out
@@ -15,6 +15,7 @@ __all__ = [
     "Layout",
     "Parameter",
     "Signature",
+    "apply_hints",
     "lay_out",
     "read_edl",
     "read_hints",

@@ -1,12 +1,15 @@
 """Hints: what the user knows about an interface and its EDL cannot say."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from callfold.edl.layout import Field, Layout
+from callfold.edl.layout import Buffer, Field, Layout, Signature
+from callfold.edl.roles import parse_roles
 from callfold.tables import Table, did_you_mean
+
+_EFFECTS = ("reads", "writes")
 
 
 @dataclass(frozen=True)
@@ -31,6 +34,13 @@ class Hints:
     handles: tuple[Handle, ...] = ()
     effects: dict[str, Effects] = field(default_factory=dict)
     data: dict[str, Any] = field(default_factory=dict)  # as written, for a trace to carry
+    # By call, then by user_check parameter. None is the role "identity".
+    pointers: dict[str, dict[str, Buffer | None]] = field(default_factory=dict)
+
+    def is_identity(self, call: str, parameter: Field) -> bool:
+        """Whether a pointer only names something, so that its value is all that the call takes."""
+        declared = parameter.name in self.pointers.get(call, {})
+        return parameter.is_unchecked and (declared or self.handle_of(parameter) is not None)
 
     def handle_of(self, value: Field) -> Handle | None:
         """The kind of handle that a parameter or result is, or that its buffer holds."""
@@ -40,6 +50,17 @@ class Hints:
 
 def read_hints(path: Path, layout: Layout) -> Hints:
     return parse_hints(Table.read(path), layout)
+
+
+def apply_hints(layout: Layout, hints: Hints) -> Layout:
+    """`layout`, with a buffer behind each user_check pointer whose role is in, out or inout."""
+
+    def applied(call: Signature) -> Signature:
+        buffers = hints.pointers.get(call.name, {})
+        fields = (replace(p, buffer=buffers.get(p.name, p.buffer)) for p in call.parameters)
+        return replace(call, parameters=tuple(fields))
+
+    return Layout(tuple(map(applied, layout.ecalls)), tuple(map(applied, layout.ocalls)))
 
 
 def parse_hints(root: Table, layout: Layout) -> Hints:
@@ -58,17 +79,21 @@ def parse_hints(root: Table, layout: Layout) -> Hints:
         for call in map(layout.by_name.__getitem__, handle.create):
             fields = [call.result, *call.parameters]
             types = {f.buffer.element if f.buffer else f.type for f in fields if f}
+            types |= {f.pointee for f in fields if f}
             if not call.unknown and handle.type not in types:
                 table.fail(f"{call.name} does not give a {handle.type}")
         handles.append(handle)
 
-    effects = {}
+    effects, pointers = {}, {}
     calls = root.table("calls")
     check_calls(calls, calls.data)
     for name in calls.data:
         table = calls.table(name)
-        table.allow("reads", "writes")
-        for key in ("reads", "writes"):
-            table.get(key, list)  # leaving one out must not pass for "nothing"
-        effects[name] = Effects(*(frozenset(table.strings(key)) for key in ("reads", "writes")))
-    return Hints(tuple(handles), effects, root.data)
+        table.allow(*_EFFECTS, "pointers")
+        if table.data.keys() & _EFFECTS:
+            for key in _EFFECTS:
+                table.get(key, list)  # leaving one out must not pass for "nothing"
+            effects[name] = Effects(*(frozenset(table.strings(key)) for key in _EFFECTS))
+        if roles := parse_roles(table.table("pointers"), layout.by_name[name]):
+            pointers[name] = roles
+    return Hints(tuple(handles), effects, root.data, pointers)

@@ -9,6 +9,9 @@
 #include <wchar.h>
 
 enum { EDL_SIGNED = 1, EDL_IN = 2, EDL_OUT = 4, EDL_LIST = 8, EDL_STRING = 16, EDL_POINTER = 32 };
+/* A buffer that only the hints describe. No bridge checks it, copies it or zeroes it, so a call
+ * that succeeds does not prove that it can be read. */
+enum { EDL_UNCHECKED = 64 };
 enum { EDL_MAX_MS_BYTES = 4096 };
 #define EDL_NO_ERRNO UINT32_MAX
 

@@ -12,7 +12,7 @@ WORD_MASK = (1 << 64) - 1
 
 @dataclass(frozen=True)
 class Buffer:
-    """Memory that the bridge copies: `size` times `count` bytes, each a number or a parameter."""
+    """Memory behind a pointer: `size` times `count` bytes, each a number or a parameter."""
 
     inward: bool  # the callee reads it
     outward: bool  # the callee writes it
@@ -23,6 +23,7 @@ class Buffer:
     terminated: bool = False  # a string of `size`-byte characters
     length_offset: int = 0  # where an ECall passes a string's length
     deep: bool = False  # it holds pointers that the bridge follows
+    copied: bool = True  # by the bridge; if not, only the hints say that it is a buffer
 
 
 @dataclass(frozen=True)
@@ -35,10 +36,12 @@ class Field:
     offset: int
     size: int
     buffer: Buffer | None = None
+    pointee: str = ""  # the C type behind a user_check parameter
+    pointee_size: int = 0  # 0 if it is void, or no header defines it
 
     @property
     def is_unchecked(self) -> bool:
-        """Whether it is a pointer that the bridge passes on as it is."""
+        """Whether it is a pointer that the bridge passes on, and that no hint makes a buffer."""
         return self.kind == "pointer" and self.buffer is None
 
     def bits(self, ms: bytes) -> int:

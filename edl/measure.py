@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from callfold.edl.layout import Buffer, Field, Layout, Signature
@@ -14,7 +15,9 @@ _MAX_STRUCT_BYTES = 4096  # as in layout.h
 def lay_out(interface: Interface, include_dirs: Sequence[Path] = ()) -> Layout:
     """The layout of every call. The EDL's headers are sought beside it and in `include_dirs`."""
     functions = interface.ecalls + interface.ocalls
-    shapes = shapes_of((t for f in functions for t in _types_needed(f)), interface, include_dirs)
+    types = [ctype for function in functions for ctype in _types_needed(function)]
+    types += [p.element_type for f in functions for p in f.parameters if p.is_unchecked]
+    shapes = shapes_of(types, interface, include_dirs)
     return Layout(
         tuple(_signature(function, interface, shapes) for function in interface.ecalls),
         tuple(_signature(function, interface, shapes) for function in interface.ocalls),
@@ -41,12 +44,20 @@ def _signature(function: Function, interface: Interface, shapes: Mapping[str, Sh
         problem = f"its arguments take more than {_MAX_STRUCT_BYTES} bytes"
         return Signature(function.name, public=function.public, unknown=problem)
 
-    def field(name: str, ctype: str, offset: int, buffer: Buffer | None = None) -> Field:
-        return Field(name, ctype, shapes[ctype].kind, offset, shapes[ctype].size, buffer)
+    def field(name: str, ctype: str, offset: int) -> Field:
+        return Field(name, ctype, shapes[ctype].kind, offset, shapes[ctype].size)
 
-    def buffer(parameter: Parameter) -> Buffer | None:
-        if not parameter.is_copied:
-            return None
+    def argument(parameter: Parameter) -> Field:
+        plain = field(parameter.name, parameter.marshalled_type, offsets[f"ms_{parameter.name}"])
+        if parameter.is_unchecked:
+            element = parameter.element_type
+            size = shapes[element].size if element in shapes and element != "void" else 0
+            return replace(
+                plain, pointee=element, pointee_size=size * math.prod(parameter.dimensions)
+            )
+        return replace(plain, buffer=buffer(parameter)) if parameter.is_copied else plain
+
+    def buffer(parameter: Parameter) -> Buffer:
         count = math.prod(parameter.dimensions) if parameter.count is None else parameter.count
         return Buffer(
             inward="in" in parameter.flags,
@@ -64,10 +75,7 @@ def _signature(function: Function, interface: Interface, shapes: Mapping[str, Sh
         function.name,
         size=_round_up(end, alignment),
         result=None if function.result.is_void else field("result", str(function.result), 0),
-        parameters=tuple(
-            field(p.name, p.marshalled_type, offsets[f"ms_{p.name}"], buffer(p))
-            for p in function.parameters
-        ),
+        parameters=tuple(map(argument, function.parameters)),
         errno_offset=offsets.get("ocall_errno"),
         public=function.public,
         switchless=function.switchless,

@@ -62,6 +62,10 @@ class Parameter:
         return bool(self.flags & {"in", "out"})
 
     @property
+    def is_unchecked(self) -> bool:
+        return "user_check" in self.flags
+
+    @property
     def is_string(self) -> bool:
         return bool(self.flags & {"string", "wstring"})
 

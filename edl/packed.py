@@ -10,7 +10,7 @@ _FIELD = struct.Struct("<IIII")
 _EXTENT = struct.Struct("<QII")
 
 _NO_ERRNO = 0xFFFFFFFF
-_SIGNED, _IN, _OUT, _LIST, _STRING, _POINTER = (1 << bit for bit in range(6))
+_SIGNED, _IN, _OUT, _LIST, _STRING, _POINTER, _UNCHECKED = (1 << bit for bit in range(7))
 
 
 def pack_layout(layout: Layout | None) -> bytes:
@@ -49,6 +49,7 @@ def _pack_field(field: Field, signature: Signature) -> bytes:
         | _OUT * buffer.outward
         | _LIST * buffer.is_list
         | _STRING * buffer.terminated
+        | _UNCHECKED * (not buffer.copied)
     )
     head = _FIELD.pack(field.offset, field.size, flags, buffer.length_offset)
     return head + extent(buffer.size) + extent(buffer.count)

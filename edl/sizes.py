@@ -39,15 +39,14 @@ _POINTER = Shape("pointer", 8, 8)
 
 # The answers of __builtin_classify_type; every other class is taken as a struct.
 _CLASSES = {1: "uint", 2: "uint", 3: "uint", 4: "uint", 5: "pointer", 8: "float"}
-_PRELUDE = """
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-#define SIGNED(T) _Generic(*(T *)0, char: 1, signed char: 1, short: 1, int: 1, long: 1, \\
-                           long long: 1, default: 0)
-/* One is added because the assembly would merge zeroes. */
-#define SHAPE(T) sizeof(T) + 1, _Alignof(T) + 1, __builtin_classify_type(*(T *)0) + 1, SIGNED(T) + 1
-"""
+_PRELUDE = "#include <stdbool.h>\n#include <stddef.h>\n#include <stdint.h>\n"
+# One is added because the assembly would merge zeroes. No macro, or errors would point at it.
+_SHAPE = (
+    "sizeof({0}) + 1, _Alignof({0}) + 1, __builtin_classify_type(*({0} *)0) + 1, _Generic("
+    "*({0} *)0, char: 2, signed char: 2, short: 2, int: 2, long: 2, long long: 2, default: 1)"
+)
+_ANSWER = re.compile(r"^callfold_shape_(\d+):" + r"\s+\.quad\s+(\d+).*" * 4, re.MULTILINE)
+_ERROR = re.compile(r"^(.+?):(\d+):(?:\d+:)? (?:fatal )?error: ", re.MULTILINE)
 
 
 def shapes_of(
@@ -64,37 +63,48 @@ def shapes_of(
         return shapes
 
     folders = [f"-I{folder}" for folder in (interface.path.parent, *include_dirs, Path())]
-    preamble = _PRELUDE
     headers = [
-        f'#if __has_include("{include.header}")\n#include "{include.header}"\n#endif\n'
-        for include in interface.includes
+        f'#if __has_include("{header}")\n#include "{header}"\n#endif\n'
+        for header in dict.fromkeys(include.header for include in interface.includes)
     ]
     pieces = headers + [f"{definition}\n" for definition in interface.definitions]
-    if found := _ask(preamble + "".join(pieces), foreign, folders):
-        return shapes | found
-    # One bad header or unknown type should cost only the calls that depend on it.
-    for piece in pieces:
-        if _ask(preamble + piece, ["int"], folders):
-            preamble += piece
-    for name in foreign:
-        shapes |= _ask(preamble, [name], folders)
-    return shapes
+    found = _ask("".join(pieces), foreign, folders)
+    if found is None:
+        found = _ask(_sound_part("", pieces, folders), foreign, folders)
+    return shapes | (found or {})
 
 
-def _ask(preamble: str, types: list[str], folders: list[str]) -> dict[str, Shape]:
-    table = ", ".join(f"SHAPE({name})" for name in types)
-    text = f"{preamble}\nconst long long callfold_shapes[] = {{{table}}};\n"
+def _sound_part(before: str, pieces: list[str], folders: list[str]) -> str:
+    """The pieces that compile: one bad header should cost only the calls that depend on it."""
+    if _ask(before + "".join(pieces), ["int"], folders):
+        return "".join(pieces)
+    if len(pieces) <= 1:
+        return ""
+    first = _sound_part(before, pieces[: len(pieces) // 2], folders)
+    return first + _sound_part(before + first, pieces[len(pieces) // 2 :], folders)
+
+
+def _ask(preamble: str, types: list[str], folders: list[str]) -> dict[str, Shape] | None:
+    """Leaves out the types that the compiler complains of. None if the preamble is at fault."""
+    tables = "".join(
+        f"const long long callfold_shape_{index}[] = {{{_SHAPE.format(name)}}};\n"
+        for index, name in enumerate(types)
+    )
+    text = f'{_PRELUDE}{preamble}\n#line 1 "callfold-shapes"\n{tables}'
     try:
         done = run_compiler(["-S", "-w", "-o", "-", *folders], text)
     except OSError:
-        return {}
-    assembly = done.stdout.partition("callfold_shapes:")[2]
-    numbers = [int(number) - 1 for number in re.findall(r"\.quad\s+(\d+)", assembly)]
-    if done.returncode or len(numbers) < 4 * len(types):
-        return {}
+        return None
+    if done.returncode:
+        places = _ERROR.findall(done.stderr)
+        if not places or any(file != "callfold-shapes" for file, _ in places):
+            return None
+        faulty = {int(line) for _, line in places}
+        rest = [name for line, name in enumerate(types, 1) if line not in faulty]
+        return _ask(preamble, rest, folders) if len(rest) < len(types) else None
     shapes = {}
-    for index, name in enumerate(types):
-        size, alignment, type_class, signed = numbers[4 * index : 4 * index + 4]
+    for index, *numbers in _ANSWER.findall(done.stdout):
+        size, alignment, type_class, signed = (int(number) - 1 for number in numbers)
         kind = "int" if signed else _CLASSES.get(type_class, "struct")
-        shapes[name] = Shape(kind, size, alignment)
+        shapes[types[int(index)]] = Shape(kind, size, alignment)
     return shapes

@@ -70,12 +70,14 @@ def _problem(call: Call, handles: Handles) -> str | None:
     if signature is None or len(call.arguments) != signature.size:
         return "the arguments were not recorded"
     remapped = {spot.field for spot in handles.uses.get(call, ())}
+    hints = call.function.enclave.hints
     for parameter in signature.parameters:
         buffer = parameter.buffer
         if not parameter.bits(call.arguments):
             continue
-        if parameter.is_unchecked and not is_ocall and parameter not in remapped:
-            return "a user_check pointer leads into the program"
+        is_name = parameter in remapped or hints.is_identity(call.name, parameter)
+        if parameter.is_unchecked and not is_ocall and not is_name:
+            return "a user_check pointer leads into the program (give it a role with --hints)"
         if buffer and buffer.deep:
             return "a deep copy's members are not recorded"
         if buffer and (buffer.outward if is_ocall else buffer.inward):

@@ -1,0 +1,62 @@
+"""The part of the hints that says what a call does with its user_check pointers."""
+
+from callfold.edl.layout import WORD_MASK, Buffer, Field, Signature
+from callfold.tables import Table, did_you_mean
+
+_ROLES = ("identity", "in", "out", "inout")
+
+
+def parse_roles(table: Table, call: Signature) -> dict[str, Buffer | None]:
+    """The buffer behind each pointer that `table` names; None where the role is identity."""
+    if call.unknown:
+        return {}  # nothing of its arguments is recorded
+    roles = {}
+    for name, given in table.data.items():
+        parameter = call.parameter(name)
+        if parameter is None:
+            names = [parameter.name for parameter in call.parameters]
+            table.fail(f"{call.name} has no parameter '{name}'{did_you_mean(name, names)}")
+        if parameter.kind != "pointer" or (parameter.buffer and parameter.buffer.copied):
+            table.fail(f"'{name}' is not a user_check pointer, so it takes no role")
+        if not isinstance(given, str | dict):
+            table.fail(f"'{name}' must be a role, or a table with a role and a size")
+        entry = given if isinstance(given, dict) else {"role": given}
+        roles[name] = _buffer(Table(entry, f"{table.where}: {name}"), parameter, call)
+    return roles
+
+
+def _buffer(table: Table, parameter: Field, call: Signature) -> Buffer | None:
+    table.allow("role", "size", "count")
+    role = table.get("role", str)
+    if role not in _ROLES:
+        table.fail(f"the role is '{role}', but must be identity, in, out or inout")
+    if role == "identity":
+        if len(table.data) > 1:
+            table.fail("nothing is read through an identity, so it takes no size or count")
+        return None
+    if "size" not in table.data and not parameter.pointee_size:
+        advice = "" if parameter.pointee in ("", "void") else ", or name its header with -I"
+        table.fail(f"the size of {parameter.pointee or 'its target'} is unknown: give one{advice}")
+    return Buffer(
+        inward=role != "out",
+        outward=role != "in",
+        element=parameter.pointee,
+        size=_extent(table, "size", parameter.pointee_size, call),
+        count=_extent(table, "count", 1, call),
+        is_list="count" in table.data,
+        copied=False,
+    )
+
+
+def _extent(table: Table, key: str, default: int, call: Signature) -> int | str:
+    given = table.data.get(key, default)
+    if isinstance(given, str):
+        numbers = [p.name for p in call.parameters if p.kind in ("int", "uint")]
+        if given not in numbers:
+            advice = ": write it without quotes" if given.isdigit() else ""
+            advice = advice or did_you_mean(given, numbers)
+            table.fail(f"'{key}' is '{given}', which is no integer parameter{advice}")
+        return given
+    if type(given) is not int or not 0 < given <= WORD_MASK:
+        table.fail(f"'{key}' must be a positive number, or the name of a parameter")
+    return given
