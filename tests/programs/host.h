@@ -39,4 +39,26 @@ static inline void show(const char *name, long long value)
     printf("%s %lld\n", name, value);
 }
 
+struct named_case {
+    const char *name;
+    void (*run)(void);
+};
+
+// clang-format off
+#define CASE(function) {#function, function}
+// clang-format on
+
+/* Runs the case that the first argument names. The list ends with a NULL name. */
+static inline void run_case(const struct named_case *cases, int argc, char **argv)
+{
+    while (cases->name && (argc < 2 || strcmp(cases->name, argv[1]) != 0)) {
+        cases++;
+    }
+    if (!cases->name) {
+        fputs("no such case\n", stderr);
+        exit(64);
+    }
+    cases->run();
+}
+
 #endif
