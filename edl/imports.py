@@ -1,6 +1,6 @@
 """Merge an EDL file with its imports, in the order that gives edger8r's call ids."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +9,9 @@ from callfold.edl.parser import parse_file
 from callfold.edl.rules import check_interface
 
 MAX_IMPORT_DEPTH = 64
+_NAMELESS = Path()
+
+_Names = tuple[str, ...] | None
 
 
 def read_edl(path: Path, search_path: Sequence[Path] = ()) -> Interface:
@@ -16,16 +19,11 @@ def read_edl(path: Path, search_path: Sequence[Path] = ()) -> Interface:
     root = parse_file(path)
     reader = _Reader([*search_path, Path(), path.parent])
     merged = Interface(path)
-    first: dict[str, set[str]] = {}
     for part in reader.expand(root, None, [path.resolve()]):
-        # edger8r knows a repeated file by its stem, and compares only with the first of them.
-        known = first.get(part.stem)
-        if known is None:
-            first[part.stem] = {function.name for function in part.ecalls + part.ocalls}
-            merged.includes += part.includes
-            merged.definitions += part.definitions
-        merged.ecalls += [f for f in part.ecalls if f.name not in (known or ())]
-        merged.ocalls += [f for f in part.ocalls if f.name not in (known or ())]
+        merged.includes += part.includes
+        merged.definitions += part.definitions
+        merged.ecalls += part.ecalls
+        merged.ocalls += part.ocalls
     check_interface(merged)
     return merged
 
@@ -33,18 +31,17 @@ def read_edl(path: Path, search_path: Sequence[Path] = ()) -> Interface:
 class _Reader:
     def __init__(self, folders: Sequence[Path]) -> None:
         self._folders = folders
-        self._files: dict[Path, Interface] = {}
-        self._expanded: set[Path] = set()
+        # Diamonds of imports would otherwise take exponential time.
+        self._expanded: dict[tuple[Path, _Names], list[Interface]] = {}
 
-    def expand(self, file: Interface, by: Import | None, chain: list[Path]) -> Iterator[Interface]:
+    def expand(self, file: Interface, by: Import | None, chain: list[Path]) -> list[Interface]:
         """The parts that `file` contributes when imported `by`: its own, then its imports'."""
         if by is None or by.names is None:
-            yield file
-            imports = file.imports
+            parts, imports = [file], file.imports
         else:
             ecalls = [function for function in file.ecalls if function.name in by.names]
             ocalls = [function for function in file.ocalls if function.name in by.names]
-            yield replace(file, ecalls=ecalls, ocalls=ocalls)
+            parts = [replace(file, ecalls=ecalls, ocalls=ocalls)]
             found = {function.name for function in ecalls + ocalls}
             missing = tuple(name for name in by.names if name not in found)
             if missing and not file.imports:
@@ -53,22 +50,35 @@ class _Reader:
 
         for inner in imports:
             path = self._find(inner)
-            key = path.resolve()
-            if key in chain:
-                cycle = [*chain[chain.index(key) :], key]
+            real = path.resolve()
+            if real in chain:
+                cycle = [*chain[chain.index(real) :], real]
                 inner.place.fail("circular import: " + " -> ".join(step.name for step in cycle))
             if len(chain) > MAX_IMPORT_DEPTH:
                 inner.place.fail(f"imports nest more than {MAX_IMPORT_DEPTH} deep")
-            if key in self._expanded:
-                continue  # all of it is in already; diamonds would otherwise take exponential time
-            if key not in self._files:
-                self._files[key] = parse_file(path)
-            yield from self.expand(self._files[key], inner, [*chain, key])
-            if inner.names is None:
-                self._expanded.add(key)
+            key = path, inner.names
+            if key not in self._expanded:
+                self._expanded[key] = self.expand(parse_file(path), inner, [*chain, real])
+            for part in self._expanded[key]:
+                _join(parts, part)
+        return parts
 
     def _find(self, wanted: Import) -> Path:
         for folder in self._folders:
             if (folder / wanted.path).is_file():
                 return folder / wanted.path
         wanted.place.fail(f"cannot find {wanted.path}: name its folder with -I")
+
+
+def _join(parts: list[Interface], part: Interface) -> None:
+    """As edger8r does it. A file is known by its stem, and a repeat is compared only with the
+    first. What it adds has no name, and so is later compared with the first nameless part."""
+    first = next((known for known in parts if known.stem == part.stem), None)
+    if first is None:
+        parts.append(part)
+        return
+    ecalls = [f for f in part.ecalls if f not in first.ecalls]
+    ocalls = [f for f in part.ocalls if f not in first.ocalls]
+    rest = Interface(_NAMELESS, ecalls=ecalls, ocalls=ocalls)
+    if parts.count(rest) < 2:  # more copies would change nothing
+        parts.append(rest)

@@ -26,7 +26,13 @@ def lay_out(interface: Interface, include_dirs: Sequence[Path] = ()) -> Layout:
 
 def _types_needed(function: Function) -> list[str]:
     elements = [p.element_type for p in function.parameters if p.is_copied and p.size is None]
-    return [ctype for ctype, _ in function.members] + elements
+    constants = [_sized_as(name) for name in function.constants]
+    return [ctype for ctype, _ in function.members] + elements + constants
+
+
+def _sized_as(constant: str) -> str:
+    """A type whose size is the value of a constant."""
+    return f"__typeof__(char[{constant}])"
 
 
 def _signature(function: Function, interface: Interface, shapes: Mapping[str, Shape]) -> Signature:
@@ -57,14 +63,18 @@ def _signature(function: Function, interface: Interface, shapes: Mapping[str, Sh
             )
         return replace(plain, buffer=buffer(parameter)) if parameter.is_copied else plain
 
+    def extent(given: int | str) -> int | str:
+        return shapes[_sized_as(str(given))].size if given in function.constants else given
+
     def buffer(parameter: Parameter) -> Buffer:
+        size = shapes[parameter.element_type].size if parameter.size is None else parameter.size
         count = math.prod(parameter.dimensions) if parameter.count is None else parameter.count
         return Buffer(
             inward="in" in parameter.flags,
             outward="out" in parameter.flags,
             element=parameter.element_type,
-            size=shapes[parameter.element_type].size if parameter.size is None else parameter.size,
-            count=count,
+            size=extent(size),
+            count=extent(count),
             is_list=parameter.count is not None or bool(parameter.dimensions),
             terminated=parameter.is_string,
             length_offset=offsets.get(f"ms_{parameter.name}_len", 0) if parameter.is_string else 0,

@@ -46,7 +46,7 @@ class Parameter:
 
     name: str
     type: CType
-    place: Place
+    place: Place = field(compare=False)
     const: bool = False
     dimensions: tuple[int, ...] = ()
     flags: frozenset[str] = frozenset()
@@ -64,6 +64,10 @@ class Parameter:
     @property
     def is_unchecked(self) -> bool:
         return "user_check" in self.flags
+
+    @property
+    def is_sized(self) -> bool:
+        return self.size is not None or self.count is not None
 
     @property
     def is_string(self) -> bool:
@@ -95,12 +99,19 @@ class Function:
     name: str
     result: CType
     parameters: tuple[Parameter, ...]
-    place: Place
+    place: Place = field(compare=False)
     is_ecall: bool
     public: bool = False
     switchless: bool = False
     propagates_errno: bool = False
     allows: tuple[str, ...] = ()
+
+    @property
+    def constants(self) -> list[str]:
+        """The names in size= and count= that are no parameters, which an OCall may have."""
+        names = {parameter.name for parameter in self.parameters}
+        given = (extent for p in self.parameters for extent in (p.size, p.count))
+        return [extent for extent in given if isinstance(extent, str) and extent not in names]
 
     @property
     def members(self) -> list[tuple[str, str]]:
@@ -166,10 +177,17 @@ class Interface:
         """The file's name as it appears in generated identifiers."""
         return re.sub(r"[^A-Za-z0-9]", "_", self.path.stem)
 
+    def deep_members(self, ctype: str) -> list[Parameter]:
+        """The members of `struct Tag` whose targets are copied with it."""
+        return [
+            member
+            for definition in self.definitions
+            if ctype == f"struct {definition.name}"
+            for member in definition.members
+            if member.is_sized
+        ]
+
     def is_deep(self, parameter: Parameter) -> bool:
         """Whether the bridge also copies what the members of this struct point to."""
-        return parameter.is_copied and any(
-            parameter.type.base == f"struct {definition.name}"
-            and any(member.size or member.count for member in definition.members)
-            for definition in self.definitions
-        )
+        direct = parameter.is_copied and parameter.type.pointers == 1
+        return direct and bool(self.deep_members(parameter.type.base))

@@ -102,7 +102,7 @@ class _Builder(Transformer[Token, Interface]):
 
     def composite(self, keyword: Token, name: Token, *members: Parameter) -> Definition:
         for member in members:
-            check_member(member, members)
+            check_member(member, members, str(keyword))
         body = " ".join(f"{member.declaration};" for member in members)
         return Definition(str(keyword), str(name), body, self._place(name), members)
 
@@ -145,9 +145,13 @@ class _Builder(Transformer[Token, Interface]):
         allows: tuple[str, ...] | None,
         *options: Token,
     ) -> Function:
-        for word, _ in attributes or ():
+        words = [word for word, _ in attributes or ()]
+        for index, word in enumerate(words):
             if word not in CALLING_ATTRIBUTES:
                 self._place(word).fail(f"'{word}' is not an attribute of an OCall")
+            for other in words[:index]:
+                if (other == "dllimport") == (word == "dllimport"):
+                    self._place(word).fail(f"'{word}' cannot follow '{other}'")
         return Function(
             str(name),
             result,
@@ -181,12 +185,14 @@ class _Builder(Transformer[Token, Interface]):
             if not sizing and word not in POINTER_FLAGS:
                 hint = did_you_mean(word, [*POINTER_FLAGS, "size", "count"])
                 place.fail(f"unknown attribute '{word}'{hint}")
-            if sizing != (value is not None):
-                place.fail(f"'{word}' {'needs a' if sizing else 'takes no'} value")
-            if word in given:
+            if sizing and value is None:
+                place.fail(f"'{word}' needs a value")
+            if word in given and (sizing or word in ("in", "out")):
                 place.fail(f"'{word}' is given twice")
             given[str(word)] = value
         size, count = given.pop("size", None), given.pop("count", None)
+        if const and ctype.pointers:
+            given.pop("isptr", None)  # edger8r lets it pass there, and it changes nothing
         place = self._place(name)
         return Parameter(
             str(name), ctype, place, bool(const), dimensions, frozenset(given), size, count

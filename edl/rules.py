@@ -17,13 +17,20 @@ def check_function(function: Function) -> None:
         seen.add(parameter.name)
         if problem := _type_problem(parameter) or _attribute_problem(parameter):
             parameter.place.fail(f"'{parameter.name}' {problem}")
-        _check_sizes(parameter, function.parameters)
+        # An OCall's proxy uses the name as it stands, so a header's constant will do there.
+        _check_sizes(
+            parameter, function.parameters, [] if function.is_ecall else function.constants
+        )
 
 
-def check_member(member: Parameter, members: Sequence[Parameter]) -> None:
-    if member.flags:
+def check_member(member: Parameter, members: Sequence[Parameter], keyword: str) -> None:
+    if member.flags - {"user_check"} or (member.flags and not member.is_sized):
         member.place.fail(f"'{member.name}' is a member, and takes only size and count")
-    _check_sizes(member, members)
+    if member.is_sized and (keyword == "union" or not member.is_pointer):
+        member.place.fail(f"'{member.name}' is no pointer in a struct: it takes no size or count")
+    if member.const or member.type.is_void:
+        member.place.fail(f"'{member.name}' cannot be {'const' if member.const else 'void'}")
+    _check_sizes(member, members, [])
 
 
 def check_interface(interface: Interface) -> None:
@@ -43,26 +50,46 @@ def check_interface(interface: Interface) -> None:
         for name in function.allows:
             if name not in ecalls:
                 function.place.fail(f"allow({name}) names no ECall{did_you_mean(name, ecalls)}")
+    for function in interface.ecalls + interface.ocalls:
+        for parameter in function.parameters:
+            if problem := _deep_problem(parameter, interface):
+                parameter.place.fail(f"'{parameter.name}' is copied deeply, so {problem}")
+
+
+def _deep_problem(parameter: Parameter, interface: Interface) -> str | None:
+    ctype = parameter.type
+    if ctype.foreign and interface.deep_members(f"struct {ctype.base}"):
+        return f"its type must be written 'struct {ctype.base}'"
+    if not interface.deep_members(ctype.base):
+        return None
+    if not parameter.is_pointer:
+        return "it cannot be passed by value"
+    if ctype.pointers == 1 and parameter.flags & {"in", "out"} == {"out"}:
+        return "it cannot be 'out' without 'in'"
+    return None
 
 
 def _type_problem(parameter: Parameter) -> str | None:
     ctype, flags = parameter.type, parameter.flags
     if ctype.is_void:
         return "cannot be void"
-    if parameter.dimensions and ctype.pointers:
+    is_array = parameter.dimensions or "isary" in flags
+    # edger8r overlooks an array of void*, and generates code that works.
+    if is_array and (ctype.pointers or "isptr" in flags) and str(ctype) != "void*":
         return "is an array of pointers, which an EDL cannot pass"
+    if parameter.dimensions and "isary" in flags:
+        return "has dimensions, so it cannot be isary"
     if flags & {"isptr", "isary"} and (not ctype.foreign or ctype.pointers):
         return "is marked isptr or isary, which is only for a typedef"
-    if not parameter.is_pointer and (flags or parameter.size or parameter.count):
+    if not parameter.is_pointer and (flags or parameter.is_sized):
         return "is not a pointer, so it takes no attributes"
-    if not parameter.is_pointer and parameter.const:
+    if parameter.const and not ctype.pointers:
         return "is not a pointer, so it cannot be const"
     return None
 
 
 def _attribute_problem(parameter: Parameter) -> str | None:
-    flags = parameter.flags
-    sized = parameter.size is not None or parameter.count is not None
+    flags, sized, ctype = parameter.flags, parameter.is_sized, str(parameter.type)
     if not parameter.is_pointer:
         return None
     if parameter.is_copied == ("user_check" in flags):
@@ -71,19 +98,23 @@ def _attribute_problem(parameter: Parameter) -> str | None:
         return "has a size or count, so it needs a direction (in, out)"
     if parameter.is_string and ("in" not in flags or sized):
         return "is a string: it needs 'in', and takes no size or count"
+    if "string" in flags and ctype not in ("char*", "unsigned char*"):
+        return "is marked string, which is only for char*"
+    if "wstring" in flags and ctype != "wchar_t*":
+        return "is marked wstring, which is only for wchar_t*"
     if sized and (parameter.dimensions or "isary" in flags):
         return "is an array, so it takes no size or count"
-    if str(parameter.type) == "void*" and parameter.is_copied and parameter.size is None:
+    if ctype == "void*" and parameter.is_copied and parameter.size is None:
         return "points to void, so it needs a size"
-    if "readonly" in flags and "isptr" not in flags:
+    if "readonly" in flags and "isptr" not in flags and not parameter.const:
         return "is marked readonly, which needs isptr"
     if "out" in flags and (parameter.const or "readonly" in flags):
         return "is read-only, so it cannot be 'out'"
     return None
 
 
-def _check_sizes(parameter: Parameter, siblings: Sequence[Parameter]) -> None:
-    numbers = [sibling.name for sibling in siblings if not sibling.is_pointer]
+def _check_sizes(parameter: Parameter, siblings: Sequence[Parameter], constants: list[str]) -> None:
+    numbers = [sibling.name for sibling in siblings if not sibling.is_pointer] + constants
     for name in (parameter.size, parameter.count):
         if isinstance(name, str) and name not in numbers:
             parameter.place.fail(
