@@ -1,15 +1,11 @@
 """Generates the simulator's proxies and bridges, with edger8r's names, structs and tables."""
 
-import math
-
 from callfold.edl import Function, Interface, Parameter
+from callfold.toolchain.sim_buffers import buffers_of, describers, string_size
 
 
 def generate(interface: Interface) -> dict[str, str]:
     """The four generated files, by name."""
-    for function in interface.ecalls + interface.ocalls:
-        for parameter in filter(interface.is_deep, function.parameters):
-            parameter.place.fail("the embedded simulator has no deep copy: set SGX_SDK")
     name = interface.path.stem
     return {
         f"{name}_t.h": _header(interface, "trusted", interface.ecalls, interface.ocalls),
@@ -44,8 +40,9 @@ def _trusted_source(interface: Interface) -> str:
         f'#include "{interface.path.stem}_t.h"\n#include <errno.h>',
         '#include "sgx_lfence.h"\n#include "sgx_trts.h"\n#include "sim_marshal.h"',
         *map(_struct, ecalls + ocalls),
-        *map(_ecall_bridge, ecalls),
-        *(_ocall_proxy(function, index) for index, function in enumerate(ocalls)),
+        *describers(interface),
+        *(_ecall_bridge(function, interface) for function in ecalls),
+        *(_ocall_proxy(function, index, interface) for index, function in enumerate(ocalls)),
         "const struct { size_t count; struct { void *bridge; uint8_t is_private, is_switchless; }",
         f"    ecalls[{len(ecalls)}]; }} g_ecall_table = {{{len(ecalls)}, {{",
         *entries,
@@ -75,7 +72,7 @@ def _ecall_proxy(function: Function, index: int, stem: str) -> str:
     for p in function.parameters:
         body.append(f"_ms.ms_{p.name} = {_passed(p, p.name)};")
         if p.is_string:
-            body.append(f"_ms.ms_{p.name}_len = {_string_size(p)};")
+            body.append(f"_ms.ms_{p.name}_len = {string_size(p)};")
     entry = "sgx_ecall_switchless" if function.switchless else "sgx_ecall"
     ms = "&_ms" if function.members else "NULL"
     body.append(f"sgx_status_t _status = {entry}(eid, {index}, &ocall_table_{stem}, {ms});")
@@ -84,7 +81,7 @@ def _ecall_proxy(function: Function, index: int, stem: str) -> str:
     return _function(_proxy_prototype(function), [*body, "return _status;"])
 
 
-def _ecall_bridge(function: Function) -> str:
+def _ecall_bridge(function: Function, interface: Interface) -> str:
     prototype = f"static sgx_status_t sgx_{function.name}(void *_outside)"
     if not function.members:
         return _bare_bridge(prototype, function)
@@ -98,25 +95,24 @@ def _ecall_bridge(function: Function) -> str:
     ]
     if copied:
         body += [
-            _buffers(copied, "_ms.ms_", is_ecall=True),
+            buffers_of(function, interface),
             f"sgx_status_t _status = sim_ecall_begin(_buffers, {len(copied)});",
             "if (_status != SGX_SUCCESS) return _status;",
         ]
     arguments = [_argument(p, copied, f"_ms.ms_{p.name}") for p in function.parameters]
     target = "" if function.result.is_void else f"((ms_{function.name}_t *)_outside)->ms_retval = "
     body.append(f"{target}{function.name}({', '.join(arguments)});")
-    if copied:
-        body.append(f"sim_ecall_end(_buffers, {len(copied)});")
-    return _function(prototype, [*body, "return SGX_SUCCESS;"])
+    end = f"sim_ecall_end(_buffers, {len(copied)})" if copied else "SGX_SUCCESS"
+    return _function(prototype, [*body, f"return {end};"])
 
 
-def _ocall_proxy(function: Function, index: int) -> str:
+def _ocall_proxy(function: Function, index: int, interface: Interface) -> str:
     if not function.members:
         return _function(_proxy_prototype(function), [f"return sgx_ocall({index}, NULL);"])
     copied = [p for p in function.parameters if p.is_copied]
     begin = f"sim_ocall_begin(_buffers, {len(copied)})" if copied else "SGX_SUCCESS"
     body = [
-        *([_buffers(copied, "", is_ecall=False)] if copied else []),
+        *([buffers_of(function, interface)] if copied else []),
         f"ms_{function.name}_t *_ms = sgx_ocalloc(sizeof *_ms);",
         f"sgx_status_t _status = _ms ? {begin} : SGX_ERROR_UNEXPECTED;",
         "if (_status == SGX_SUCCESS) {",
@@ -125,9 +121,9 @@ def _ocall_proxy(function: Function, index: int) -> str:
         "}",
         "if (_status == SGX_SUCCESS) {",
         *([] if function.result.is_void else ["    if (retval) *retval = _ms->ms_retval;"]),
-        *([f"    sim_ocall_end(_buffers, {len(copied)});"] if copied else []),
         *(["    errno = _ms->ocall_errno;"] if function.propagates_errno else []),
         "}",
+        *([f"_status = sim_ocall_end(_buffers, {len(copied)}, _status);"] if copied else []),
         "sgx_ocfree();",
         "return _status;",
     ]
@@ -153,29 +149,6 @@ def _bare_bridge(prototype: str, function: Function) -> str:
     return _function(prototype, [refusal, f"{function.name}();", "return SGX_SUCCESS;"])
 
 
-def _buffers(copied: list[Parameter], prefix: str, *, is_ecall: bool) -> str:
-    def extent(given: int | str | None, default: str) -> str:
-        if given is None:
-            return default
-        return f"(size_t){prefix}{given}" if isinstance(given, str) else f"{given}u"
-
-    entries = []
-    for p in copied:
-        element = "1" if p.element_type == "void" else f"sizeof({p.element_type})"
-        size = extent(p.size, element)
-        if p.is_string:
-            size = f"{prefix}{p.name}_len" if is_ecall else _string_size(p)
-        count = extent(p.count, str(math.prod(p.dimensions)))
-        flags = [f"SIM_{flag.upper()}" for flag in ("in", "out") if flag in p.flags]
-        flags += ["SIM_STRING"] * p.is_string
-        # edger8r asks for whole elements only where it knows the type.
-        multiple = "1" if p.type.foreign else element
-        entries.append(
-            f"{{(void *){prefix}{p.name}, {size}, {count}, {multiple}, {' | '.join(flags)}, NULL}}"
-        )
-    return f"struct sim_buffer _buffers[] = {{{', '.join(entries)}}};"
-
-
 def _argument(parameter: Parameter, copied: list[Parameter], value: str) -> str:
     if parameter.is_copied:
         return f"_buffers[{copied.index(parameter)}].copy"
@@ -184,11 +157,6 @@ def _argument(parameter: Parameter, copied: list[Parameter], value: str) -> str:
 
 def _passed(parameter: Parameter, value: str) -> str:
     return f"(void *){value}" if parameter.is_pointer else value
-
-
-def _string_size(p: Parameter) -> str:
-    length = f"wcslen({p.name})" if "wstring" in p.flags else f"strlen((const char *){p.name})"
-    return f"({p.name} ? ({length} + 1) * sizeof *{p.name} : 0)"
 
 
 def _proxy_prototype(function: Function) -> str:

@@ -50,6 +50,17 @@ void host_hold(void)
     pthread_barrier_wait(&held);
 }
 
+void host_resize_bag(struct bag *bag, size_t n)
+{
+    memset(bag->values, 0, bag->n * sizeof(int));
+    bag->n = n;
+}
+
+void host_name(char *name)
+{
+    name[0] = 'x';
+}
+
 static void values(void)
 {
     int64_t total;
@@ -81,6 +92,26 @@ static void buffers(void)
     show("in_out", grid[1][1] * 100 + triple[2] * 10 + one);
     OK(shout(eid, &length, text, L"wide"));
     show("strings", strcmp(text, "Hello") == 0 ? (long long)length : -1);
+}
+
+static void deep_copies(void)
+{
+    int result, numbers[3] = {1, 2, 3};
+    char label[] = "abc";
+    struct bag bags[2] = {{3, numbers, label, numbers}, {0, numbers, NULL, NULL}};
+    OK(add_bags(eid, &result, bags, 2));
+    show("deep_in", result);
+    OK(resize_bag(eid, bags, 2));
+    show("deep_shortened", bags->n == 2 && bags->values == numbers ? numbers[1] + numbers[2] : -1);
+    show("deep_lengthened", resize_bag(eid, bags, 3));
+    OK(address_of(eid, (void **)&bags[1].label, 0));
+    show("deep_member_inside", add_bags(eid, &result, &bags[1], 1));
+    OK(send_bag(eid, &result, 2));
+    show("deep_ocall", result);
+    OK(send_bag(eid, &result, 4));
+    show("deep_ocall_lengthened", -result);
+    OK(ask_name(eid, &result));
+    show("constant_size", result);
 }
 
 static void bad_pointers(void)
@@ -186,6 +217,7 @@ int main(void)
     show("constructor_ocall", seed);
     values();
     buffers();
+    deep_copies();
     bad_pointers();
     ocalls();
     threads();

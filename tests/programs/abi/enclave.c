@@ -122,3 +122,37 @@ void hold(void)
 {
     host_hold();
 }
+
+int add_bags(struct bag *bags, size_t n)
+{
+    int total = 0;
+    for (struct bag *bag = bags; bag < bags + n; bag++) {
+        if (bag->values && !sgx_is_within_enclave(bag->values, sizeof(int))) {
+            return -1000;
+        }
+        total += sum(bag->values, bag->n) + (bag->label ? (int)strlen(bag->label) : 0);
+        total += bag->shallow && sgx_is_outside_enclave(bag->shallow, 1) ? 100 : 0;
+    }
+    return total;
+}
+
+void resize_bag(struct bag *bag, size_t n)
+{
+    memset(bag->values, 0, bag->n * sizeof(int));
+    bag->n = n;
+}
+
+int send_bag(size_t n)
+{
+    int values[3] = {1, 2, 3};
+    struct bag bag = {3, values, NULL, NULL};
+    sgx_status_t status = host_resize_bag(&bag, n);
+    return status ? -(int)status : (bag.values == values) * (int)bag.n * 100 + sum(values, 3);
+}
+
+int ask_name(void)
+{
+    char name[] = "123456789";
+    host_name(name);
+    return name[NAME_BYTES - 1] == 0 && name[NAME_BYTES] == '7';
+}

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <wchar.h>
 
+#include "deep.h"
 #include "sgx_edger8r.h"
 #include "sgx_trts.h"
 
@@ -46,7 +47,9 @@ static size_t terminate(const struct sim_buffer *buffer, void *text)
 static void free_copies(struct sim_buffer *buffers, size_t n)
 {
     for (size_t i = 0; i < n; i++) {
+        deep_free(&buffers[i], true);
         free(buffers[i].copy);
+        buffers[i].copy = NULL;
     }
 }
 
@@ -69,18 +72,30 @@ sgx_status_t sim_ecall_begin(struct sim_buffer *buffers, size_t n)
             free_copies(buffers, n);
             return SGX_ERROR_UNEXPECTED;
         }
+        sgx_status_t status = b->describe ? deep_begin(b, sim_ecall_begin) : SGX_SUCCESS;
+        if (status != SGX_SUCCESS) {
+            free_copies(buffers, n);
+            return status;
+        }
     }
     return SGX_SUCCESS;
 }
 
-void sim_ecall_end(struct sim_buffer *buffers, size_t n)
+sgx_status_t sim_ecall_end(struct sim_buffer *buffers, size_t n)
 {
+    sgx_status_t status = SGX_SUCCESS;
     for (struct sim_buffer *b = buffers; b < buffers + n; b++) {
-        if (b->copy && (b->flags & SIM_OUT)) {
-            memcpy(b->original, b->copy, b->flags & SIM_STRING ? terminate(b, b->copy) : length(b));
+        if (!b->copy || !(b->flags & SIM_OUT)) {
+            continue;
         }
+        status = b->describe ? deep_end(b, true) : SGX_SUCCESS;
+        if (status != SGX_SUCCESS) {
+            break;
+        }
+        memcpy(b->original, b->copy, b->flags & SIM_STRING ? terminate(b, b->copy) : length(b));
     }
     free_copies(buffers, n);
+    return status;
 }
 
 sgx_status_t sim_ocall_begin(struct sim_buffer *buffers, size_t n)
@@ -97,18 +112,28 @@ sgx_status_t sim_ocall_begin(struct sim_buffer *buffers, size_t n)
             return SGX_ERROR_UNEXPECTED;
         }
         fill(b);
+        sgx_status_t status = b->describe ? deep_begin(b, sim_ocall_begin) : SGX_SUCCESS;
+        if (status != SGX_SUCCESS) {
+            return status;
+        }
     }
     return SGX_SUCCESS;
 }
 
-void sim_ocall_end(struct sim_buffer *buffers, size_t n)
+sgx_status_t sim_ocall_end(struct sim_buffer *buffers, size_t n, sgx_status_t status)
 {
     for (struct sim_buffer *b = buffers; b < buffers + n; b++) {
-        if (b->copy && (b->flags & SIM_OUT)) {
+        bool returns = b->copy && (b->flags & SIM_OUT);
+        if (b->describe) {
+            status = returns && status == SGX_SUCCESS ? deep_end(b, false) : status;
+            deep_free(b, false);
+        }
+        if (returns && status == SGX_SUCCESS) {
             memcpy(b->original, b->copy, length(b));
             if (b->flags & SIM_STRING) {
                 terminate(b, b->original);
             }
         }
     }
+    return status;
 }
