@@ -30,6 +30,11 @@ class Enclave:
     layout: Layout | None
     hints: Hints
 
+    @property
+    def identity(self) -> str:
+        """The same for every enclave made from one file."""
+        return self.digest or self.path
+
 
 @dataclass(frozen=True, eq=False)
 class Thread:
@@ -52,6 +57,11 @@ class Function:
     @property
     def synchronises(self) -> bool:
         return self.kind == "ocall" and is_synchronisation(self.name)
+
+    @cached_property
+    def serves_switchless(self) -> bool:
+        """Whether Intel's switchless library makes this ECall for itself."""
+        return self.name in ("sl_init_switchless", "sl_run_switchless_tworker")
 
     def is_handle(self, value: Field) -> bool:
         """Whether a value, or each element of a buffer, may name something in the enclave."""
@@ -107,6 +117,7 @@ class Call:
     arguments: bytes  # the marshalling struct
     buffers: bytes
     parent: "Call | None" = None
+    missing_parent: int | None = None  # the id of a parent that the trace does not hold
     children: list["Call"] = field(default_factory=list)
 
     @property
@@ -116,6 +127,10 @@ class Call:
     @property
     def end(self) -> int:
         return self.start + (self.duration or 0)
+
+    @property
+    def is_root(self) -> bool:
+        return self.parent is None and self.missing_parent is None
 
     @property
     def parameters(self) -> tuple[Field, ...]:
@@ -138,13 +153,13 @@ class Call:
 
     @property
     def is_foldable(self) -> bool:
-        return self.status == 0 and self.parent is None and self.function.fits_runtime
+        return self.status == 0 and self.is_root and self.function.fits_runtime
 
     @property
     def is_cacheable(self) -> bool:
         """A call that made OCalls did more than return a value."""
         quiet = all(child.function.synchronises for child in self.children)
-        return self.status == 0 and self.parent is None and bool(self.arguments) and quiet
+        return self.status == 0 and self.is_root and bool(self.arguments) and quiet
 
     def contents(self, parameter: Field, *, after: bool) -> Contents | None:
         """A buffer as the callee got it, or as it left it. None if NULL or not recorded."""

@@ -80,3 +80,22 @@ CREATE TABLE sites (
     reaches TEXT NOT NULL,  -- JSON: the sites that can follow without a new round of a shared loop
     PRIMARY KEY (module, address)
 ) WITHOUT ROWID;
+
+-- The rest is filled only by `callfold import`, and is missing from older traces.
+
+-- Asynchronous exits (AEX), for the ECalls that had any.
+CREATE TABLE exits (call INTEGER PRIMARY KEY REFERENCES calls, count INTEGER NOT NULL);
+
+-- Pages that the kernel moved into or out of an enclave's protected memory.
+CREATE TABLE paging (
+    time INTEGER NOT NULL,
+    enclave INTEGER NOT NULL REFERENCES enclaves,
+    direction TEXT NOT NULL, -- 'in' or 'out'
+    address INTEGER NOT NULL
+);
+
+-- Which synchronisation OCall ended which wait, where there are no arguments to tell.
+CREATE TABLE wakeups (
+    sleeper INTEGER PRIMARY KEY REFERENCES calls,
+    waker INTEGER NOT NULL REFERENCES calls
+);

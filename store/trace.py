@@ -3,12 +3,20 @@
 from collections import defaultdict
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 from callfold.edl import Field
 from callfold.store.calls import Call, Enclave, Thread
 
 APPLICATION_ID = int.from_bytes(b"cfld", "big")
 TRACE_VERSION = 1
+
+
+class PageMove(NamedTuple):
+    time: int
+    enclave: Enclave
+    direction: str  # "in" or "out"
+    address: int
 
 
 @dataclass(frozen=True)
@@ -25,23 +33,30 @@ class Trace:
     tracer_total_ns: float = 0  # all of it, which falls inside any enclosing call
     # Why it does not hold every call since the enclave's creation.
     partial: list[str] = field(default_factory=list)
+    # Only an imported trace has these.
+    imported_from: str = ""  # the tool that recorded it
+    exits: dict[Call, int] = field(default_factory=dict)  # asynchronous ones, if there were any
+    paging: list[PageMove] = field(default_factory=list)
+    wakers: dict[Call, Call] = field(default_factory=dict)  # the OCall that ended each wait
 
     @property
     def backend(self) -> str:
+        if self.imported_from:
+            return f"unknown (imported from {self.imported_from})"
         return "; ".join(sorted({e.backend for e in self.enclaves if e.backend})) or "unknown"
 
     @cached_property
     def runs(self) -> list[list[Call]]:
         """The ECalls that follow one another directly: a thread's roots, or one OCall's own."""
-        runs: dict[Thread | Call, list[Call]] = defaultdict(list)
+        runs: dict[Thread | Call | int, list[Call]] = defaultdict(list)
         for call in self.calls:
             if call.function.kind == "ecall":
-                runs[call.parent or call.thread].append(call)
+                runs[call.parent or call.missing_parent or call.thread].append(call)
         return list(runs.values())
 
-    def elements(self, call: Call, parameter: Field) -> "Elements | None":
-        """The list that a call left in a buffer."""
-        buffer, contents = parameter.buffer, call.contents(parameter, after=True)
+    def elements(self, call: Call, parameter: Field, *, after: bool = True) -> "Elements | None":
+        """The list that a call left in a buffer, or the one that it was given."""
+        buffer, contents = parameter.buffer, call.contents(parameter, after=after)
         if not (buffer and buffer.is_list and contents and buffer.size in (4, 8)):
             return None
         width = int(buffer.size)

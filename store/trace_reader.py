@@ -5,14 +5,16 @@ import sqlite3
 from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 
 from callfold.edl import Hints, Layout
 from callfold.edl.hints import parse_hints
 from callfold.edl.layout import WORD_MASK
 from callfold.errors import CallfoldError
 from callfold.store.calls import Call, Enclave, Function, Thread
+from callfold.store.heap import without_collection
 from callfold.store.stacks import CodeLoop, Frame, Site, Stack
-from callfold.store.trace import APPLICATION_ID, TRACE_VERSION, Trace
+from callfold.store.trace import APPLICATION_ID, TRACE_VERSION, PageMove, Trace
 from callfold.tables import Table
 
 _MAX_STACK_DEPTH = 100_000
@@ -25,7 +27,10 @@ def read_trace(path: Path) -> Trace:
     except OSError as error:
         raise CallfoldError(f"cannot read {path}: {error.strerror}") from error
     if header[68:72] != APPLICATION_ID.to_bytes(4, "big"):
-        raise CallfoldError(f"{path} is not a callfold trace: make one with `callfold record`")
+        raise CallfoldError(
+            f"{path} is not a callfold trace: make one with `callfold record`, "
+            "or from an sgx-perf database with `callfold import`"
+        )
     try:
         with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
             db.text_factory = lambda raw: raw.decode(errors="replace")
@@ -37,7 +42,8 @@ def read_trace(path: Path) -> Trace:
                     f"{path} has format {version}, and this callfold reads up to "
                     f"{TRACE_VERSION}: upgrade callfold"
                 )
-            return _read(db)
+            with without_collection():
+                return _read(db)
     except sqlite3.Error as error:
         raise CallfoldError(f"cannot read {path}: {error}") from error
     except (LookupError, TypeError, ValueError) as error:
@@ -47,6 +53,7 @@ def read_trace(path: Path) -> Trace:
 def _read(db: sqlite3.Connection) -> Trace:
     meta = dict(db.execute("SELECT key, value FROM meta"))
     enclaves = _enclaves(db)
+    calls = _calls(db, _functions(db, enclaves))
     revealed = db.execute("SELECT hash, value FROM elements")
     return Trace(
         command=json.loads(meta["command"]),
@@ -54,11 +61,20 @@ def _read(db: sqlite3.Connection) -> Trace:
         lost=int(meta["lost"]),
         complete=bool(meta["complete"]),
         enclaves=list(enclaves.values()),
-        calls=_calls(db, _functions(db, enclaves)),
+        calls=list(calls.values()),
         revealed={digest & WORD_MASK: value & WORD_MASK for digest, value in revealed},
         tracer_inside_ns=float(meta.get("tracer_inside_ns", 0)),
         tracer_total_ns=float(meta.get("tracer_total_ns", 0)),
         partial=[str(reason) for reason in json.loads(meta.get("partial", "[]"))],
+        imported_from=str(meta.get("imported_from", "")),
+        exits={calls[key]: int(count) for key, count in _optional(db, "exits", "call, count")},
+        paging=[
+            PageMove(int(time), enclaves[enclave], str(direction), int(address) & WORD_MASK)
+            for time, enclave, direction, address in _optional(
+                db, "paging", "time, enclave, direction, address"
+            )
+        ],
+        wakers={calls[a]: calls[b] for a, b in _optional(db, "wakeups", "sleeper, waker")},
     )
 
 
@@ -68,7 +84,8 @@ def _enclaves(db: sqlite3.Connection) -> dict[int, Enclave]:
         layout = Layout.from_json(text)
         interfaces[key] = layout, parse_hints(Table(json.loads(hints), "the trace's hints"), layout)
     rows = db.execute(
-        "SELECT id, path, digest, urts, backend, created, runtime_ecall, interface FROM enclaves"
+        "SELECT id, CAST(path AS TEXT), digest, urts, CAST(backend AS TEXT), created,"
+        " runtime_ecall, interface FROM enclaves"
     )
     return {
         key: Enclave(
@@ -80,7 +97,7 @@ def _enclaves(db: sqlite3.Connection) -> dict[int, Enclave]:
 
 def _functions(db: sqlite3.Connection, enclaves: dict[int, Enclave]) -> dict[int, Function]:
     functions = {}
-    rows = db.execute("SELECT id, enclave, kind, number, name FROM functions")
+    rows = db.execute("SELECT id, enclave, kind, number, CAST(name AS TEXT) FROM functions")
     for key, enclave, kind, number, name in rows:
         layout = enclaves[enclave].layout
         declared = () if layout is None else layout.ecalls if kind == "ecall" else layout.ocalls
@@ -95,32 +112,41 @@ def _functions(db: sqlite3.Connection, enclaves: dict[int, Enclave]) -> dict[int
     return functions
 
 
-def _calls(db: sqlite3.Connection, functions: dict[int, Function]) -> list[Call]:
+def _calls(db: sqlite3.Connection, functions: dict[int, Function]) -> dict[int, Call]:
     threads = {row[0]: Thread(*row) for row in db.execute("SELECT id, pid, tid, name FROM threads")}
     stacks = _Stacks(db)
     calls: dict[int, Call] = {}
+    # SQLite lets any column hold any type.
     rows = db.execute(
-        "SELECT id, thread, function, stack, start, duration, status, switchless, arguments,"
-        " buffers, parent FROM calls ORDER BY start, id"
+        "SELECT id, thread, function, parent, stack, CAST(start AS INTEGER),"
+        " CAST(duration AS INTEGER), CAST(status AS INTEGER), switchless,"
+        " CAST(arguments AS BLOB), CAST(buffers AS BLOB) FROM calls ORDER BY start, id"
     )
-    for key, thread, function, stack, start, duration, status, switchless, *rest in rows:
-        arguments, buffers, parent = rest
+    for key, thread, function, above, stack, start, duration, status, switchless, ms, data in rows:
+        parent = calls.get(above)  # it may be filtered out, overwritten, or still running
         call = calls[key] = Call(
             key,
             threads[thread],
             functions[function],
             stacks[stack],
-            int(start),
+            start,
             duration,
             status,
             bool(switchless),
-            arguments or b"",
-            buffers or b"",
-            calls.get(parent),  # in a growing trace, the parent may not have returned yet
+            ms or b"",
+            data or b"",
+            parent,
+            None if parent else above,
         )
-        if call.parent:
-            call.parent.children.append(call)
-    return list(calls.values())
+        if parent:
+            parent.children.append(call)
+    return calls
+
+
+def _optional(db: sqlite3.Connection, table: str, columns: str) -> list[Any]:
+    """The rows of a table that older traces lack."""
+    present = db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).fetchone()
+    return db.execute(f"SELECT {columns} FROM {table}").fetchall() if present else []
 
 
 class _Stacks(dict[int | None, Stack]):

@@ -13,6 +13,7 @@ from callfold.ui.text import plain
 
 _SECTIONS = {
     "The flow": ("record", "report", "suggest", "replay"),
+    "Viewing": ("import",),
     "Set-up": ("demo", "build", "edl"),
 }
 _BUILT_IN = [name for names in _SECTIONS.values() for name in names]
