@@ -57,7 +57,7 @@ class BuildNative(build_ext):
             ext.sources, self.build_temp, include_dirs=ext.include_dirs, extra_postargs=CFLAGS
         )
         if ext.file.endswith(".so"):
-            flags = [f"-Wl,-soname,{ext.file}", "-Wl,-z,now", "-Wl,--no-undefined"]
+            flags = [f"-Wl,-soname,{ext.file}", "-Wl,-z,now,-Bsymbolic", "-Wl,--no-undefined"]
             self.compiler.link_shared_object(
                 objects, target, libraries=ext.libraries, extra_postargs=flags
             )
@@ -71,6 +71,7 @@ NATIVE = [
     ),
     Native("callfold.tracer", "libcallfold_trace.so", ["tracer/preload/*.c"], ["dl", "pthread"]),
     Native("callfold.tracer", "callfold-collect", ["tracer/collector/*.c"], ["sqlite3", "pthread"]),
+    Native("callfold.tracer", "callfold-inject", ["tracer/injector/*.c"], []),
     Native(
         "callfold.hotcall",
         "callfold-replay",

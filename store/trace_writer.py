@@ -31,7 +31,7 @@ class StackNode(NamedTuple):
 
 
 def create_trace(
-    path: Path, command: Sequence[str], origin_ns: int, description: Description | None
+    path: Path, command: Sequence[str], origin_ns: int, descriptions: Sequence[Description] = ()
 ) -> None:
     """Make an empty trace, which only its owner can read. `path` must not exist."""
     try:
@@ -51,10 +51,9 @@ def create_trace(
             + f"BEGIN; {Path(__file__).with_name('schema.sql').read_text(encoding='utf-8')} COMMIT;"
         )
         db.executemany("INSERT INTO meta VALUES (?, ?)", meta.items())
-        if description:
-            edl, layout, hints = description
-            row = (_text(str(edl.absolute())), layout.to_json(), json.dumps(hints.data))
-            db.execute("INSERT INTO interfaces VALUES (1, ?, ?, ?)", row)
+        for key, (edl, layout, hints) in enumerate(descriptions or (), 1):
+            row = (key, _text(str(edl.absolute())), layout.to_json(), json.dumps(hints.data))
+            db.execute("INSERT INTO interfaces VALUES (?, ?, ?, ?)", row)
 
 
 def remove_trace(path: Path) -> None:
@@ -127,39 +126,15 @@ class TraceWriter:
                 ],
             )
 
-    def enclaves(self) -> list[tuple[int, str, bool]]:
-        """Each enclave's id and file, and whether the tracer applied the EDL to it."""
-        rows = self._db.execute(
-            "SELECT id, coalesce(path, ''), interface NOTNULL FROM enclaves"
-            " WHERE id IN (SELECT enclave FROM functions)"
-        )
-        return [(key, path, bool(described)) for key, path, described in rows]
+    def set_meta(self, key: str, value: str | int) -> None:
+        self._db.execute("INSERT OR REPLACE INTO meta VALUES (?, ?)", (key, value))
 
     def identify_enclave(self, enclave: int, digest: str, runtime_ecall: int | None) -> None:
         query = "UPDATE enclaves SET digest = ?, runtime_ecall = ? WHERE id = ?"
         self._db.execute(query, (digest, runtime_ecall, enclave))
 
-    def forget_interface(self, enclave: int) -> None:
-        """Drop the values that were read by an EDL that turned out to be the wrong one."""
-        self._db.execute("PRAGMA secure_delete = ON")
-        self._db.execute("UPDATE enclaves SET interface = NULL WHERE id = ?", (enclave,))
-        self._db.execute(
-            "UPDATE calls SET arguments = NULL, buffers = NULL"
-            " WHERE function IN (SELECT id FROM functions WHERE enclave = ?)",
-            (enclave,),
-        )
+    def name_function(self, function: int, name: str) -> None:
+        self._db.execute("UPDATE functions SET name = ? WHERE id = ?", (_text(name), function))
 
-    def name_calls(self, enclave: int, kind: str, names: Iterable[tuple[int, str]]) -> None:
-        self._db.executemany(
-            "UPDATE functions SET name = ? WHERE enclave = ? AND kind = ? AND number = ?",
-            [(_text(name), enclave, kind, number) for number, name in names],
-        )
-
-    def ocall_bridges(self, enclave: int) -> list[tuple[int, int, int]]:
-        """Each OCall's number, with the module and an address of its bridge."""
-        query = (
-            "SELECT DISTINCT number, module, address FROM calls"
-            " JOIN functions ON functions.id = function JOIN stacks ON stacks.id = stack"
-            " WHERE enclave = ? AND kind = 'ocall'"
-        )
-        return self._db.execute(query, (enclave,)).fetchall()
+    def mark_switchless(self, function: int) -> None:
+        self._db.execute("UPDATE calls SET switchless = 1 WHERE function = ?", (function,))

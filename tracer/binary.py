@@ -11,6 +11,8 @@ from pathlib import Path
 from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
+from callfold.tracer.debug_files import debug_file
+
 _SYMBOL = struct.Struct("<IBBHQQ")
 _RELOCATION = struct.Struct("<QIIq")
 _FUNCTION, _RELATIVE = 2, 8
@@ -54,7 +56,20 @@ class Binary:
     @cached_property
     def addresses(self) -> dict[str, int]:
         """Of every defined symbol."""
-        return {name: address for name, _, address in self._defined}
+        return dict(self.symbols())
+
+    def symbols(self) -> Iterator[tuple[str, int]]:
+        """Names and addresses. Static symbols of different files may share a name."""
+        return ((name, address) for name, _, address in self._defined)
+
+    def code(self) -> Iterator[tuple[int, bytes]]:
+        for segment in self._segments:
+            if segment.p_type == "PT_LOAD" and segment.p_flags & 1:
+                yield segment.p_vaddr, self.read(segment.p_vaddr, segment.p_filesz)
+
+    @cached_property
+    def debug_path(self) -> Path:
+        return debug_file(self.path)
 
     @cached_property
     def function_names(self) -> dict[int, list[str]]:
@@ -85,7 +100,9 @@ class Binary:
 
     @cached_property
     def _defined(self) -> list[tuple[str, int, int]]:
-        symbols = [*self._symbols(".dynsym", ".dynstr"), *self._symbols(".symtab", ".strtab")]
+        stripped = ".symtab" not in self._sections and self.debug_path != self.path
+        full = (stripped and Binary.open(str(self.debug_path))) or self
+        symbols = [*self._symbols(".dynsym", ".dynstr"), *full._symbols(".symtab", ".strtab")]
         return [(name, kind, address) for name, kind, section, address in symbols if section]
 
     @cached_property

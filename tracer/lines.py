@@ -7,6 +7,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from callfold.store import Frame
+from callfold.tracer.debug_files import debug_file
 
 _POSITION = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
 _CLONE_SUFFIX = re.compile(r"(\.(part|isra|constprop|cold|lto_priv)(\.\d+)?)+$| \[clone .*")
@@ -15,7 +16,15 @@ _CLONE_SUFFIX = re.compile(r"(\.(part|isra|constprop|cold|lto_priv)(\.\d+)?)+$| 
 def source_frames(path: Path, addresses: Collection[int]) -> dict[int, list[Frame]]:
     """Each address's frames, outermost first. Raises OSError if there is no addr2line."""
     done = subprocess.run(
-        ["addr2line", "--addresses", "--functions", "--inlines", "--demangle", "--exe", path],
+        [
+            "addr2line",
+            "--addresses",
+            "--functions",
+            "--inlines",
+            "--demangle",
+            "--exe",
+            debug_file(path),
+        ],
         input="".join(f"{address:#x}\n" for address in addresses).encode(),
         capture_output=True,
         check=False,

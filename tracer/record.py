@@ -1,96 +1,147 @@
 """One recording, from an empty file to a complete trace."""
 
 import os
-import shutil
+import signal
+import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
 from callfold.errors import CallfoldError
-from callfold.paths import native_file
-from callfold.store.trace_writer import Description, completing, create_trace, remove_trace
-from callfold.tracer.binary import Binary
-from callfold.tracer.collector import Collector
-from callfold.tracer.names import add_names
-from callfold.tracer.program import run_program
-from callfold.tracer.symbols import add_symbols
+from callfold.store.trace_writer import create_trace, remove_trace
+from callfold.tracer.attach import Attach
+from callfold.tracer.collector import Collector, Question, Seen
+from callfold.tracer.completion import complete
+from callfold.tracer.files import Files
+from callfold.tracer.launch import Launch
+from callfold.tracer.options import Options
+from callfold.tracer.pairing import Judge, Verdict
+from callfold.tracer.target import Target
+
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_POLL_SECONDS = 0.01
+
+# Called again and again while recording, with the trace's functions so far.
+Watcher = Callable[[Mapping[int, Seen]], None]
 
 
 @dataclass(frozen=True)
 class Recording:
-    status: int | None  # the program's; None if it was left running
-    calls: int  # if 0, no trace was kept
+    status: int | None  # the program's; None if we did not start it, or left it running
+    calls: int
     lost: int
-    processes: int  # that loaded the tracer
+    ended_ns: int  # on CLOCK_MONOTONIC
+    why_empty: str = ""  # if there were no calls, in which case no trace was kept
 
 
 def record(
-    command: Sequence[str],
+    what: Sequence[str] | int,
     output: Path,
-    description: Description | None = None,
-    *,
-    payloads: bool = False,
-    lossless: bool = False,
-    duration: float | None = None,
-    overwrite: bool = False,
+    options: Options,
     note: Callable[[str], None] = lambda _: None,
+    watcher: Watcher = lambda _: None,
 ) -> Recording:
-    """Run `command` and write its trace to `output`. Warnings and progress go to `note`."""
+    """Record a command, or the process with this id. Warnings and progress go to `note`."""
     if output.exists() and not output.is_file():
         raise CallfoldError(f"cannot write {output}: it is not a regular file")
-    if output.exists() and not overwrite:
+    if output.exists() and not options.overwrite:
         raise CallfoldError(f"{output} exists: choose another name with -o, or pass --force")
     # The old trace stays until there is a new one.
     path = output.with_name(f"{output.name}.{os.getpid()}.new") if output.exists() else output
-    origin = time.monotonic_ns()
-    create_trace(path, command, origin, description)
-    collector = None
+    target = (
+        Attach(what, options.attach_timeout, note) if isinstance(what, int) else Launch(what, note)
+    )
+
+    with ExitStack() as stack:
+        signals = stack.enter_context(_catching_signals())
+        spare = stack.enter_context(tempfile.TemporaryDirectory(prefix="callfold-"))
+        files = stack.enter_context(closing(Files(Path(spare))))
+        judge = _judge(target, options, files, note)
+        origin = time.monotonic_ns()
+        create_trace(path, target.command, origin, options.descriptions)
+        collector = None
+        try:
+            collector = Collector(path, origin, options, [t[2] for t in target.tables], judge)
+            target.start(collector.token, collector.segment)
+        except BaseException:
+            _stop(target, collector)
+            remove_trace(path)
+            raise
+        try:
+            if isinstance(target, Attach):
+                note(f"recording {target.name}; Ctrl-C stops")
+            _wait(target, collector, options, signals, watcher)
+        finally:
+            _stop(target, collector)
+        ended = time.monotonic_ns()
+        calls, lost = complete(
+            path, collector, options, files, note, attached=isinstance(what, int)
+        )
+
+    if calls or lost:
+        path.replace(output)
+        return Recording(target.status, calls, lost, ended)
+    remove_trace(path)
+    cause = target.why_no_calls(joined=collector.outcome.processes > 0)
+    why = f"{target.name} made no enclave calls, so there is no trace: {cause}"
+    if collector.outcome.expired or options.only or options.exclude:
+        why = "no call passed the filters, so there is no trace"
+    return Recording(target.status, 0, 0, ended, why)
+
+
+def _judge(
+    target: Target, options: Options, files: Files, note: Callable[[str], None]
+) -> Callable[[Question], Verdict]:
+    judge = Judge(options, files, note)
+
+    def answer(question: Question) -> Verdict:
+        try:
+            files.hold(question.pid)
+            return judge.verdict(*question[1:])
+        except Exception as error:  # whatever a strange binary does to us, the program is waiting
+            note(f"cannot read the symbols of {question.program}: {error}")
+            return Verdict()
+
+    # A running process should not have to wait while its symbols are read.
+    if isinstance(target, Attach):
+        for program, table, _ in target.tables:
+            answer(Question(target.pid, program, table, None, ""))
+    return answer
+
+
+def _wait(
+    target: Target, collector: Collector, options: Options, signals: list[int], watcher: Watcher
+) -> None:
+    deadline = time.monotonic() + (options.duration or float("inf"))
+    while time.monotonic() < deadline:
+        received = [signals.pop() for _ in signals[:]]
+        # A program that we started is seen to its end, for its exit status.
+        useless = isinstance(target, Attach) and (collector.full or not collector.running)
+        if not target.poll(received) or useless:
+            return
+        watcher(collector.functions)
+        time.sleep(_POLL_SECONDS)
+
+
+def _stop(target: Target, collector: Collector | None) -> None:
+    """The target first: calls in flight can then still finish."""
     try:
-        layout = description.layout if description else None
-        collector = Collector(path, origin, layout, payloads=payloads, lossless=lossless)
-        status = run_program(command, _environment(collector), duration, note)
-    except BaseException:
+        target.stop()
+    finally:
         if collector:
             collector.stop()
-        remove_trace(path)
-        raise
 
+
+@contextmanager
+def _catching_signals() -> Iterator[list[int]]:
+    received: list[int] = []
+    # An ignored signal stays ignored, since the program inherits that.
+    caught = [number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in caught}
     try:
-        processes, warnings = collector.stop()
-    except CallfoldError as error:
-        raise CallfoldError(f"{error}; {path} holds what was written before that") from error
-    for warning in warnings:
-        note(warning)
-    calls, lost = _complete(path, description, note)
-    if calls:
-        path.replace(output)
-    else:
-        remove_trace(path)
-    return Recording(status, calls, lost, processes)
-
-
-def _environment(collector: Collector) -> dict[str, str]:
-    library = str(native_file(__file__, "libcallfold_trace.so"))
-    environment = {**os.environ, "CALLFOLD_SESSION": collector.session}
-    if " " in library:  # LD_PRELOAD has no way to quote one
-        folder, library = os.path.split(library)
-        folders = [os.environ.get("LD_LIBRARY_PATH"), folder]
-        environment["LD_LIBRARY_PATH"] = ":".join(filter(None, folders))
-    environment["LD_PRELOAD"] = ":".join(filter(None, [os.environ.get("LD_PRELOAD"), library]))
-    return environment
-
-
-def _complete(
-    path: Path, description: Description | None, note: Callable[[str], None]
-) -> tuple[int, int]:
-    with completing(path) as trace:
-        opened = {number: Binary.open(file) for number, file in trace.modules().items()}
-        binaries = {number: binary for number, binary in opened.items() if binary}
-        for warning in dict.fromkeys(add_names(trace, description, binaries)):
-            note(warning)
-        if shutil.which("addr2line"):
-            add_symbols(trace, binaries)
-        else:
-            note("the stacks have no source lines: install binutils, for addr2line")
-        return trace.counts()
+        yield received
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

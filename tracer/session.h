@@ -14,7 +14,7 @@
 
 #include "layout.h"
 
-/* Holds "<token>:<path of the segment>". */
+/* Holds the session's name: "<token>:<path>", of the segment or of a socket that hands it over. */
 #define SESSION_VARIABLE "CALLFOLD_SESSION"
 
 enum {
@@ -28,6 +28,10 @@ enum {
     MAX_ELEMENT_HASHES = 256,
     MAX_PAYLOAD_BYTES = 1 << 20,
     UNKNOWN_MODULE = MAX_MODULES,
+    MAX_PAIRINGS = 256,
+    MAX_FILTERED_ID = 4096,
+    MAX_KNOWN_TABLES = 16,
+    COST_SAMPLES = 256,
 };
 
 enum record_type {
@@ -47,7 +51,7 @@ struct record {
     uint16_t depth; /* of the call that it belongs to */
 };
 
-enum { CALL_OCALL = 1, CALL_SWITCHLESS = 2, CALL_DESCRIBED = 4 };
+enum { CALL_OCALL = 1, CALL_SWITCHLESS = 2 };
 
 struct enter_record {
     struct record head;
@@ -56,11 +60,12 @@ struct enter_record {
     int32_t number;
     uint16_t flags;
     uint16_t stack_slot;
-    uint32_t ms_size;
+    uint16_t pairing;
+    uint16_t ms_size;
     unsigned char ms[];
 };
 
-/* From `parameter` on, this is stored in the trace as it is: see docs/formats.md. */
+/* From `parameter` on, this is stored in the trace as it is: see docs/trace-format.md. */
 struct buffer_record {
     struct record head;
     uint16_t parameter;
@@ -94,7 +99,7 @@ struct stack_record {
 
 struct enclave_record {
     struct record head;
-    uint64_t time, eid;
+    uint64_t time, eid; /* the time is 0 if the enclave is older than the session */
     uint32_t enclave;
     char strings[]; /* on creation: the file, the uRTS and the backend, each terminated */
 };
@@ -117,22 +122,56 @@ struct module {
     char path[PATH_MAX];
 };
 
+enum pairing_state { PAIRING_EMPTY, PAIRING_ASKED, PAIRING_FORWARDED, PAIRING_ANSWERED };
+
+/* A program's OCall table with an enclave's file. Before the first call between them, the recorder
+ * checks their symbols, and answers which EDL fits, if any, and which calls to leave out. */
+struct pairing {
+    _Atomic uint32_t state;
+    int32_t pid;
+    uint32_t program, enclave; /* modules */
+    uint64_t table;            /* relative to `program` */
+    uint64_t n_ocalls;
+    uint32_t interface; /* 0 for none */
+    uint32_t layout_offset;
+    unsigned char skipped[2][MAX_FILTERED_ID / 8]; /* ECalls, then OCalls */
+};
+
+/* The tracer's own time for one call. */
+struct cost {
+    _Atomic uint32_t inside, total;
+};
+
 struct session {
     uint64_t token; /* the path alone may lead elsewhere once the collector is gone */
     uint64_t hash_key[2];
     bool payloads, lossless;
-    atomic_bool stopped, no_unwinder, ocalls_unseen;
+    uint32_t n_tables;
+    uint64_t tables[MAX_KNOWN_TABLES]; /* OCall tables to watch without waiting for an ECall */
+    atomic_bool stopped, full, no_unwinder, ocalls_unseen;
     pthread_mutex_t collector_alive;
     _Alignas(128) _Atomic uint64_t lost;
-    _Atomic uint32_t n_processes, n_enclaves, n_modules, n_rings;
+    _Atomic uint32_t n_processes, n_enclaves, n_modules, n_rings, n_pairings, n_costs;
+    struct cost costs[COST_SAMPLES];
+    struct pairing pairings[MAX_PAIRINGS];
     struct module modules[MAX_MODULES];
-    _Alignas(8) unsigned char layout[MAX_LAYOUT_BYTES];
+    _Alignas(8) unsigned char layouts[MAX_LAYOUT_BYTES];
     struct ring rings[MAX_RINGS];
 };
 
-static inline const struct edl_layout *session_layout(const struct session *session)
+/* The file through which a recorder wakes a dormant tracer: see dormant.py. */
+struct doorbell {
+    _Atomic uint64_t rings;
+    char session[248];
+};
+
+static inline const struct edl_layout *session_layout(const struct session *session, size_t pairing)
 {
-    return (const struct edl_layout *)session->layout;
+    const struct pairing *answer = pairing < MAX_PAIRINGS ? &session->pairings[pairing] : NULL;
+    if (!answer || answer->state != PAIRING_ANSWERED || !answer->interface) {
+        return NULL;
+    }
+    return (const struct edl_layout *)&session->layouts[answer->layout_offset];
 }
 
 static inline size_t record_padded(size_t size)

@@ -13,8 +13,11 @@ from callfold.ui.text import plain
 
 _SECTIONS = {
     "The flow": ("record", "report", "suggest", "replay"),
-    "Viewing": ("import",),
-    "Set-up": ("demo", "build", "edl"),
+    "Viewing": (
+        "top",
+        "import",
+    ),
+    "Set-up": ("demo", "build", "edl", "doctor", "calibrate"),
 }
 _BUILT_IN = [name for names in _SECTIONS.values() for name in names]
 

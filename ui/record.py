@@ -1,5 +1,6 @@
 """callfold record"""
 
+import re
 import shlex
 import sys
 from pathlib import Path
@@ -7,10 +8,21 @@ from pathlib import Path
 import click
 
 from callfold import tracer
-from callfold.edl import Hints, lay_out, read_edl, read_hints
-from callfold.store.trace_writer import Description
-from callfold.ui.options import PATH, edl_search_path, include_option, note
+from callfold.ui.options import PATH, note
+from callfold.ui.target import SECONDS, choose_target, describe, target_options
 from callfold.ui.text import counted
+
+_LEAST_BYTES = 256 << 10
+
+
+def _bytes(ctx: click.Context, param: click.Parameter, text: str | None) -> int | None:
+    if text is None:
+        return None
+    found = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) *(?:([KMG])i?)?B?", text, re.IGNORECASE)
+    size = int(float(found[1]) * 1024 ** " KMG".index((found[2] or " ").upper())) if found else 0
+    if not _LEAST_BYTES <= size < 1 << 62:
+        raise click.BadParameter("give a size of at least 256K, such as 500M or 2G")
+    return size
 
 
 @click.command(
@@ -26,11 +38,14 @@ from callfold.ui.text import counted
     metavar="TRACE",
     help="The trace to write.",
 )
+@click.option("-f", "--force", is_flag=True, help="Replace an existing trace.")
+@target_options
 @click.option(
-    "--edl", type=PATH, help="The enclave's interface: also record arguments and results."
+    "--hints",
+    type=PATH,
+    multiple=True,
+    help="Pointers, handles and effects; one file for each EDL.",
 )
-@include_option
-@click.option("--hints", type=PATH, help="The handles and effects of its calls.")
 @click.option(
     "--payloads", is_flag=True, help="Store buffer contents, secrets and all. Replay needs them."
 )
@@ -40,62 +55,61 @@ from callfold.ui.text import counted
     help="When the tracer's buffer is full, wait instead of dropping calls.",
 )
 @click.option(
-    "--duration",
-    type=click.FloatRange(0, min_open=True),
-    metavar="SECONDS",
-    help="Stop recording after this long.",
+    "--max-size",
+    callback=_bytes,
+    metavar="SIZE",
+    help="Store no more calls than fit in this, such as 500M.",
 )
-@click.option("-f", "--force", is_flag=True, help="Replace an existing trace.")
-@click.argument("command", nargs=-1, required=True, metavar="-- CMD...")
+@click.option(
+    "--last",
+    type=SECONDS,
+    metavar="SECONDS",
+    help="Flight recorder: keep only the last so many seconds.",
+)
 def record(
     output: Path,
-    edl: Path | None,
+    force: bool,
+    pid: int | None,
+    edls: tuple[Path, ...],
     include_dirs: tuple[Path, ...],
-    hints: Path | None,
+    only: tuple[str, ...],
+    exclude: tuple[str, ...],
+    duration: float | None,
+    timeout: float,
+    command: tuple[str, ...],
+    hints: tuple[Path, ...],
     payloads: bool,
     lossless: bool,
-    duration: float | None,
-    force: bool,
-    command: tuple[str, ...],
+    max_size: int | None,
+    last: float | None,
 ) -> None:
-    """Run a program and record its ECalls and OCalls.
+    """Record the ECalls and OCalls of a command, or of a running process.
 
     Recording lasts until the program and every process that it started have ended, or until
-    Ctrl-C. The exit status is the program's.
+    Ctrl-C. With --edl it includes arguments and results. The exit status is the command's.
     """
-    if (hints or payloads) and not edl:
-        raise click.UsageError(f"--{'hints' if hints else 'payloads'} needs --edl")
-    result = tracer.record(
-        command,
-        output,
-        _describe(edl, include_dirs, hints) if edl else None,
+    target = choose_target(pid, command)
+    if len(hints) > len(edls) or (payloads and not edls):
+        raise click.UsageError(f"{'each --hints' if hints else '--payloads'} needs an --edl")
+    options = tracer.Options(
+        descriptions=describe(edls, include_dirs, hints),
         payloads=payloads,
         lossless=lossless,
         duration=duration,
+        last=last,
+        max_bytes=max_size,
+        only=only,
+        exclude=exclude,
+        attach_timeout=timeout,
         overwrite=force,
-        note=note,
     )
-    if not result.calls:
-        cause = (
-            "it never reached an ECall, or its uRTS is linked statically or called through dlsym"
-            if result.processes
-            else "the tracer was not loaded, as happens with a static or setuid program"
-        )
-        note(f"{command[0]} made no enclave calls, so there is no trace: {cause}")
+    result = tracer.record(target, output, options, note)
+    if result.why_empty:
+        note(result.why_empty)
         sys.exit(result.status or 1)
     if result.lost:
-        note(f"lost {counted(result.lost, 'call')}: record with --lossless to wait instead")
+        advice = "" if lossless or max_size else ": record with --lossless to wait instead"
+        note(f"lost {counted(result.lost, 'call')}{advice}")
     next_step = f"callfold report {shlex.quote(str(output))}"
     note(f"wrote {counted(result.calls, 'call')} to {output}; next: {next_step}")
     sys.exit(result.status or 0)
-
-
-def _describe(edl: Path, include_dirs: tuple[Path, ...], hints: Path | None) -> Description:
-    search_path = edl_search_path(include_dirs)
-    layout = lay_out(read_edl(edl, search_path), search_path)
-    if unknown := [call for call in layout.by_name.values() if call.unknown]:
-        note(
-            f"the arguments of {counted(len(unknown), 'call')} will be left out; "
-            f"in {unknown[0].name}, {unknown[0].unknown}"
-        )
-    return Description(edl, layout, read_hints(hints, layout) if hints else Hints())

@@ -11,6 +11,7 @@ struct row {
     uint32_t status;
     bool switchless;
     const struct edl_call *layout;
+    const struct edl_field *fields;
     unsigned char arguments[EDL_MAX_MS_BYTES];
     unsigned char *buffers;
     size_t buffers_size, buffers_capacity;
@@ -21,13 +22,21 @@ extern struct session *session;
 _Noreturn void fail(const char *doing, const char *cause);
 void *need(void *memory);
 
+/* recorder.c: the recorder reads lines from us, and writes structs. */
+bool recorder_read(void *data, size_t size);
+void recorder_ask(void);
+bool recorder_listen(int timeout_ms); /* false once it has hung up */
+
 /* rings.c: returns the most bytes that any one ring held. `last` also closes every ring. */
 size_t rings_drain(bool last);
 
 /* database.c: the tables are those of store/schema.sql. */
-void database_open(const char *path, uint64_t origin);
+struct limits {
+    uint64_t bytes, last_ns; /* 0 for none */
+};
+void database_open(const char *path, uint64_t origin, struct limits limits);
 void database_commit(void);
-void database_close(void);
+uint64_t database_close(void); /* returns how many calls grew too old to keep */
 int64_t database_thread(const struct ring *ring);
 int64_t database_function(const struct enter_record *record);
 int64_t database_stack(int64_t parent, struct stack_frame frame);

@@ -1,7 +1,10 @@
 /* Writes the trace. It is left open for symbols and names, which the recorder adds afterwards. */
 #include <sqlite3.h>
+#include <stdio.h>
 
 #include "collector.h"
+
+enum { ROW_BYTES = 64, MEASURE_EVERY_BYTES = 8192, ID_DISORDER_NS = 100000000 };
 
 enum statement {
     CALL,
@@ -14,6 +17,8 @@ enum statement {
     DESCRIBED,
     ELEMENT,
     LOST,
+    EXPIRE,
+    SIZE,
     N_STATEMENTS,
 };
 
@@ -34,11 +39,17 @@ static const char *const sql[N_STATEMENTS] = {
                   " ON CONFLICT (id) DO UPDATE SET interface = coalesce(interface, ?2)",
     [ELEMENT] = "INSERT OR IGNORE INTO elements (hash, value) VALUES (?, ?)",
     [LOST] = "UPDATE meta SET value = ?1 WHERE key = 'lost' AND value != ?1",
+    /* Ids rise with time, nearly: the subquery keeps this from scanning the calls that stay. */
+    [EXPIRE] = "DELETE FROM calls WHERE start + duration < ?1 AND id <= coalesce((SELECT id FROM"
+               " calls WHERE start >= ?1 + ?2 LIMIT 1), 1 << 62)",
+    [SIZE] = "SELECT (page_count - freelist_count) * page_size"
+             " FROM pragma_page_count, pragma_freelist_count, pragma_page_size",
 };
 
 static sqlite3 *database;
 static sqlite3_stmt *statements[N_STATEMENTS];
-static uint64_t origin;
+static uint64_t origin, expired;
+static struct limits limits;
 
 static void check(int code)
 {
@@ -76,8 +87,9 @@ static int64_t run(enum statement statement)
     return sqlite3_last_insert_rowid(database);
 }
 
-void database_open(const char *path, uint64_t start)
+void database_open(const char *path, uint64_t start, struct limits chosen)
 {
+    limits = chosen;
     origin = start;
     check(sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL));
     /* With a write-ahead log, someone who reads the growing trace cannot hold up the writing. */
@@ -88,20 +100,51 @@ void database_open(const char *path, uint64_t start)
     }
 }
 
+static void expire(int64_t slack)
+{
+    if (limits.last_ns) {
+        int64_t cutoff = (int64_t)(session_now() - origin - limits.last_ns);
+        bind_numbers(EXPIRE, 2, (int64_t[]){cutoff, slack});
+        run(EXPIRE);
+        expired += (uint64_t)sqlite3_changes(database);
+    }
+}
+
+/* Whether another row of about this size keeps the trace within its limit. */
+static bool has_room(size_t bytes)
+{
+    static size_t unmeasured;
+    unmeasured += bytes;
+    if (limits.bytes && !session->full && unmeasured >= MEASURE_EVERY_BYTES) {
+        sqlite3_step(statements[SIZE]);
+        uint64_t size = (uint64_t)sqlite3_column_int64(statements[SIZE], 0);
+        sqlite3_reset(statements[SIZE]);
+        unmeasured = 0;
+        if (size + bytes + 2 * (size_t)MEASURE_EVERY_BYTES > limits.bytes) {
+            session->full = true;
+            puts("full");
+        }
+    }
+    return !session->full;
+}
+
 void database_commit(void)
 {
+    expire(ID_DISORDER_NS);
     bind_numbers(LOST, 1, (int64_t[]){(int64_t)session->lost});
     run(LOST);
     check(sqlite3_exec(database, "COMMIT; BEGIN", NULL, NULL, NULL));
 }
 
-void database_close(void)
+uint64_t database_close(void)
 {
+    expire(INT64_MAX / 2);
     database_commit();
     for (int i = 0; i < N_STATEMENTS; i++) {
         sqlite3_finalize(statements[i]);
     }
     check(sqlite3_close(database));
+    return expired;
 }
 
 int64_t database_thread(const struct ring *ring)
@@ -117,12 +160,16 @@ int64_t database_function(const struct enter_record *record)
     bool is_ocall = record->flags & CALL_OCALL;
     int64_t *id = map_at(&functions, record->enclave, (uint64_t)record->number << 1 | is_ocall);
     if (!*id) {
-        bind_numbers(DESCRIBED, 2, (int64_t[]){record->enclave, 1});
-        bind_null_if(!(record->flags & CALL_DESCRIBED), DESCRIBED, 2);
+        bool described = session_layout(session, record->pairing);
+        int64_t interface = described ? session->pairings[record->pairing].interface : 0;
+        bind_numbers(DESCRIBED, 2, (int64_t[]){record->enclave, interface});
+        bind_null_if(!described, DESCRIBED, 2);
         run(DESCRIBED);
         bind_numbers(FUNCTION, 2, (int64_t[]){record->enclave, record->number});
         bind_text(FUNCTION, 3, is_ocall ? "ocall" : "ecall", 5);
         *id = run(FUNCTION);
+        printf("function %ld %u %d %d %u\n", *id, record->enclave, is_ocall, record->number,
+               record->pairing);
     }
     return *id;
 }
@@ -153,6 +200,7 @@ void database_enclave(const struct enclave_record *record, int32_t pid)
         return;
     }
     bind_numbers(CREATED, 4, numbers);
+    bind_null_if(!record->time, CREATED, 2);
     const char *text = record->strings, *end = (const char *)record + record->head.size;
     for (int index = 5; index <= 7; index++) {
         text = bind_text(CREATED, index, text, text < end ? (size_t)(end - text) : 0);
@@ -169,6 +217,10 @@ void database_element(uint64_t hash, uint64_t value)
 void database_call(const struct row *row)
 {
     sqlite3_stmt *insert = statements[CALL];
+    if (!has_room(ROW_BYTES + row->buffers_size + (row->layout ? row->layout->ms_size : 0))) {
+        session->lost++;
+        return;
+    }
     bind_numbers(CALL, 9,
                  (int64_t[]){row->id, row->thread, row->function, row->parent, row->stack,
                              (int64_t)(row->start - origin), (int64_t)(row->end - row->start),

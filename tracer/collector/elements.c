@@ -23,7 +23,7 @@ void elements_used(const struct row *row)
     if (!listed.size || !row->layout) {
         return;
     }
-    const struct edl_field *fields = edl_fields(session_layout(session), row->layout);
+    const struct edl_field *fields = row->fields;
     for (const struct edl_field *field = fields; field < fields + row->layout->n_fields; field++) {
         if (edl_is_buffer(field) || field->width > 8) {
             continue;

@@ -1,9 +1,8 @@
-/* callfold-collect TRACE ORIGIN_NS LAYOUT_BYTES [payloads] [lossless]
+/* callfold-collect TRACE
  *
- * Reads the packed layout from standard input, prints the session's name, and collects until
- * standard input closes, as it also does if the recorder is killed. Then it prints what it saw. */
+ * Reads its settings and the packed layouts from standard input, prints the session's name, and
+ * collects until standard input closes, as it also does if the recorder is killed. */
 #include <errno.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,6 +13,14 @@
 #include "collector.h"
 
 enum { COMMIT_NS = 200000000, BUSY_BYTES = RING_BYTES / 16, LONGEST_NAP_MS = 4 };
+enum { LEAST_COST_SAMPLES = 16 };
+
+/* As collector.py packs it. */
+struct settings {
+    uint64_t origin, layout_bytes, payloads, lossless;
+    struct limits limits;
+    uint64_t n_tables, tables[MAX_KNOWN_TABLES];
+};
 
 struct session *session;
 
@@ -70,9 +77,9 @@ static int create_session(void)
 
 static void collect(void)
 {
-    struct pollfd input = {.fd = STDIN_FILENO, .events = POLLIN};
     uint64_t committed = session_now();
-    for (int nap = 0; poll(&input, 1, nap) <= 0;) {
+    for (int nap = 0; recorder_listen(nap);) {
+        recorder_ask();
         size_t bytes = rings_drain(false);
         nap = bytes > BUSY_BYTES ? 0 : bytes ? 1 : LONGEST_NAP_MS;
         if (session_now() - committed > COMMIT_NS) {
@@ -84,30 +91,49 @@ static void collect(void)
     rings_drain(true);
 }
 
+static int ascending(const void *a, const void *b)
+{
+    return (*(const uint32_t *)a > *(const uint32_t *)b) -
+           (*(const uint32_t *)a < *(const uint32_t *)b);
+}
+
+/* The median of the tracer's timings of itself; 0 if they are too few to trust. */
+static uint32_t median_cost(bool inside)
+{
+    uint32_t costs[COST_SAMPLES], n = session->n_costs;
+    n = n < COST_SAMPLES ? n : COST_SAMPLES;
+    for (uint32_t i = 0; i < n; i++) {
+        costs[i] = inside ? session->costs[i].inside : session->costs[i].total;
+    }
+    qsort(costs, n, sizeof *costs, ascending);
+    return n < LEAST_COST_SAMPLES ? 0 : costs[n / 2];
+}
+
 int main(int argc, char **argv)
 {
-    if (argc < 4) {
+    struct settings settings;
+    if (argc != 2 || !recorder_read(&settings, sizeof settings)) {
         fputs("callfold-collect is run by `callfold record`\n", stderr);
         return 2;
     }
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
+    setvbuf(stdout, NULL, _IOLBF, 0);
     int fd = create_session();
-    for (int i = 4; i < argc; i++) {
-        session->payloads |= strcmp(argv[i], "payloads") == 0;
-        session->lossless |= strcmp(argv[i], "lossless") == 0;
-    }
-    size_t layout_bytes = strtoull(argv[3], NULL, 10);
-    if (layout_bytes > MAX_LAYOUT_BYTES ||
-        fread(session->layout, 1, layout_bytes, stdin) != layout_bytes) {
+    session->payloads = settings.payloads;
+    session->lossless = settings.lossless;
+    session->n_tables = (uint32_t)settings.n_tables;
+    memcpy(session->tables, settings.tables, sizeof settings.tables);
+    if (settings.layout_bytes > MAX_LAYOUT_BYTES ||
+        !recorder_read(session->layouts, settings.layout_bytes)) {
         fail("cannot use the EDL", "it is too large");
     }
-    database_open(argv[1], strtoull(argv[2], NULL, 10));
-    printf("session %lx:/proc/%d/fd/%d\n", session->token, getpid(), fd);
-    fflush(stdout);
+    database_open(argv[1], settings.origin, settings.limits);
+    printf("session %lx /proc/%d/fd/%d\n", session->token, getpid(), fd);
 
     collect();
-    database_close();
-    printf("done %u %d %d\n", session->n_processes, session->no_unwinder, session->ocalls_unseen);
+    uint64_t expired = database_close();
+    printf("done %u %lu %u %u %d %d\n", session->n_processes, expired, median_cost(true),
+           median_cost(false), session->no_unwinder, session->ocalls_unseen);
     return 0;
 }

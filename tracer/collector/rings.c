@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <stddef.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 
 #include "collector.h"
 
@@ -30,7 +31,7 @@ static void pop_to(struct reader *reader, size_t depth)
 /* Field by field: the struct's padding is whatever lay on the program's stack. */
 static void copy_arguments(struct row *row, const unsigned char *ms)
 {
-    const struct edl_field *fields = edl_fields(session_layout(session), row->layout);
+    const struct edl_field *fields = row->fields;
     memset(row->arguments, 0, row->layout->ms_size);
     for (const struct edl_field *field = fields; field < fields + row->layout->n_fields; field++) {
         memcpy(row->arguments + field->offset, ms + field->offset, field->width);
@@ -64,8 +65,10 @@ static bool on_enter(struct reader *reader, const struct enter_record *record)
     row->end = 0;
     row->switchless = record->flags & CALL_SWITCHLESS;
     row->buffers_size = 0;
-    row->layout = edl_find(session_layout(session), is_ocall, (uint32_t)record->number);
+    const struct edl_layout *interface = session_layout(session, record->pairing);
+    row->layout = interface ? edl_find(interface, is_ocall, (uint32_t)record->number) : NULL;
     if (row->layout && record->ms_size && record->ms_size == row->layout->ms_size) {
+        row->fields = edl_fields(interface, row->layout);
         copy_arguments(row, record->ms);
     } else {
         row->layout = NULL;
@@ -171,12 +174,15 @@ static size_t drain(struct reader *reader, struct ring *ring)
     return end - start;
 }
 
+/* A thread that ends in good order unlocks the mutex; for any other, the kernel does. */
 static bool thread_is_gone(struct ring *ring)
 {
-    if (pthread_mutex_trylock(&ring->alive) != EOWNERDEAD) {
+    int error = pthread_mutex_trylock(&ring->alive);
+    if (error == EOWNERDEAD) {
+        pthread_mutex_consistent(&ring->alive);
+    } else if (error) {
         return false;
     }
-    pthread_mutex_consistent(&ring->alive);
     pthread_mutex_unlock(&ring->alive);
     return true;
 }
@@ -208,6 +214,8 @@ size_t rings_drain(bool last)
         fullest = bytes > fullest ? bytes : fullest;
         if (gone || last) {
             close_reader(i);
+            /* An idle thread keeps the segment mapped long after a detach: give the pages back. */
+            madvise(ring->bytes, sizeof ring->bytes, MADV_REMOVE);
         }
         if (gone) {
             ring->written = ring->read = 0;

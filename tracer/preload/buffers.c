@@ -21,11 +21,12 @@ static size_t used_length(const unsigned char *bytes, size_t size)
 
 static void capture(struct thread *self, struct call *call, uint32_t index, bool after, bool proven)
 {
-    const struct edl_field *fields = edl_fields(session_layout(session), call->layout);
+    const struct edl_field *fields = call->fields;
     const struct edl_field *field = &fields[index];
     const unsigned char *bytes = edl_pointer(field, call->ms);
+    proven &= !(field->flags & EDL_UNCHECKED);
     if (!bytes || (edl_is_unmeasured(field) &&
-                   !memory_has_string(self, (const char *)bytes, field->size.number))) {
+                   !memory_has_string(self, (const char *)bytes, field->size.number, proven))) {
         return;
     }
     size_t size = edl_buffer_size(fields, field, call->ms);
@@ -33,7 +34,7 @@ static void capture(struct thread *self, struct call *call, uint32_t index, bool
         return;
     }
     size_t used = used_length(bytes, size);
-    bool has_payload = session->payloads && used <= MAX_PAYLOAD_BYTES;
+    bool has_payload = self->session->payloads && used <= MAX_PAYLOAD_BYTES;
 
     /* Only elements as wide as an id or a handle: hashes of single bytes would spell out text. */
     size_t width = edl_extent(fields, &field->size, call->ms), n_hashes = 0;
@@ -47,18 +48,18 @@ static void capture(struct thread *self, struct call *call, uint32_t index, bool
         call->incomplete = true;
         return;
     }
-    record->head.depth = (uint16_t)(call - self->calls);
+    record->head.depth = call->level;
     record->parameter = (uint16_t)index;
     record->after = after;
     record->has_payload = has_payload;
     record->n_hashes = (uint32_t)n_hashes;
     record->size = size;
     record->used = used;
-    record->hash = siphash(session->hash_key, bytes, used);
+    record->hash = siphash(self->session->hash_key, bytes, used);
     for (size_t i = 0; i < n_hashes; i++) {
         uint64_t element = 0;
         memcpy(&element, bytes + i * width, width);
-        record->rest[i] = siphash(session->hash_key, &element, sizeof element);
+        record->rest[i] = siphash(self->session->hash_key, &element, sizeof element);
     }
     if (has_payload && used) {
         record->rest[extra / 8 - 1] = 0;
@@ -71,14 +72,14 @@ static void capture(struct thread *self, struct call *call, uint32_t index, bool
 static bool is_read_early(const struct thread *self, const struct call *call,
                           const struct edl_field *fields, const struct edl_field *input)
 {
-    if (call->is_ocall) {
+    if (call->is_ocall || (input->flags & EDL_UNCHECKED)) {
         return true;
     }
     uintptr_t start = edl_bits(input, call->ms);
     size_t size = edl_buffer_size(fields, input, call->ms);
     for (const struct edl_field *other = fields; other < fields + call->layout->n_fields; other++) {
         uintptr_t other_start = edl_bits(other, call->ms);
-        if ((other->flags & EDL_OUT) &&
+        if ((other->flags & EDL_OUT) && !edl_is_unmeasured(other) &&
             (other_start - start < size ||
              start - other_start < edl_buffer_size(fields, other, call->ms))) {
             return true;
@@ -89,7 +90,7 @@ static bool is_read_early(const struct thread *self, const struct call *call,
 
 void buffers_before(struct thread *self, struct call *call)
 {
-    const struct edl_field *fields = edl_fields(session_layout(session), call->layout);
+    const struct edl_field *fields = call->fields;
     for (uint32_t i = 0; i < call->layout->n_fields; i++) {
         if (!(fields[i].flags & EDL_IN)) {
             continue;
@@ -111,7 +112,7 @@ void buffers_pending(struct thread *self, struct call *call, bool proven)
 
 void buffers_after(struct thread *self, struct call *call)
 {
-    const struct edl_field *fields = edl_fields(session_layout(session), call->layout);
+    const struct edl_field *fields = call->fields;
     buffers_pending(self, call, true);
     for (uint32_t i = 0; i < call->layout->n_fields; i++) {
         if (fields[i].flags & EDL_OUT) {

@@ -3,82 +3,147 @@
 
 #include "preload.h"
 
-static void set_busy(struct thread *self, bool busy)
+enum { TIMED_EVERY = 1024 };
+
+/* An exception or a longjmp() leaves calls behind. The collector shows them as unfinished. */
+static void drop_abandoned(struct thread *self, const struct request *request, bool is_root)
 {
-    atomic_signal_fence(memory_order_seq_cst);
-    self->busy = busy;
-    atomic_signal_fence(memory_order_seq_cst);
+    if (is_root) {
+        self->depth = 0;
+    }
+    while (self->depth && memory_on_stack(self, request, 1) &&
+           (uintptr_t)self->calls[self->depth - 1].frame - self->stack_bottom <=
+               (uintptr_t)request - self->stack_bottom) {
+        self->depth--;
+    }
 }
 
-static const struct edl_call *layout_of(struct thread *self, unsigned flags, int number,
-                                        const void *ms)
+static bool is_skipped(const struct thread *self, const struct call *call, int number)
 {
-    if (!(flags & CALL_DESCRIBED)) {
-        return NULL;
-    }
+    uint32_t id = (uint32_t)number, pairing = call->binding->pairing;
+    return pairing < MAX_PAIRINGS && id < MAX_FILTERED_ID &&
+           self->session->pairings[pairing].skipped[call->is_ocall][id / 8] >> id % 8 & 1;
+}
+
+static void find_layout(struct thread *self, struct call *call, int number)
+{
+    const struct edl_layout *interface = call->binding->layout;
     const struct edl_call *layout =
-        edl_find(session_layout(session), flags & CALL_OCALL, (uint32_t)number);
-    bool readable = layout && layout->ms_size && memory_readable(self, ms, layout->ms_size, false);
-    return readable ? layout : NULL;
+        interface ? edl_find(interface, call->is_ocall, (uint32_t)number) : NULL;
+    if (layout && layout->ms_size && memory_readable(self, call->ms, layout->ms_size, false)) {
+        call->layout = layout;
+        call->fields = edl_fields(interface, layout);
+    }
 }
 
-static bool write_entry(struct thread *self, struct call *call, unsigned flags, int number,
-                        void *site)
+/* Returns the call's start time, or 0 if there was no room. */
+static uint64_t write_entry(struct thread *self, struct call *call, const struct request *request,
+                            uint16_t stack_slot)
 {
-    uint16_t slot = call->is_ocall ? stack_of_function(self, site) : stack_of_caller(self, site);
     uint32_t ms_size = call->layout ? call->layout->ms_size : 0;
-    struct enter_record *record =
-        slot == NO_SLOT ? NULL : ring_reserve(self, RECORD_ENTER, sizeof *record + ms_size, false);
+    struct enter_record *record = ring_reserve(self, RECORD_ENTER, sizeof *record + ms_size, false);
     if (!record) {
-        return false;
+        return 0;
     }
-    record->head.depth = (uint16_t)(call - self->calls);
-    record->enclave = call->enclave;
-    record->number = number;
-    record->flags = (uint16_t)flags;
-    record->stack_slot = slot;
-    record->ms_size = ms_size;
+    record->head.depth = call->level;
+    record->enclave = call->binding->enclave;
+    record->number = request->number;
+    record->flags = (uint16_t)request->flags;
+    record->stack_slot = stack_slot;
+    record->pairing = call->binding->pairing;
+    record->ms_size = (uint16_t)ms_size;
     if (ms_size) {
         memcpy(record->ms, call->ms, ms_size);
     }
-    record->time = session_now(); /* last, to keep our own work out of the call's duration */
+    uint64_t time = session_now(); /* last, to keep our own work out of the call's duration */
+    record->time = time;
     ring_publish(self, &record->head);
-    return true;
+    return time;
 }
 
-struct call *call_enter(unsigned flags, uint32_t enclave, int number, const void *ms, void *site)
+static struct call *push(struct thread *self, const struct request *request, bool is_root)
 {
-    int saved = errno;
-    struct thread *self = thread_self();
-    if (!self || self->busy || self->depth == MAX_NESTING) {
-        session->lost++;
-        errno = saved;
+    bool is_ocall = request->flags & CALL_OCALL;
+    drop_abandoned(self, request, is_root);
+    struct call *outer = self->depth ? &self->calls[self->depth - 1] : NULL;
+    const struct binding *binding =
+        is_ocall && outer ? outer->binding : binding_for(self, request->eid, request->table);
+    if (!binding || self->depth == MAX_NESTING) {
         return NULL;
     }
-    set_busy(self, true);
-    struct call *outer = self->depth ? &self->calls[self->depth - 1] : NULL;
-    struct call *call = &self->calls[self->depth++];
-    bool is_ocall = flags & CALL_OCALL;
-    *call = (struct call){
-        .layout = layout_of(self, flags, number, ms),
-        .ms = ms,
-        .thread = self,
-        .enclave = is_ocall && outer ? outer->enclave : enclave,
-        .is_ocall = is_ocall,
-    };
     if (outer && outer->recorded) {
         buffers_pending(self, outer, false); /* the program is about to run, and may change them */
     }
-    /* Without its parent, a nested call would pass for a root call. */
-    call->recorded = (!outer || outer->recorded) && write_entry(self, call, flags, number, site);
-    if (!call->recorded) {
-        session->lost++;
-    } else if (call->layout && call->layout->n_buffers) {
+    struct call *call = &self->calls[self->depth++];
+    *call = (struct call){
+        .thread = self,
+        .frame = request,
+        .binding = binding,
+        .ms = request->ms,
+        .level = outer ? outer->level + outer->recorded : 0,
+        .dropped = outer && outer->dropped, /* without its parent, it would pass for a root call */
+        .is_ocall = is_ocall,
+    };
+    return call;
+}
+
+static struct call *enter(struct thread *self, const struct request *request)
+{
+    /* Now and then the tracer times itself, so that a report can take its cost out. */
+    bool timed = self->n_calls < COST_SAMPLES || self->n_calls % TIMED_EVERY == 0;
+    uint64_t began = timed ? session_now() : 0;
+    self->n_calls++;
+
+    struct taken_stack stack = request->flags & CALL_OCALL ? stack_of_function(self, request->site)
+                                                           : stack_of_caller(self, request->site);
+    struct call *call = push(self, request, stack.is_root);
+    if (call && is_skipped(self, call, request->number)) {
+        return call;
+    }
+    uint64_t start = 0;
+    if (call && !call->dropped && stack.slot != NO_SLOT && !self->session->full) {
+        find_layout(self, call, request->number);
+        start = write_entry(self, call, request, stack.slot);
+    }
+    if (call) {
+        call->recorded = start;
+        call->dropped = !start;
+    }
+    if (!start) {
+        self->session->lost++;
+        return call;
+    }
+    if (call->layout && call->layout->n_buffers) {
         buffers_before(self, call);
     }
-    set_busy(self, false);
+    if (timed && stack.was_known) {
+        call->cost_before = (uint32_t)(start - began);
+        call->cost_inside = (uint32_t)(session_now() - start);
+    }
+    return call;
+}
+
+struct call *call_enter(const struct request *request)
+{
+    int saved = errno;
+    struct thread *self = thread_enter();
+    struct call *call = NULL;
+    if (self) {
+        call = enter(self, request);
+        thread_set_busy(self, false);
+    }
     errno = saved;
     return call;
+}
+
+/* Each of the three spans holds one reading of the clock, and an untimed call makes two. */
+static void note_cost(struct session *session, const struct call *call, uint64_t end)
+{
+    uint64_t done = session_now(), reading = session_now() - done;
+    uint64_t total = call->cost_before + call->cost_inside + (done - end);
+    struct cost *cost = &session->costs[session->n_costs++ % COST_SAMPLES];
+    cost->inside = call->cost_inside;
+    cost->total = (uint32_t)(total > reading ? total - reading : total);
 }
 
 static void write_exit(struct thread *self, struct call *call, sgx_status_t status)
@@ -92,10 +157,10 @@ static void write_exit(struct thread *self, struct call *call, sgx_status_t stat
     struct exit_record *record =
         ring_reserve(self, RECORD_EXIT, sizeof *record + result_size, true);
     if (!record) {
-        session->lost++;
+        self->session->lost++;
         return;
     }
-    record->head.depth = (uint16_t)(call - self->calls);
+    record->head.depth = call->level;
     record->time = time;
     record->status = status;
     record->incomplete = call->incomplete;
@@ -108,20 +173,30 @@ static void write_exit(struct thread *self, struct call *call, sgx_status_t stat
         memcpy(&record->error_number, (const char *)call->ms + layout->errno_offset, sizeof(int));
     }
     ring_publish(self, &record->head);
+    if (call->cost_inside) {
+        note_cost(self->session, call, time);
+    }
 }
 
-void call_exit(struct call *call, sgx_status_t status)
+void call_exit(struct call *call, const struct request *request, sgx_status_t status)
 {
     if (!call) {
         return;
     }
     int saved = errno;
     struct thread *self = call->thread;
-    set_busy(self, true);
-    if (call->recorded) {
-        write_exit(self, call, status);
+    size_t depth = (size_t)(call - self->calls);
+    /* A call that was given up as abandoned can still return, from a coroutine. */
+    if (depth < self->depth && call->frame == request) {
+        thread_set_busy(self, true);
+        if (call->recorded) {
+            write_exit(self, call, status);
+        }
+        self->depth = depth;
+        thread_set_busy(self, false);
+        if (self->orphaned && !depth) {
+            thread_free(self);
+        }
     }
-    self->depth = (size_t)(call - self->calls); /* this also drops calls left by longjmp() */
-    set_busy(self, false);
     errno = saved;
 }

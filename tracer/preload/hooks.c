@@ -1,4 +1,4 @@
-/* The uRTS's entry points, which the dynamic linker binds here first. */
+/* The uRTS's entry points, which the dynamic linker binds here first, or we patch in later. */
 #include <errno.h>
 #include <link.h>
 
@@ -20,18 +20,18 @@ static int name_urts(struct dl_phdr_info *object, size_t size, void *result)
     return file && strstr(file, "_urts");
 }
 
-static void *resolve(void *_Atomic *cache, const char *name)
+static __attribute__((noinline)) void *resolve(void *_Atomic *cache, const char *name)
 {
-    if (*cache) {
-        return *cache;
-    }
     int saved = errno;
     const char *urts;
-    session_join();
+    control_start();
     void *function = dlsym(RTLD_NEXT, name);
-    /* A plug-in's uRTS is outside the global scope. The handle is kept, so the code stays. */
-    if (!function && dl_iterate_phdr(name_urts, &urts)) {
-        void *library = dlopen(urts, RTLD_LAZY | RTLD_NOLOAD);
+    /* That misses a plug-in's uRTS, and any uRTS once we are injected. The handle is kept, so
+     * that the code stays. */
+    if (!function) {
+        (void)dlerror();
+        bool found = dl_iterate_phdr(name_urts, &urts);
+        void *library = found ? dlopen(urts, RTLD_LAZY | RTLD_NOLOAD) : NULL;
         function = library ? dlsym(library, name) : NULL;
     }
     errno = saved;
@@ -39,27 +39,39 @@ static void *resolve(void *_Atomic *cache, const char *name)
     return function;
 }
 
+static inline void *real_function(void *_Atomic *cache, const char *name)
+{
+    void *function = *cache;
+    return function ? function : resolve(cache, name);
+}
+
 /* Declares `real`, the uRTS's own function, or returns an error if there is none. */
 #define FIND_REAL(name)                                                                            \
     static void *_Atomic cache;                                                                    \
-    __typeof__(name) *real = (__typeof__(name) *)resolve(&cache, #name);                           \
+    __typeof__(name) *real = (__typeof__(name) *)real_function(&cache, #name);                     \
     if (!real) {                                                                                   \
         return SGX_ERROR_UNEXPECTED;                                                               \
     }
+
+void *hooks_real_ecall(void)
+{
+    static void *_Atomic cache;
+    return real_function(&cache, "sgx_ecall");
+}
 
 static inline __attribute__((always_inline)) sgx_status_t
 traced_ecall(ecall_function *real, unsigned flags, sgx_enclave_id_t eid, int index,
              const void *table, void *ms)
 {
-    if (!recording()) {
-        return real(eid, index, table, ms);
+    const void *watched = ocalls_watch(table, eid);
+    if (dormant()) {
+        return real(eid, index, watched, ms);
     }
-    uint32_t enclave = enclave_number(eid);
-    flags |= ocalls_fit_edl(table) ? CALL_DESCRIBED : 0;
-    table = ocalls_wrap(table, enclave);
-    struct call *call = call_enter(flags, enclave, index, ms, __builtin_return_address(0));
-    sgx_status_t status = real(eid, index, table, ms);
-    call_exit(call, status);
+    void **return_place = (void **)__builtin_frame_address(0) + 1;
+    struct request request = {flags, index, eid, table, ms, return_place};
+    struct call *call = call_enter(&request);
+    sgx_status_t status = real(eid, index, watched, ms);
+    call_exit(call, &request, status);
     return status;
 }
 
@@ -76,11 +88,12 @@ EXPORT sgx_status_t sgx_ecall_switchless(sgx_enclave_id_t eid, int index, const 
     return traced_ecall(real, CALL_SWITCHLESS, eid, index, ocall_table, ms);
 }
 
-static sgx_status_t created(sgx_status_t status, const sgx_enclave_id_t *eid, const char *file,
-                            void *real)
+/* One form of sgx_create_enclave may call another. The outer one's record then replaces the inner
+ * one's, which no call refers to. */
+static sgx_status_t created(sgx_status_t status, const sgx_enclave_id_t *eid, const char *file)
 {
     if (status == SGX_SUCCESS) {
-        enclave_created(*eid, file, real);
+        enclave_created(*eid, file);
     }
     return status;
 }
@@ -91,7 +104,7 @@ EXPORT sgx_status_t sgx_create_enclave(const char *file_name, int debug, sgx_lau
 {
     FIND_REAL(sgx_create_enclave)
     sgx_status_t status = real(file_name, debug, token, token_updated, eid, attributes);
-    return created(status, eid, file_name, (void *)real);
+    return created(status, eid, file_name);
 }
 
 EXPORT sgx_status_t sgx_create_enclave_ex(const char *file_name, int debug,
@@ -102,7 +115,7 @@ EXPORT sgx_status_t sgx_create_enclave_ex(const char *file_name, int debug,
     FIND_REAL(sgx_create_enclave_ex)
     sgx_status_t status =
         real(file_name, debug, token, token_updated, eid, attributes, features, feature_data);
-    return created(status, eid, file_name, (void *)real);
+    return created(status, eid, file_name);
 }
 
 EXPORT sgx_status_t sgx_create_enclave_from_buffer_ex(uint8_t *image, size_t size, int debug,
@@ -113,7 +126,7 @@ EXPORT sgx_status_t sgx_create_enclave_from_buffer_ex(uint8_t *image, size_t siz
 {
     FIND_REAL(sgx_create_enclave_from_buffer_ex)
     sgx_status_t status = real(image, size, debug, eid, attributes, features, feature_data);
-    return created(status, eid, NULL, (void *)real);
+    return created(status, eid, NULL);
 }
 
 EXPORT sgx_status_t sgx_create_encrypted_enclave(const char *file_name, int debug,
@@ -124,7 +137,7 @@ EXPORT sgx_status_t sgx_create_encrypted_enclave(const char *file_name, int debu
 {
     FIND_REAL(sgx_create_encrypted_enclave)
     sgx_status_t status = real(file_name, debug, token, token_updated, eid, attributes, sealed_key);
-    return created(status, eid, file_name, (void *)real);
+    return created(status, eid, file_name);
 }
 
 EXPORT sgx_status_t sgx_destroy_enclave(sgx_enclave_id_t eid)
@@ -135,4 +148,23 @@ EXPORT sgx_status_t sgx_destroy_enclave(sgx_enclave_id_t eid)
         enclave_destroyed(eid);
     }
     return status;
+}
+
+// clang-format off
+#define HOOK(name) {#name, (void *)(name)}
+// clang-format on
+
+/* The library is linked with -Bsymbolic, so these are our functions even when it is injected. */
+size_t hooks_patch(void)
+{
+    static const struct replacement hooks[] = {
+        HOOK(sgx_ecall),
+        HOOK(sgx_ecall_switchless),
+        HOOK(sgx_create_enclave),
+        HOOK(sgx_create_enclave_ex),
+        HOOK(sgx_create_enclave_from_buffer_ex),
+        HOOK(sgx_create_encrypted_enclave),
+        HOOK(sgx_destroy_enclave),
+    };
+    return patch_imports(hooks, sizeof hooks / sizeof *hooks);
 }

@@ -30,7 +30,7 @@ bool memory_readable(struct thread *self, const void *address, size_t size, bool
     if (last < first) {
         return false;
     }
-    /* A remembered page may have been unmapped since, and a wrong EDL makes proof worthless:
+    /* A remembered page may have been unmapped since, and an EDL that is wrong proves nothing:
      * only the two together spare the system call. */
     for (uintptr_t page = first >> PAGE_SHIFT; page <= last >> PAGE_SHIFT; page++) {
         uintptr_t *known = &self->readable_pages[page % KNOWN_PAGES];
@@ -42,16 +42,20 @@ bool memory_readable(struct thread *self, const void *address, size_t size, bool
     return true;
 }
 
-bool memory_has_string(struct thread *self, const char *text, size_t character_size)
+bool memory_has_string(struct thread *self, const char *text, size_t character_size, bool proven)
 {
     static const char terminator[sizeof(wchar_t)];
     if (character_size > sizeof terminator) {
         return false;
     }
-    for (; memory_readable(self, text, character_size, true); text += character_size) {
+    for (uintptr_t checked = 0;; text += character_size) {
+        uintptr_t page = ((uintptr_t)text + character_size - 1) >> PAGE_SHIFT;
+        if ((!page || page != checked) && !memory_readable(self, text, character_size, proven)) {
+            return false;
+        }
+        checked = page;
         if (memcmp(text, terminator, character_size) == 0) {
             return true;
         }
     }
-    return false;
 }

@@ -1,85 +1,135 @@
-/* Sees OCalls by giving the uRTS a table of thunks in place of the program's.
- *
- * The uRTS keeps the first table that it gets, so a wrapped table never moves and is never freed.
- */
+/* Sees OCalls through thunks. The uRTS keeps the first table that it is given, so a preloaded
+ * tracer hands it a table of thunks, which never moves, and one that comes later has to patch the
+ * program's own. */
+#include <errno.h>
+
 #include "preload.h"
 
 #define N_THUNKS 4096
 
 enum { MAX_TABLES = 256 };
 
-struct wrapped {
-    const struct urts_ocall_table *_Atomic original;
-    const struct urts_ocall_table *table;
-    _Atomic uint32_t enclave; /* for an OCall that no ECall encloses */
+struct watched {
+    const struct urts_ocall_table *original, *thunks;
+    _Atomic sgx_enclave_id_t eid; /* for an OCall that no ECall encloses */
+    atomic_bool patched;
 };
 
-static struct wrapped tables[MAX_TABLES];
-static _Atomic size_t n_tables, n_words;
-/* The tables lie here end to end: a count, then the thunks. Thunk i belongs to word i. */
+static struct watched tables[MAX_TABLES];
+static _Atomic size_t n_tables;
+/* The tables of thunks lie here end to end, each after its count. Thunk i belongs to word i. */
 static uintptr_t words[N_THUNKS];
+static size_t n_words;
 static struct {
-    const struct wrapped *wrapped;
+    const struct watched *table;
+    urts_bridge *bridge;
     int number;
 } targets[N_THUNKS];
 
 URTS_DEFINE_THUNKS(ocall_thunks, N_THUNKS, ocall_dispatch);
 
-bool ocalls_fit_edl(const struct urts_ocall_table *table)
-{
-    const struct edl_layout *layout = session_layout(session);
-    return layout->n_ecalls && (!table || table->count == layout->n_ocalls);
-}
-
 __attribute__((used)) static sgx_status_t ocall_dispatch(void *ms, uint32_t thunk)
 {
-    const struct wrapped *wrapped = targets[thunk].wrapped;
-    int number = targets[thunk].number;
-    urts_bridge *bridge = wrapped->original->bridges[number];
-    if (!recording()) {
+    urts_bridge *bridge = targets[thunk].bridge;
+    if (dormant()) {
         return bridge(ms);
     }
-    unsigned flags = CALL_OCALL | (ocalls_fit_edl(wrapped->original) ? CALL_DESCRIBED : 0);
-    struct call *call = call_enter(flags, wrapped->enclave, number, ms, (void *)bridge);
+    const struct watched *table = targets[thunk].table;
+    struct request request = {
+        CALL_OCALL, targets[thunk].number, table->eid, table->original, ms, (void *)bridge,
+    };
+    struct call *call = call_enter(&request);
     sgx_status_t status = bridge(ms);
-    call_exit(call, status);
+    call_exit(call, &request, status);
     return status;
 }
 
-/* Two threads may both wrap one table. That wastes thunks, but takes no lock. */
-static const struct urts_ocall_table *wrap(const struct urts_ocall_table *table, uint32_t enclave)
+/* A plug-in that was unloaded may leave its address to another table. */
+static bool is_same(const struct watched *watched, const struct urts_ocall_table *table)
 {
-    size_t index = n_tables++, first = atomic_fetch_add(&n_words, table->count + 1);
-    if (index >= MAX_TABLES || table->count >= N_THUNKS || first + table->count >= N_THUNKS) {
-        session->ocalls_unseen = true;
-        return table;
+    if (watched->original != table || watched->thunks->count != table->count) {
+        return false;
     }
-    struct wrapped *wrapped = &tables[index];
-    words[first] = table->count;
-    for (size_t number = 0; number < table->count; number++) {
-        size_t thunk = first + 1 + number;
-        words[thunk] = (uintptr_t)ocall_thunks[thunk];
-        targets[thunk].wrapped = wrapped;
-        targets[thunk].number = (int)number;
-    }
-    wrapped->table = (const struct urts_ocall_table *)&words[first];
-    wrapped->enclave = enclave;
-    wrapped->original = table; /* last: other threads find the entry by it */
-    return wrapped->table;
+    urts_bridge *first = __atomic_load_n(&table->bridges[0], __ATOMIC_RELAXED);
+    return first == targets[(const uintptr_t *)watched->thunks - words + 1].bridge ||
+           first == watched->thunks->bridges[0];
 }
 
-const struct urts_ocall_table *ocalls_wrap(const struct urts_ocall_table *table, uint32_t enclave)
+static struct watched *find(const struct urts_ocall_table *table)
+{
+    for (size_t i = 0; i < n_tables; i++) {
+        if (is_same(&tables[i], table)) {
+            return &tables[i];
+        }
+    }
+    return NULL;
+}
+
+static struct watched *add(const struct urts_ocall_table *table)
+{
+    if (n_tables == MAX_TABLES || table->count >= N_THUNKS - n_words) {
+        if (active) {
+            active->session->ocalls_unseen = true;
+        }
+        return NULL;
+    }
+    struct watched *watched = &tables[n_tables];
+    watched->original = table;
+    watched->thunks = (const struct urts_ocall_table *)&words[n_words];
+    words[n_words++] = table->count;
+    for (size_t number = 0; number < table->count; number++, n_words++) {
+        words[n_words] = (uintptr_t)ocall_thunks[n_words];
+        targets[n_words].table = watched;
+        targets[n_words].bridge = table->bridges[number];
+        targets[n_words].number = (int)number;
+    }
+    n_tables++; /* last: other threads find it without the lock */
+    return watched;
+}
+
+static __attribute__((noinline)) struct watched *
+begin_watching(const struct urts_ocall_table *table)
+{
+    int saved = errno;
+    if (!tracer_lock()) {
+        return NULL;
+    }
+    struct watched *watched = find(table);
+    watched = watched ? watched : add(table);
+    if (watched && injected && !watched->patched) {
+        for (size_t i = 0; i < table->count; i++) {
+            if (!patch_word((void *const *)&table->bridges[i],
+                            (void *)watched->thunks->bridges[i])) {
+                active->session->ocalls_unseen = true;
+            }
+        }
+        watched->patched = true;
+    }
+    tracer_unlock();
+    errno = saved;
+    return watched;
+}
+
+const struct urts_ocall_table *ocalls_watch(const struct urts_ocall_table *table,
+                                            sgx_enclave_id_t eid)
 {
     if (!table || !table->count) {
         return table;
     }
-    for (size_t i = 0; i < n_tables && i < MAX_TABLES; i++) {
-        if (tables[i].original == table && tables[i].table->count == table->count) {
-            if (tables[i].enclave != enclave) {
-                tables[i].enclave = enclave;
-            }
-            return tables[i].table;
-        }
+    bool in_place = injected;
+    struct watched *watched = find(table);
+    if (!watched || (in_place && !watched->patched)) {
+        watched = begin_watching(table);
     }
-    return wrap(table, enclave);
+    if (watched && eid && watched->eid != eid) {
+        watched->eid = eid;
+    }
+    return watched && !in_place ? watched->thunks : table;
+}
+
+void ocalls_unpatched(void)
+{
+    for (size_t i = 0; i < n_tables; i++) {
+        tables[i].patched = false;
+    }
 }

@@ -8,17 +8,23 @@
 /* Kept free for urgent records, so that a call whose entry was recorded can record its exit. */
 enum { RESERVE_BYTES = 64 << 10 };
 
-static bool collector_lives(void)
+bool collector_lives(struct session *session)
 {
     int error = pthread_mutex_trylock(&session->collector_alive);
     if (error == EBUSY) {
-        return recording();
+        return !session->stopped;
     }
     session->stopped = true;
     if (error == 0 || error == EOWNERDEAD) {
         pthread_mutex_unlock(&session->collector_alive);
     }
     return false;
+}
+
+/* Not nanosleep(), which would add a cancellation point to the program. */
+void wait_for_collector(void)
+{
+    syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 200000}, NULL);
 }
 
 static bool make_room(struct thread *self, uint64_t end)
@@ -29,11 +35,10 @@ static bool make_room(struct thread *self, uint64_t end)
         if (end <= self->limit) {
             return true;
         }
-        if (!session->lossless || !collector_lives()) {
+        if (!collector_lives(self->session) || !self->session->lossless) {
             return false;
         }
-        /* Not nanosleep(), which would add a cancellation point to the program. */
-        syscall(SYS_nanosleep, &(struct timespec){.tv_nsec = 200000}, NULL);
+        wait_for_collector();
     }
 }
 

@@ -1,96 +1,22 @@
-/* Takes stacks with libunwind. Each is sent to the collector once, and then named by a slot. */
-#include <fcntl.h>
-#include <link.h>
-#include <stdlib.h>
-#include <sys/resource.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
+/* Names each stack by a slot, and sends it to the collector once.
+ *
+ * Unwinding on every call would cost more than all the rest. So for each call site and stack
+ * pointer, this remembers where the return addresses lay, and next time only checks that they are
+ * still there. Each one that matches proves that the frame above it exists, so the reads are safe.
+ */
 #include "preload.h"
 
-enum { OWN_FRAMES = 8 };
-
-static int (*unw_backtrace)(void **addresses, int size);
-static __thread __attribute__((tls_model("initial-exec"))) bool unwinding;
-
-/* libunwind opens a pipe to test addresses. At the usual low numbers it would shift the program's
- * descriptors, and after a daemon's close-all libunwind would write into the daemon's files. */
-EXPORT int pipe2(int fds[2], int flags)
-{
-    int result = (int)syscall(SYS_pipe2, fds, flags);
-    struct rlimit limit;
-    if (result == 0 && unwinding && getrlimit(RLIMIT_NOFILE, &limit) == 0) {
-        int high = (int)(limit.rlim_cur < 1024 ? limit.rlim_cur : 1024) - 8;
-        for (int i = 0; i < 2; i++) {
-            int moved = fcntl(fds[i], F_DUPFD_CLOEXEC, high);
-            if (moved >= 0) {
-                close(fds[i]);
-                fds[i] = moved;
-            }
-        }
-    }
-    return result;
-}
-
-/* Loaded privately: as a dependency, its _Unwind_* functions would take over C++ exceptions. */
-static void load_libunwind(void)
-{
-    void *library = dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-    unw_backtrace = library ? (int (*)(void **, int))dlsym(library, "unw_backtrace") : NULL;
-    if (!unw_backtrace) {
-        (void)dlerror();
-        session->no_unwinder = true;
-    }
-}
-
-void stack_init(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, load_libunwind);
-}
-
-static uint32_t module_index(const char *name)
-{
-    char path[PATH_MAX] = "";
-    if (!realpath(*name ? name : "/proc/self/exe", path)) {
-        return UNKNOWN_MODULE;
-    }
-    for (uint32_t i = 0; i < session->n_modules && i < MAX_MODULES; i++) {
-        if (session->modules[i].ready && strcmp(session->modules[i].path, path) == 0) {
-            return i;
-        }
-    }
-    uint32_t index = session->n_modules++;
-    if (index >= MAX_MODULES) {
-        return UNKNOWN_MODULE;
-    }
-    memcpy(session->modules[index].path, path, sizeof path);
-    session->modules[index].ready = true;
-    return index;
-}
-
-struct search {
-    void *const *addresses;
-    struct stack_record *record;
+struct known_stack {
+    void *const *return_place;
+    uint32_t next; /* in its bucket: an index into the pool, plus one */
+    uint16_t slot;
+    uint8_t n;
+    bool is_root;
+    struct {
+        void *const *place;
+        void *address;
+    } frames[];
 };
-
-static int place_frames(struct dl_phdr_info *object, size_t size, void *data)
-{
-    const struct search *search = data;
-    uint32_t module = UNKNOWN_MODULE;
-    (void)size;
-    for (const ElfW(Phdr) *segment = object->dlpi_phdr;
-         segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
-        for (uint32_t i = 0; segment->p_type == PT_LOAD && i < search->record->n_frames; i++) {
-            uintptr_t address = (uintptr_t)search->addresses[i] - object->dlpi_addr;
-            if (address - segment->p_vaddr < segment->p_memsz) {
-                module = module == UNKNOWN_MODULE ? module_index(object->dlpi_name) : module;
-                search->record->frames[i] = (struct stack_frame){module, address};
-            }
-        }
-    }
-    return 0;
-}
 
 static bool send(struct thread *self, uint32_t slot, void *const *addresses, size_t n)
 {
@@ -101,68 +27,123 @@ static bool send(struct thread *self, uint32_t slot, void *const *addresses, siz
     }
     record->slot = slot;
     record->n_frames = (uint32_t)n;
-    for (size_t i = 0; i < n; i++) {
-        record->frames[i] = (struct stack_frame){UNKNOWN_MODULE, (uintptr_t)addresses[i]};
-    }
-    dl_iterate_phdr(place_frames, &(struct search){addresses, record});
+    modules_locate(self->session, addresses, record->frames, n);
     ring_publish(self, &record->head);
     return true;
 }
 
-static uint16_t intern(struct thread *self, void *const *addresses, size_t n)
+static void forget_places(struct stack_cache *cache)
 {
+    memset(cache->buckets, 0, sizeof cache->buckets);
+    cache->pool_used = 0;
+}
+
+static struct taken_stack intern(struct thread *self, void *const *addresses, size_t n)
+{
+    struct stack_cache *cache = &self->stacks;
     uint64_t hash = n;
     for (size_t i = 0; i < n; i++) {
         hash = (hash ^ hash >> 29 ^ (uintptr_t)addresses[i]) * 0x9e3779b97f4a7c15;
     }
     hash |= 1; /* 0 marks an empty slot */
-    if (self->n_stacks > STACK_SLOTS * 3 / 4) {
-        memset(self->stack_hashes, 0, sizeof self->stack_hashes);
-        self->n_stacks = 0;
+    if (cache->n_slots > STACK_SLOTS * 3 / 4) {
+        memset(cache->hashes, 0, sizeof cache->hashes);
+        cache->n_slots = 0;
+        forget_places(cache);
     }
-    uint32_t slot = (hash >> 40) % STACK_SLOTS;
-    while (self->stack_hashes[slot] && self->stack_hashes[slot] != hash) {
+    uint16_t slot = (hash >> 40) % STACK_SLOTS;
+    while (cache->hashes[slot] && cache->hashes[slot] != hash) {
         slot = (slot + 1) % STACK_SLOTS;
     }
-    if (!self->stack_hashes[slot]) {
-        if (!send(self, slot, addresses, n)) {
-            return NO_SLOT;
-        }
-        self->stack_hashes[slot] = hash;
-        self->n_stacks++;
+    if (cache->hashes[slot]) {
+        return (struct taken_stack){.slot = slot, .was_known = true};
     }
-    return (uint16_t)slot;
+    if (!send(self, slot, addresses, n)) {
+        return (struct taken_stack){.slot = NO_SLOT};
+    }
+    cache->hashes[slot] = hash;
+    cache->n_slots++;
+    return (struct taken_stack){.slot = slot};
 }
 
-/* A nested ECall's stack ends at the OCall's bridge: beyond it are the uRTS and the enclave. */
-static size_t depth_of(void *const *addresses, size_t n)
+static uint32_t *bucket_of(struct stack_cache *cache, void *const *return_place)
 {
-    extern __attribute__((visibility("hidden"))) const char __ehdr_start[], _etext[];
-    size_t depth = 1;
-    while (depth < n && depth < MAX_FRAMES &&
-           (uintptr_t)addresses[depth] - (uintptr_t)__ehdr_start >=
-               (uintptr_t)_etext - (uintptr_t)__ehdr_start) {
-        depth++;
-    }
-    return depth;
+    uint64_t hash = ((uintptr_t)return_place ^ (uintptr_t)*return_place << 16) * 0x9e3779b97f4a7c15;
+    return &cache->buckets[(hash >> 40) % STACK_BUCKETS];
 }
 
-uint16_t stack_of_caller(struct thread *self, void *return_address)
+__attribute__((no_sanitize("address", "thread"))) static bool
+still_holds(const struct known_stack *known)
 {
-    void *addresses[OWN_FRAMES + MAX_FRAMES];
-    unwinding = true;
-    int n = unw_backtrace ? unw_backtrace(addresses, OWN_FRAMES + MAX_FRAMES) : 0;
-    unwinding = false;
-    for (int first = 0; first < n && first <= OWN_FRAMES; first++) {
-        if (addresses[first] == return_address) {
-            return intern(self, addresses + first,
-                          depth_of(addresses + first, (size_t)(n - first)));
+    for (size_t i = 0; i < known->n; i++) {
+        if (*known->frames[i].place != known->frames[i].address) {
+            return false;
         }
     }
-    return intern(self, &return_address, 1);
+    return true;
 }
 
-uint16_t stack_of_function(struct thread *self, void *function)
+static void remember(struct thread *self, void *const *return_place, const struct unwound *stack,
+                     uint16_t slot)
+{
+    struct stack_cache *cache = &self->stacks;
+    size_t words = sizeof(struct known_stack) / sizeof *cache->pool + 2 * stack->n;
+    if (cache->pool_used + words > STACK_POOL_WORDS) {
+        forget_places(cache);
+    }
+    struct known_stack *known = (struct known_stack *)&cache->pool[cache->pool_used];
+    uint32_t *bucket = bucket_of(cache, return_place);
+    *known = (struct known_stack){return_place, *bucket, slot, (uint8_t)stack->n, stack->is_root};
+    for (size_t i = 0; i < stack->n; i++) {
+        known->frames[i].place = stack->places[i] ? stack->places[i] : return_place;
+        known->frames[i].address = stack->addresses[i];
+        if (!memory_readable(self, known->frames[i].place, sizeof(void *), false)) {
+            return;
+        }
+    }
+    /* It does not hold across a signal's frame, which keeps its address elsewhere. */
+    if (still_holds(known)) {
+        *bucket = (uint32_t)cache->pool_used + 1;
+        cache->pool_used += words;
+    }
+}
+
+static __attribute__((noinline)) struct taken_stack take_anew(struct thread *self,
+                                                              void *const *return_place)
+{
+    struct unwound stack;
+    int cancel_state;
+    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
+    unwind(*return_place, &stack);
+    uint16_t slot = intern(self, stack.addresses, stack.n).slot;
+    if (slot != NO_SLOT) {
+        remember(self, return_place, &stack, slot);
+    }
+    pthread_setcancelstate(cancel_state, NULL);
+    return (struct taken_stack){slot, stack.is_root, false};
+}
+
+struct taken_stack stack_of_caller(struct thread *self, void *const *return_place)
+{
+    uint32_t *bucket = bucket_of(&self->stacks, return_place);
+    for (uint32_t *link = bucket; *link;) {
+        uint32_t index = *link;
+        struct known_stack *known = (struct known_stack *)&self->stacks.pool[index - 1];
+        if (known->return_place != return_place || !still_holds(known)) {
+            link = &known->next;
+            continue;
+        }
+        if (link != bucket) { /* a wrapper has many callers, and the latest is the likeliest */
+            *link = known->next;
+            known->next = *bucket;
+            *bucket = index;
+        }
+        return (struct taken_stack){known->slot, known->is_root, true};
+    }
+    return take_anew(self, return_place);
+}
+
+struct taken_stack stack_of_function(struct thread *self, void *function)
 {
     void *inside = (char *)function + 1; /* frames are looked up one byte back */
     return intern(self, &inside, 1);

@@ -1,0 +1,72 @@
+"""Adds to a collected trace what the collector does not know: names, symbols and caveats."""
+
+import json
+import shutil
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from callfold.errors import CallfoldError
+from callfold.store.trace_writer import TraceWriter, completing
+from callfold.tracer.binary import Binary
+from callfold.tracer.collector import Collector
+from callfold.tracer.files import Files
+from callfold.tracer.options import Options
+from callfold.tracer.symbols import add_symbols
+
+
+def complete(
+    path: Path,
+    collector: Collector,
+    options: Options,
+    files: Files,
+    note: Callable[[str], None],
+    *,
+    attached: bool,
+) -> tuple[int, int]:
+    """Returns how many calls the trace holds, and how many it lost."""
+    try:
+        with completing(path) as trace:
+            _add_names(trace, collector, options)
+            trace.set_meta("partial", json.dumps(list(_caveats(collector, options, attached))))
+            trace.set_meta("tracer_inside_ns", collector.outcome.inside_ns)
+            trace.set_meta("tracer_total_ns", collector.outcome.total_ns)
+            if shutil.which("addr2line"):
+                opened = {n: Binary.open(files.locate(p)) for n, p in trace.modules().items()}
+                add_symbols(trace, {number: binary for number, binary in opened.items() if binary})
+            else:
+                note("the stacks have no source lines: install binutils, for addr2line")
+            counts = trace.counts()
+    except CallfoldError:
+        if not collector.failure:  # otherwise the same cause, such as a full disk, has struck twice
+            raise
+    if collector.failure:
+        raise CallfoldError(f"{collector.failure}; {path} holds what was written before that")
+    if collector.outcome.no_unwinder:
+        note("there are no stacks: install libunwind8")
+    return counts
+
+
+def _add_names(trace: TraceWriter, collector: Collector, options: Options) -> None:
+    for key, seen in collector.functions.items():
+        trace.name_function(key, seen.name)
+        trace.identify_enclave(seen.enclave, seen.verdict.digest, seen.verdict.runtime_ecall)
+        # An ECall says so by its entry point. For an OCall only the EDL can.
+        if seen.kind == "ocall" and seen.verdict.interface:
+            declared = options.descriptions[seen.verdict.interface - 1].layout.by_name
+            if seen.name in declared and declared[seen.name].switchless:
+                trace.mark_switchless(key)
+
+
+def _caveats(collector: Collector, options: Options, attached: bool) -> Iterator[str]:
+    if attached:
+        yield "attached to a running process"
+    if options.only or options.exclude:
+        yield "filtered by name"
+    if dropped := collector.outcome.expired:
+        yield f"only the last {options.last:g} s were kept, without {dropped:,} earlier calls"
+    if collector.full:
+        yield "it reached its size limit"
+    if collector.outcome.ocalls_unseen:
+        yield "some OCall tables could not be watched"
+    if collector.failure:
+        yield "its collector failed"

@@ -1,0 +1,108 @@
+"""Runs a program with the tracer preloaded, and follows whatever it leaves running."""
+
+import ctypes
+import os
+import shutil
+import signal
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from callfold.errors import CallfoldError
+from callfold.tracer.binary import Binary
+from callfold.tracer.target import Target, tracer_library
+
+_PR_SET_CHILD_SUBREAPER = 36
+_GRACE_SECONDS = 2.0
+_MENTION_SECONDS = 0.5
+
+
+class Launch(Target):
+    def __init__(self, command: Sequence[str], note: Callable[[str], None]) -> None:
+        self.name = command[0]
+        self.command = command
+        self._note = note
+        self._program: subprocess.Popen[bytes] | None = None
+        self._others: set[int] = set()
+        self._give_up_at = self._mention_at = float("inf")
+
+    def start(self, token: str, segment: str) -> None:
+        self._others = _children()
+        _adopt_orphans(True)
+        environment = _preloading(tracer_library()) | {"CALLFOLD_SESSION": f"{token}:{segment}"}
+        try:
+            # It gets every descriptor that it would have got without us.
+            self._program = subprocess.Popen(self.command, env=environment, close_fds=False)
+        except OSError as error:
+            raise CallfoldError(f"cannot run {self.name}: {error.strerror}") from error
+
+    def poll(self, signals: Sequence[int]) -> bool:
+        assert self._program
+        now = time.monotonic()
+        for number in signals:
+            # A terminal sends Ctrl-C to the program too; other signals came to us alone.
+            if number != signal.SIGINT:
+                self._program.send_signal(number)
+            self._give_up_at = min(self._give_up_at, now + _GRACE_SECONDS)
+        code = self._program.poll()
+        orphans = _children() - self._others - {self._program.pid}
+        orphans = {pid for pid in orphans if not os.waitpid(pid, os.WNOHANG)[0]}
+        if code is None:
+            return now < self._give_up_at
+        if self.status is None:
+            self.status = code if code >= 0 else 128 - code
+            self._mention_at = now + _MENTION_SECONDS
+        if orphans and now > self._mention_at:
+            pids = ", ".join(map(str, sorted(orphans)))
+            self._note(f"still recording what {self.name} left running (pid {pids}); Ctrl-C stops")
+            self._mention_at = float("inf")
+        # Asked again: a daemon that forks twice may have just handed us another orphan.
+        return self._give_up_at == float("inf") and bool(_children() - self._others)
+
+    def stop(self) -> None:
+        _adopt_orphans(False)
+        if self._program and self._program.returncode is None:
+            self._note(f"stopped recording; process {self._program.pid} runs on")
+            self._program.returncode = 0  # no longer ours to wait for
+
+    def why_no_calls(self, *, joined: bool) -> str:
+        program = Binary.open(shutil.which(self.name) or "")
+        if program and "sgx_ecall" in program.addresses:
+            return "its uRTS is linked statically, where no tracer can get in front of it"
+        if not joined:
+            return "the tracer was not loaded, as happens with a static or setuid program"
+        return "it never reached an ECall, or it calls a static uRTS or one found by dlsym"
+
+
+def _preloading(library: Path) -> dict[str, str]:
+    def appended(variable: str, value: object) -> dict[str, str]:
+        return {variable: ":".join(filter(None, [os.environ.get(variable), str(value)]))}
+
+    if " " in str(library):  # LD_PRELOAD has no way to quote one
+        search = appended("LD_LIBRARY_PATH", library.parent)
+        return os.environ | search | appended("LD_PRELOAD", library.name)
+    return os.environ | appended("LD_PRELOAD", library)
+
+
+def _adopt_orphans(adopt: bool) -> None:
+    """A daemon that detaches becomes our child, so we learn when it ends."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(adopt), 0, 0, 0)
+
+
+def _children() -> set[int]:
+    """Of the main thread, which is where orphans go. The other thread's are its own business."""
+    listing = Path(f"/proc/self/task/{os.getpid()}/children")
+    if listing.exists():
+        return set(map(int, listing.read_text().split()))
+    # Not every kernel has that list.
+    stats = {int(path.parent.name): _read(path) for path in Path("/proc").glob("[0-9]*/stat")}
+    ours = [str(os.getpid())]
+    return {pid for pid, text in stats.items() if text.rpartition(")")[2].split()[1:2] == ours}
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(errors="replace")
+    except OSError:
+        return ""  # it has just gone
