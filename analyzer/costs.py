@@ -1,5 +1,6 @@
 """What transitions cost. A time worked out from these is a prediction, never a measurement."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 
@@ -9,6 +10,16 @@ class Costs:
     transition_ns: float
     graph_call_ns: float  # for each call that a graph makes
     cache_lookup_ns: float
+
+    @classmethod
+    def calibrated(cls, backend: str, times: Mapping[str, float | None]) -> "Costs":
+        """From what `callfold calibrate` kept: its backend, and its warm or its cold times."""
+        return cls(
+            f"costs calibrated on this machine ({backend})",
+            transition_ns=times["ecall"] or 0.0,
+            graph_call_ns=times["graph_call"] or 0.0,
+            cache_lookup_ns=times["cache_hit"] or 0.0,
+        )
 
     @property
     def close_ns(self) -> float:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -44,8 +45,18 @@ class Hints:
 
     def handle_of(self, value: Field) -> Handle | None:
         """The kind of handle that a parameter or result is, or that its buffer holds."""
-        ctype = value.buffer.element if value.buffer else value.type
+        ctype = held_type(value)
         return next((handle for handle in self.handles if handle.type == ctype), None)
+
+
+def held_type(value: Field) -> str:
+    """The type of a parameter or result, or of its buffer's elements, spelled as in a Handle."""
+    return _spelled(value.buffer.element if value.buffer else value.type)
+
+
+@cache
+def _spelled(ctype: str) -> str:
+    return " ".join(ctype.split()).replace(" *", "*").removeprefix("const ")
 
 
 def read_hints(path: Path, layout: Layout) -> Hints:
@@ -74,12 +85,13 @@ def parse_hints(root: Table, layout: Layout) -> Hints:
     for name in root.table("handles").data:
         table = root.table("handles").table(name)
         table.allow("type", "create", "destroy")
-        handle = Handle(table.get("type", str), table.strings("create"), table.strings("destroy"))
+        handle = Handle(
+            _spelled(table.get("type", str)), table.strings("create"), table.strings("destroy")
+        )
         check_calls(table, handle.create + handle.destroy)
         for call in map(layout.by_name.__getitem__, handle.create):
             fields = [call.result, *call.parameters]
-            types = {f.buffer.element if f.buffer else f.type for f in fields if f}
-            types |= {f.pointee for f in fields if f}
+            types = {ctype for f in fields if f for ctype in (held_type(f), f.pointee)}
             if not call.unknown and handle.type not in types:
                 table.fail(f"{call.name} does not give a {handle.type}")
         handles.append(handle)

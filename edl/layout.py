@@ -36,8 +36,8 @@ class Field:
     offset: int
     size: int
     buffer: Buffer | None = None
-    pointee: str = ""  # the C type behind a user_check parameter
-    pointee_size: int = 0  # 0 if it is void, or no header defines it
+    pointee: str = ""  # the C type that a parameter points to
+    pointee_size: int = 0  # 0 if it is void or has no header, or if size= takes its place
 
     @property
     def is_unchecked(self) -> bool:

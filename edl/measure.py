@@ -55,13 +55,14 @@ def _signature(function: Function, interface: Interface, shapes: Mapping[str, Sh
 
     def argument(parameter: Parameter) -> Field:
         plain = field(parameter.name, parameter.marshalled_type, offsets[f"ms_{parameter.name}"])
-        if parameter.is_unchecked:
-            element = parameter.element_type
-            size = shapes[element].size if element in shapes and element != "void" else 0
-            return replace(
-                plain, pointee=element, pointee_size=size * math.prod(parameter.dimensions)
-            )
-        return replace(plain, buffer=buffer(parameter)) if parameter.is_copied else plain
+        if not parameter.is_pointer:
+            return plain
+        element = parameter.element_type
+        is_known = element in shapes and element != "void" and parameter.size is None
+        size = shapes[element].size if is_known else 0
+        if parameter.is_copied:
+            return replace(plain, buffer=buffer(parameter), pointee=element, pointee_size=size)
+        return replace(plain, pointee=element, pointee_size=size * math.prod(parameter.dimensions))
 
     def extent(given: int | str) -> int | str:
         return shapes[_sized_as(str(given))].size if given in function.constants else given

@@ -25,10 +25,18 @@ class Source:
         return Place(*self.origins[min(line, len(self.origins)) - 1], column)
 
 
+def command_in(variable: str, default: str) -> list[str]:
+    """The command that an environment variable such as CC holds."""
+    try:
+        return shlex.split(os.environ.get(variable, "")) or [default]
+    except ValueError as error:
+        raise CallfoldError(f"{variable} is not a command: {error}") from error
+
+
 def run_compiler(arguments: list[str], text: str) -> subprocess.CompletedProcess[str]:
     """Feed C text to `$CC`. Raises OSError if there is no compiler."""
     return subprocess.run(
-        [*shlex.split(os.environ.get("CC", "cc")), "-x", "c", *arguments, "-"],
+        [*command_in("CC", "cc"), "-x", "c", *arguments, "-"],
         input=text,
         capture_output=True,
         encoding="utf-8",

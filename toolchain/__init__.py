@@ -2,5 +2,22 @@
 
 from callfold.toolchain.backend import Backend, EnclaveSpec
 from callfold.toolchain.build import BuiltEnclave, build_app, build_enclave, select_backend
+from callfold.toolchain.calibration import (
+    Calibration,
+    load_calibration,
+    run_calibration,
+    save_calibration,
+)
 
-__all__ = ["Backend", "BuiltEnclave", "EnclaveSpec", "build_app", "build_enclave", "select_backend"]
+__all__ = [
+    "Backend",
+    "BuiltEnclave",
+    "Calibration",
+    "EnclaveSpec",
+    "build_app",
+    "build_enclave",
+    "load_calibration",
+    "run_calibration",
+    "save_calibration",
+    "select_backend",
+]

@@ -27,6 +27,8 @@ class Backend(ABC):
     name: str
     include_dirs: list[Path]  # where its headers and EDL files lie
     app_ldflags: list[str]
+    on_hardware = False
+    tuning = ""  # whatever changes its costs at run time
 
     @property
     def fingerprint(self) -> str:

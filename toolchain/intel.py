@@ -32,6 +32,7 @@ class IntelSdk(Backend):
                 )
         libraries = self._root / "lib64"
         self.name = f"Intel SGX SDK, {'simulation' if mode == 'SIM' else 'hardware'} mode"
+        self.on_hardware = mode == "HW"
         self.include_dirs = [self._root / "include"]
         self.app_ldflags = [f"-L{libraries}", f"-lsgx_urts{self._suffix}", "-pthread"]
         # The old kind of rpath also serves the uRTS's own libraries. Hardware gets none:

@@ -1,5 +1,6 @@
 """The embedded simulator as a backend. It has the SDK's ABI, and protects nothing."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ class Simulator(Backend):
     def __init__(self) -> None:
         urts = native_file(__file__, "libcallfold_urts.so")
         self.name = "embedded simulator, which protects nothing"
+        self.tuning = os.environ.get("CALLFOLD_SIM_CYCLES", "")
         self.include_dirs = [_SIM / "include", Path(edl.__file__).with_name("abi")]
         self.app_ldflags = [str(urts), f"-Wl,-rpath,{urts.parent}", "-pthread"]
 

@@ -1,13 +1,13 @@
 """Runs the compiler and its like."""
 
 import os
-import shlex
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from callfold.edl.preprocess import command_in
 from callfold.errors import CallfoldError
 
 COMMON_CFLAGS = ("-O2", "-g", "-ffunction-sections", "-fdata-sections")
@@ -20,7 +20,7 @@ def is_cxx(source: Path) -> bool:
 def compiler(sources: Iterable[Path]) -> list[str]:
     """`$CXX` if any of the sources is C++, or else `$CC`."""
     variable, default = ("CXX", "c++") if any(map(is_cxx, sources)) else ("CC", "cc")
-    return shlex.split(os.environ.get(variable, default))
+    return command_in(variable, default)
 
 
 def run(command: Sequence[str | Path], doing: str, *, quiet: bool = False) -> None:

@@ -1,24 +1,40 @@
 """callfold edl"""
 
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 
 import click
 
-from callfold.edl import Function, lay_out, read_edl
-from callfold.ui.options import PATH, edl_search_path, include_option, json_option, print_json
+from callfold.edl import Function, apply_hints, lay_out, read_edl, read_hints
+from callfold.edl.draft import draft_hints
+from callfold.ui.options import PATH, edl_search_path, include_option, json_option, note, print_json
+from callfold.ui.text import counted
 
 
 @click.command(epilog="Example: callfold edl Enclave/Enclave.edl -I Include")
 @click.argument("file", type=PATH)
 @include_option
+@click.option("--hints", type=PATH, help="Check these hints too.")
+@click.option("--draft-hints", "draft", is_flag=True, help="Print a first draft of the hints.")
 @json_option
-def edl(file: Path, include_dirs: tuple[Path, ...], as_json: bool) -> None:
+def edl(
+    file: Path, include_dirs: tuple[Path, ...], hints: Path | None, draft: bool, as_json: bool
+) -> None:
     """Check an EDL file and list its calls by id."""
+    if draft and (as_json or hints):
+        raise click.UsageError("--draft-hints goes with neither --json nor --hints")
     search_path = edl_search_path(include_dirs)
     interface = read_edl(file, search_path)
+    layout = lay_out(interface, search_path)
+    if hints:
+        layout = apply_hints(layout, read_hints(hints, layout))
+    for problem, n in Counter(c.unknown for c in layout.by_name.values() if c.unknown).items():
+        note(f"the arguments of {counted(n, 'call')} cannot be recorded: {problem}")
+    if draft:
+        click.echo(draft_hints(layout), nl=False)
+        return
     if as_json:
-        layout = lay_out(interface, search_path)
         sides = {"ecalls": layout.ecalls, "ocalls": layout.ocalls}
         print_json(
             {

@@ -1,0 +1,119 @@
+"""Measures what calls cost on this machine, and keeps the result for the cost model."""
+
+import hashlib
+import json
+import math
+import os
+import re
+import subprocess
+import tempfile
+from dataclasses import asdict, dataclass
+from datetime import datetime, timezone
+from pathlib import Path
+from statistics import median
+
+from callfold.errors import CallfoldError
+from callfold.paths import cache_dir, replacing
+from callfold.toolchain.backend import Backend, EnclaveSpec
+from callfold.toolchain.build import build_app, build_enclave, select_backend
+
+FORMAT = 1
+_PROBE = Path(__file__).with_name("probe")
+_NEEDED = ("ecall", "graph_call", "cache_hit")
+_CACHE_SIZES = Path("/sys/devices/system/cpu/cpu0/cache")
+_LEAST_SWEEP, _MOST_SWEEP = 16 << 20, 256 << 20
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """Medians in nanoseconds, by kind of call. None where one could not be measured."""
+
+    backend: str
+    injected_cycles: int  # for each round trip; they are part of the times
+    processor: str
+    date: str
+    sweep_bytes: int  # written before each cold call, to empty the caches
+    warm: dict[str, float | None]
+    cold: dict[str, float | None]
+    format: int = FORMAT
+
+
+def run_calibration(backend: Backend) -> Calibration:
+    sweep_bytes = _sweep_bytes()
+    with tempfile.TemporaryDirectory(prefix="callfold-") as folder:
+        spec = EnclaveSpec(_PROBE / "probe.edl", [_PROBE / "enclave.c"], heap_bytes=1 << 20)
+        built = build_enclave(spec, Path(folder), backend)
+        app = build_app([_PROBE / "app.c"], built, ["-D_GNU_SOURCE"], ["-ldl"])
+        command = [str(app), str(built.enclave), str(sweep_bytes)]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        reason = done.stderr.strip() or f"exit status {done.returncode}"
+        raise CallfoldError(f"cannot calibrate on {backend.name}: {reason}; try callfold doctor")
+
+    description, *lines = done.stdout.splitlines()
+    samples: dict[str, dict[str, list[float]]] = {"warm": {}, "cold": {}}
+    for state, name, value in map(str.split, lines):
+        samples[state].setdefault(name, []).append(float(value))
+    warm, cold = ({name: _typical(name, s) for name, s in by.items()} for by in samples.values())
+    if warm["hot_call"] is None:
+        cold["hot_call"] = None
+    injected = re.search(r"(\d+) injected cycles", description)
+    return Calibration(
+        backend=description or backend.name,
+        injected_cycles=int(injected[1]) if injected else 0,
+        processor=_processor(),
+        date=datetime.now(timezone.utc).strftime("%Y-%m-%d"),
+        sweep_bytes=sweep_bytes,
+        warm=warm,
+        cold=cold,
+    )
+
+
+def save_calibration(calibration: Calibration, backend: Backend) -> Path:
+    path = _path(backend)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as new:
+        new.write_text(json.dumps(asdict(calibration), indent=2) + "\n", encoding="utf-8")
+    return path
+
+
+def load_calibration(backend: Backend | None = None) -> Calibration | None:
+    """The last one for this backend, injected cost and processor. None if it is gone or damaged."""
+    try:
+        kept = Calibration(**json.loads(_path(backend or select_backend()).read_bytes()))
+        usable = kept.format == FORMAT and all(_is_time(kept.warm[name]) for name in _NEEDED)
+    except (OSError, ValueError, TypeError, KeyError):
+        return None
+    return kept if usable else None
+
+
+def _is_time(value: object) -> bool:
+    return value is None or (isinstance(value, int | float) and 0 <= value < math.inf)
+
+
+def _typical(name: str, samples: list[float]) -> float | None:
+    if name == "hot_call":  # negative where the worker was not polling
+        samples = [sample for sample in samples if sample >= 0]
+    # A cost that is a difference of two times can drown in their noise.
+    return round(median(samples), 1) if samples and median(samples) > 0 else None
+
+
+def _path(backend: Backend) -> Path:
+    """A home folder may be shared by machines."""
+    key = repr((backend.name, backend.app_ldflags, backend.tuning, _processor()))
+    return cache_dir() / "calibration" / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
+
+
+def _processor() -> str:
+    try:
+        found = re.search(r"^model name\s*: (.*)", Path("/proc/cpuinfo").read_text(), re.MULTILINE)
+    except OSError:
+        found = None
+    return found[1] if found else os.uname().machine
+
+
+def _sweep_bytes() -> int:
+    """Twice the largest cache, within bounds that keep the run short."""
+    sizes = [path.read_text().strip() for path in _CACHE_SIZES.glob("index*/size")]
+    largest = max((int(size[:-1]) << 10 for size in sizes if size.endswith("K")), default=0)
+    return min(max(2 * largest, _LEAST_SWEEP), _MOST_SWEEP)

@@ -1,0 +1,219 @@
+/* Prints samples of the cost of each kind of call, with a warm cache and with a cold one. */
+#include <dlfcn.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "hotcall.h"
+#include "probe_u.h"
+#include "sgx_urts.h"
+
+enum { PASS = 0, ROUNDS = 31, WARM_CALLS = 100, GRAPH_CALLS = 64, LINE = 64 };
+
+static sgx_enclave_id_t eid;
+static bool cold;
+static volatile char *sweep;
+static size_t sweep_bytes;
+static double started, elapsed;
+
+static void require(bool holds, const char *failure)
+{
+    if (!holds) {
+        fprintf(stderr, "%s\n", failure);
+        exit(1);
+    }
+}
+
+static void check(sgx_status_t status)
+{
+    if (status != SGX_SUCCESS) {
+        fprintf(stderr, "the enclave failed with SGX error %#x\n", status);
+        exit(1);
+    }
+}
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return 1e9 * (double)time.tv_sec + (double)time.tv_nsec;
+}
+
+/* A cache is cold for one call only. A warm one allows a batch, which hides the clock's cost. */
+static int batch(void)
+{
+    return cold ? 1 : WARM_CALLS;
+}
+
+void host_start(void)
+{
+    for (size_t i = 0; cold && i < sweep_bytes; i += LINE) {
+        sweep[i]++;
+    }
+    now(); /* the clock's own code must not be cold */
+    started = now();
+}
+
+void host_stop(void)
+{
+    elapsed = now() - started;
+}
+
+void host_empty(void)
+{
+}
+
+void host_take(void *data, size_t size)
+{
+    (void)data, (void)size;
+}
+
+void host_give(void *data, size_t size)
+{
+    (void)data, (void)size;
+}
+
+void host_update(void *data, size_t size)
+{
+    (void)data, (void)size;
+}
+
+static double time_ecall(enum direction direction, size_t size)
+{
+    static _Alignas(LINE) char data[PAYLOAD_BYTES];
+    sgx_status_t (*const calls[])(sgx_enclave_id_t, void *, size_t) = {NULL, take, give, update};
+    host_start();
+    for (int i = 0; i < batch(); i++) {
+        check(calls[direction] ? calls[direction](eid, data, size) : empty(eid));
+    }
+    host_stop();
+    return elapsed / batch();
+}
+
+/* The return from host_start and the way to host_stop make one round trip between them. */
+static double time_ocall(enum direction direction, size_t size)
+{
+    int bracket = direction == NO_BUFFER;
+    check(make_ocalls(eid, direction, size, batch() - bracket));
+    return elapsed / batch();
+}
+
+static double ecall_cost(enum direction direction)
+{
+    double bare = time_ecall(direction, 0);
+    return direction ? (time_ecall(direction, PAYLOAD_BYTES) - bare) * 1024 / PAYLOAD_BYTES : bare;
+}
+
+static double ocall_cost(enum direction direction)
+{
+    double bare = time_ocall(direction, 0);
+    return direction ? (time_ocall(direction, PAYLOAD_BYTES) - bare) * 1024 / PAYLOAD_BYTES : bare;
+}
+
+static struct hotcall *open_runtime(enum hotcall_route route)
+{
+    struct hotcall *runtime = hotcall_open(eid, hotcall_enter, route);
+    require(runtime, "cannot start the HotCall runtime");
+    return runtime;
+}
+
+/* Negative if the worker had no core. With a cold cache it is asleep, as after any long pause. */
+static double hot_call_cost(enum direction unused)
+{
+    struct hotcall *runtime = open_runtime(HOTCALL_HOT);
+    uint64_t value = unused, result;
+    for (double limit = now() + 2e7; hotcall_count(runtime, HOTCALL_HOT) < 10 && now() < limit;) {
+        check(hotcall_call(runtime, PASS, &value, 1, &result));
+    }
+    uint64_t fallbacks = hotcall_count(runtime, HOTCALL_ORDINARY);
+    host_start();
+    for (int i = 0; i < batch(); i++) {
+        check(hotcall_call(runtime, PASS, &value, 1, &result));
+    }
+    host_stop();
+    bool fell_back = hotcall_count(runtime, HOTCALL_ORDINARY) > fallbacks;
+    hotcall_close(runtime);
+    return fell_back && !cold ? -1 : elapsed / batch();
+}
+
+static double time_graph(int calls)
+{
+    struct hotcall *runtime = open_runtime(HOTCALL_ORDINARY);
+    struct hotcall_graph graph;
+    hotcall_graph_init(&graph);
+    hotcall_value value = hotcall_graph_constant(&graph, 0);
+    for (int i = 0; i < calls; i++) {
+        value = hotcall_graph_call(&graph, PASS, &value, 1);
+    }
+    host_start();
+    for (int i = 0; i < batch(); i++) {
+        check(hotcall_run(runtime, &graph, NULL));
+    }
+    host_stop();
+    hotcall_close(runtime);
+    return elapsed / batch();
+}
+
+static double graph_call_cost(enum direction unused)
+{
+    (void)unused;
+    double bare = time_graph(1);
+    return (time_graph(1 + GRAPH_CALLS) - bare) / GRAPH_CALLS;
+}
+
+static double cache_hit_cost(enum direction unused)
+{
+    struct hotcall_cache *cache = hotcall_cache_create(64, 8, 8, HOTCALL_LRU);
+    uint64_t key = unused, value = 0, ticket;
+    require(cache, "out of memory");
+    hotcall_cache_find(cache, &key, sizeof key, &value, sizeof value, &ticket);
+    hotcall_cache_store(cache, ticket, &key, sizeof key, &value, sizeof value);
+    host_start();
+    for (int i = 0; i < batch(); i++) {
+        hotcall_cache_find(cache, &key, sizeof key, &value, sizeof value, &ticket);
+    }
+    host_stop();
+    hotcall_cache_destroy(cache);
+    return elapsed / batch();
+}
+
+static const struct {
+    const char *name;
+    double (*cost)(enum direction);
+    enum direction direction;
+} cases[] = {
+    {"ecall", ecall_cost, NO_BUFFER},         {"ecall_in_per_kb", ecall_cost, IN},
+    {"ecall_out_per_kb", ecall_cost, OUT},    {"ecall_in_out_per_kb", ecall_cost, IN_OUT},
+    {"ocall", ocall_cost, NO_BUFFER},         {"ocall_in_per_kb", ocall_cost, IN},
+    {"ocall_out_per_kb", ocall_cost, OUT},    {"ocall_in_out_per_kb", ocall_cost, IN_OUT},
+    {"hot_call", hot_call_cost, NO_BUFFER},   {"graph_call", graph_call_cost, NO_BUFFER},
+    {"cache_hit", cache_hit_cost, NO_BUFFER},
+};
+enum { N_CASES = sizeof cases / sizeof *cases };
+
+/* The cases take turns, so that a burst of noise spoils one sample of each and not all of one. */
+static void measure(void)
+{
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < N_CASES; i++) {
+            double cost = cases[i].cost(cases[i].direction);
+            printf("%s %s %.2f\n", cold ? "cold" : "warm", cases[i].name, cost);
+        }
+    }
+}
+
+int main(int argc, char **argv)
+{
+    require(argc == 3, "usage: app ENCLAVE SWEEP_BYTES");
+    sweep_bytes = strtoull(argv[2], NULL, 10);
+    sweep = calloc(sweep_bytes, 1);
+    require(sweep, "out of memory");
+    check(sgx_create_enclave(argv[1], 1, NULL, NULL, &eid, NULL));
+    check(empty(eid));
+    const char *(*describe)(void) = dlsym(RTLD_DEFAULT, "callfold_describe_backend");
+    puts(describe ? describe() : "");
+    measure();
+    cold = true;
+    measure();
+    check(sgx_destroy_enclave(eid));
+    return 0;
+}

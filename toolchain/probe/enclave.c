@@ -1,0 +1,44 @@
+#include "probe_t.h"
+
+uint64_t pass(uint64_t value)
+{
+    return value;
+}
+
+void empty(void)
+{
+}
+
+void take(void *data, size_t size)
+{
+    (void)data, (void)size;
+}
+
+void give(void *data, size_t size)
+{
+    (void)data, (void)size;
+}
+
+void update(void *data, size_t size)
+{
+    (void)data, (void)size;
+}
+
+/* An enclave has no clock, so the host times the stretch between two OCalls. */
+void make_ocalls(enum direction direction, size_t size, int calls)
+{
+    static _Alignas(64) char data[PAYLOAD_BYTES];
+    host_start();
+    for (int i = 0; i < calls; i++) {
+        if (direction == IN) {
+            host_take(data, size);
+        } else if (direction == OUT) {
+            host_give(data, size);
+        } else if (direction == IN_OUT) {
+            host_update(data, size);
+        } else {
+            host_empty();
+        }
+    }
+    host_stop();
+}

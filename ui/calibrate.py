@@ -1,0 +1,55 @@
+"""callfold calibrate"""
+
+from dataclasses import asdict
+
+import click
+
+from callfold.toolchain import run_calibration, save_calibration, select_backend
+from callfold.ui.options import json_option, note, print_json
+from callfold.ui.output import say, table
+
+_TITLES = {
+    "ecall": "ECall",
+    "ecall_in_per_kb": "  per KB, in",
+    "ecall_out_per_kb": "  per KB, out",
+    "ecall_in_out_per_kb": "  per KB, in and out",
+    "ocall": "OCall",
+    "ocall_in_per_kb": "  per KB, in",
+    "ocall_out_per_kb": "  per KB, out",
+    "ocall_in_out_per_kb": "  per KB, in and out",
+    "hot_call": "hot call",
+    "graph_call": "call in a graph",
+    "cache_hit": "cache hit",
+}
+
+
+@click.command(epilog="Example: SGX_MODE=HW callfold calibrate")
+@json_option
+def calibrate(as_json: bool) -> None:
+    """Measure what calls cost on this machine.
+
+    Builds a small enclave on the selected backend, times it, and keeps the result for the cost
+    model. Run it while the machine is idle.
+    """
+    backend = select_backend()
+    found = run_calibration(backend)
+    if as_json:
+        print_json(asdict(found))
+    else:
+        say(f"{found.backend}; {found.processor}", style="bold")
+        rows = (
+            [title, _shown(found.warm[name]), _shown(found.cold[name])]
+            for name, title in _TITLES.items()
+        )
+        table(["median, in ns", "warm cache>", "cold cache>"], rows)
+        if found.warm["hot_call"] is None:
+            say("Hot calls need a second free core.")
+        else:
+            say("A hot call with a cold cache finds the worker asleep, and pays for waking it.")
+        if not backend.on_hardware:
+            say("These are the costs of a simulation, and say nothing about SGX hardware.")
+    note(f"kept in {save_calibration(found, backend)}")
+
+
+def _shown(nanoseconds: float | None) -> str:
+    return "-" if nanoseconds is None else f"{nanoseconds:,.0f}"
