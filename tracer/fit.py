@@ -1,54 +1,212 @@
-"""Whether an EDL describes a program and its enclave, by what their symbols give away."""
+"""Whether an EDL describes a program and its enclave, by what their files give away."""
 
-from functools import lru_cache
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from functools import lru_cache, wraps
+from pathlib import Path
+from typing import ParamSpec, TypeVar, cast
 
-from callfold.edl import Layout
+from callfold.edl import Field, Layout, Signature
 from callfold.tracer.binary import Binary
+from callfold.tracer.proxies import Member, Proxies, read_proxies
 
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_RUNTIME_ECALL = "hotcall_enter"
 _TABLE_PREFIX = "ocall_table_"
 _MAX_CALLS = 1 << 16
 
-_open = lru_cache(maxsize=8)(Binary.open)
+
+def _or_else(nothing: Callable[[], T]) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """A damaged file is no evidence, and pyelftools may raise anything over one."""
+
+    def decorate(function: Callable[P, T]) -> Callable[P, T]:
+        @wraps(function)
+        def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
+            try:
+                return function(*args, **kwargs)
+            except Exception:
+                return nothing()
+
+        return guarded
+
+    return decorate
 
 
 def mismatch(layout: Layout, program: str, table: int | None, enclave: str) -> str | None:
-    """Why `layout` is not that of these files. None if nothing speaks against it."""
-    bridges = ecall_names(enclave)
-    for number, (call, names) in enumerate(zip(layout.ecalls, bridges, strict=False)):
-        if names and call.name not in names:
-            return f"ECall {number} is {call.name} in the EDL, but {names[0]} in the enclave"
-    if bridges and len(bridges) < len(layout.ecalls):
-        return f"the EDL has {len(layout.ecalls)} ECalls, but the enclave has {len(bridges)}"
-    return None
+    """Why `layout` is not that of these files. None if nothing speaks against it.
+
+    `program` holds the OCall table, at the link-time address `table`. If that is not known, it is
+    enough that the layout fits one of the program's tables."""
+    if problem := _ecalls_problem(layout, ecall_names(enclave), "enclave"):
+        return problem
+    tables = _tables_of(program) if table is None else [table]
+    problems = [_program_problem(layout, program, address) for address in tables]
+    return problems[0] if problems and all(problems) else None
 
 
+@_or_else(list[list[str]])
 def ecall_names(enclave: str) -> list[list[str]]:
     """The names that an enclave's symbols give each ECall; none if it is stripped."""
     binary = _open(enclave)
-    table = binary and binary.addresses.get("g_ecall_table")
-    if not binary or not table:
-        return []
-    count = min(binary.pointer_at(table), _MAX_CALLS)
-    bridges = [binary.pointer_at(table + 8 + 16 * number) for number in range(count)]
-    return [
-        [name[4:] for name in binary.function_names.get(bridge, []) if name.startswith("sgx_")]
-        for bridge in bridges
-    ]
+    table = binary.addresses["g_ecall_table"]
+    return [_names(binary, bridge, "sgx_") for bridge in _entries(binary, table, stride=16)]
 
 
+@_or_else(dict[int, str])
 def ocall_names(program: str, table: int) -> dict[int, str]:
-    """A bridge is called `<stem>_<ocall>`, and its table `ocall_table_<stem>`."""
+    """The name that a program's symbols give each OCall of one table."""
+    bridges = _ocall_bridges(_open(program), table)
+    return {number: names[0] for number, names in enumerate(bridges) if names}
+
+
+@_or_else(list[int])
+def _tables_of(program: str) -> list[int]:
+    return list(_tables(_open(program)))
+
+
+@_or_else(lambda: cast("str | None", None))
+def _program_problem(layout: Layout, program: str, table: int) -> str | None:
     binary = _open(program)
-    if binary is None:
-        return {}
-    names = {}
-    for symbol, address in binary.addresses.items():
-        if address == table and symbol.startswith(_TABLE_PREFIX):
-            prefix = f"{symbol.removeprefix(_TABLE_PREFIX)}_"
-            for number in range(min(binary.pointer_at(table), _MAX_CALLS)):
-                for name in binary.function_names.get(
-                    binary.pointer_at(table + 8 + 8 * number), []
-                ):
-                    if name.startswith(prefix):
-                        names[number] = name.removeprefix(prefix)
-    return names
+    if len(binary.read(table, 8)) < 8:
+        return None  # the table is filled in at run time
+    if (count := binary.pointer_at(table)) != len(layout.ocalls):
+        return _other_count("OCall", len(layout.ocalls), count, "program")
+    if problem := _renamed("OCall", layout.ocalls, _ocall_bridges(binary, table), "program"):
+        return problem
+
+    stem = _tables(binary).get(table, "")
+    proxies = _read_proxies(binary, table, stem)
+    if proxies is None:
+        return _missing_proxies(layout, binary, stem)
+    # edger8r's --use-prefix puts the stem before each proxy's name. Stripping may have hidden it.
+    known = [call.name for call in layout.ecalls] + [_RUNTIME_ECALL]
+    names = [
+        [name, *(wanted for wanted in known if name.endswith(f"{stem}_{wanted}"))]
+        for name in proxies.names
+    ]
+    problems = (
+        _struct_problem(call, proxies.structs.get(call.name, []))
+        for call in layout.ecalls + layout.ocalls
+        if not call.unknown
+    )
+    return _ecalls_problem(layout, names, "program") or next(filter(None, problems), None)
+
+
+def _ecalls_problem(layout: Layout, found: list[list[str]], where: str) -> str | None:
+    if problem := _renamed("ECall", layout.ecalls, found, where):
+        return problem
+    extra = found[len(layout.ecalls) :]
+    is_runtime = len(extra) == 1 and (not extra[0] or _RUNTIME_ECALL in extra[0])
+    if found and len(found) != len(layout.ecalls) and not is_runtime:
+        count = len(found) - (_RUNTIME_ECALL in found[-1] and _RUNTIME_ECALL not in layout.by_name)
+        return _other_count("ECall", len(layout.ecalls), count, where)
+    return None
+
+
+def _renamed(
+    kind: str, calls: Sequence[Signature], found: list[list[str]], where: str
+) -> str | None:
+    for number, (call, names) in enumerate(zip(calls, found, strict=False)):
+        if names and call.name not in names:
+            return f"{kind} {number} is {call.name} in the EDL, but {names[0]} in the {where}"
+    return None
+
+
+def _other_count(kind: str, declared: int, found: int, where: str) -> str:
+    return f"the EDL has {declared} {kind}{'s' * (declared != 1)}, but the {where} has {found}"
+
+
+def _missing_proxies(layout: Layout, binary: Binary, stem: str) -> str | None:
+    """A linker drops unused proxies, so one is enough. Link-time optimisation may inline them all,
+    and then leaves no symbol for their source file."""
+    files = (re.sub(r"\W", "_", name) for name in binary.addresses if name.endswith("_u.c"))
+    if f"{stem}_u_c" not in files:
+        return None
+    wanted = [call.name for call in layout.ecalls] + [_RUNTIME_ECALL]
+    if any(prefix + name in binary.addresses for name in wanted for prefix in ("", f"{stem}_")):
+        return None
+    return "the program has a proxy for none of its ECalls"
+
+
+def _struct_problem(call: Signature, members: list[Member]) -> str | None:
+    fields = [(f"ms_{field.name}", field) for field in call.parameters]
+    fields += [("ms_retval", call.result)] if call.result else []
+    lengths = (p for p in call.parameters if p.buffer and p.buffer.length_offset)
+    others = [f"ms_{field.name}_len" for field in lengths]
+    others += [] if call.errno_offset is None else ["ocall_errno"]
+
+    found = {member.name: member for member in members}
+    if differing := found.keys() ^ {*others, *(name for name, _ in fields)}:
+        name = min(differing)
+        has, lacks = ("program", "EDL") if name in found else ("EDL", "program")
+        return f"{call.name} has {_spoken(name)} in the {has}, but not in the {lacks}"
+    for name, field in fields:
+        if _differs(field, found[name]):
+            return f"{call.name} has {_spoken(name)} of another type or position in the program"
+    return None
+
+
+def _differs(field: Field, member: Member) -> bool:
+    # A default size is the pointee's, so another pointee means reading past the program's buffer.
+    sized = field.buffer and field.buffer.copied and field.pointee_size
+    return (
+        member.offset not in (None, field.offset)
+        or member.size not in (None, field.size)
+        or member.is_pointer != (field.kind == "pointer")
+        or (bool(sized) and member.pointee_size not in (None, field.pointee_size))
+    )
+
+
+def _spoken(member: str) -> str:
+    special = {"ms_retval": "a result", "ocall_errno": "propagate_errno"}
+    return special.get(member) or f"a parameter '{member.removeprefix('ms_')}'"
+
+
+def _ocall_bridges(binary: Binary, table: int) -> list[list[str]]:
+    """A bridge is called `<stem>_<ocall>`, and its table `ocall_table_<stem>`."""
+    stem = _tables(binary).get(table)
+    bridges = _entries(binary, table, stride=8) if stem else ()
+    return [_names(binary, bridge, f"{stem}_") for bridge in bridges]
+
+
+def _entries(binary: Binary, table: int, stride: int) -> Iterator[int]:
+    for number in range(min(binary.pointer_at(table), _MAX_CALLS)):
+        yield binary.pointer_at(table + 8 + stride * number)
+
+
+def _names(binary: Binary, function: int, prefix: str) -> list[str]:
+    names = binary.function_names.get(function, [])
+    return [_unadorned(name).removeprefix(prefix) for name in names if name.startswith(prefix)]
+
+
+def _unadorned(symbol: str) -> str:
+    """Link-time optimisation renames a static symbol to `name.lto_priv.0`."""
+    return symbol.partition(".")[0]
+
+
+@lru_cache(maxsize=4)
+def _tables(binary: Binary) -> dict[int, str]:
+    """The stem of the EDL behind each OCall table."""
+    return {
+        address: _unadorned(name).removeprefix(_TABLE_PREFIX)
+        for name, address in binary.addresses.items()
+        if name.startswith(_TABLE_PREFIX)
+    }
+
+
+@lru_cache(maxsize=16)
+def _read_proxies(binary: Binary, table: int, stem: str) -> Proxies | None:
+    return read_proxies(binary.debug_path, table, stem)
+
+
+def _open(path: str) -> Binary:
+    status = os.stat(path)
+    return _load(path, (status.st_ino, status.st_size, status.st_mtime_ns))
+
+
+@lru_cache(maxsize=4)
+def _load(path: str, version: tuple[int, ...]) -> Binary:
+    return Binary(Path(path))
