@@ -4,12 +4,13 @@ Two successive stacks part at one function. Its machine code says whether the se
 follow the first directly, or only in a new round of a loop, or only in a new activation.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
 from typing import NamedTuple
 
+from callfold.analyzer.copies import as_in_source
 from callfold.store import Call, Frame, Stack
 
 PAUSE_NS = 1_000_000
@@ -30,19 +31,39 @@ class Node:
     frame: Frame
     is_loop: bool
     rounds: list[list["Node | Call"]]
+    mark: str = ""  # tells apart loops that have no place in the source
 
 
 Item = Node | Call
 
 
-def build_trees(runs: Sequence[Sequence[Call]]) -> list[list[Item]]:
-    """A tree for each run. A loop that never goes round twice, such as a retry, is left out."""
-    levels = {stack: _levels(stack) for stack in {call.stack for run in runs for call in run}}
-    pairs = {pair for run in runs for pair in pairwise(call.stack for call in run)}
-    steps = {pair: _step(*pair, levels) for pair in pairs}
-    trees = [_build_tree(run, levels, steps) for run in runs]
-    repeating = {node.frame for tree in trees for node in _nodes(tree) if node.rounds[1:2]}
-    return [_without_idle_loops(tree, repeating) for tree in trees]
+class Forest(NamedTuple):
+    trees: list[list[Item]]  # one for each run
+    # A stack's last frames, which hold just the one call each time, get no nodes.
+    tails: Mapping[Stack, tuple[Frame, ...]]
+
+
+def build_forest(runs: Sequence[Sequence[Call]]) -> Forest:
+    """A loop that never goes round twice, such as a retry, is left out."""
+    source = as_in_source({call.stack for run in runs for call in run})
+    splits = _splits(source)
+    levels = {stack: _levels(source[stack], splits) for stack in source}
+    pairs = {pair for run in runs for pair in pairwise([call.stack for call in run])}
+    steps = {(a, b): _step(source[a], source[b], levels[a], levels[b]) for a, b in pairs}
+
+    ends = {
+        stack: max((n for n, level in enumerate(own, 1) if level.loop is not None), default=0)
+        for stack, own in levels.items()
+    }
+    for pair, (kept, _) in steps.items():
+        for stack in pair:
+            ends[stack] = max(ends[stack], kept)
+    heads = {stack: levels[stack][:end] for stack, end in ends.items()}
+    tails = {s: tuple(level.frame for level in levels[s][end:]) for s, end in ends.items()}
+
+    trees = [_build_tree(run, heads, steps) for run in runs]
+    repeating = {node.frame for tree in trees for node in _nodes(tree) if len(node.rounds) > 1}
+    return Forest([_without_idle_loops(tree, repeating) for tree in trees], tails)
 
 
 def _build_tree(
@@ -72,18 +93,21 @@ def _build_tree(
 def activations(items: Sequence[Item]) -> Iterator[list[Item]]:
     """What each activation of a function did, unless it only passed on to one callee."""
     for node in _nodes(items):
-        first, *rest = node.rounds[0]
-        if not node.is_loop and isinstance(first, Node) and (first.is_loop or rest):
-            yield node.rounds[0]
+        inside = node.rounds[0]
+        first = inside[0]
+        if not node.is_loop and (len(inside) > 1 or (isinstance(first, Node) and first.is_loop)):
+            yield inside
 
 
 def _nodes(items: Sequence[Item]) -> Iterator[Node]:
-    pending = list(reversed(items))
+    pending = [item for item in reversed(items) if isinstance(item, Node)]
     while pending:
-        if isinstance(item := pending.pop(), Node):
-            yield item
-            for inside in reversed(item.rounds):
-                pending += reversed(inside)
+        node = pending.pop()
+        yield node
+        for inside in reversed(node.rounds):
+            for item in reversed(inside):
+                if isinstance(item, Node):
+                    pending.append(item)
 
 
 def _without_idle_loops(items: list[Item], repeating: set[Frame]) -> list[Item]:
@@ -98,19 +122,30 @@ def _without_idle_loops(items: list[Item], repeating: set[Frame]) -> list[Item]:
     return kept
 
 
-def _levels(stack: Stack) -> list[Level]:
+def _splits(stacks: Collection[Stack]) -> set[Frame]:
+    """GCC may split a function in two. The first part then calls the rest from its heading."""
+    inner = {pair for stack in stacks for pair in pairwise(stack.frames)}
+    top: dict[str, int] = {}
+    for frame, _ in inner:
+        top[frame.function] = min(frame.line, top.get(frame.function, frame.line))
+    again = {frame for frame, callee in inner if frame[:2] == callee[:2] and frame != callee}
+    recursive = {callee for frame, callee in inner if frame[:2] == callee[:2]}
+    return {frame for frame in again - recursive if frame.line == top[frame.function]}
+
+
+def _levels(stack: Stack, splits: Collection[Frame]) -> list[Level]:
     levels = []
     for index, site in enumerate(stack.sites):
         for depth, frame in enumerate(site.frames):
             loops = (loop for loop in site.loops if loop.depth == depth)
             levels += [Level(frame._replace(line=loop.line), index, loop.head) for loop in loops]
-            levels.append(Level(frame, index))
+            if frame not in splits:
+                levels.append(Level(frame, index))
     return levels
 
 
-def _step(before: Stack, after: Stack, levels: Mapping[Stack, list[Level]]) -> tuple[int, bool]:
+def _step(before: Stack, after: Stack, old: list[Level], new: list[Level]) -> tuple[int, bool]:
     """How many levels stay open, and whether the last of them begins a new round."""
-    old, new = levels[before], levels[after]
     pairs = list(zip(before.sites, after.sites, strict=False))
     fork = next((n for n, (left, right) in enumerate(pairs) if left is not right), len(pairs))
     shared = sum(level.site < fork for level in new)
@@ -141,9 +176,14 @@ def _split(item: Item, place: _Place) -> list[Item]:
     if isinstance(item, Call):
         return [item]
     rounds: list[list[Item]] = []
-    for *earlier, last in item.rounds:
-        for inner in earlier:
-            _split(inner, _Place.INSIDE)
+    for inside in item.rounds:
+        for inner in inside[:-1]:
+            if isinstance(inner, Node):
+                _split(inner, _Place.INSIDE)
+        if isinstance(inside[-1], Call):
+            rounds.append(inside)
+            continue
+        *earlier, last = inside
         own = _Place.LAST if earlier else _Place.ALONE
         first, *others = _split(last, own if item.is_loop else min(own, place))
         rounds += [[*earlier, first], *([other] for other in others)]
@@ -152,7 +192,7 @@ def _split(item: Item, place: _Place) -> list[Item]:
         return [item]
     parts = [Node(item.frame, item.is_loop, [rounds[0]])]
     for items in rounds[1:]:
-        if not item.is_loop or _starts_anew(parts[-1], _edge(items[0], 0), place):
+        if not item.is_loop or _starts_anew(parts[-1], edge(items[0], 0), place):
             parts.append(Node(item.frame, item.is_loop, []))
         parts[-1].rounds.append(items)
     return list(parts)
@@ -161,13 +201,14 @@ def _split(item: Item, place: _Place) -> list[Item]:
 def _starts_anew(loop: Node, call: Call, place: _Place) -> bool:
     """A pause may be just the scheduler's, so a loop that other calls led up to ends at one only
     if its arguments start over as well."""
-    if call.start - _edge(loop, -1).end <= PAUSE_NS:
+    if call.start - edge(loop, -1).end <= PAUSE_NS:
         return False
-    latest = _edge(loop.rounds[-1][0], 0)
-    return place == _Place.ALONE or _edge(loop, 0).inputs() == call.inputs() != latest.inputs()
+    latest = edge(loop.rounds[-1][0], 0)
+    return place == _Place.ALONE or edge(loop, 0).inputs() == call.inputs() != latest.inputs()
 
 
-def _edge(item: Item, end: int) -> Call:
+def edge(item: Item, end: int) -> Call:
+    """Its first call (0), or its last (-1)."""
     while isinstance(item, Node):
         item = item.rounds[end][end]
     return item

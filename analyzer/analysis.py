@@ -5,16 +5,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from callfold.analyzer.activations import activations, build_trees
+from callfold.analyzer.activations import build_forest
+from callfold.analyzer.bursts import burst_patterns
 from callfold.analyzer.callgraph import CallNode, call_graph
 from callfold.analyzer.costs import PUBLISHED, Costs
+from callfold.analyzer.paging import Paging, paging_statistics
 from callfold.analyzer.patterns import Pattern, find_patterns
 from callfold.analyzer.shapes import Shape, function_shapes
 from callfold.analyzer.statistics import CallStatistics, call_statistics
+from callfold.analyzer.waits import Waits, find_waits
 from callfold.store import Call, Trace
+from callfold.store.heap import without_collection
+from callfold.store.status import NEVER_ENTERED
 
-# The uRTS refuses these without entering: a bad id of either kind, no free TCS, a lost enclave.
-_NEVER_ENTERED = (0x2002, 0x1003, 0x0004)
 _RECURSION_LIMIT = 20_000  # trees are as deep as the traced stacks, inlining and loops included
 
 
@@ -28,29 +31,40 @@ class Analysis:
     graph: CallNode
     functions: list[Shape]
     patterns: list[Pattern]  # the costliest first
+    waits: list[Waits]
+    paging: list[Paging]
 
 
 def analyze(trace: Trace, costs: Costs = PUBLISHED) -> Analysis:
-    with _deep_recursion():
-        trees = build_trees(trace.runs)
-        shapes = function_shapes(items for tree in trees for items in activations(tree))
-        patterns = [pattern for shape in shapes for pattern in find_patterns(shape, costs)]
-        graph = call_graph(trace.calls)
+    with _deep_recursion(), without_collection():
+        return _analyze(trace, costs)
+
+
+def _analyze(trace: Trace, costs: Costs) -> Analysis:
+    own = [[call for call in run if not call.function.serves_switchless] for run in trace.runs]
+    forest = build_forest([[call for call in run if call.stack.sites] for run in own])
+    shapes = function_shapes(forest)
+    patterns = [pattern for shape in shapes for pattern in find_patterns(shape, costs)]
+    patterns += burst_patterns(
+        [run for run in own if run and not any(c.stack.sites for c in run)], costs
+    )
     made = [call for call in trace.calls if _left_its_side(call)]
     return Analysis(
         trace,
         costs,
         transitions=len(made),
         crossings=(sum(not call.switchless for call in made), len(made)),
-        calls=call_statistics(trace.calls),
-        graph=graph,
+        calls=call_statistics(trace),
+        graph=call_graph(trace.calls),
         functions=shapes,
         patterns=sorted(patterns, key=lambda pattern: (-pattern.transitions, pattern.place)),
+        waits=find_waits(trace),
+        paging=paging_statistics(trace),
     )
 
 
 def _left_its_side(call: Call) -> bool:
-    return call.status not in _NEVER_ENTERED or bool(call.children)
+    return call.status not in NEVER_ENTERED or bool(call.children)
 
 
 @contextmanager

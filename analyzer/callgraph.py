@@ -7,6 +7,7 @@ from itertools import groupby
 
 from callfold.store import Call, Frame, Function, Stack
 
+_Step = tuple[str, str, str]
 _Context = tuple[Stack, Function, "_Context | None"]
 
 
@@ -14,9 +15,10 @@ _Context = tuple[Stack, Function, "_Context | None"]
 class CallNode:
     name: str
     kind: str  # "function", "ecall" or "ocall"
+    enclave: str = ""  # the file of a call's enclave
     count: int = 0  # of the calls themselves; 0 for a function
     transitions: int = 0  # at and below this node
-    children: dict[tuple[str, str], "CallNode"] = field(default_factory=dict)
+    children: dict[_Step, "CallNode"] = field(default_factory=dict)
 
 
 def program_frames(stack: Stack, name: str) -> list[Frame]:
@@ -50,13 +52,14 @@ def _context(call: Call) -> _Context:
     return call.stack, call.function, _context(call.parent) if call.parent else None
 
 
-def _path(context: _Context) -> list[tuple[str, str]]:
+def _path(context: _Context) -> list[_Step]:
     stack, function, parent = context
     if parent:
         above = _path(parent)
     elif function.kind == "ecall":
         names = (frame.function for frame in program_frames(stack, function.name))
-        above = [(name, "function") for name, _ in groupby(names)]  # recursion, or a split function
+        # A name repeats in recursion, and in a function that the compiler split.
+        above = [(name, "function", "") for name, _ in groupby(names)]
     else:
         above = []
-    return [*above, (function.name, function.kind)]
+    return [*above, (function.name, function.kind, function.enclave.path)]

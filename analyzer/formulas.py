@@ -72,7 +72,7 @@ class _Solver:
         else:  # its length differs from one run to the next, so count its rounds in all
             count, power = self._explain(list(map(len, inner)), _LOOP_NAMES), "*"
         text, total = self.terms(shape.inside(loop), inner, count)
-        return f"( {text} ){power.translate(_SUPERSCRIPTS)}", total
+        return (text if power == "1" else f"( {text} ){power.translate(_SUPERSCRIPTS)}"), total
 
     def _explain(self, series: _Series, names: str) -> _Sum:
         """A series as a constant, or in terms of an earlier variable, or as a new one."""
@@ -118,9 +118,14 @@ def _product(left: _Sum, right: _Sum) -> _Sum:
 
 
 def _text(coefficients: Mapping[tuple[str, ...], int]) -> str:
+    """The lowest degree first, and whatever is subtracted last."""
     text = ""
-    for names, coefficient in sorted(coefficients.items(), key=lambda item: len(item[0])):
+    for names, coefficient in sorted(coefficients.items(), key=lambda c: (c[1] < 0, len(c[0]))):
         if coefficient:
             size = "" if abs(coefficient) == 1 and names else abs(coefficient)
-            text += f" {'-' if coefficient < 0 else '+'} {size}{''.join(names)}"
+            factors = (
+                name + (str(power).translate(_SUPERSCRIPTS) if power > 1 else "")
+                for name, power in Counter(names).items()
+            )
+            text += f" {'-' if coefficient < 0 else '+'} {size}{''.join(factors)}"
     return text.removeprefix(" + ").replace(" - ", "-", text.startswith(" - ")) or "0"

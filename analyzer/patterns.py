@@ -4,27 +4,32 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from random import Random
 from statistics import median_low
+from typing import TypeVar
 
 from callfold.analyzer.costs import Costs
 from callfold.analyzer.formulas import Formula, infer_formula
-from callfold.analyzer.shapes import Pass, Shape, Term, calls_in, rounds
+from callfold.analyzer.shapes import Pass, Shape, Term, calls_in, count_calls, rounds
 from callfold.store import Call, Frame
 
 _LONG_SEQUENCE = 4  # worth a mention even if it ran only once
+_MOSTLY = 4
+_SAMPLE = 2001
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
 class Pattern:
     kind: str  # "loop" or "sequence"
-    place: Frame
+    place: Frame  # with no function if the calls have no stacks
     shape: Shape  # a loop comes with the calls just before and after it
     loop: Term | None
     gap_ns: int  # the usual time outside the enclave, between rounds or between calls
 
     @property
     def calls(self) -> list[str]:
-        terms = [self.loop] if self.loop else self.shape.terms
+        terms = [self.loop] if self.loop and self.place.function else self.shape.terms
         return list(dict.fromkeys(t.name for term in terms for t in term.walk() if t.name))
 
     @cached_property
@@ -33,7 +38,7 @@ class Pattern:
 
     @cached_property
     def transitions(self) -> int:
-        return sum(1 for done in self.shape.passes for _ in calls_in(done))
+        return count_calls(self.shape.passes)
 
 
 def find_patterns(shape: Shape, costs: Costs) -> Iterator[Pattern]:
@@ -67,14 +72,23 @@ def _stretches(shape: Shape, costs: Costs) -> Iterator[list[Term]]:
     yield stretch
 
 
+def round_gaps(shape: Shape, loop: Term) -> list[int]:
+    pairs = [pair for done in shape.passes for pair in pairwise(rounds(done, loop))]
+    return [_first(after).start - _last(before).end for before, after in _sample(pairs)]
+
+
+def call_gaps(shape: Shape) -> list[int]:
+    passes = _sample([done for done in shape.passes if len(done) > 1] or shape.passes)
+    return [b.start - a.end for done in passes for a, b in pairwise(calls_in(done))]
+
+
 def _loop(region: Shape, loop: Term, costs: Costs) -> Iterator[Pattern]:
-    gaps = [
-        _first(after).start - _last(before).end
-        for done in region.passes
-        for before, after in pairwise(rounds(done, loop))
-    ]
+    gaps = round_gaps(region, loop)
     body = region.inside(loop)
-    close = bool(gaps) and median_low(gaps) <= costs.close_ns
+    # Pauses part a loop's runs, so one that nearly always pauses shows only its few short gaps.
+    runs = sum(loop in done for done in region.passes)
+    pauses = _MOSTLY * (len(body.passes) - runs) < runs and any(t.is_loop for t in body.terms)
+    close = bool(gaps) and median_low(gaps) <= costs.close_ns and not pauses
     uniform = all(always and not any(t.is_loop for t in terms) for terms, always in body.groups())
     # A slow loop that does something else each time is a program's event loop, not a pattern.
     if close or (gaps and uniform):
@@ -89,22 +103,28 @@ def _sequence(region: Shape) -> Iterator[Pattern]:
         return
     whole = [done for done in region.passes if len(done) > 1]
     if len(whole) > 1 or (whole and len(region.terms) >= _LONG_SEQUENCE):
-        gaps = [b.start - a.end for done in whole for a, b in pairwise(calls_in(done))]
-        yield Pattern("sequence", region.frame, region, None, median_low(gaps))
+        yield Pattern("sequence", region.frame, region, None, median_low(call_gaps(region)))
 
 
 def _gap_before(term: Term, passes: Sequence[Pass]) -> int:
     gaps = [
         _first(done[term]).start - _last(done[before]).end
-        for done in passes
+        for done in _sample([done for done in passes if term in done])
         for before, after in pairwise(done)
         if after is term
     ]
     return median_low(gaps) if gaps else 0
 
 
+def _sample(items: Sequence[_T]) -> Sequence[_T]:
+    """Enough for a median. At random, since a fixed stride could beat with the program's own."""
+    return items if len(items) <= _SAMPLE else Random(0).sample(items, _SAMPLE)
+
+
 def _first(done: Pass | Call | list[Pass]) -> Call:
-    return next(calls_in(done))
+    while not isinstance(done, Call):
+        done = next(iter(done.values())) if isinstance(done, dict) else done[0]
+    return done
 
 
 def _last(done: Pass | Call | list[Pass]) -> Call:

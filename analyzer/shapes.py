@@ -1,12 +1,16 @@
 """Merges the activations of a function into one expression of calls, loops and optional parts."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import reduce
 from itertools import groupby
 
-from callfold.analyzer.activations import Item, Node
-from callfold.store import Call, Frame
+from callfold.analyzer.activations import Forest, Item, activations
+from callfold.store import Call, Frame, Stack
+
+NOWHERE = Frame("")
 
 
 @dataclass(eq=False)
@@ -34,8 +38,36 @@ class Term:
 
 # One activation, or one round of a loop: what each term that ran did in it.
 Pass = dict[Term, "Call | list[Pass]"]
-_Key = tuple[tuple[Frame, ...], str, int]
-_Flat = list[tuple[_Key, Item, int]]  # with the index of the item that it came from
+
+
+class _Path:
+    """Frames from a function downwards. Each exists once, since a tuple is slow to hash."""
+
+    def __init__(
+        self,
+        frames: tuple[Frame, ...],
+        tails: Mapping[Stack, tuple[Frame, ...]],
+        parent: "_Path | None" = None,
+    ) -> None:
+        self.frames = frames
+        self.parent = parent or self
+        self._tails = tails
+        self._below: dict[Frame | Stack, _Path] = {}
+
+    def __getitem__(self, step: Frame | Stack) -> "_Path":
+        """One frame further down, or at the end of a stack's tail."""
+        path = self._below.get(step)
+        if path is None:
+            if isinstance(step, Stack):
+                path = reduce(_Path.__getitem__, self._tails[step], self)
+            else:
+                path = _Path((*self.frames, step), self._tails, self)
+            self._below[step] = path
+        return path
+
+
+_Key = tuple[_Path, str, str, int]  # with a call's name, a loop's mark, and its turn in the pass
+_Flat = dict[_Key, tuple[Item, int]]  # with the index of the item that it came from
 
 
 @dataclass
@@ -48,18 +80,27 @@ class Body:
         done: Pass = {}
         previous = None
         visits: dict[int, object] = {}
-        for key, item, origin in flat:
-            path, name, _ = key
+        for key, (item, origin) in flat.items():
             term = self.by_key.get(key)
             if term is None:
-                term = self.by_key[key] = Term(path, name, visits.get(origin, key), Body())
-                self.terms.insert(self.terms.index(previous) + 1 if previous else 0, term)
+                path, name, _, _ = key
+                term = self.by_key[key] = Term(path.frames, name, visits.get(origin, key), Body())
+                self.terms.insert(self._place_after(previous, flat), term)
             if isinstance(item, Call):
                 done[term] = item
             else:
-                done[term] = [term.body.add(_flatten(items, path[:-1])) for items in item.rounds]
+                above = key[0].parent
+                done[term] = [term.body.add(_flatten(items, above)) for items in item.rounds]
             previous, visits[origin] = term, term.visit
         return done
+
+    def _place_after(self, previous: Term | None, flat: _Flat) -> int:
+        """One that begins its pass goes after those on earlier lines, as in a switch."""
+        if previous:
+            return self.terms.index(previous) + 1
+        frame, later = _first_frame(flat), {self.by_key.get(key) for key in flat}
+        stops = (n for n, t in enumerate(self.terms) if t in later or t.path[0] >= frame)
+        return next(stops, len(self.terms))
 
 
 @dataclass(frozen=True)
@@ -74,6 +115,8 @@ class Shape:
         return self.terms[0].path[0]
 
     def only(self, terms: Sequence[Term]) -> "Shape":
+        if list(terms) == list(self.terms):
+            return self
         parts = ({term: done[term] for term in terms if term in done} for done in self.passes)
         return Shape(terms, [part for part in parts if part])
 
@@ -104,41 +147,69 @@ def calls_in(done: "Pass | Call | list[Pass]") -> Iterator[Call]:
             yield from calls_in(part)
 
 
-def function_shapes(activations: Iterable[list[Item]]) -> list[Shape]:
+def count_calls(passes: Iterable[Pass]) -> int:
+    total = 0
+    for done in passes:
+        for part in done.values():
+            total += count_calls(part) if isinstance(part, list) else 1
+    return total
+
+
+def function_shapes(forest: Forest) -> list[Shape]:
     """A function has one shape for each different job that it was seen to do."""
     variants: dict[tuple[str, str], dict[frozenset[_Key], list[_Flat]]] = defaultdict(dict)
-    for items in activations:
-        flat = _flatten(items, ())
-        (path, _, _), _, _ = flat[0]
-        function = variants[path[0].function, path[0].file]
-        function.setdefault(frozenset(key for key, _, _ in flat), []).append(flat)
+    root = _Path((), forest.tails)
+    for tree in forest.trees:
+        for items in activations(tree):
+            flat = _flatten(items, root)
+            variants[_first_frame(flat)[:2]].setdefault(frozenset(flat), []).append(flat)
 
-    shapes = []
+    shapes: list[Shape] = []
     for function in variants.values():
         jobs: dict[frozenset[_Key], list[_Flat]] = {}
         for keys in sorted(function, key=len, reverse=True):
             whole = next((job for job in jobs if keys <= job), keys)
             jobs.setdefault(whole, []).extend(function[keys])
-        for flats in jobs.values():
-            body = Body()
-            passes = [body.add(flat) for flat in flats]
-            shapes.append(Shape(body.terms, passes))
+        shapes += map(_merged, jobs.values())
     return shapes
 
 
-def _flatten(items: Sequence[Item], above: tuple[Frame, ...]) -> _Flat:
+def merged(passes: Iterable[list[Item]]) -> Shape:
+    """One shape for activations whose calls have no stacks."""
+    root = _Path((), defaultdict(lambda: (NOWHERE,)))
+    return _merged(_flatten(items, root) for items in passes)
+
+
+def _merged(flats: Iterable[_Flat]) -> Shape:
+    body = Body()
+    passes = [body.add(flat) for flat in flats]
+    return Shape(body.terms, passes)
+
+
+def _first_frame(flat: _Flat) -> Frame:
+    return next(iter(flat))[0].frames[0]
+
+
+def _flatten(items: Sequence[Item], above: _Path) -> _Flat:
     """The calls and loops among `items`, with callees opened up."""
-    seen: Counter[tuple[tuple[Frame, ...], str]] = Counter()
-    flat: _Flat = []
-    pending = [(item, above, origin) for origin, item in enumerate(items)][::-1]
-    while pending:
-        item, path, origin = pending.pop()
-        if isinstance(item, Node):
-            path = (*path, item.frame)
-            if not item.is_loop:
-                pending += [(inner, path, origin) for inner in reversed(item.rounds[0])]
-                continue
-        name = item.name if isinstance(item, Call) else ""
-        seen[path, name] += 1
-        flat.append(((path, name, seen[path, name]), item, origin))
+    flat: _Flat = {}
+    for origin, item in enumerate(items):
+        _open(item, above, origin, flat)
     return flat
+
+
+def _open(item: Item, above: _Path, origin: int, flat: _Flat) -> None:
+    if isinstance(item, Call):
+        key = above[item.stack], item.function.name, "", 0
+    elif item.is_loop:
+        key = above[item.frame], "", item.mark, 0
+    else:
+        path = above[item.frame]
+        for inner in item.rounds[0]:
+            _open(inner, path, origin, flat)
+        return
+    if key in flat:
+        # Its earlier turns have the numbers from 0 on, and there are fewer than len(flat).
+        turn = bisect_left(range(len(flat)), True, key=lambda n: (*key[:3], n) not in flat)
+        key = *key[:3], turn
+    flat[key] = item, origin

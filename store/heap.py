@@ -14,4 +14,7 @@ def without_collection() -> Iterator[None]:
         yield
     finally:
         if enabled:
+            # This moves all of it to the oldest generation, without a look at any of it.
+            gc.freeze()
+            gc.unfreeze()
             gc.enable()

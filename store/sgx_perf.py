@@ -83,7 +83,7 @@ def import_sgx_perf(source: Path, output: Path, *, overwrite: bool = False) -> i
     """Write the trace `output`, and return the number of its calls."""
     _check_paths(source, output, overwrite=overwrite)
     path = output.with_name(f"{output.name}.{os.getpid()}.new")
-    create_trace(path, [], 0, None)
+    create_trace(path, [], 0, [])
     try:
         with closing(sqlite3.connect(path.absolute().as_uri(), uri=True)) as db, db:
             db.text_factory = lambda raw: raw.decode(errors="replace")

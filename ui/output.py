@@ -40,15 +40,22 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         )
     for row in rows:
         grid.add_row(*(Text(plain(cell)) for cell in row))
-    _console().print(grid)
+    console = _console()
+    for segments in console.render_lines(grid, pad=False):
+        line = Text.assemble(*((segment.text, segment.style or "") for segment in segments))
+        line.rstrip()
+        console.print(line, soft_wrap=True)
 
 
 def place(frame: Frame) -> str:
-    return f"{frame.function} ({frame.position})" if frame.position else frame.function
+    name = frame.function or "an unknown function"
+    return f"{name} ({frame.position})" if frame.position else name
 
 
 def warn_about(trace: Trace) -> None:
     if trace.lost:
         note(f"this trace lost {counted(trace.lost, 'call')}: record with --lossless")
+    if trace.partial:
+        note(f"this trace does not hold every call: {'; '.join(trace.partial)}")
     if not trace.complete:
         note("this trace has no source lines: it is still growing, or its recorder was killed")

@@ -1,19 +1,20 @@
 """callfold report"""
 
 import shlex
-from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import click
 
 from callfold.analyzer import Analysis, Pattern, analyze
 from callfold.analyzer.callgraph import CallNode
-from callfold.analyzer.formulas import Formula, infer_formula
-from callfold.store import Frame, read_trace
+from callfold.analyzer.statistics import CallStatistics
+from callfold.analyzer.waits import Party
+from callfold.store import read_trace
+from callfold.store.heap import without_collection
 from callfold.ui.options import PATH, json_option, note, print_json
 from callfold.ui.output import heading, place, say, table, warn_about
+from callfold.ui.report_json import report_json
 from callfold.ui.text import counted, duration
 
 _SHOWN = 15
@@ -26,50 +27,153 @@ _SMALLEST_SHARE = 0.02
 @json_option
 def report(trace: Path, everything: bool, as_json: bool) -> None:
     """Show a trace's statistics, call graph, loops and sequences."""
-    analysis = analyze(read_trace(trace))
-    warn_about(analysis.trace)
-    if as_json:
-        print_json(_as_json(analysis))
-    else:
+    with without_collection():
+        analysis = analyze(read_trace(trace))
+        warn_about(analysis.trace)
+        if as_json:
+            print_json(report_json(analysis))
+            return
         show_report(analysis, everything=everything)
+    if any(enclave.layout for enclave in analysis.trace.enclaves):
         note(f"next: callfold suggest {shlex.quote(str(trace))}")
+    else:
+        note("next: for suggestions, run the program under `callfold record --edl`")
 
 
 def show_report(analysis: Analysis, *, everything: bool = False) -> None:
-    trace, limit = analysis.trace, None if everything else _SHOWN
-    threads = counted(len({call.thread for call in trace.calls}), "thread")
-    say(
-        f"{counted(analysis.transitions, 'transition')} on {threads}, {trace.lost:,} lost",
-        style="bold",
-    )
-    say(f"Backend: {trace.backend}")
-
-    heading("Calls")
-    table(
-        ["call", "kind", "count>", "failed>", "median>", "p99>", "total>"],
-        (
-            [
-                f"{row.name} ({row.unfinished} unfinished)" if row.unfinished else row.name,
-                row.kind,
-                f"{row.count:,}",
-                f"{row.failed:,}",
-                *map(duration, (row.median_ns, row.p99_ns, row.total_ns)),
-            ]
-            for row in analysis.calls[:limit]
-        ),
-    )
-    _say_hidden(len(analysis.calls), limit)
+    limit = None if everything else _SHOWN
+    names = _Names(analysis.calls)
+    _show_summary(analysis)
+    _show_calls(analysis, names, limit)
+    _show_trouble(analysis, names)
+    _show_paging(analysis)
+    _show_waits(analysis, limit)
 
     heading("Call graph")
     smallest = 0 if everything else _SMALLEST_SHARE * analysis.graph.transitions
-    table(["transitions>", "function"], _graph_rows(analysis.graph, smallest, ""))
+    table(["transitions>", "function"], _graph_rows(analysis.graph, names, smallest, ""))
 
     heading("Loops and sequences")
+    if any(not pattern.place.function for pattern in analysis.patterns):
+        say("Calls with no stacks are grouped by their names and the pauses between them.")
     for pattern in analysis.patterns[:limit]:
         _show_pattern(pattern)
     _say_hidden(len(analysis.patterns), limit)
     if not analysis.patterns:
         say("None.")
+
+
+class _Names:
+    """Adds the enclave's file to a name that calls of several enclaves have."""
+
+    def __init__(self, calls: list[CallStatistics]) -> None:
+        self._files: dict[str, set[str]] = {}
+        for row in calls:
+            self._files.setdefault(row.name, set()).add(row.enclave)
+
+    def of(self, call: CallStatistics | CallNode) -> str:
+        files = self._files.get(call.name, ())
+        if len(files) < 2:
+            return call.name
+        unique = len({PurePosixPath(file).name for file in files}) == len(files)
+        file = PurePosixPath(call.enclave).name if unique else call.enclave
+        return f"{call.name} in {file or 'an unknown enclave'}"
+
+
+def _show_summary(analysis: Analysis) -> None:
+    trace, (least, most) = analysis.trace, analysis.crossings
+    threads = counted(len({call.thread for call in trace.calls}), "thread")
+    lost = "" if trace.imported_from else f", {trace.lost:,} lost"
+    say(f"{counted(analysis.transitions, 'transition')} on {threads}{lost}", style="bold")
+    if least != most:
+        say(f"Crossings: {least:,} to {most:,}, as a switchless call may fall back unseen")
+    say(f"Backend: {trace.backend}")
+    if trace.partial:
+        say(f"Partial: {'; '.join(trace.partial)}")
+
+
+def _show_calls(analysis: Analysis, names: _Names, limit: int | None) -> None:
+    trace = analysis.trace
+    heading("Calls")
+    columns = ["call", "kind", "count>", "failed>", "median>", "p99>", "total>"]
+    table(
+        columns + ["AEX>"] * bool(trace.exits),
+        (
+            [
+                names.of(row),
+                _kind(row),
+                f"{row.count:,}",
+                f"{row.failed:,}",
+                *map(_time, (row.median_ns, row.p99_ns, row.total_ns)),
+                *[f"{row.aex:,}"] * bool(trace.exits),
+            ]
+            for row in analysis.calls[:limit]
+        ),
+    )
+    _say_hidden(len(analysis.calls), limit)
+    if trace.tracer_inside_ns or trace.tracer_total_ns:
+        own, nested = duration(trace.tracer_inside_ns), duration(trace.tracer_total_ns)
+        say(f"The tracer's measured cost is subtracted: {own} a call, and {nested} a nested call.")
+    else:
+        say("Times include the tracer's own cost, which this trace does not give.")
+
+
+def _kind(row: CallStatistics) -> str:
+    if not row.switchless:
+        return row.kind
+    return f"{row.kind}, {f'{row.switchless:,} ' * (row.switchless < row.count)}switchless"
+
+
+def _time(nanoseconds: int | None) -> str:
+    return "-" if nanoseconds is None else duration(nanoseconds)
+
+
+def _show_trouble(analysis: Analysis, names: _Names) -> None:
+    rows = [
+        [names.of(row), f"{count:,}", outcome]
+        for row in analysis.calls
+        for outcome, count in [*row.failures.items(), ("unfinished", row.unfinished)]
+        if count
+    ]
+    if rows:
+        heading("Failed and unfinished calls")
+        table(["call", "count>", "outcome"], rows)
+
+
+def _show_paging(analysis: Analysis) -> None:
+    if analysis.paging:
+        heading("Paging")
+        table(
+            ["enclave", "paged in>", "paged out>", "different pages>"],
+            (
+                [row.enclave, f"{row.paged_in:,}", f"{row.paged_out:,}", f"{row.pages:,}"]
+                for row in analysis.paging
+            ),
+        )
+
+
+def _show_waits(analysis: Analysis, limit: int | None) -> None:
+    if analysis.waits:
+        heading("Waits")
+        table(
+            ["who waits", "woken by", "count>", "median>", "total>"],
+            (
+                [
+                    _party(row.sleeper),
+                    _party(row.waker) if row.waker else "not seen",
+                    f"{row.count:,}" + f" ({row.unfinished:,} unfinished)" * bool(row.unfinished),
+                    _time(row.median_ns),
+                    _time(row.total_ns),
+                ]
+                for row in analysis.waits[:limit]
+            ),
+        )
+        _say_hidden(len(analysis.waits), limit)
+
+
+def _party(party: Party) -> str:
+    thread = f"{party.thread.name or 'thread'} {party.thread.tid}"
+    return f"{thread} in {party.ecall}" if party.ecall else thread
 
 
 def _say_hidden(total: int, limit: int | None) -> None:
@@ -84,63 +188,19 @@ def _show_pattern(pattern: Pattern) -> None:
         for name, (low, high) in formula.variables.items()
     )
     times = counted(len(pattern.shape.passes), "time")
-    say(f"{pattern.kind} in {place(pattern.place)}", style="bold")
+    where = f" in {place(pattern.place)}" if pattern.place.function else ""
+    say(f"{pattern.kind}{where}", style="bold")
     say(formula.expression, style="cyan", indent=4)
     say(f"{formula} transitions{ranges}; {times}, {pattern.transitions:,} in all", indent=4)
 
 
-def _graph_rows(node: CallNode, smallest: float, indent: str) -> Iterator[list[str]]:
+def _graph_rows(node: CallNode, names: _Names, smallest: float, indent: str) -> Iterator[list[str]]:
     for child in sorted(node.children.values(), key=lambda child: -child.transitions):
         if child.transitions >= smallest:
             chain = [child]
             while chain[-1].kind == "function" and len(chain[-1].children) == 1:
                 chain += chain[-1].children.values()
-            names = [n.name if n.kind == "function" else f"{n.name} [{n.kind}]" for n in chain]
-            names = [names[0], "…", names[-1]] if len(names) > 2 and smallest else names
-            yield [f"{child.transitions:,}", indent + " > ".join(names)]
-            yield from _graph_rows(chain[-1], smallest, indent + "  ")
-
-
-def _as_json(analysis: Analysis) -> dict[str, object]:
-    least, most = analysis.crossings
-    edges: Counter[tuple[str, str, str]] = Counter()
-    pending = list(analysis.graph.children.values())
-    for node in pending:
-        edges.update({(node.name, c.name, c.kind): c.transitions for c in node.children.values()})
-        pending += node.children.values()
-    return {
-        "backend": analysis.trace.backend,
-        "command": analysis.trace.command,
-        "transitions": analysis.transitions,
-        "crossings": most if least == most else [least, most],
-        "lost": analysis.trace.lost,
-        "calls": [asdict(row) for row in analysis.calls],
-        "patterns": [
-            {
-                "kind": pattern.kind,
-                "calls": pattern.calls,
-                **_formula_json(pattern.place, pattern.formula, len(pattern.shape.passes)),
-                "transitions": pattern.transitions,
-                "gap_ns": pattern.gap_ns,
-            }
-            for pattern in analysis.patterns
-        ],
-        "functions": [
-            _formula_json(shape.frame, infer_formula(shape), len(shape.passes))
-            for shape in analysis.functions
-        ],
-        "call_graph": [
-            {"caller": caller, "callee": callee, "kind": kind, "transitions": count}
-            for (caller, callee, kind), count in edges.most_common()
-        ],
-    }
-
-
-def _formula_json(frame: Frame, formula: Formula, instances: int) -> dict[str, object]:
-    return {
-        **frame._asdict(),
-        "expression": formula.expression,
-        "formula": str(formula),
-        "variables": formula.variables,
-        "instances": instances,
-    }
+            steps = [n.name if n.kind == "function" else f"{names.of(n)} [{n.kind}]" for n in chain]
+            steps = [steps[0], "…", steps[-1]] if len(steps) > 2 and smallest else steps
+            yield [f"{child.transitions:,}", indent + " > ".join(steps)]
+            yield from _graph_rows(chain[-1], names, smallest, indent + "  ")
