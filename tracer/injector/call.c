@@ -1,0 +1,223 @@
+/* The call on the borrowed thread. Its state is also saved on its stack as a signal frame, and the
+ * stub ends in sigreturn, so the thread finds its own way back if this process is gone by then. */
+#include <cpuid.h>
+#include <elf.h>
+#include <errno.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <ucontext.h>
+
+#include "injector.h"
+
+enum { RED_ZONE = 128, DIRECTION_FLAG = 0x400, SYSCALL_BYTES = 2, SIGSETXID = 33 };
+enum { XSAVE_NOTE = 464, XSAVE_FEATURES = 512, XSAVE_BASE = 576, XSAVE_ALIGNMENT = 64 };
+
+/* At the stub's stack pointer, which reads it by offset. */
+struct request {
+    uint64_t errno_location, dlopen, dlsym, dlerror, library, function, argument, unused;
+    ucontext_t frame;
+};
+
+/* Leaves the result in r12, or sets r13 to 1 and r12 to dlerror's text. It must fit the room that
+ * tracer/landmarks.py finds. */
+extern const char stub[], stub_done[], stub_end[];
+__asm__(".pushsection .rodata\n"
+        "stub:\n"
+        "    call *0(%rsp)\n"
+        "    mov %rax, %r14\n"
+        "    mov (%rax), %r15d\n"
+        "    xor %r13d, %r13d\n"
+        "    mov 32(%rsp), %rdi\n"
+        "    mov $0x1002, %esi\n" /* RTLD_NOW | RTLD_NODELETE */
+        "    call *8(%rsp)\n"
+        "    test %rax, %rax\n"
+        "    jz 1f\n"
+        "    mov %rax, %rdi\n"
+        "    mov 40(%rsp), %rsi\n"
+        "    call *16(%rsp)\n"
+        "    test %rax, %rax\n"
+        "    jz 1f\n"
+        "    mov 48(%rsp), %rdi\n"
+        "    call *%rax\n"
+        "    jmp 2f\n"
+        "1:  inc %r13d\n"
+        "    call *24(%rsp)\n"
+        "2:  mov %rax, %r12\n"
+        "    mov %r15d, (%r14)\n"
+        "    mov $39, %eax\n" /* getpid, only to be seen */
+        "    syscall\n"
+        "stub_done:\n"
+        "    add $64, %rsp\n"
+        "    mov $15, %eax\n" /* rt_sigreturn */
+        "    syscall\n"
+        "stub_end:\n"
+        ".popsection\n");
+
+pid_t borrowed;
+
+static struct {
+    struct user_regs_struct regs;
+    uint64_t mask;
+    char xsave[1 << 15];
+    struct iovec extent;
+} saved;
+
+/* Like `memory_write` onto a stack. The pointer becomes 0, and stays so, if that fails. */
+static uint64_t push(uint64_t *sp, const void *data, size_t size, uint64_t alignment)
+{
+    uint64_t address = (*sp - size) & -alignment;
+    return *sp = *sp && memory_write(address, data, size) ? address : 0;
+}
+
+static uint64_t push_text(uint64_t *sp, const char *text)
+{
+    return push(sp, text, strlen(text) + 1, 1);
+}
+
+/* sigreturn wants the area marked at both ends, and no larger than the thread's features need. */
+static uint64_t push_xsave(uint64_t *sp)
+{
+    static char area[sizeof saved.xsave + FP_XSTATE_MAGIC2_SIZE];
+    const uint32_t end = FP_XSTATE_MAGIC2;
+    struct _fpx_sw_bytes note = {.magic1 = FP_XSTATE_MAGIC1, .xstate_size = XSAVE_BASE};
+    memcpy(area, saved.xsave, saved.extent.iov_len);
+    memcpy(&note.xstate_bv, area + XSAVE_FEATURES, sizeof note.xstate_bv);
+    note.xstate_bv |= 3; /* x87 and SSE */
+    for (unsigned feature = 2, size, offset, unused; feature < 64; feature++) {
+        if (note.xstate_bv >> feature & 1 &&
+            __get_cpuid_count(0xD, feature, &size, &offset, &unused, &unused) &&
+            offset + size > note.xstate_size) {
+            note.xstate_size = offset + size;
+        }
+    }
+    note.extended_size = note.xstate_size + sizeof end;
+    memcpy(area + XSAVE_NOTE, &note, sizeof note);
+    memcpy(area + note.xstate_size, &end, sizeof end);
+    return push(sp, area, note.extended_size, XSAVE_ALIGNMENT);
+}
+
+static ucontext_t signal_frame(struct user_regs_struct r, uint64_t xsave)
+{
+    if (was_interrupted(&r)) { /* sigreturn restarts nothing */
+        r.rax = r.orig_rax;
+        r.rip -= SYSCALL_BYTES;
+    }
+    const uint64_t registers[] = {
+        r.r8,
+        r.r9,
+        r.r10,
+        r.r11,
+        r.r12,
+        r.r13,
+        r.r14,
+        r.r15,
+        r.rdi,
+        r.rsi,
+        r.rbp,
+        r.rbx,
+        r.rdx,
+        r.rax,
+        r.rcx,
+        r.rsp,
+        r.rip,
+        r.eflags,
+        r.cs | r.ss << 48,
+    };
+    /* Flags that are invalid make sigreturn leave the alternate stack as it is. */
+    ucontext_t frame = {.uc_stack.ss_flags = SS_ONSTACK | SS_DISABLE};
+    memcpy(frame.uc_mcontext.gregs, registers, sizeof registers);
+    memcpy(&frame.uc_sigmask, &saved.mask, sizeof saved.mask);
+    frame.uc_mcontext.fpregs = (fpregset_t)xsave;
+    return frame;
+}
+
+/* Signals wait until the thread is back. Not faults, which would lose their handlers if blocked,
+ * nor the signal of setuid, whose sender holds a lock that dlopen may need. */
+static uint64_t mask_for_call(void)
+{
+    return saved.mask |
+           ~(SIGNAL_BIT(SIGSEGV) | SIGNAL_BIT(SIGBUS) | SIGNAL_BIT(SIGILL) | SIGNAL_BIT(SIGFPE) |
+             SIGNAL_BIT(SIGTRAP) | SIGNAL_BIT(SIGSYS) | SIGNAL_BIT(SIGSETXID));
+}
+
+bool call_start(pid_t tid, const struct user_regs_struct *regs)
+{
+    saved.regs = *regs;
+    saved.mask = signal_mask(tid);
+    saved.extent = (struct iovec){saved.xsave, sizeof saved.xsave};
+    if (ptrace(PTRACE_GETREGSET, tid, NT_X86_XSTATE, &saved.extent)) {
+        return false;
+    }
+    uint64_t sp = regs->rsp - RED_ZONE;
+    struct request request = {
+        .errno_location = job.errno_location,
+        .dlopen = job.dlopen,
+        .dlsym = job.dlsym,
+        .dlerror = job.dlerror,
+    };
+    request.library = push_text(&sp, job.library);
+    request.function = push_text(&sp, job.function);
+    request.argument = push_text(&sp, job.argument);
+    request.frame = signal_frame(*regs, push_xsave(&sp));
+    if (!push(&sp, &request, sizeof request, 16)) {
+        return false;
+    }
+    /* The stub is never taken out: an earlier call that was left to itself may yet return to it. */
+    if (!memory_write(job.padding, stub, (uintptr_t)stub_end - (uintptr_t)stub)) {
+        if (same_program()) {
+            conclude("denied %d", errno);
+        }
+        return false;
+    }
+    struct user_regs_struct call = *regs;
+    call.rip = job.padding;
+    call.rsp = sp;
+    call.orig_rax = -1; /* or the kernel would step back to restart a system call */
+    call.eflags &= ~DIRECTION_FLAG;
+    if (ptrace(PTRACE_SETREGS, tid, 0, &call)) {
+        return false;
+    }
+    set_signal_mask(tid, mask_for_call());
+    borrowed = tid;
+    return true;
+}
+
+/* The kernel remembers one unfinished timed wait for each thread, and has now forgotten this one:
+ * it has to start from the beginning. */
+static void restart_wait(void)
+{
+    if (was_interrupted(&saved.regs) && (long)saved.regs.rax == -ERESTART_RESTARTBLOCK) {
+        saved.regs.rax = -ERESTARTNOHAND;
+    }
+}
+
+/* At any stop of the borrowed thread. */
+bool call_returned(const struct user_regs_struct *regs)
+{
+    if (regs->orig_rax == SYS_nanosleep || regs->orig_rax == SYS_clock_nanosleep ||
+        regs->orig_rax == SYS_rt_sigreturn || (long)regs->rax == -ERESTART_RESTARTBLOCK) {
+        restart_wait();
+    }
+    return regs->rip == job.padding + ((uintptr_t)stub_done - (uintptr_t)stub);
+}
+
+/* Unlike sigreturn, this lets an interrupted sleep go on with the time that it had left. */
+void call_finish(void)
+{
+    struct user_regs_struct regs;
+    char error[1024] = "";
+    if (ptrace(PTRACE_GETREGS, borrowed, 0, &regs)) {
+        conclude("gone");
+    } else if (regs.r13) {
+        accessible(borrowed, regs.r12, error, sizeof error - 1);
+        conclude("unloadable %s", error);
+    } else {
+        conclude("result %d", (int)regs.r12);
+    }
+    /* The registers go last: until then, the stub can still restore everything. */
+    ptrace(PTRACE_SETREGSET, borrowed, NT_X86_XSTATE, &saved.extent);
+    set_signal_mask(borrowed, saved.mask);
+    ptrace(PTRACE_SETREGS, borrowed, 0, &saved.regs);
+    borrowed = 0;
+}
