@@ -43,4 +43,4 @@ bench: setup ## Time the tracer and the runtime against their yardsticks
 	@$(BIN)/python bench/run.py
 
 clean: ## Remove what was built here; the switch stays in its cache
-	rm -rf $(VENV) build out *.egg-info */*.so tracer/callfold-collect hotcall/callfold-replay
+	rm -rf $(VENV) build out *.egg-info */*.so tracer/callfold-collect tracer/callfold-inject hotcall/callfold-replay
