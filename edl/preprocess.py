@@ -33,11 +33,14 @@ def command_in(variable: str, default: str) -> list[str]:
         raise CallfoldError(f"{variable} is not a command: {error}") from error
 
 
-def run_compiler(arguments: list[str], text: str) -> subprocess.CompletedProcess[str]:
+def run_compiler(
+    arguments: list[str], text: str, folder: Path | None = None
+) -> subprocess.CompletedProcess[str]:
     """Feed C text to `$CC`. Raises OSError if there is no compiler."""
     return subprocess.run(
         [*command_in("CC", "cc"), "-x", "c", *arguments, "-"],
         input=text,
+        cwd=folder,
         capture_output=True,
         encoding="utf-8",
         errors="replace",
@@ -51,12 +54,12 @@ def preprocess(path: Path) -> Source:
     if not _NEEDS_CPP.search(text):
         return Source(text, [(str(path), n) for n in range(1, text.count("\n") + 2)])
     try:
-        done = run_compiler(["-E", "-iquote", str(path.parent)], text)
+        done = run_compiler(["-E"], text, path.parent)  # where #include looks first
     except OSError as error:
         raise CallfoldError(f"{path} needs the C preprocessor: install gcc") from error
 
     def named(file: str) -> str:
-        return str(path) if file == "<stdin>" else file
+        return str(path) if file == "<stdin>" else str(path.parent / file)
 
     if done.returncode:
         if found := _CPP_ERROR.search(done.stderr):

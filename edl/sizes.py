@@ -63,8 +63,9 @@ def shapes_of(
         return shapes
 
     folders = [f"-I{folder}" for folder in (interface.path.parent, *include_dirs, Path())]
+    # In quotes, a header of that name in the working folder would come first.
     headers = [
-        f'#if __has_include("{header}")\n#include "{header}"\n#endif\n'
+        f"#if __has_include(<{header}>)\n#include <{header}>\n#endif\n"
         for header in dict.fromkeys(include.header for include in interface.includes)
     ]
     pieces = headers + [f"{definition}\n" for definition in interface.definitions]
