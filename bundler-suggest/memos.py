@@ -34,8 +34,8 @@ def suggest_memos(
 def _memo(trace: Trace, layout: Layout, repeat: Repeat, changers: set[str]) -> Memo:
     function, hints = repeat.function, repeat.function.enclave.hints
     for parameter in layout.by_name[function.name].parameters:
-        opaque = parameter.is_unchecked and not hints.is_identity(function.name, parameter)
-        if opaque or (parameter.buffer and parameter.buffer.deep):
+        is_name = hints.handle_of(parameter) or hints.is_identity(function.name, parameter)
+        if (parameter.is_unchecked and not is_name) or (parameter.buffer and parameter.buffer.deep):
             raise _UnfitError(f"what it reads or writes through '{parameter.name}' is not known")
 
     names = [call.name for call in layout.ecalls if call.name != function.name]

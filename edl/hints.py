@@ -40,8 +40,8 @@ class Hints:
 
     def is_identity(self, call: str, parameter: Field) -> bool:
         """Whether a pointer only names something, so that its value is all that the call takes."""
-        declared = parameter.name in self.pointers.get(call, {})
-        return parameter.is_unchecked and (declared or self.handle_of(parameter) is not None)
+        roles = self.pointers.get(call, {})
+        return parameter.name in roles and roles[parameter.name] is None
 
     def handle_of(self, value: Field) -> Handle | None:
         """The kind of handle that a parameter or result is, or that its buffer holds."""
