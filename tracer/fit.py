@@ -192,7 +192,7 @@ def _tables(binary: Binary) -> dict[int, str]:
     """The stem of the EDL behind each OCall table."""
     return {
         address: _unadorned(name).removeprefix(_TABLE_PREFIX)
-        for name, address in binary.addresses.items()
+        for name, address in binary.symbols()
         if name.startswith(_TABLE_PREFIX)
     }
 

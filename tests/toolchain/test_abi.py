@@ -1,0 +1,75 @@
+"""The simulator must behave as Intel's SDK does: both are held to the same facts."""
+
+import os
+
+import pytest
+
+from support import facts
+
+INVALID_PARAMETER, ENCLAVE_LOST, INVALID_FUNCTION, OUT_OF_TCS = 2, 4, 0x1001, 0x1003
+NOT_ALLOWED, INVALID_ID, FILE_ACCESS = 0x1007, 0x2002, 0x200F
+EXPECTED = {
+    "values": {"mix": 5322, "weigh": 4, "constructor_ocall": 42},
+    "buffers": {
+        "in": 10,
+        "null_is_null": -1,
+        "empty_is_null": -1,
+        "in_is_a_copy": 1,
+        "out_starts_zeroed": 0,
+        "in_out": 138,
+        "strings": 4,
+        "constant_size": 1,
+    },
+    "deep copies": {
+        "deep_in": 108,
+        "deep_shortened": 3,
+        "deep_lengthened": INVALID_PARAMETER,
+        "deep_member_inside": INVALID_PARAMETER,
+        "deep_ocall": 203,
+        "deep_ocall_lengthened": INVALID_PARAMETER,
+    },
+    "bad pointers": {
+        "pointer_to_data": INVALID_PARAMETER,
+        "pointer_to_heap": INVALID_PARAMETER,
+        "pointer_to_stack": INVALID_PARAMETER,
+        "inside": 10,
+        "outside": 1,
+        "wrapping": 0,
+        "count_overflows": INVALID_PARAMETER,
+        "partial_element": INVALID_PARAMETER,
+        "wild_and_overflowing": INVALID_PARAMETER,
+        "wild_and_no_enclave": INVALID_ID,
+    },
+    "ocalls": {
+        "ocall": 8,
+        "ocall_outside_pointer": INVALID_PARAMETER,
+        "ocall_errno": 28,
+        "nested_not_allowed": NOT_ALLOWED,
+        "nested": 106,
+        "private_as_root": NOT_ALLOWED,
+    },
+    "threads": {"mutex": 8001, "out_of_tcs": OUT_OF_TCS},
+    "lifetime": {
+        "second_enclave_is_fresh": 1,
+        "destroyed": INVALID_ID,
+        "unknown_id": INVALID_FUNCTION,
+        "negative_id": INVALID_FUNCTION,
+        "missing_struct": INVALID_PARAMETER,
+        "missing_file": FILE_ACCESS,
+        "after_fork": ENCLAVE_LOST,
+    },
+}
+
+
+@pytest.fixture(scope="module")
+def printed(programs):
+    return facts(programs("abi", threads=4).run(env={**os.environ, "CALLFOLD_SIM_CYCLES": "0"}))
+
+
+@pytest.mark.parametrize("topic", EXPECTED)
+def test_facts(printed, topic):
+    assert {name: printed[name] for name in EXPECTED[topic]} == EXPECTED[topic]
+
+
+def test_every_fact_is_checked(printed):
+    assert set(printed) == {name for topic in EXPECTED.values() for name in topic}
