@@ -4,11 +4,14 @@ import json
 import os
 import subprocess
 import sys
+import time
 from dataclasses import dataclass
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from callfold import tracer
 from callfold.toolchain import EnclaveSpec, build_app, build_enclave
 
 ROOT = Path(__file__).parent.parent
@@ -19,6 +22,10 @@ STRICT = ["-Wall", "-Wextra", "-Werror"]
 needs_sdk = pytest.mark.skipif(
     not os.environ.get("SGX_SDK"), reason="needs Intel's SDK: set SGX_SDK"
 )
+needs_simulator = pytest.mark.skipif(
+    bool(os.environ.get("SGX_SDK")), reason="Intel's SDK does not allow this"
+)
+ATTACH_CYCLES = int(os.environ.get("CALLFOLD_TEST_CYCLES", "200"))
 
 
 def callfold(*arguments, status=0, **options):
@@ -38,6 +45,26 @@ def callfold_json(*arguments, **options):
 def facts(output):
     """The `name number` lines that a test program prints."""
     return {name: int(value) for name, value in map(str.split, output.splitlines())}
+
+
+def wait_until(condition):
+    """The limit is only there so that a failure ends."""
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.02)
+
+
+def attach_repeatedly(pid, folder):
+    """Attach and detach, without the slow step of symbols. Returns the calls that were seen."""
+    options = tracer.Options(duration=0.02, overwrite=True, attach_timeout=60)
+    notes = []
+    with mock.patch("callfold.tracer.completion.add_symbols"):
+        runs = [
+            tracer.record(pid, folder / "t.db", options, notes.append) for _ in range(ATTACH_CYCLES)
+        ]
+    assert set(notes) == {f"recording process {pid}; Ctrl-C stops"}
+    return sum(run.calls for run in runs)
 
 
 def line_of(source, marker):

@@ -1,0 +1,123 @@
+"""Recording a process that is already running."""
+
+import os
+import signal
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from callfold.store import read_trace
+from callfold.tracer.binary import Binary
+from callfold.tracer.injection import loaded_modules
+from callfold.tracer.names import ocall_tables
+from callfold.tracer.target import tracer_library
+from support import CALLFOLD, attach_repeatedly, callfold, wait_until
+
+DORMANT = {"LD_PRELOAD": str(tracer_library())}
+
+
+@pytest.fixture(scope="module")
+def target(programs):
+    return programs("target")
+
+
+@contextmanager
+def running(target, mode, environment=(), **options):
+    """The program checks its own results, and must end well."""
+    environment = os.environ | dict(environment)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([target.app, mode], env=environment, **pipes, **options) as process:
+        try:
+            assert process.stdout.readline() == b"ready\n"
+            yield process
+            process.communicate(timeout=60)
+        finally:
+            process.kill()
+    assert process.returncode == 0
+
+
+def hooked_memory(target, pid):
+    """What attaching changes: `sgx_ecall`'s slot, the OCall table, and their pages' protection."""
+    binary, bias = Binary.open(target.app), loaded_modules(pid)[0].bias
+    (slot,) = [address for address, name in binary.imports.items() if name == "sgx_ecall"]
+    with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
+        words = [
+            os.pread(memory.fileno(), 8, bias + a) for a in (slot, ocall_tables(binary)[0] + 8)
+        ]
+    maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
+    return words, [line.split()[:2] for line in maps if line.endswith(str(target.app))]
+
+
+@contextmanager
+def recorder(pid, trace_path, *options):
+    command = [*CALLFOLD, "record", "-p", str(pid), "-o", trace_path, "--last", "1", *options]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert "recording process" in process.stderr.readline()
+            wait_until(lambda: read_trace(trace_path).calls)
+            yield process
+        finally:
+            process.send_signal(signal.SIGINT)
+            process.communicate(timeout=60)
+
+
+@pytest.mark.parametrize("environment", [{}, DORMANT], ids=["injected", "dormant"])
+def test_both_kinds_of_call_are_seen_with_arguments_and_stacks(target, trace_path, environment):
+    with running(target, "busy", environment) as process:
+        with recorder(process.pid, trace_path, "--edl", target.edl) as attached:
+            refused = callfold("record", "-p", process.pid, "-o", f"{trace_path}2", status=1)
+    assert attached.returncode == 0
+    assert "already being recorded" in refused.stderr
+    assert not Path(f"/dev/shm/callfold-{process.pid}").exists()
+
+    trace = read_trace(trace_path)
+    echoes = [call for call in trace.calls if call.name == "ocall_echo" and call.parent]
+    assert trace.complete
+    assert "attached to a running process" in trace.partial
+    assert len({call.thread for call in trace.calls}) == 3
+    assert {call.result == call.parent.result for call in echoes if call.parent.duration} == {True}
+    assert "make_calls" in [frame.function for frame in echoes[0].stack.frames]
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_every_patch_is_undone_even_if_the_recorder_is_killed(target, trace_path, ending):
+    with running(target, "busy", {"LD_BIND_NOW": "1"}) as process:
+        before = hooked_memory(target, process.pid)
+        with recorder(process.pid, trace_path) as attached:
+            during = hooked_memory(target, process.pid)
+            attached.send_signal(ending)
+        assert all(old != new for old, new in zip(before[0], during[0], strict=True))
+        wait_until(lambda: hooked_memory(target, process.pid) == before)
+
+
+@pytest.mark.parametrize("environment", [{}, DORMANT], ids=["injected", "dormant"])
+def test_a_program_that_stays_in_one_ecall_shows_its_ocalls(target, trace_path, environment):
+    with running(target, "only_ocalls", environment) as process, recorder(process.pid, trace_path):
+        pass
+    assert {(call.name, call.parent) for call in read_trace(trace_path).calls} == {
+        ("ocall_echo", None)
+    }
+
+
+@pytest.mark.parametrize("mode", ["busy", "idle", "malloc", "inside"])
+def test_attaching_again_and_again(target, tmp_path, mode):
+    with running(target, mode) as process:
+        calls = attach_repeatedly(process.pid, tmp_path)
+        sessions = Path(f"/proc/{process.pid}/maps").read_text().count("callfold-session")
+    assert (calls > 0) == (mode != "idle")
+    assert sessions <= 4, "each thread may hold on to one old session, and no more"
+
+
+def test_no_safe_point_is_a_timeout(target, trace_path):
+    with running(target, "never_leaves") as process:
+        done = callfold("record", "-p", process.pid, "--timeout", 0.3, "-o", trace_path, status=1)
+    assert "safe point" in done.stderr
+    assert not trace_path.exists()
+
+
+def test_top_attaches(target):
+    with running(target, "busy") as process:
+        shown = callfold("top", "-p", process.pid, "--duration", 1.5, "--interval", 0.5).stdout
+    assert {"ecall_sum", "ecall_echo", "ocall_echo"} <= set(shown.split())
