@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
+from itertools import islice, pairwise
 from random import Random
 from statistics import median_low
 from typing import TypeVar
@@ -101,8 +101,9 @@ def _sequence(region: Shape) -> Iterator[Pattern]:
     # Calls that all come through one callee are that callee's sequence.
     if len({term.visit for term in region.terms}) < 2:
         return
-    whole = [done for done in region.passes if len(done) > 1]
-    if len(whole) > 1 or (whole and len(region.terms) >= _LONG_SEQUENCE):
+    spanning = (done for done in region.passes if len({term.visit for term in done}) > 1)
+    whole = list(islice(spanning, 2))
+    if len(whole) > 1 or (whole and len(whole[0]) >= _LONG_SEQUENCE):
         yield Pattern("sequence", region.frame, region, None, median_low(call_gaps(region)))
 
 

@@ -45,15 +45,11 @@ def learn_bodies(texts: Mapping[str, int]) -> Bodies:
     chance = Chance(texts)
     found: Bodies = defaultdict(set)
     for text in texts:
-        for run in _THREE_ROUNDS.finditer(text):
-            start, end, period = run.start(), run.end(), len(run[1])
-            if chance.explains_run(run[1], (end - start) // period):
-                continue
-            # Where part of a round is left over, the rounds may begin that much later.
-            spare = next(n for n in range(period + 1) if not text.startswith(run[1][: n + 1], end))
-            for shift in range(spare + 1):
-                body = text[start + shift : start + shift + period]
-                found[body].update([body], _neighbours(text, start + shift, end + shift, body))
+        for body, forms in _runs(text, chance):
+            found[body].update(forms)
+            # Its inner loops, which the search stepped over.
+            for inner, its_forms in _runs(body * 2, None):
+                found[inner].update(its_forms)
 
     bodies: Bodies = {}
     for body in sorted(found, key=lambda body: (len(body), body)):
@@ -61,6 +57,20 @@ def learn_bodies(texts: Mapping[str, int]) -> Bodies:
             akin = next((known for known in bodies if _is_like(body, known)), body)
             bodies.setdefault(akin, set()).update(found[body])
     return bodies
+
+
+def _runs(text: str, chance: Chance | None) -> Iterator[tuple[str, set[str]]]:
+    """Each body that runs three times in a row, with the forms that it takes there."""
+    for run in _THREE_ROUNDS.finditer(text):
+        (start, end), period = run.span(), len(run[1])
+        if chance and chance.explains_run(run[1], (end - start) // period):
+            continue
+        # Where part of a round is left over, the rounds may begin that much earlier or later.
+        before = max(n for n in range(period) if text.endswith(run[1][period - n :], 0, start))
+        after = max(n for n in range(period) if text.startswith(run[1][:n], end))
+        for shift in range(-before, after + 1):
+            body = text[start + shift : start + shift + period]
+            yield body, {body, *_neighbours(text, start + shift, end + shift, body)}
 
 
 def _neighbours(text: str, start: int, end: int, body: str) -> Iterator[str]:

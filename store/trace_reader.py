@@ -1,6 +1,7 @@
 """Reads a trace, and refuses anything else with the reason."""
 
 import json
+import math
 import sqlite3
 from collections import defaultdict
 from contextlib import closing
@@ -63,8 +64,8 @@ def _read(db: sqlite3.Connection) -> Trace:
         enclaves=list(enclaves.values()),
         calls=list(calls.values()),
         revealed={digest & WORD_MASK: value & WORD_MASK for digest, value in revealed},
-        tracer_inside_ns=float(meta.get("tracer_inside_ns", 0)),
-        tracer_total_ns=float(meta.get("tracer_total_ns", 0)),
+        tracer_inside_ns=_cost(meta.get("tracer_inside_ns", 0)),
+        tracer_total_ns=_cost(meta.get("tracer_total_ns", 0)),
         partial=[str(reason) for reason in json.loads(meta.get("partial", "[]"))],
         imported_from=str(meta.get("imported_from", "")),
         exits={calls[key]: int(count) for key, count in _optional(db, "exits", "call, count")},
@@ -76,6 +77,12 @@ def _read(db: sqlite3.Connection) -> Trace:
         ],
         wakers={calls[a]: calls[b] for a, b in _optional(db, "wakeups", "sleeper, waker")},
     )
+
+
+def _cost(value: str | float) -> float:
+    if not math.isfinite(cost := float(value)):
+        raise ValueError(f"the tracer's cost is {cost}")
+    return max(cost, 0)
 
 
 def _enclaves(db: sqlite3.Connection) -> dict[int, Enclave]:

@@ -1,0 +1,79 @@
+"""Reading a trace: older ones, partial ones, and damaged ones."""
+
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from callfold.errors import CallfoldError
+from callfold.store import read_trace
+from callfold.store.trace_writer import create_trace
+
+ROWS = """
+INSERT INTO enclaves (id, path) VALUES (1, 'e.so');
+INSERT INTO functions VALUES (1, 1, 'ecall', 0, 'get');
+INSERT INTO threads VALUES (1, 7, 7, 'app');
+INSERT INTO modules VALUES (1, '/bin/app');
+INSERT INTO stacks VALUES (1, NULL, 1, 4096);
+INSERT INTO calls (id, thread, function, stack, start, duration, status, switchless)
+    VALUES (1, 1, 1, 1, 0, 10, 0, 0), (2, 1, 1, 1, 20, 10, 0, 0);
+"""
+
+
+@pytest.fixture
+def read_after(tmp_path):
+    def read(change):
+        path = tmp_path / "trace.db"
+        create_trace(path, ["app"], 0, [])
+        with closing(sqlite3.connect(path)) as db:
+            db.executescript(ROWS + change)
+        return read_trace(path)
+
+    return read
+
+
+def test_an_older_trace_opens_without_the_newer_tables_and_keys(read_after):
+    trace = read_after(
+        "DROP TABLE exits; DROP TABLE paging; DROP TABLE wakeups;"
+        "DELETE FROM meta WHERE key = 'partial' OR key LIKE 'tracer_%'"
+    )
+    assert [call.name for call in trace.calls] == ["get", "get"]
+    assert (trace.tracer_inside_ns, trace.tracer_total_ns, trace.partial) == (0, 0, [])
+
+
+def test_the_tracers_cost_and_the_reasons_are_read(read_after):
+    trace = read_after(
+        "REPLACE INTO meta VALUES ('tracer_inside_ns', 21.5), ('tracer_total_ns', 90),"
+        """ ('partial', '["filtered by name"]')"""
+    )
+    assert (trace.tracer_inside_ns, trace.tracer_total_ns) == (21.5, 90)
+    assert trace.partial == ["filtered by name"]
+
+
+def test_a_call_whose_parent_is_missing_is_no_root(read_after):
+    trace = read_after("UPDATE calls SET parent = 99 WHERE id = 2")
+    assert [call.is_root for call in trace.calls] == [True, False]
+    assert list(map(len, trace.runs)) == [1, 1]
+
+
+def test_an_address_with_no_symbol_is_named_by_its_file(read_after):
+    assert read_after("").calls[0].stack.frames[0].function == "app+0x1000"
+
+
+@pytest.mark.parametrize(
+    ("change", "reason"),
+    [
+        ("PRAGMA user_version = 99", "upgrade callfold"),
+        ("PRAGMA application_id = 0", "not a callfold trace"),
+        ("DROP TABLE calls", "no such table"),
+        ("DELETE FROM threads", "damaged"),
+        ("UPDATE stacks SET parent = 1", "damaged"),
+        ("INSERT INTO exits VALUES (99, 1)", "damaged"),
+        ("REPLACE INTO meta VALUES ('partial', 'oops')", "damaged"),
+        ("REPLACE INTO meta VALUES ('tracer_total_ns', 'slow')", "damaged"),
+        ("REPLACE INTO meta VALUES ('tracer_inside_ns', 'nan')", "damaged"),
+    ],
+)
+def test_anything_else_is_refused_with_the_reason(read_after, change, reason):
+    with pytest.raises(CallfoldError, match=reason):
+        read_after(change)
