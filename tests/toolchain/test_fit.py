@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -92,6 +93,11 @@ def test_symbols_alone_show_other_names(built, layout, tmp_path):
     program, table = stripped(built.app, tmp_path, "-g"), table_of(built.app)
     assert mismatch(layout(*OTHER_TYPE), program, table, "") is None
     assert "host_sow" in mismatch(layout("host_seed", "host_sow"), program, table, "")
+    subprocess.run(
+        ["strip", "-g", "--keep-file-symbols", "-N", "hotcall_enter", built.app, "-o", program],
+        check=True,
+    )
+    assert "a proxy for none" in mismatch(replace(layout(), ecalls=()), program, table, "")
 
 
 def test_stripped_files_show_only_the_number_of_ocalls(built, layout, tmp_path):
