@@ -116,9 +116,10 @@ def test_passes_the_argument_and_the_result(app, guest):
         assert call(target, guest, "number", -7) == -7
 
 
-def test_a_wait_survives_a_function_that_sleeps(app, guest):
-    with running(app, "idle") as target:
-        assert [call(target, guest, "nap") for _ in range(3)] == [1, 2, 3]
+@pytest.mark.parametrize("mode", ["idle", "in_sleep"])
+def test_a_timed_wait_survives_a_function_that_sleeps(app, guest, mode):
+    with running(app, mode) as target:
+        assert [call(target, guest, name) for name in ("nap", "count", "nap")] == [1, 2, 3]
 
 
 @pytest.mark.parametrize("mode", ["never_leaves", "on_lock", "in_handler"])

@@ -97,10 +97,29 @@ static uint64_t push_xsave(uint64_t *sp)
     return push(sp, area, note.extended_size, XSAVE_ALIGNMENT);
 }
 
+/* A timed wait that was interrupted before shows as restart_syscall, which works only while the
+ * kernel remembers the wait. libc loads the real number in the instruction before the call. */
+static uint64_t original_number(const struct user_regs_struct *regs)
+{
+    enum { MOV_TO_EAX = 0xB8 };
+    struct __attribute__((packed)) {
+        uint8_t opcode;
+        uint32_t number;
+    } load;
+    if (regs->orig_rax == SYS_restart_syscall &&
+        memory_read(regs->rip - SYSCALL_BYTES - sizeof load, &load, sizeof load) &&
+        load.opcode == MOV_TO_EAX &&
+        (load.number == SYS_poll || load.number == SYS_nanosleep ||
+         load.number == SYS_clock_nanosleep || load.number == SYS_futex)) {
+        return load.number;
+    }
+    return regs->orig_rax;
+}
+
 static ucontext_t signal_frame(struct user_regs_struct r, uint64_t xsave)
 {
     if (was_interrupted(&r)) { /* sigreturn restarts nothing */
-        r.rax = r.orig_rax;
+        r.rax = original_number(&r);
         r.rip -= SYSCALL_BYTES;
     }
     const uint64_t registers[] = {
@@ -189,6 +208,7 @@ static void restart_wait(void)
 {
     if (was_interrupted(&saved.regs) && (long)saved.regs.rax == -ERESTART_RESTARTBLOCK) {
         saved.regs.rax = -ERESTARTNOHAND;
+        saved.regs.orig_rax = original_number(&saved.regs);
     }
 }
 

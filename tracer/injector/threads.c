@@ -159,10 +159,20 @@ static void try_to_borrow(struct thread *thread, const struct user_regs_struct *
     }
 }
 
+/* Catches waits that are too short for a scan to see. Not reads, which may not be waits at all,
+ * and which some devices cut short when interrupted. */
+static bool begins_wait(const struct thread *thread, const struct user_regs_struct *regs)
+{
+    const uint64_t arguments[] = {regs->rdi, regs->rsi, regs->rdx, regs->r10};
+    return regs->rsp != thread->refused_sp && regs->orig_rax != SYS_read &&
+           regs->orig_rax != SYS_readv && is_idle_wait((long)regs->orig_rax, arguments);
+}
+
 static void on_syscall(struct thread *thread, const struct user_regs_struct *regs)
 {
     thread->in_kernel = !thread->in_kernel;
     if (thread->in_kernel) {
+        thread->asked |= searching() && begins_wait(thread, regs);
         resume(thread, 0);
     } else {
         thread->asked |= was_interrupted(regs) && regs->orig_rax != SYS_rt_sigreturn;
@@ -179,9 +189,11 @@ static void on_request(struct thread *thread, struct user_regs_struct *regs, boo
     }
     if (!searching()) {
         detach(thread);
-    } else if (waits_idly(regs)) {
+    } else if (was_interrupted(regs)) {
         thread->refused_sp = regs->rsp;
-        try_to_borrow(thread, regs);
+        if (waits_idly(regs)) {
+            try_to_borrow(thread, regs);
+        }
         resume(thread, 0);
     } else {
         watch(thread);
