@@ -7,10 +7,10 @@ PACKAGES := gcc g++ libc6-dev binutils patch libsqlite3-dev libunwind-dev python
 LINT_PACKAGES := clang-tidy clang-format
 NATIVE_SOURCES := $(shell find edl tracer hotcall toolchain -name '*.[ch]')
 
-.PHONY: help setup packages demo test lint check bench clean
+.PHONY: help setup packages demo test lint sanitize check bench clean
 
 help: ## List the targets
-	@awk -F':.*## ' '/^[a-z]+:.*## / { printf "  make %-7s %s\n", $$1, $$2 }' Makefile
+	@awk -F':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
 
 setup: $(VENV)/installed ## Install the Debian packages, and callfold into .venv
 
@@ -37,7 +37,11 @@ lint: setup ## Run ruff, mypy, the C compiler's warnings and clang-tidy
 	$(BIN)/python .ci/check_c.py
 	$(BIN)/python -m callfold.ovs.lint $(wildcard tests/ovs/*.c)
 
-check: lint test ## What CI runs: lint, then test
+sanitize: setup ## Run the tests of the C code under ASan and UBSan, then under TSan
+	sh .ci/sanitize address,undefined
+	sh .ci/sanitize thread
+
+check: lint sanitize test ## What CI runs: lint, sanitize, test
 
 bench: setup ## Time the tracer and the runtime against their yardsticks
 	@$(BIN)/python bench/run.py

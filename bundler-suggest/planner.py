@@ -1,21 +1,26 @@
 """Ranks the suggestions, and makes a plan of them."""
 
+from collections import Counter
 from dataclasses import replace
 
-from callfold.analyzer import Analysis
+from callfold.analyzer import Analysis, analyze
 from callfold.errors import CallfoldError
 from callfold.store import Plan
-from callfold.store.coverage import cache_hits, find_instances
+from callfold.store.coverage import cache_hits, find_instances, only_interface
 from callfold.suggest.advice import Advice, Declined
 from callfold.suggest.bundles import suggest_bundles
 from callfold.suggest.memos import suggest_memos
 
 
 def suggest(analysis: Analysis) -> Advice:
-    trace = analysis.trace
-    layout = next((enclave.layout for enclave in trace.enclaves if enclave.layout), None)
+    """The plan is for the interface that has the most calls."""
+    busiest = Counter(call.function.enclave for call in analysis.trace.calls).most_common()
+    layout = next((enclave.layout for enclave, _ in busiest if enclave.layout), None)
     if layout is None:
-        raise CallfoldError("suggestions need the calls' arguments: record again with --edl")
+        raise CallfoldError("suggestions need the calls' arguments: record with an --edl that fits")
+    trace = only_interface(analysis.trace, layout.digest)
+    if trace is not analysis.trace:
+        analysis = analyze(trace, analysis.costs)
 
     declined: list[Declined] = []
     ranked = suggest_bundles(analysis, declined)

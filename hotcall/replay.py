@@ -16,6 +16,7 @@ from callfold.hotcall.runner import Player, PlayError
 from callfold.hotcall.schedule import Entry, Schedule, calls_of
 from callfold.hotcall.tape import Totals
 from callfold.store import Bundle, Call, Memo, Plan, Trace
+from callfold.store.coverage import only_interface
 
 _CAREFUL_CUTS = 8
 
@@ -47,6 +48,11 @@ def replay(
     note: Callable[[str], None] = lambda _: None,
 ) -> Replay:
     """Every call is made and checked. `window`, in the trace's time, limits what is measured."""
+    if trace.partial:
+        raise CallfoldError(
+            f"a replay needs every call since the enclave's creation ({'; '.join(trace.partial)})"
+        )
+    trace = only_interface(trace, plan.interface)
     roots = root_calls(trace)
     start, end = window or (0, roots[-1].start)
     if not any(start <= call.start <= end for call in roots):

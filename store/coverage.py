@@ -2,7 +2,7 @@
 
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 from callfold.store.calls import Call, Enclave
@@ -23,6 +23,18 @@ class Instance:
     bundle: Bundle
     calls: list[Call]
     choices: list[Choice]
+
+
+def only_interface(trace: Trace, digest: str) -> Trace:
+    """A plan is for one interface: leave out the calls of enclaves that have another."""
+    others = {e for e in trace.enclaves if e.layout and e.layout.digest != digest}
+    if not others:
+        return trace
+    return replace(
+        trace,
+        enclaves=[enclave for enclave in trace.enclaves if enclave not in others],
+        calls=[call for call in trace.calls if call.function.enclave not in others],
+    )
 
 
 def find_instances(

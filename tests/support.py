@@ -12,9 +12,10 @@ from unittest import mock
 import pytest
 
 from callfold import tracer
+from callfold.store.live import read_interval
 from callfold.toolchain import EnclaveSpec, build_app, build_enclave
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests/programs"
 CALLFOLD = [sys.executable, "-m", "callfold.ui"]
 STRICT = ["-Wall", "-Wextra", "-Werror"]
@@ -53,6 +54,10 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.02)
+
+
+def has_calls(growing_trace):
+    return bool(read_interval(growing_trace, 0, time.monotonic_ns()).tallies)
 
 
 def attach_repeatedly(pid, folder):

@@ -86,7 +86,7 @@ def record(
     remove_trace(path)
     cause = target.why_no_calls(joined=collector.outcome.processes > 0)
     why = f"{target.name} made no enclave calls, so there is no trace: {cause}"
-    if collector.outcome.expired or options.only or options.exclude:
+    if options.only or options.exclude:
         why = "no call passed the filters, so there is no trace"
     return Recording(target.status, 0, 0, ended, why)
 

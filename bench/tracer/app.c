@@ -1,4 +1,7 @@
-/* Run under the tracer: makes the same ECall through it and past it, from a 16-frame stack. */
+/* app ENCLAVE [CALLS], with the tracer recording or dormant.
+ *
+ * Makes the same ECall through it and past it, from a 16-frame stack. Or makes that many
+ * calls back to back, and prints by how much its memory grew. */
 #define UNW_LOCAL_ONLY
 #include <dlfcn.h>
 #include <libunwind.h>
@@ -20,11 +23,19 @@ __attribute__((noinline)) static void unwind(void)
     }
 }
 
+void unused(void)
+{
+}
+
 /* What a generated proxy does, with a choice of entry point. */
 __attribute__((noinline)) static void call(void)
 {
+    static const struct {
+        size_t count;
+        void (*bridges[1])(void);
+    } ocalls = {1, {unused}};
     uint64_t ms[2] = {1, 2};
-    check(chosen(eid, 0, NULL, ms));
+    check(chosen(eid, 0, &ocalls, ms));
 }
 
 /* Recurses until `action` will find FRAMES frames on the stack, counting its own. */
@@ -61,16 +72,36 @@ static double time_traced(void)
     return time_at_depth(call);
 }
 
+/* Not getrusage(), whose peak is inherited from the parent. */
+static long resident_kib(void)
+{
+    char line[128] = "", *resident;
+    FILE *file = fopen("/proc/self/statm", "r");
+    if (!file || !fgets(line, sizeof line, file) || fclose(file)) {
+        abort();
+    }
+    strtol(line, &resident, 10);
+    return 4 * strtol(resident, NULL, 10);
+}
+
 int main(int argc, char **argv)
 {
     static const struct timed cases[] = {
         {"unwind", time_unwind}, {"untraced", time_untraced}, {"traced", time_traced}};
     Dl_info urts;
-    if (argc != 2 || !dladdr(dlsym(RTLD_DEFAULT, "sgx_oc_cpuidex"), &urts)) {
+    if (argc < 2 || !dladdr(dlsym(RTLD_DEFAULT, "sgx_oc_cpuidex"), &urts)) {
         return 2;
     }
     past_tracer = dlsym(dlopen(urts.dli_fname, RTLD_NOW | RTLD_NOLOAD), "sgx_ecall");
+    long before = resident_kib();
     check(sgx_create_enclave(argv[1], 1, NULL, NULL, &eid, NULL));
-    time_cases(cases, sizeof cases / sizeof *cases);
+    if (argc == 2) {
+        time_cases(cases, sizeof cases / sizeof *cases);
+        return 0;
+    }
+    for (uint64_t i = strtoull(argv[2], NULL, 10); i > 0; i--) {
+        check(empty(eid, i, 2));
+    }
+    printf("growth_kib %ld\n", resident_kib() - before);
     return 0;
 }

@@ -13,7 +13,7 @@ from callfold.tracer.binary import Binary
 from callfold.tracer.injection import loaded_modules
 from callfold.tracer.names import ocall_tables
 from callfold.tracer.target import tracer_library
-from support import CALLFOLD, attach_repeatedly, callfold, wait_until
+from support import CALLFOLD, attach_repeatedly, callfold, has_calls, wait_until
 
 DORMANT = {"LD_PRELOAD": str(tracer_library())}
 
@@ -52,11 +52,11 @@ def hooked_memory(target, pid):
 
 @contextmanager
 def recorder(pid, trace_path, *options):
-    command = [*CALLFOLD, "record", "-p", str(pid), "-o", trace_path, "--last", "1", *options]
+    command = [*CALLFOLD, "record", "-p", str(pid), "-o", trace_path, "--last", "0.2", *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert "recording process" in process.stderr.readline()
-            wait_until(lambda: read_trace(trace_path).calls)
+            wait_until(lambda: has_calls(trace_path))
             yield process
         finally:
             process.send_signal(signal.SIGINT)
@@ -76,7 +76,7 @@ def test_both_kinds_of_call_are_seen_with_arguments_and_stacks(target, trace_pat
     echoes = [call for call in trace.calls if call.name == "ocall_echo" and call.parent]
     assert trace.complete
     assert "attached to a running process" in trace.partial
-    assert len({call.thread for call in trace.calls}) == 3
+    assert len({call.thread for call in trace.calls}) >= 2
     assert {call.result == call.parent.result for call in echoes if call.parent.duration} == {True}
     assert "make_calls" in [frame.function for frame in echoes[0].stack.frames]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from callfold.store import read_trace
-from support import CALLFOLD, callfold, callfold_json, facts, wait_until
+from support import CALLFOLD, callfold, callfold_json, facts, has_calls, wait_until
 
 FLOOD = 80_000  # more calls than a ring holds
 FAST = os.environ | {"CALLFOLD_SIM_CYCLES": "0"}
@@ -88,7 +88,7 @@ def test_lossless_waits_instead(hazards, trace_path):
 @pytest.mark.parametrize("victim", ["recorder", "collector", "disk"])
 def test_the_program_outlives_the_recording(hazards, trace_path, victim):
     with recording(hazards, trace_path, FLOOD, "--lossless") as recorder:
-        wait_until(lambda: read_trace(trace_path).calls)
+        wait_until(lambda: has_calls(trace_path))
         if victim == "disk":
             resource.prlimit(collector_of(recorder), resource.RLIMIT_FSIZE, (4096, 4096))
         else:

@@ -49,6 +49,7 @@ static const char *const sql[N_STATEMENTS] = {
 static sqlite3 *database;
 static sqlite3_stmt *statements[N_STATEMENTS];
 static uint64_t origin, expired;
+static uint64_t latest; /* the end of the newest call; the clock would run ahead of a backlog */
 static struct limits limits;
 
 static void check(int code)
@@ -102,8 +103,8 @@ void database_open(const char *path, uint64_t start, struct limits chosen)
 
 static void expire(int64_t slack)
 {
-    if (limits.last_ns) {
-        int64_t cutoff = (int64_t)(session_now() - origin - limits.last_ns);
+    if (limits.last_ns && latest) {
+        int64_t cutoff = (int64_t)(latest - origin - limits.last_ns);
         bind_numbers(EXPIRE, 2, (int64_t[]){cutoff, slack});
         run(EXPIRE);
         expired += (uint64_t)sqlite3_changes(database);
@@ -221,6 +222,7 @@ void database_call(const struct row *row)
         session->lost++;
         return;
     }
+    latest = row->end > latest ? row->end : latest;
     bind_numbers(CALL, 9,
                  (int64_t[]){row->id, row->thread, row->function, row->parent, row->stack,
                              (int64_t)(row->start - origin), (int64_t)(row->end - row->start),
