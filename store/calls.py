@@ -164,12 +164,12 @@ class Call:
     def contents(self, parameter: Field, *, after: bool) -> Contents | None:
         """A buffer as the callee got it, or as it left it. None if NULL or not recorded."""
         offset, wanted = 0, (self.parameters.index(parameter), after)
-        while offset < len(self.buffers):
+        while offset + _BUFFER_HEAD.size <= len(self.buffers):
             *key, has_payload, n, size, used, digest = _BUFFER_HEAD.unpack_from(
                 self.buffers, offset
             )
             offset += _BUFFER_HEAD.size
-            if tuple(key) == wanted:
+            if tuple(key) == wanted and offset + 8 * n <= len(self.buffers):
                 hashes = struct.unpack_from(f"<{n}Q", self.buffers, offset)
                 payload = self.buffers[offset + 8 * n :][:used] if has_payload else None
                 return Contents(size, used, digest, hashes, payload)

@@ -104,7 +104,9 @@ def _enclaves(db: sqlite3.Connection) -> dict[int, Enclave]:
 
 def _functions(db: sqlite3.Connection, enclaves: dict[int, Enclave]) -> dict[int, Function]:
     functions = {}
-    rows = db.execute("SELECT id, enclave, kind, number, CAST(name AS TEXT) FROM functions")
+    rows = db.execute(
+        "SELECT id, enclave, CAST(kind AS TEXT), number, CAST(name AS TEXT) FROM functions"
+    )
     for key, enclave, kind, number, name in rows:
         layout = enclaves[enclave].layout
         declared = () if layout is None else layout.ecalls if kind == "ecall" else layout.ocalls
@@ -120,10 +122,11 @@ def _functions(db: sqlite3.Connection, enclaves: dict[int, Enclave]) -> dict[int
 
 
 def _calls(db: sqlite3.Connection, functions: dict[int, Function]) -> dict[int, Call]:
-    threads = {row[0]: Thread(*row) for row in db.execute("SELECT id, pid, tid, name FROM threads")}
+    # SQLite lets any column hold any type.
+    rows = db.execute("SELECT id, pid + 0, tid + 0, CAST(name AS TEXT) FROM threads")
+    threads = {row[0]: Thread(*row) for row in rows}
     stacks = _Stacks(db)
     calls: dict[int, Call] = {}
-    # SQLite lets any column hold any type.
     rows = db.execute(
         "SELECT id, thread, function, parent, stack, CAST(start AS INTEGER),"
         " CAST(duration AS INTEGER), CAST(status AS INTEGER), switchless,"
@@ -179,7 +182,8 @@ def _sites(db: sqlite3.Connection, places: set[tuple[int, int]]) -> dict[tuple[i
     modules = dict(db.execute("SELECT id, path FROM modules"))
     frames = defaultdict(list)
     for module, address, *frame in db.execute(
-        "SELECT module, address, function, file, line FROM frames ORDER BY module, address, depth"
+        "SELECT module, address, CAST(function AS TEXT), CAST(file AS TEXT), CAST(line AS INTEGER)"
+        " FROM frames ORDER BY module, address, depth"
     ):
         frames[module, address].append(Frame(*frame))
     rows = db.execute("SELECT module, address, entry, loops, reaches FROM sites")
@@ -193,7 +197,7 @@ def _sites(db: sqlite3.Connection, places: set[tuple[int, int]]) -> dict[tuple[i
             address,
             entry,
             tuple(frames.get((module, address), [unnamed])),
-            tuple(CodeLoop(*loop) for loop in json.loads(loops)),
+            tuple(CodeLoop(*map(int, loop)) for loop in json.loads(loops)),
             frozenset(json.loads(reaches)),
         )
 

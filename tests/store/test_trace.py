@@ -60,6 +60,15 @@ def test_an_address_with_no_symbol_is_named_by_its_file(read_after):
     assert read_after("").calls[0].stack.frames[0].function == "app+0x1000"
 
 
+def test_a_value_of_the_wrong_type_is_read_as_the_right_one(read_after):
+    trace = read_after(
+        "UPDATE threads SET name = x'ff'; UPDATE calls SET duration = 'long';"
+        "INSERT INTO frames VALUES (1, 4096, 0, x'66', x'67', 'top')"
+    )
+    call = trace.calls[0]
+    assert (call.thread.name, call.duration, call.stack.frames) == ("\ufffd", 0, [("f", "g", 0)])
+
+
 @pytest.mark.parametrize(
     ("change", "reason"),
     [
