@@ -76,7 +76,7 @@ def tracer(app: list[str], folder: Path) -> None:
         ("added to an ECall, with stack and arguments", recording, 1.5),
         ("added to an ECall, dormant", dormant, 0.05),
     ):
-        added = times["traced"] - times["untraced"]
+        added = times["added"]
         ratio = added / times["unwind"]
         row(what, f"{added:.1f} ns", f"{ratio:.2f}× the unwind; {verdict(ratio, limit, '×')}")
 

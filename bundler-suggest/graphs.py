@@ -39,7 +39,7 @@ def build_graph(trace: Trace, shape: Shape) -> tuple[Step, ...]:
 def _obstacle(call: Call) -> str:
     if call.function.signature is None:
         return f"the arguments of {call.name} were not recorded"
-    if call.parent:
+    if not call.is_root:
         return "it runs inside an OCall, and a graph runs only as a root call"
     if call.status != 0:
         return f"{call.name} fails"

@@ -10,7 +10,7 @@ CREATE TABLE interfaces (
 );
 
 CREATE TABLE enclaves (
-    id INTEGER PRIMARY KEY,                 -- 0 gathers the calls to ids that were never created
+    id INTEGER PRIMARY KEY,
     interface INTEGER REFERENCES interfaces, -- NULL without an EDL that fits
     pid INTEGER,
     eid INTEGER,

@@ -51,7 +51,7 @@ def create_trace(
             + f"BEGIN; {Path(__file__).with_name('schema.sql').read_text(encoding='utf-8')} COMMIT;"
         )
         db.executemany("INSERT INTO meta VALUES (?, ?)", meta.items())
-        for key, (edl, layout, hints) in enumerate(descriptions or (), 1):
+        for key, (edl, layout, hints) in enumerate(descriptions, 1):
             row = (key, _text(str(edl.absolute())), layout.to_json(), json.dumps(hints.data))
             db.execute("INSERT INTO interfaces VALUES (?, ?, ?, ?)", row)
 

@@ -1,6 +1,11 @@
+import signal
+
 import pytest
 
 from support import build_program
+
+# In a background job it is ignored, and the programs under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

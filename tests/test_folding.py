@@ -1,6 +1,7 @@
 """From a recording, through a plan, to a replay: one small program for each kind of dependence."""
 
 import json
+import os
 from functools import cache
 from types import SimpleNamespace
 
@@ -172,6 +173,12 @@ def test_an_unwritable_plan_is_one_message(folded, tmp_path):
         done.stderr
         == f"callfold: cannot write {tmp_path}/no/plan.toml: No such file or directory\n"
     )
+
+
+def test_a_calibrated_profile_needs_a_calibration(folded, tmp_path):
+    arguments = ("suggest", folded("list").trace, "--profile", "calibrated", "--json")
+    environment = os.environ | {"CALLFOLD_CACHE": str(tmp_path)}
+    assert "run `callfold calibrate`" in callfold(*arguments, env=environment, status=1).stderr
 
 
 def test_the_demo_runs_the_whole_flow(tmp_path):

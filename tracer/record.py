@@ -55,7 +55,10 @@ def record(
     )
 
     with ExitStack() as stack:
-        signals = stack.enter_context(_catching_signals())
+        # An ignored signal stays ignored, since a program that we start inherits that.
+        signals: list[int] = []
+        heeded = [number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
+        stack.enter_context(_catching(heeded, signals))
         spare = stack.enter_context(tempfile.TemporaryDirectory(prefix="callfold-"))
         files = stack.enter_context(closing(Files(Path(spare))))
         judge = _judge(target, options, files, note)
@@ -69,6 +72,8 @@ def record(
             _stop(target, collector)
             remove_trace(path)
             raise
+        # A script's background jobs ignore SIGINT, and yet `kill -INT` is how scripts stop us.
+        stack.enter_context(_catching([signal.SIGINT], signals))
         try:
             if isinstance(target, Attach):
                 note(f"recording {target.name}; Ctrl-C stops")
@@ -135,13 +140,10 @@ def _stop(target: Target, collector: Collector | None) -> None:
 
 
 @contextmanager
-def _catching_signals() -> Iterator[list[int]]:
-    received: list[int] = []
-    # An ignored signal stays ignored, since the program inherits that.
-    caught = [number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN]
-    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in caught}
+def _catching(numbers: Sequence[int], received: list[int]) -> Iterator[None]:
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
     try:
-        yield received
+        yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)

@@ -17,6 +17,7 @@ from callfold.paths import native_file
 from callfold.toolchain import select_backend, tools
 from callfold.tracer.binary import Binary
 from callfold.tracer.proxies import has_debug_info
+from callfold.tracer.target import tracer_library
 from callfold.ui.options import PATH, json_option, print_json
 from callfold.ui.output import say
 
@@ -88,7 +89,7 @@ def _tracer() -> Finding:
             native_file(tracer.__file__, name)
     except CallfoldError as error:
         return Finding("tracer", BROKEN, str(error))
-    return Finding("tracer", OK, "built")
+    return Finding("tracer", OK, str(tracer_library()))
 
 
 def _unwinder() -> Finding:

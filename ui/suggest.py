@@ -6,10 +6,11 @@ from pathlib import Path
 import click
 
 from callfold import suggest as planner
-from callfold.analyzer import Analysis, analyze
+from callfold.analyzer import PUBLISHED, Analysis, Costs, analyze
 from callfold.errors import CallfoldError
 from callfold.store import Frame, read_trace, write_plan
 from callfold.store.plan_writer import format_plan
+from callfold.toolchain import load_calibration
 from callfold.ui.options import PATH, json_option, note, print_json
 from callfold.ui.output import heading, place, say, warn_about
 from callfold.ui.text import counted, duration
@@ -24,12 +25,19 @@ from callfold.ui.text import counted, duration
     metavar="PLAN",
     help="The plan to write.  [default: plan.toml, or none with --json]",
 )
+@click.option(
+    "--profile",
+    type=click.Choice(["published", "calibrated"]),
+    default="published",
+    show_default=True,
+    help="Predict from published hardware costs, or from `callfold calibrate`.",
+)
 @json_option
-def suggest(trace: Path, output: Path | None, as_json: bool) -> None:
+def suggest(trace: Path, output: Path | None, profile: str, as_json: bool) -> None:
     """Rank the bundles and caches that would save most, and write a plan."""
     if output and output.exists() and trace.exists() and output.samefile(trace):
         raise CallfoldError(f"{output} is the trace itself: choose another name for the plan")
-    analysis = analyze(read_trace(trace))
+    analysis = analyze(read_trace(trace), _costs(profile))
     warn_about(analysis.trace)
     advice = planner.suggest(analysis)
     if not output and not as_json:
@@ -47,6 +55,14 @@ def suggest(trace: Path, output: Path | None, as_json: bool) -> None:
         show_advice(analysis, advice)
     if output:
         note(f"wrote {output}; next: {shlex.join(['callfold', 'replay', str(trace), str(output)])}")
+
+
+def _costs(profile: str) -> Costs:
+    if profile == "published":
+        return PUBLISHED
+    if kept := load_calibration():
+        return Costs.calibrated(kept.backend, kept.warm)
+    raise CallfoldError("this backend is not calibrated here: run `callfold calibrate`")
 
 
 def show_advice(analysis: Analysis, advice: planner.Advice) -> None:

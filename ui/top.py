@@ -43,7 +43,7 @@ def top(
     command: tuple[str, ...],
     interval: float,
 ) -> None:
-    """Show live call rates and latencies of a command, or of a running process."""
+    """Show live rates and latencies of a command, or of a running process."""
     target = choose_target(pid, command)
     options = tracer.Options(
         descriptions=describe(edls, include_dirs),

@@ -10,7 +10,7 @@
 #include "../timing.h"
 #include "tracer_u.h"
 
-enum { FRAMES = 16, CALLS = 10000 };
+enum { FRAMES = 16, CALLS = 250, PAIRS = 40 };
 
 static sgx_enclave_id_t eid;
 static __typeof__(sgx_ecall) *past_tracer, *chosen;
@@ -47,7 +47,6 @@ __attribute__((noinline)) static double time_at_depth(void (*action)(void))
         result = time_at_depth(action);
         return result;
     }
-    usleep(20000); /* the collector catches up, and leaves this core alone */
     double start = now();
     for (int i = 0; i < CALLS; i++) {
         action();
@@ -57,19 +56,25 @@ __attribute__((noinline)) static double time_at_depth(void (*action)(void))
 
 static double time_unwind(void)
 {
-    return time_at_depth(unwind);
+    double sum = 0;
+    for (int i = 0; i < PAIRS; i++) {
+        sum += time_at_depth(unwind);
+    }
+    return sum / PAIRS;
 }
 
-static double time_untraced(void)
+/* In short alternating runs, since the machine's speed drifts by more than the difference. */
+static double time_added(void)
 {
-    chosen = past_tracer;
-    return time_at_depth(call);
-}
-
-static double time_traced(void)
-{
-    chosen = sgx_ecall;
-    return time_at_depth(call);
+    double sum = 0;
+    usleep(20000); /* the collector catches up */
+    for (int i = 0; i < PAIRS; i++) {
+        chosen = sgx_ecall;
+        sum += time_at_depth(call);
+        chosen = past_tracer;
+        sum -= time_at_depth(call);
+    }
+    return sum / PAIRS;
 }
 
 /* Not getrusage(), whose peak is inherited from the parent. */
@@ -86,8 +91,7 @@ static long resident_kib(void)
 
 int main(int argc, char **argv)
 {
-    static const struct timed cases[] = {
-        {"unwind", time_unwind}, {"untraced", time_untraced}, {"traced", time_traced}};
+    static const struct timed cases[] = {{"added", time_added}, {"unwind", time_unwind}};
     Dl_info urts;
     if (argc < 2 || !dladdr(dlsym(RTLD_DEFAULT, "sgx_oc_cpuidex"), &urts)) {
         return 2;

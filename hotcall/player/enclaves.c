@@ -1,12 +1,11 @@
 /* Loads enclaves with the uRTS that the recorded program used, whichever that was. */
-#include <sched.h>
 #include <stdio.h>
 
 #include "hotcall.h"
 #include "player.h"
 #include "sgx_urts.h"
 
-enum { MAX_ENCLAVES = 64, WAKE_ATTEMPTS = 1000 };
+enum { MAX_ENCLAVES = 64, WAKE_ATTEMPTS = 20000, STEADY_REQUESTS = 100 };
 
 struct enclave *enclave;
 _Atomic uint64_t crossings;
@@ -75,13 +74,11 @@ void enclaves_wake_workers(void)
         if (!each->hot || !each->runtime) {
             continue;
         }
-        uint64_t before = hotcall_count(each->runtime, HOTCALL_HOT);
-        for (int i = 0; i < WAKE_ATTEMPTS; i++) {
+        /* A worker often wakes on the caller's core, and needs a moment to move to its own. */
+        for (int i = 0, streak = 0; i < WAKE_ATTEMPTS && streak < STEADY_REQUESTS; i++) {
+            uint64_t before = hotcall_count(each->runtime, HOTCALL_HOT);
             hotcall_submit(each->runtime, &nothing, NULL);
-            if (hotcall_count(each->runtime, HOTCALL_HOT) != before) {
-                break;
-            }
-            sched_yield();
+            streak = hotcall_count(each->runtime, HOTCALL_HOT) == before ? 0 : streak + 1;
         }
     }
 }

@@ -6,12 +6,15 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
 #include "hotcall.h"
 
 enum {
-    WORKER_PATIENCE = 20000, /* empty polls before it sleeps: under a millisecond */
-    CALLER_PATIENCE = 2000,  /* polls before a caller offers its core to the worker */
+    WORKER_PATIENCE = 20000,   /* empty polls before it sleeps: under a millisecond */
+    CALLER_PATIENCE = 2000,    /* polls before a caller offers its core to the worker */
+    CONTENDED_NS = 50000,      /* a yield this long has run another thread: no core is spare */
+    CONTENDED_REQUESTS = 2000, /* which then go by ECall, rather than wait for the scheduler */
 };
 
 struct hotcall {
@@ -23,6 +26,7 @@ struct hotcall {
     pthread_t worker;
     sem_t alarm;
     atomic_bool woken, closing;
+    atomic_int shunning; /* requests still to send by ECall */
     _Atomic uint64_t counts[2];
 };
 
@@ -121,6 +125,18 @@ uint64_t hotcall_count(const struct hotcall *runtime, enum hotcall_route route)
     return atomic_load_explicit(&runtime->counts[route], memory_order_relaxed);
 }
 
+static void yield(struct hotcall *runtime)
+{
+    struct timespec before, after;
+    clock_gettime(CLOCK_MONOTONIC, &before);
+    sched_yield();
+    clock_gettime(CLOCK_MONOTONIC, &after);
+    if ((after.tv_sec - before.tv_sec) * 1000000000 + after.tv_nsec - before.tv_nsec >
+        CONTENDED_NS) {
+        atomic_store_explicit(&runtime->shunning, CONTENDED_REQUESTS, memory_order_relaxed);
+    }
+}
+
 static sgx_status_t send_hot(struct hotcall *runtime, uint64_t header, const void *words,
                              size_t size, uint64_t *result)
 {
@@ -134,7 +150,7 @@ static sgx_status_t send_hot(struct hotcall *runtime, uint64_t header, const voi
         if (polls < CALLER_PATIENCE) {
             __builtin_ia32_pause();
         } else {
-            sched_yield();
+            yield(runtime);
         }
         header = __atomic_load_n(&request->header, __ATOMIC_ACQUIRE);
     }
@@ -166,7 +182,7 @@ static sgx_status_t send_ordinary(struct hotcall *runtime, uint64_t header, cons
 static sgx_status_t send(struct hotcall *runtime, uint64_t header, const void *words, size_t size,
                          uint64_t *result)
 {
-    if (!worker_lives(runtime)) {
+    if (!worker_lives(runtime) || (runtime->shunning > 0 && runtime->shunning-- > 0)) {
         return send_ordinary(runtime, header, words, size, result);
     }
     if (hotcall_take_channel(&runtime->channel, HOTCALL_TAKEN)) {

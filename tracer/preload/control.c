@@ -101,8 +101,11 @@ EXPORT int callfold_attach(const char *name)
 {
     uint64_t tables[MAX_KNOWN_TABLES];
     size_t n_tables = 0;
-    if (!hooks_real_ecall() || !tracer_lock()) {
+    if (!hooks_real_ecall()) {
         return ENOEXEC;
+    }
+    if (!tracer_lock()) {
+        return EBUSY; /* this very thread is waiting for another recorder */
     }
     int error = link_open(name);
     if (!error) {

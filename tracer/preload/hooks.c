@@ -53,39 +53,59 @@ static inline void *real_function(void *_Atomic *cache, const char *name)
         return SGX_ERROR_UNEXPECTED;                                                               \
     }
 
+static struct entry_point {
+    void *_Atomic real;
+    const char *name;
+    unsigned flags;
+} ordinary = {NULL, "sgx_ecall", 0}, switchless = {NULL, "sgx_ecall_switchless", CALL_SWITCHLESS};
+
 void *hooks_real_ecall(void)
 {
-    static void *_Atomic cache;
-    return real_function(&cache, "sgx_ecall");
+    return real_function(&ordinary.real, ordinary.name);
 }
 
-static inline __attribute__((always_inline)) sgx_status_t
-traced_ecall(ecall_function *real, unsigned flags, sgx_enclave_id_t eid, int index,
-             const void *table, void *ms)
+static __attribute__((noinline)) sgx_status_t traced_ecall(sgx_enclave_id_t eid, int index,
+                                                           const void *table, void *ms,
+                                                           struct entry_point *entry,
+                                                           void **return_place)
 {
-    const void *watched = ocalls_watch(table, eid);
+    ecall_function *real = (ecall_function *)real_function(&entry->real, entry->name);
+    if (!real) {
+        return SGX_ERROR_UNEXPECTED;
+    }
+    const void *watched = ocalls_substitute(table, eid);
+    watched = watched ? watched : ocalls_watch(table, eid);
     if (dormant()) {
         return real(eid, index, watched, ms);
     }
-    void **return_place = (void **)__builtin_frame_address(0) + 1;
-    struct request request = {flags, index, eid, table, ms, return_place};
+    struct request request = {entry->flags, index, eid, table, ms, return_place};
     struct call *call = call_enter(&request);
     sgx_status_t status = real(eid, index, watched, ms);
     call_exit(call, &request, status);
     return status;
 }
 
+/* Dormant, this is a few loads and a jump. */
+static inline __attribute__((always_inline)) sgx_status_t
+ecall(sgx_enclave_id_t eid, int index, const void *table, void *ms, struct entry_point *entry)
+{
+    ecall_function *real = (ecall_function *)entry->real;
+    const void *watched = real && dormant() ? ocalls_substitute(table, eid) : NULL;
+    if (watched) {
+        return real(eid, index, watched, ms);
+    }
+    return traced_ecall(eid, index, table, ms, entry, (void **)__builtin_frame_address(0) + 1);
+}
+
 EXPORT sgx_status_t sgx_ecall(sgx_enclave_id_t eid, int index, const void *ocall_table, void *ms)
 {
-    FIND_REAL(sgx_ecall)
-    return traced_ecall(real, 0, eid, index, ocall_table, ms);
+    return ecall(eid, index, ocall_table, ms, &ordinary);
 }
 
 EXPORT sgx_status_t sgx_ecall_switchless(sgx_enclave_id_t eid, int index, const void *ocall_table,
                                          void *ms)
 {
-    FIND_REAL(sgx_ecall_switchless)
-    return traced_ecall(real, CALL_SWITCHLESS, eid, index, ocall_table, ms);
+    return ecall(eid, index, ocall_table, ms, &switchless);
 }
 
 /* One form of sgx_create_enclave may call another. The outer one's record then replaces the inner

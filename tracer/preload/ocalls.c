@@ -9,11 +9,7 @@
 
 enum { MAX_TABLES = 256 };
 
-struct watched {
-    const struct urts_ocall_table *original, *thunks;
-    _Atomic sgx_enclave_id_t eid; /* for an OCall that no ECall encloses */
-    atomic_bool patched;
-};
+const struct watched *_Atomic latest_substituted;
 
 static struct watched tables[MAX_TABLES];
 static _Atomic size_t n_tables;
@@ -51,8 +47,7 @@ static bool is_same(const struct watched *watched, const struct urts_ocall_table
         return false;
     }
     urts_bridge *first = __atomic_load_n(&table->bridges[0], __ATOMIC_RELAXED);
-    return first == targets[(const uintptr_t *)watched->thunks - words + 1].bridge ||
-           first == watched->thunks->bridges[0];
+    return first == watched->first_bridge || first == watched->thunks->bridges[0];
 }
 
 static struct watched *find(const struct urts_ocall_table *table)
@@ -75,6 +70,7 @@ static struct watched *add(const struct urts_ocall_table *table)
     }
     struct watched *watched = &tables[n_tables];
     watched->original = table;
+    watched->first_bridge = table->bridges[0];
     watched->thunks = (const struct urts_ocall_table *)&words[n_words];
     words[n_words++] = table->count;
     for (size_t number = 0; number < table->count; number++, n_words++) {
@@ -124,7 +120,13 @@ const struct urts_ocall_table *ocalls_watch(const struct urts_ocall_table *table
     if (watched && eid && watched->eid != eid) {
         watched->eid = eid;
     }
-    return watched && !in_place ? watched->thunks : table;
+    if (!watched || in_place) {
+        return table;
+    }
+    if (latest_substituted != watched) {
+        latest_substituted = watched;
+    }
+    return watched->thunks;
 }
 
 void ocalls_unpatched(void)

@@ -6,6 +6,9 @@
 #include "session.h"
 #include "urts.h"
 
+/* Without this, the shared variables would be reached through the GOT. */
+#pragma GCC visibility push(hidden)
+
 #define EXPORT __attribute__((visibility("default")))
 /* Other models allocate on first use, and a signal handler may be that use. */
 #define THREAD_LOCAL __thread __attribute__((tls_model("initial-exec")))
@@ -161,10 +164,29 @@ const struct binding *binding_for(struct thread *self, sgx_enclave_id_t eid,
                                   const struct urts_ocall_table *table);
 void bindings_forget(struct link *link, sgx_enclave_id_t eid);
 
-/* ocalls.c: the table to give the uRTS, so that the OCalls of `table` are seen. */
+/* ocalls.c */
+struct watched {
+    const struct urts_ocall_table *original, *thunks;
+    urts_bridge *first_bridge;
+    _Atomic sgx_enclave_id_t eid; /* for an OCall that no ECall encloses */
+    atomic_bool patched;
+};
+extern const struct watched *_Atomic latest_substituted;
+/* The table to give the uRTS, so that the OCalls of `table` are seen. */
 const struct urts_ocall_table *ocalls_watch(const struct urts_ocall_table *table,
                                             sgx_enclave_id_t eid);
 void ocalls_unpatched(void);
+
+/* What ocalls_watch() gave last, if it would give that again; otherwise NULL. */
+static inline const struct urts_ocall_table *ocalls_substitute(const struct urts_ocall_table *table,
+                                                               sgx_enclave_id_t eid)
+{
+    const struct watched *latest = latest_substituted;
+    bool same = latest && latest->original == table && latest->eid == eid && !injected &&
+                latest->thunks->count == table->count &&
+                latest->first_bridge == __atomic_load_n(&table->bridges[0], __ATOMIC_RELAXED);
+    return same ? latest->thunks : NULL;
+}
 
 /* patch.c: all need the lock. */
 struct replacement {
@@ -179,5 +201,7 @@ void patch_undo(void);
 /* hooks.c */
 size_t hooks_patch(void);
 void *hooks_real_ecall(void);
+
+#pragma GCC visibility pop
 
 #endif

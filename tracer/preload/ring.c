@@ -7,6 +7,7 @@
 
 /* Kept free for urgent records, so that a call whose entry was recorded can record its exit. */
 enum { RESERVE_BYTES = 64 << 10 };
+enum { PREFETCH_BYTES = 512 };
 
 bool collector_lives(struct session *session)
 {
@@ -64,6 +65,8 @@ void *ring_reserve(struct thread *self, enum record_type type, size_t size, bool
 void ring_publish(struct thread *self, struct record *record)
 {
     self->position += record->size;
+    /* The collector has read these lines, so owning them again takes a trip to its core. */
+    __builtin_prefetch(&self->ring->bytes[(self->position + PREFETCH_BYTES) % RING_BYTES], 1);
     /* Release: the collector that sees the new position sees the whole record. */
     atomic_store_explicit(&self->ring->written, self->position, memory_order_release);
 }

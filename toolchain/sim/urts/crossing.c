@@ -9,7 +9,7 @@
 enum { PUBLISHED_CYCLES = 13473 };
 
 struct crossing {
-    struct sim_entry entry; /* first, so that an entry leads back here */
+    _Alignas(16) struct sim_entry entry; /* first, so that an entry leads back here */
     struct enclave *enclave;
     struct tcs *tcs;
     struct crossing *outer;
@@ -116,20 +116,23 @@ static sgx_status_t enter(struct enclave *enclave, int index, void *ms)
     if (!tcs) {
         return SGX_ERROR_OUT_OF_TCS;
     }
-    struct crossing crossing = {
+    /* On the enclave's stack, so that it lasts if the program jumps out of an OCall. As with the
+     * SDK, the thread then counts as inside that OCall for good. */
+    char *top = caller ? caller->enclave_stack : tcs->stack_top;
+    struct crossing *crossing = (struct crossing *)top - 1;
+    *crossing = (struct crossing){
         .entry = {index, ms, caller ? caller->ocall : SIM_NO_OCALL, (uintptr_t)tcs, .ocall = ocall},
         .enclave = enclave,
         .tcs = tcs,
         .outer = innermost,
         .ocall = SIM_NO_OCALL,
     };
-    innermost = &crossing;
+    innermost = crossing;
     charge();
-    sgx_status_t status = sim_call_on_stack(&crossing.entry, (void *)enclave->image->enter,
-                                            caller ? caller->enclave_stack : tcs->stack_top,
-                                            &crossing.entry.host_stack);
+    sgx_status_t status = sim_call_on_stack(&crossing->entry, (void *)enclave->image->enter,
+                                            (char *)crossing, &crossing->entry.host_stack);
     charge();
-    innermost = crossing.outer;
+    innermost = crossing->outer;
     if (!caller) {
         atomic_store_explicit(&tcs->busy, false, memory_order_release);
     }
