@@ -20,7 +20,7 @@ packages:
 $(VENV)/installed: pyproject.toml setup.py $(NATIVE_SOURCES) | packages
 	@echo "Installing callfold and the Python packages of pyproject.toml into $(VENV)"
 	@test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	@$(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
+	@PYTHONWARNINGS=ignore $(BIN)/pip install --quiet --disable-pip-version-check --editable '.[dev]'
 	@touch $@
 
 demo: setup ## Record Open vSwitch, find its wasted transitions and measure the gain
