@@ -201,7 +201,7 @@ def _split(item: Item, place: _Place) -> list[Item]:
 def _starts_anew(loop: Node, call: Call, place: _Place) -> bool:
     """A pause may be just the scheduler's, so a loop that other calls led up to ends at one only
     if its arguments start over as well."""
-    if call.start - edge(loop, -1).end <= PAUSE_NS:
+    if call.gap_after(edge(loop, -1)) <= PAUSE_NS:
         return False
     latest = edge(loop.rounds[-1][0], 0)
     return place == _Place.ALONE or edge(loop, 0).inputs() == call.inputs() != latest.inputs()

@@ -57,7 +57,7 @@ def burst_patterns(runs: Sequence[Sequence[Call]], costs: Costs) -> Iterator[Pat
 
 
 def _between_pauses(run: Sequence[Call]) -> Iterator[Sequence[Call]]:
-    cuts = [n for n, (a, b) in enumerate(pairwise(run), 1) if b.start - a.end > PAUSE_NS]
+    cuts = [n for n, (a, b) in enumerate(pairwise(run), 1) if b.gap_after(a) > PAUSE_NS]
     return (run[start:end] for start, end in pairwise([0, *cuts, len(run)]))
 
 
@@ -101,7 +101,7 @@ def _stretches(passes: list[list[Item]], costs: Costs) -> Iterator[tuple[int, in
     cuts = [
         at
         for at in range(1, len(passes[0]))
-        if median_low(edge(p[at], 0).start - edge(p[at - 1], -1).end for p in passes)
+        if median_low(edge(p[at], 0).gap_after(edge(p[at - 1], -1)) for p in passes)
         > costs.close_ns
     ]
     return pairwise([0, *cuts, len(passes[0])])

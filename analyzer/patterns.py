@@ -74,12 +74,12 @@ def _stretches(shape: Shape, costs: Costs) -> Iterator[list[Term]]:
 
 def round_gaps(shape: Shape, loop: Term) -> list[int]:
     pairs = [pair for done in shape.passes for pair in pairwise(rounds(done, loop))]
-    return [_first(after).start - _last(before).end for before, after in _sample(pairs)]
+    return [_first(after).gap_after(_last(before)) for before, after in _sample(pairs)]
 
 
 def call_gaps(shape: Shape) -> list[int]:
     passes = _sample([done for done in shape.passes if len(done) > 1] or shape.passes)
-    return [b.start - a.end for done in passes for a, b in pairwise(calls_in(done))]
+    return [b.gap_after(a) for done in passes for a, b in pairwise(calls_in(done))]
 
 
 def _loop(region: Shape, loop: Term, costs: Costs) -> Iterator[Pattern]:
@@ -109,7 +109,7 @@ def _sequence(region: Shape) -> Iterator[Pattern]:
 
 def _gap_before(term: Term, passes: Sequence[Pass]) -> int:
     gaps = [
-        _first(done[term]).start - _last(done[before]).end
+        _first(done[term]).gap_after(_last(done[before]))
         for done in _sample([done for done in passes if term in done])
         for before, after in pairwise(done)
         if after is term

@@ -118,6 +118,7 @@ class Call:
     buffers: bytes
     parent: "Call | None" = None
     missing_parent: int | None = None  # the id of a parent that the trace does not hold
+    delay: int = 0  # for which the tracer held it up before its start, meeting something new
     children: list["Call"] = field(default_factory=list)
 
     @property
@@ -160,6 +161,10 @@ class Call:
         """A call that made OCalls did more than return a value."""
         quiet = all(child.function.synchronises for child in self.children)
         return self.status == 0 and self.is_root and bool(self.arguments) and quiet
+
+    def gap_after(self, earlier: "Call") -> int:
+        """The program's own time between the two."""
+        return self.start - self.delay - earlier.end
 
     def contents(self, parameter: Field, *, after: bool) -> Contents | None:
         """A buffer as the callee got it, or as it left it. None if NULL or not recorded."""

@@ -150,7 +150,7 @@ class _Matcher:
     def _paused(self) -> bool:
         if not (self._heeds_pauses and self._start < self._at < len(self._run)):
             return False
-        gap = self._run[self._at].start - self._run[self._at - 1].end
+        gap = self._run[self._at].gap_after(self._run[self._at - 1])
         return gap > 1000 * self._bundle.max_pause_us
 
     def _call(self, step: CallStep, index: int | None) -> bool:

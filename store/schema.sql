@@ -44,7 +44,8 @@ CREATE TABLE calls (
     status INTEGER,                  -- sgx_status_t
     switchless INTEGER NOT NULL,
     arguments BLOB,                  -- the marshalling struct, with the result
-    buffers BLOB
+    buffers BLOB,
+    delay INTEGER                    -- the tracer's one-off work just before the start
 );
 
 -- List elements that also appear as arguments.
@@ -81,7 +82,7 @@ CREATE TABLE sites (
     PRIMARY KEY (module, address)
 ) WITHOUT ROWID;
 
--- The rest is filled only by `callfold import`, and is missing from older traces.
+-- The rest is filled only by `callfold import`.
 
 -- Asynchronous exits (AEX), for the ECalls that had any.
 CREATE TABLE exits (call INTEGER PRIMARY KEY REFERENCES calls, count INTEGER NOT NULL);

@@ -6,7 +6,6 @@ import sqlite3
 from collections import defaultdict
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 from callfold.edl import Hints, Layout
 from callfold.edl.hints import parse_hints
@@ -56,6 +55,9 @@ def _read(db: sqlite3.Connection) -> Trace:
     enclaves = _enclaves(db)
     calls = _calls(db, _functions(db, enclaves))
     revealed = db.execute("SELECT hash, value FROM elements")
+    exits = db.execute("SELECT call, count FROM exits")
+    paging = db.execute("SELECT time, enclave, direction, address FROM paging")
+    wakeups = db.execute("SELECT sleeper, waker FROM wakeups")
     return Trace(
         command=json.loads(meta["command"]),
         origin_ns=int(meta["origin_ns"]),
@@ -68,14 +70,12 @@ def _read(db: sqlite3.Connection) -> Trace:
         tracer_total_ns=_cost(meta.get("tracer_total_ns", 0)),
         partial=[str(reason) for reason in json.loads(meta.get("partial", "[]"))],
         imported_from=str(meta.get("imported_from", "")),
-        exits={calls[key]: int(count) for key, count in _optional(db, "exits", "call, count")},
+        exits={calls[key]: int(count) for key, count in exits},
         paging=[
             PageMove(int(time), enclaves[enclave], str(direction), int(address) & WORD_MASK)
-            for time, enclave, direction, address in _optional(
-                db, "paging", "time, enclave, direction, address"
-            )
+            for time, enclave, direction, address in paging
         ],
-        wakers={calls[a]: calls[b] for a, b in _optional(db, "wakeups", "sleeper, waker")},
+        wakers={calls[a]: calls[b] for a, b in wakeups},
     )
 
 
@@ -130,9 +130,11 @@ def _calls(db: sqlite3.Connection, functions: dict[int, Function]) -> dict[int, 
     rows = db.execute(
         "SELECT id, thread, function, parent, stack, CAST(start AS INTEGER),"
         " CAST(duration AS INTEGER), CAST(status AS INTEGER), switchless,"
-        " CAST(arguments AS BLOB), CAST(buffers AS BLOB) FROM calls ORDER BY start, id"
+        " CAST(arguments AS BLOB), CAST(buffers AS BLOB), CAST(delay AS INTEGER)"
+        " FROM calls ORDER BY start, id"
     )
-    for key, thread, function, above, stack, start, duration, status, switchless, ms, data in rows:
+    for key, thread, function, above, stack, start, duration, status, switchless, *rest in rows:
+        ms, data, delay = rest
         parent = calls.get(above)  # it may be filtered out, overwritten, or still running
         call = calls[key] = Call(
             key,
@@ -147,16 +149,11 @@ def _calls(db: sqlite3.Connection, functions: dict[int, Function]) -> dict[int, 
             data or b"",
             parent,
             None if parent else above,
+            delay or 0,
         )
         if parent:
             parent.children.append(call)
     return calls
-
-
-def _optional(db: sqlite3.Connection, table: str, columns: str) -> list[Any]:
-    """The rows of a table that older traces lack."""
-    present = db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", (table,)).fetchone()
-    return db.execute(f"SELECT {columns} FROM {table}").fetchall() if present else []
 
 
 class _Stacks(dict[int | None, Stack]):

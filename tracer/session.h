@@ -62,6 +62,7 @@ struct enter_record {
     uint16_t stack_slot;
     uint16_t pairing;
     uint16_t ms_size;
+    uint64_t delay;
     unsigned char ms[];
 };
 

@@ -97,7 +97,7 @@ class _View:
             [
                 seen.name,
                 seen.kind,
-                f"{calls / seconds:,.0f}",
+                f"{calls / seconds:,.1f}",
                 f"{failed:,}",
                 time_text(total_ns / max(calls - failed, 1)),
                 f"{total_ns / 1e9 / seconds:.1%}",

@@ -1,4 +1,4 @@
-"""Reading a trace: older ones, partial ones, and damaged ones."""
+"""Reading a trace: partial ones, and damaged ones."""
 
 import sqlite3
 from contextlib import closing
@@ -32,11 +32,8 @@ def read_after(tmp_path):
     return read
 
 
-def test_an_older_trace_opens_without_the_newer_tables_and_keys(read_after):
-    trace = read_after(
-        "DROP TABLE exits; DROP TABLE paging; DROP TABLE wakeups;"
-        "DELETE FROM meta WHERE key = 'partial' OR key LIKE 'tracer_%'"
-    )
+def test_a_trace_opens_without_its_optional_keys(read_after):
+    trace = read_after("DELETE FROM meta WHERE key = 'partial' OR key LIKE 'tracer_%'")
     assert [call.name for call in trace.calls] == ["get", "get"]
     assert (trace.tracer_inside_ns, trace.tracer_total_ns, trace.partial) == (0, 0, [])
 

@@ -53,6 +53,12 @@ def test_a_stack_has_inlined_frames_with_their_lines(recorded, hazards):
     assert frames[-2].file == str(source)
 
 
+def test_the_first_unwinding_of_a_stack_is_not_blamed_on_the_program(recorded):
+    first, *others = recorded("few").named("tick")
+    assert first.delay > 0
+    assert [call.delay for call in others] == [0] * 19
+
+
 def test_one_call_site_keeps_its_callers_apart(recorded):
     run = recorded("forked_workers")
     lines = [

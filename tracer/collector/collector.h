@@ -8,6 +8,7 @@
 struct row {
     int64_t id, thread, function, parent, stack; /* 0 stands for NULL */
     uint64_t start, end;                         /* `end` is 0 while it is unfinished */
+    uint64_t delay;
     uint32_t status;
     bool switchless;
     const struct edl_call *layout;

@@ -25,7 +25,7 @@ enum statement {
 /* Rings are read one after another, so an enclave's calls can come before its creation does. */
 static const char *const sql[N_STATEMENTS] = {
     [CALL] = "INSERT INTO calls (id, thread, function, parent, stack, start, duration, status,"
-             " switchless, arguments, buffers) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+             " switchless, arguments, buffers, delay) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
     [THREAD] = "INSERT INTO threads (pid, tid, name) VALUES (?, ?, ?)",
     [FUNCTION] = "INSERT INTO functions (enclave, number, kind) VALUES (?, ?, ?)",
     [MODULE] = "INSERT OR IGNORE INTO modules (id, path) VALUES (?, ?)",
@@ -234,5 +234,7 @@ void database_call(const struct row *row)
                       row->layout ? (int)row->layout->ms_size : 0, SQLITE_STATIC);
     sqlite3_bind_blob64(insert, 11, row->buffers_size ? row->buffers : NULL, row->buffers_size,
                         SQLITE_STATIC);
+    sqlite3_bind_int64(insert, 12, (int64_t)row->delay);
+    bind_null_if(!row->delay, CALL, 12);
     run(CALL);
 }

@@ -63,6 +63,7 @@ static bool on_enter(struct reader *reader, const struct enter_record *record)
     }
     row->start = record->time;
     row->end = 0;
+    row->delay = record->delay;
     row->switchless = record->flags & CALL_SWITCHLESS;
     row->buffers_size = 0;
     const struct edl_layout *interface = session_layout(session, record->pairing);

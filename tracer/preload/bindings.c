@@ -83,6 +83,7 @@ static struct binding *vacancy(struct link *link)
 static __attribute__((noinline)) const struct binding *
 bind(struct thread *self, sgx_enclave_id_t eid, const struct urts_ocall_table *table)
 {
+    thread_slow_path(self);
     if (!tracer_lock()) {
         return NULL;
     }

@@ -57,6 +57,7 @@ static uint64_t write_entry(struct thread *self, struct call *call, const struct
     }
     uint64_t time = session_now(); /* last, to keep our own work out of the call's duration */
     record->time = time;
+    record->delay = self->held_since ? time - self->held_since : 0;
     ring_publish(self, &record->head);
     return time;
 }
@@ -93,6 +94,7 @@ static struct call *enter(struct thread *self, const struct request *request)
     bool timed = self->n_calls < COST_SAMPLES || self->n_calls % TIMED_EVERY == 0;
     uint64_t began = timed ? session_now() : 0;
     self->n_calls++;
+    self->held_since = 0;
 
     struct taken_stack stack = request->flags & CALL_OCALL ? stack_of_function(self, request->site)
                                                            : stack_of_caller(self, request->site);

@@ -65,6 +65,7 @@ struct thread {
     bool orphaned;            /* its thread has moved on, and its last call frees it */
     size_t depth;
     uint64_t n_calls;
+    uint64_t held_since; /* when a slow path began to hold up the coming call; otherwise 0 */
     uintptr_t stack_bottom, stack_top;
     struct call calls[MAX_NESTING];
     uintptr_t readable_pages[KNOWN_PAGES];
@@ -98,6 +99,7 @@ static inline bool dormant(void)
 /* threads.c: the thread's state, marked busy; NULL if it has nothing to record into. */
 struct thread *thread_enter(void);
 void thread_set_busy(struct thread *self, bool busy);
+void thread_slow_path(struct thread *self);
 void thread_free(struct thread *self);
 void thread_after_fork(void);
 

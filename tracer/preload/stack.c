@@ -113,6 +113,7 @@ static __attribute__((noinline)) struct taken_stack take_anew(struct thread *sel
 {
     struct unwound stack;
     int cancel_state;
+    thread_slow_path(self);
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
     unwind(*return_place, &stack);
     uint16_t slot = intern(self, stack.addresses, stack.n).slot;

@@ -19,6 +19,11 @@ void thread_set_busy(struct thread *self, bool busy)
     atomic_signal_fence(memory_order_seq_cst);
 }
 
+void thread_slow_path(struct thread *self)
+{
+    self->held_since = self->held_since ? self->held_since : session_now();
+}
+
 /* Only on its own thread, which holds the ring's mutex. */
 void thread_free(struct thread *self)
 {
