@@ -156,11 +156,22 @@ def _step(before: Stack, after: Stack, old: list[Level], new: list[Level]) -> tu
             limit = min(sum(level.site <= fork for level in side) for side in (old, new)) - 1
             while shared < limit and old[shared] == new[shared]:
                 shared += 1
+            # One line may call two inlined functions, or one of them twice: those are two visits.
+            if _parts_on_one_line(old, new, shared, fork):
+                shared -= 1
             if right.address in left.reaches:
                 return shared, False
     while shared and new[shared - 1].loop is None:
         shared -= 1
     return shared, shared > 0
+
+
+def _parts_on_one_line(old: list[Level], new: list[Level], shared: int, fork: int) -> bool:
+    if not 0 < shared < min(len(old), len(new)):
+        return False
+    last, left, right = new[shared - 1], old[shared], new[shared]
+    inlined = last.site == fork and last.loop is None
+    return inlined and (left == right or left.frame.function != right.frame.function)
 
 
 class _Place(IntEnum):

@@ -42,7 +42,7 @@ class Pattern:
 
 
 def find_patterns(shape: Shape, costs: Costs) -> Iterator[Pattern]:
-    """A callee's loop is the callee's pattern, and ends a sequence here."""
+    """A callee's loop is the callee's pattern, and ends a sequence here, as recursion does."""
     for stretch in _stretches(shape, costs):
         loops = [term for term in stretch if term.is_loop]
         start = 0
@@ -63,7 +63,7 @@ def _stretches(shape: Shape, costs: Costs) -> Iterator[list[Term]]:
     """The runs of terms with little time between them."""
     stretch: list[Term] = []
     for term in shape.terms:
-        foreign = term.is_loop and not term.is_own_loop
+        foreign = (term.is_loop and not term.is_own_loop) or term.is_recursive
         if foreign or _gap_before(term, shape.passes) > costs.close_ns:
             yield stretch
             stretch = []

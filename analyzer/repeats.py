@@ -2,7 +2,7 @@
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from callfold.analyzer.callgraph import program_frames
@@ -18,6 +18,7 @@ class Repeat:
     distinct_outputs: frozenset[object]
     # The fewest ECalls of which one ran before each change of result; None if none explains it.
     invalidators: tuple[str, ...] | None
+    harmless: frozenset[str]  # the ECalls that were seen to leave a result as it was
 
 
 def find_repeats(calls: Sequence[Call]) -> Iterator[Repeat]:
@@ -27,6 +28,11 @@ def find_repeats(calls: Sequence[Call]) -> Iterator[Repeat]:
             by_name[call.name].append(call)
     ends = {name: sorted(call.end for call in group) for name, group in by_name.items()}
     starts = {name: [call.start for call in group] for name, group in by_name.items()}
+
+    lines: dict[str, set[int]] = defaultdict(set)  # of each function, that lead to an ECall
+    for stack in {call.stack for call in calls}:
+        for frame in stack.frames:
+            lines[frame.function].add(frame.line)
 
     def between(first: Call, second: Call) -> frozenset[str]:
         """The other ECalls that overlap the time from one call to the next."""
@@ -40,21 +46,29 @@ def find_repeats(calls: Sequence[Call]) -> Iterator[Repeat]:
     for group in by_name.values():
         latest: dict[object, tuple[Call, object]] = {}
         changes: Counter[frozenset[str]] = Counter()
-        outputs, same = set(), 0
+        outputs, same, harmless = set(), 0, set[str]()
         for call in filter(_can_repeat, group):
             key, output = (call.function.enclave, call.inputs()), call.outputs()
             if earlier := latest.get(key):
                 if earlier[1] == output:
                     same += 1
+                    if len(harmless) < len(by_name) - 1:
+                        harmless |= between(earlier[0], call)
                 else:
                     changes[between(earlier[0], call)] += 1
             latest[key] = call, output
             outputs.add(output)
         if same > 1:
             invalidators = _cover(changes, {name: len(group) for name, group in by_name.items()})
-            place = _usual_place(group)
+            place = _usual_place(group, lines)
             yield Repeat(
-                group[0].function, place, len(group), len(latest), frozenset(outputs), invalidators
+                group[0].function,
+                place,
+                len(group),
+                len(latest),
+                frozenset(outputs),
+                invalidators,
+                frozenset(harmless),
             )
 
 
@@ -77,15 +91,13 @@ def _cover(changes: Counter[frozenset[str]], frequency: dict[str, int]) -> tuple
     return tuple(sorted(chosen))
 
 
-def _usual_place(calls: Sequence[Call]) -> Frame:
-    """The first frame above the proxy and its wrappers: those that every call comes through,
-    unless they loop or are all that there is."""
-    stacks = Counter(call.stack for call in calls)
-    usual = stacks.most_common(1)[0][0]
+def _usual_place(calls: Sequence[Call], lines: Mapping[str, set[int]]) -> Frame:
+    """The first frame above the proxy and its wrappers. A wrapper makes no other ECall, and has
+    no loop around this one."""
+    usual = Counter(call.stack for call in calls).most_common(1)[0][0]
     frames = program_frames(usual, calls[0].name)
     looping = {site.frames[loop.depth].function for site in usual.sites for loop in site.loops}
-    others = [program_frames(stack, calls[0].name) for stack in stacks]
-    for up, frame in enumerate(reversed(frames), 1):
-        if frame.function in looping or any(other[-up:][:1] != [frame] for other in others):
+    for frame in reversed(frames):
+        if frame.function in looping or len(lines[frame.function]) > 1:
             return frame
     return frames[-1] if frames else Frame("")

@@ -30,6 +30,11 @@ class Term:
     def is_own_loop(self) -> bool:
         return self.is_loop and len(self.path) == 1
 
+    @property
+    def is_recursive(self) -> bool:
+        """Whether the way to it, or to a term in it, passes through one function twice."""
+        return any(_repeats_a_function(term.path) for term in self.walk())
+
     def walk(self) -> Iterator["Term"]:
         yield self
         for term in self.body.terms:
@@ -162,14 +167,17 @@ def function_shapes(forest: Forest) -> list[Shape]:
     for tree in forest.trees:
         for items in activations(tree):
             flat = _flatten(items, root)
-            variants[_first_frame(flat)[:2]].setdefault(frozenset(flat), []).append(flat)
+            function = _first_frame(flat)[:2]
+            # Its calls would count again in each of the activations around it.
+            if not any(frame[:2] == function for key in flat for frame in key[0].frames[1:]):
+                variants[function].setdefault(frozenset(flat), []).append(flat)
 
     shapes: list[Shape] = []
-    for function in variants.values():
+    for seen in variants.values():
         jobs: dict[frozenset[_Key], list[_Flat]] = {}
-        for keys in sorted(function, key=len, reverse=True):
+        for keys in sorted(seen, key=len, reverse=True):
             whole = next((job for job in jobs if keys <= job), keys)
-            jobs.setdefault(whole, []).extend(function[keys])
+            jobs.setdefault(whole, []).extend(seen[keys])
         shapes += map(_merged, jobs.values())
     return shapes
 
@@ -184,6 +192,10 @@ def _merged(flats: Iterable[_Flat]) -> Shape:
     body = Body()
     passes = [body.add(flat) for flat in flats]
     return Shape(body.terms, passes)
+
+
+def _repeats_a_function(path: Sequence[Frame]) -> bool:
+    return len({frame[:2] for frame in path}) < len(path)
 
 
 def _first_frame(flat: _Flat) -> Frame:

@@ -77,6 +77,7 @@ def _candidates(
                 break
     if found:
         return
+    reason = f"not the whole {pattern.kind}: {reason}"
     declined.append(Declined(Bundle.kind, pattern.calls, pattern.place, reason))
     for part in _parts(analysis, pattern):
         yield from _candidates(analysis, part, [])

@@ -37,6 +37,23 @@ def with_results(
             yield term, [moment.call(term).signed_result for moment in moments]
 
 
+def small_outputs(call: Call) -> list[tuple[str, int]]:
+    """What a call wrote through pointers to single values. A hash stands in for each but zero."""
+    written = (p for p in call.parameters if p.buffer and p.buffer.outward and not p.buffer.is_list)
+    contents = ((p.name, call.contents(p, after=True)) for p in written)
+    return [(name, c.hash if c.used else 0) for name, c in contents if c and c.size <= 8]
+
+
+def outputs(calls: Sequence[Call]) -> Iterator[tuple[str, list[int]]]:
+    """Each single value that these calls of one ECall all gave, by its name in a message."""
+    if all(call.result is not None for call in calls):
+        yield f"the result of {calls[0].name}", [call.signed_result for call in calls]
+    written = [dict(small_outputs(call)) for call in calls]
+    for name in written[0]:
+        if all(name in values for values in written):
+            yield f"{name} of {calls[0].name}", [values[name] for values in written]
+
+
 def gives_result(results: Sequence[int], values: Sequence[object], parameter: Field) -> bool:
     mask = (1 << 8 * parameter.size) - 1
     return [result & mask for result in results] == list(values)
@@ -83,6 +100,11 @@ def separating_test(taken: set[int], skipped: set[int]) -> tuple[str, int] | Non
     return None
 
 
+def decides(given: Sequence[int], taking: Sequence[bool]) -> bool:
+    """Whether an output that often repeats always comes with the same decision."""
+    return len(set(zip(given, taking, strict=True))) == len(set(given)) <= len(given) // 2
+
+
 def ends_loop(runs: Sequence[Sequence[int]]) -> bool:
     """Whether, given a call's results in each run of a loop, the last one looks like a signal."""
     last = {results[-1] for results in runs}
@@ -104,6 +126,12 @@ def counts_with_rounds(moments: Sequence[Moment], values: Sequence[object]) -> b
         if moment.index and isinstance(before, int) and isinstance(after, int)
     }
     return len(steps) == 1
+
+
+def may_follow_from(given: Sequence[int], values: Sequence[object]) -> bool:
+    """Whether a value varies, and never without this output varying too."""
+    pairs = set(zip(given, values, strict=True))
+    return len(set(values)) > 2 and len(pairs) == len(set(given))
 
 
 def is_computed_from(results: Sequence[int], values: Sequence[object]) -> bool:

@@ -6,6 +6,7 @@ Whatever the graph does not get from its own earlier calls, the host must know b
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache, partial
+from itertools import islice
 
 from callfold.analyzer.shapes import Shape, Term, calls_in, rounds
 from callfold.edl import Field
@@ -86,8 +87,12 @@ class _Builder:
             if found := evidence.separating_test(taken, skipped):
                 test = Test(self._use(term), *found)
                 break
-            if taken.isdisjoint(skipped) and 2 * len(taken | skipped) <= len(results):
-                raise UnfoldableError(f"the result of {term.name} decides, but by no simple test")
+        for term in scope if not test else ():
+            for what, given in evidence.outputs([moment.call(term) for moment in moments]):
+                if evidence.decides(given, taking):
+                    raise UnfoldableError(
+                        f"{what} decides what follows, by no test that a graph has"
+                    )
         if counted and not test:
             raise UnfoldableError(
                 "the host decides what runs in a loop whose length it cannot know"
@@ -107,10 +112,12 @@ class _Builder:
         if not giver and counted and len(set(lengths)) > 1:
             raise UnfoldableError("the host sizes a loop inside one whose length it cannot know")
         for term in loop.body.terms if not giver else ():
-            seen = [[one.get(term) for one in run] for run in runs if run]
-            results = [[c.signed_result for c in run if isinstance(c, Call)] for run in seen]
-            if list(map(len, results)) == list(map(len, seen)) and evidence.ends_loop(results):
-                raise UnfoldableError(f"the result of {term.name} ends the loop")
+            made = [one.get(term) for run in runs for one in run]
+            calls = [call for call in made if isinstance(call, Call)]
+            for what, given in evidence.outputs(calls) if len(calls) == len(made) else ():
+                rest = iter(given)
+                if evidence.ends_loop([list(islice(rest, n)) for n in lengths if n]):
+                    raise UnfoldableError(f"{what} ends the loop")
         inside = [
             Moment(one, moment, index, run[index - 1] if index else None)
             for moment, run in zip(moments, runs, strict=True)
@@ -206,17 +213,25 @@ class _Builder:
         counted: bool,
     ) -> None:
         distinct = set(values)
-        if len(distinct) == 1 or evidence.counts_with_rounds(moments, values):
-            self._host_values |= distinct
-            return
-        if counted:
-            raise UnfoldableError(f"the host supplies {what} in a loop whose length it cannot know")
-        if not distinct <= self._host_values:
-            for term, results in evidence.with_results(scope, moments):
-                if evidence.is_computed_from(results, values):
-                    raise UnfoldableError(f"{what} is computed from the result of {term.name}")
-            for term, given in self._results.items():
-                if len(distinct) > 2 and distinct <= given:
+        explained = len(distinct) == 1 or distinct <= self._host_values
+        for term in scope if not explained else ():
+            calls = [moment.call(term) for moment in moments]
+            # Handles and everything else grow with time, so for those it takes a straight line.
+            follows = (
+                evidence.is_computed_from
+                if calls[0].function.creates_handle
+                else evidence.may_follow_from
+            )
+            for output, given in evidence.outputs(calls):
+                if follows(given, values):
+                    raise UnfoldableError(f"{what} may be computed from {output}")
+        if len(distinct) > 1 and not evidence.counts_with_rounds(moments, values):
+            if counted:
+                raise UnfoldableError(
+                    f"the host supplies {what} in a loop whose length it cannot know"
+                )
+            for term, results in self._results.items() if not explained else ():
+                if len(distinct) > 2 and distinct <= results:
                     raise UnfoldableError(f"{what} is a result of {term.name}, kept by the host")
         self._host_values |= distinct
 

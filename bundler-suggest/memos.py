@@ -6,7 +6,7 @@ from dataclasses import replace
 from callfold.analyzer import Analysis
 from callfold.analyzer.repeats import Repeat, find_repeats
 from callfold.edl import Layout
-from callfold.store import Memo, Trace
+from callfold.store import Memo
 from callfold.store.coverage import cache_hits
 from callfold.suggest.advice import Declined, Suggestion
 
@@ -26,12 +26,12 @@ def suggest_memos(
     changers = {name for repeat in repeats for name in repeat.invalidators or ()}
     for repeat in repeats:
         try:
-            yield _price(analysis, repeat, _memo(analysis.trace, layout, repeat, changers))
+            yield _price(analysis, repeat, _memo(layout, repeat, changers))
         except _UnfitError as error:
             declined.append(Declined(Memo.kind, [repeat.function.name], repeat.place, str(error)))
 
 
-def _memo(trace: Trace, layout: Layout, repeat: Repeat, changers: set[str]) -> Memo:
+def _memo(layout: Layout, repeat: Repeat, changers: set[str]) -> Memo:
     function, hints = repeat.function, repeat.function.enclave.hints
     for parameter in layout.by_name[function.name].parameters:
         is_name = hints.handle_of(parameter) or hints.is_identity(function.name, parameter)
@@ -55,12 +55,10 @@ def _memo(trace: Trace, layout: Layout, repeat: Repeat, changers: set[str]) -> M
             (c,) for c in _STATUS_CODES
         }:
             raise _UnfitError("it always returns the same status, as a call with effects would")
-        # Nothing speaks for a call that the trace never saw, or that is declared to write.
-        seen = {call.name for call in trace.calls}
+        # Nothing speaks for a call that never came between two equal results, or is said to write.
         writers = {name for name, declared in hints.effects.items() if declared.writes}
-        invalidators = [
-            n for n in names if n in repeat.invalidators or n in writers or n not in seen
-        ]
+        harmless = repeat.harmless - writers - set(repeat.invalidators)
+        invalidators = [name for name in names if name not in harmless]
         assumes[:0] = ["it has no effects", "only the calls in `invalidated_by` change its result"]
 
     return Memo(

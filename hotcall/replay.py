@@ -16,7 +16,7 @@ from callfold.hotcall.runner import Player, PlayError
 from callfold.hotcall.schedule import Entry, Schedule, calls_of
 from callfold.hotcall.tape import Totals
 from callfold.store import Bundle, Call, Memo, Plan, Trace
-from callfold.store.coverage import only_interface
+from callfold.store.coverage import cache_hits, only_interface
 
 _CAREFUL_CUTS = 8
 
@@ -24,6 +24,7 @@ _CAREFUL_CUTS = 8
 @dataclass
 class Variant:
     name: str
+    folds: bool = True  # false if the plan gave it nothing to do, so that it shows nothing
     runs: list[Totals] = field(default_factory=list)
     problem: str = ""  # how its results differ from the plain replay's; it is then not timed
 
@@ -72,7 +73,11 @@ def replay(
         _settle_order(stage, schedule, note)
         for bundle in plan.bundles if has_runtime else []:
             if not any(instance.bundle is bundle for instance in schedule.instances):
-                note(f"suggestion {bundle.id} fits no calls of this trace")
+                note(f"suggestion {bundle.id} is not tested: no calls fit its lines and values")
+        cached = [memo for memo in plan.memos if any(cache_hits(memo, trace.calls, set()))]
+        for memo in plan.memos:
+            if memo not in cached:
+                note(f"suggestion {memo.id} is not tested: no call would be answered from it")
 
         tapes = {"plain": plain}
         if has_runtime:
@@ -83,7 +88,9 @@ def replay(
             tapes["plan"] = stage.assemble(schedule.entries(), plan.memos)
             tapes["plan, hot"] = stage.assemble(schedule.entries(), plan.memos, hot=True)
 
-        variants = [Variant(name) for name in tapes]
+        folds = {"bundled": bool(schedule.instances), "memoized": bool(cached)}
+        folds["plan"] = folds["plan, hot"] = any(folds.values())
+        variants = [Variant(name, folds.get(name, True)) for name in tapes]
         for _ in range(rounds):  # interleaved, so that the machine's drift hits all alike
             for variant in variants:
                 if not variant.problem:

@@ -78,7 +78,9 @@ def test_a_buffer_that_one_call_fills_and_the_next_reads_is_wired(folded):
 @pytest.mark.parametrize(
     ("name", "reason"),
     [
-        ("computed", "amount of add is computed from the result of scramble"),
+        ("computed", "amount of add may be computed from the result of scramble"),
+        ("through_pointer", "amount of add may be computed from value of draw"),
+        ("until_told", "more of step ends the loop"),
         ("until_empty", "the result of take ends the loop"),
         ("slow", "works or waits"),
     ],
@@ -92,7 +94,7 @@ def test_what_no_graph_can_stand_for_is_declined(folded, name, reason):
 def test_an_observed_cache_is_off_and_names_its_invalidator(folded):
     (memo,) = [s for s in folded("settings", "--payloads").written if s["kind"] == "memoize"]
     assert (memo["call"], memo["enabled"], memo["basis"]) == ("get_setting", False, "observed")
-    assert "set_setting" in memo["invalidated_by"]
+    assert {"set_setting", "add"} <= set(memo["invalidated_by"])
     assert memo["transitions_saved"] == 5 * (N - 4)
 
 
@@ -165,6 +167,19 @@ def test_an_edited_plan_is_not_overwritten_unasked(folded, tmp_path):
     (tmp_path / "plan.toml").write_text("# mine")
     assert "plan.toml exists" in callfold("suggest", trace, cwd=tmp_path, status=1).stderr
     assert (tmp_path / "plan.toml").read_text() == "# mine"
+
+
+def test_only_a_plan_is_ever_replaced_by_a_plan(folded):
+    trace = folded("list").trace
+    assert "is not a plan" in callfold("suggest", trace, "-o", trace, status=1).stderr
+
+
+def test_a_suggestion_that_covers_nothing_is_not_passed_as_tested(folded, tmp_path):
+    case, plan = folded("list"), tmp_path / "plan.toml"
+    plan.write_text(case.plan.read_text().replace('function = "list"', 'function = "other"'))
+    done = callfold("replay", case.trace, plan, "--rounds", 1)
+    assert "suggestion 1 is not tested" in done.stderr
+    assert done.stdout.count("nothing was folded") == 4
 
 
 def test_an_unwritable_plan_is_one_message(folded, tmp_path):

@@ -72,7 +72,7 @@ class Launch(Target):
             return "its uRTS is linked statically, where no tracer can get in front of it"
         if not joined:
             return "the tracer was not loaded, as happens with a static or setuid program"
-        return "it never reached an ECall, or it calls a static uRTS or one found by dlsym"
+        return "it could not create its enclave, never called it, or reaches its uRTS through dlsym"
 
 
 def _preloading(library: Path) -> dict[str, str]:

@@ -11,6 +11,8 @@ from callfold.tracer.debug_files import debug_file
 
 _POSITION = re.compile(r"(.*):(\d+)(?: \(discriminator \d+\))?")
 _CLONE_SUFFIX = re.compile(r"(\.(part|isra|constprop|cold|lto_priv)(\.\d+)?)+$| \[clone .*")
+_TEMPLATE_ARGUMENTS = re.compile(r"(?<=\w)(?<!operator)<[^<>]*>")
+_LONG_NAME = 80
 
 
 def source_frames(path: Path, addresses: Collection[int]) -> dict[int, list[Frame]]:
@@ -36,10 +38,19 @@ def source_frames(path: Path, addresses: Collection[int]) -> dict[int, list[Fram
         if re.fullmatch(r"0x[0-9a-f]+", line):
             frames = found[int(line, 16)] = []
             continue
-        function = _CLONE_SUFFIX.sub("", line)
+        function = _shortened(_CLONE_SUFFIX.sub("", line))
         position = _POSITION.fullmatch(next(lines, ""))
         if position and int(position[2]):
             frames.insert(0, Frame(function, os.path.normpath(position[1]), int(position[2])))
         else:
             frames.insert(0, Frame(function))
     return found
+
+
+def _shortened(name: str) -> str:
+    """C++ names can run to thousands of characters: drop the arguments of their templates."""
+    if len(name) <= _LONG_NAME:
+        return name
+    while (shorter := _TEMPLATE_ARGUMENTS.sub("\0", name)) != name:
+        name = shorter
+    return name.replace("\0", "<…>")

@@ -75,8 +75,9 @@ def show_replay(result: Replay) -> None:
             return [variant.name, "", "", "", "", f"DIFFERENT: {variant.problem}"]
         counts = (f"{variant.median(figure):,}" for figure in ("transitions", "crossings"))
         speedup = _speedup(plain, variant)
+        results = "same" if variant.folds else "nothing was folded"
         time = duration(variant.median("nanoseconds"))
-        return [variant.name, *counts, time, f"{speedup:.1f}×" if speedup else "", "same"]
+        return [variant.name, *counts, time, f"{speedup:.1f}×" if speedup else "", results]
 
     if plain.runs:
         say(f"Backend: {plain.runs[0].backend}")
@@ -97,7 +98,8 @@ def show_replay(result: Replay) -> None:
 def require_same_results(result: Replay) -> None:
     if wrong := [variant.name for variant in result.variants if variant.problem]:
         raise CallfoldError(
-            f"results differ in {' and '.join(map(repr, wrong))}: find the suggestion with --only"
+            f"results differ in {' and '.join(map(repr, wrong))}, so the plan is wrong for this "
+            "program; of several suggestions, --only ID finds the one"
         )
 
 
@@ -111,7 +113,7 @@ def _select(plan: Plan, only: tuple[int, ...], *, enabled: bool) -> Plan:
 
 
 def _warn_if_rebuilt(trace: Trace) -> None:
-    for path, digest in {enclave.path: enclave.digest for enclave in trace.enclaves}.items():
+    for path, digest in {(e.path, e.digest) for e in trace.enclaves if e.digest}:
         if Path(path).is_file() and hashlib.sha256(Path(path).read_bytes()).hexdigest() != digest:
             note(f"{path} has changed since it was recorded")
 
@@ -121,7 +123,7 @@ def _summary(calls: list[Call]) -> str:
 
 
 def _speedup(plain: Variant, variant: Variant) -> float | None:
-    if plain.problem or variant.problem:
+    if plain.problem or variant.problem or not variant.folds:
         return None
     return plain.median("nanoseconds") / max(variant.median("nanoseconds"), 1)
 
@@ -139,6 +141,7 @@ def _as_json(result: Replay) -> dict[str, object]:
             {
                 "name": variant.name,
                 "same_results": not variant.problem,
+                "folds": variant.folds,
                 "problem": variant.problem or None,
                 **{k: None if variant.problem else variant.median(f) for k, f in figures.items()},
                 "speedup": _speedup(plain, variant),

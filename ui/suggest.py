@@ -1,5 +1,6 @@
 """callfold suggest"""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -35,8 +36,8 @@ from callfold.ui.text import counted, duration
 @json_option
 def suggest(trace: Path, output: Path | None, profile: str, as_json: bool) -> None:
     """Rank the bundles and caches that would save most, and write a plan."""
-    if output and output.exists() and trace.exists() and output.samefile(trace):
-        raise CallfoldError(f"{output} is the trace itself: choose another name for the plan")
+    if output and output.is_file() and output.stat().st_size and not _is_plan(output):
+        raise CallfoldError(f"{output} exists and is not a plan: choose another name")
     analysis = analyze(read_trace(trace), _costs(profile))
     warn_about(analysis.trace)
     advice = planner.suggest(analysis)
@@ -55,6 +56,11 @@ def suggest(trace: Path, output: Path | None, profile: str, as_json: bool) -> No
         show_advice(analysis, advice)
     if output:
         note(f"wrote {output}; next: {shlex.join(['callfold', 'replay', str(trace), str(output)])}")
+
+
+def _is_plan(path: Path) -> bool:
+    with path.open("rb") as file:
+        return bool(re.search(rb"^interface *=", file.read(1 << 16), re.MULTILINE))
 
 
 def _costs(profile: str) -> Costs:

@@ -112,6 +112,11 @@ def test_single_calls_in_a_straight_line_give_no_pattern(recorded):
     assert (report["transitions"], report["patterns"]) == (3, [])
 
 
+def test_recursion_does_not_count_a_call_twice(recorded):
+    report = callfold_json("report", recorded("shapes", "recursive", 40))
+    assert (report["transitions"], report["patterns"]) == (40, [])
+
+
 def test_cxx_names_are_demangled(recorded):
     source = PROGRAMS / "classes/app.cpp"
     (pattern,) = analysis_of(recorded("classes", *SIZES)).patterns

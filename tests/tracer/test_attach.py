@@ -65,9 +65,11 @@ def recorder(pid, trace_path, *options):
 
 @pytest.mark.parametrize("environment", [{}, DORMANT], ids=["injected", "dormant"])
 def test_both_kinds_of_call_are_seen_with_arguments_and_stacks(target, trace_path, environment):
-    with running(target, "busy", environment) as process:
-        with recorder(process.pid, trace_path, "--edl", target.edl) as attached:
-            refused = callfold("record", "-p", process.pid, "-o", f"{trace_path}2", status=1)
+    with (
+        running(target, "busy", environment) as process,
+        recorder(process.pid, trace_path, "--edl", target.edl) as attached,
+    ):
+        refused = callfold("record", "-p", process.pid, "-o", f"{trace_path}2", status=1)
     assert attached.returncode == 0
     assert "already being recorded" in refused.stderr
     assert not Path(f"/dev/shm/callfold-{process.pid}").exists()
@@ -110,6 +112,7 @@ def test_attaching_again_and_again(target, tmp_path, mode):
     assert sessions <= 4, "each thread may hold on to one old session, and no more"
 
 
+@pytest.mark.prompt_signals
 def test_no_safe_point_is_a_timeout(target, trace_path):
     with running(target, "never_leaves") as process:
         done = callfold("record", "-p", process.pid, "--timeout", 0.3, "-o", trace_path, status=1)

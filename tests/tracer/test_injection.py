@@ -123,6 +123,7 @@ def test_a_timed_wait_survives_a_function_that_sleeps(app, guest, mode):
 
 
 @pytest.mark.parametrize("mode", ["never_leaves", "on_lock", "in_handler"])
+@pytest.mark.prompt_signals
 def test_times_out_where_no_thread_is_safe(app, guest, mode):
     with running(app, mode) as target:
         if mode != "in_handler":
@@ -142,6 +143,7 @@ def test_extra_safe_points_may_outnumber_the_debug_registers(app, guest):
 
 
 @pytest.mark.parametrize("mode", ["busy", "in_read"])
+@pytest.mark.prompt_signals
 def test_no_signal_is_lost(app, guest, mode):
     with running(app, mode) as target, ThreadPoolExecutor() as pool:
         calls, sent = pool.submit(lambda: [call(target, guest) for _ in range(20)]), 0
@@ -168,6 +170,7 @@ def test_the_other_threads_run_during_the_call(app, guest, fifo):
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.prompt_signals
 def test_ending_the_recorder_leaves_no_breakpoint(app, guest, ending):
     with running(app, "never_leaves") as target:  # its last ECall would meet one
         wait_until_inside(target)

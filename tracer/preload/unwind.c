@@ -48,6 +48,11 @@ bool unwind_init(void)
     if (library && get_context && init_local && get_register) {
         patch_imports_of((void *)init_local,
                          &(struct replacement){"pipe2", (void *)open_high_pipe});
+        /* libunwind sets itself up on first use, which must not happen on two threads at once. */
+        unw_context_t context;
+        unw_cursor_t cursor;
+        get_context(&context);
+        init_local(&cursor, &context);
         step = LOOK_UP(library, unw_step);
     } else if (!tried) {
         (void)dlerror();

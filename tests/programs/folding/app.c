@@ -66,6 +66,22 @@ static void until_empty(void)
     }
 }
 
+static void through_pointer(void)
+{
+    for (int i = 0; i < n; i++) {
+        int64_t value;
+        OK(draw(eid, &value));
+        OK(add(eid, NULL, value ^ 0x55));
+    }
+}
+
+static void until_told(void)
+{
+    for (int more = 1; more;) {
+        OK(step(eid, &more));
+    }
+}
+
 static void buffers(void)
 {
     for (int i = 0; i < n; i++) {
@@ -151,9 +167,12 @@ static void threads(void)
 int main(int argc, char **argv)
 {
     static const struct named_case cases[] = {
-        CASE(handles), CASE(list),      CASE(carried),        CASE(computed), CASE(until_empty),
-        CASE(buffers), CASE(ocalls),    CASE(slow),           CASE(settings), CASE(mutator),
-        CASE(threads), CASE(unchecked), CASE(random_results), {NULL, NULL}};
+        CASE(handles),     CASE(through_pointer), CASE(until_told),
+        CASE(list),        CASE(carried),         CASE(computed),
+        CASE(until_empty), CASE(buffers),         CASE(ocalls),
+        CASE(slow),        CASE(settings),        CASE(mutator),
+        CASE(threads),     CASE(unchecked),       CASE(random_results),
+        {NULL, NULL}};
     eid = open_enclave();
     run_case(cases, argc, argv);
     return 0;

@@ -94,3 +94,13 @@ uint64_t noise(void)
     sgx_read_rand((unsigned char *)&value, sizeof value);
     return value;
 }
+
+void draw(int64_t *value)
+{
+    *value = scramble(++taken);
+}
+
+void step(int *more)
+{
+    *more = take() != 0;
+}

@@ -214,6 +214,20 @@ static void threads(int n)
     }
 }
 
+APART static int descend(int depth)
+{
+    if (depth) {
+        lookup(depth);
+        descend(depth - 1);
+    }
+    return three;
+}
+
+static void recursive(int n)
+{
+    descend(n);
+}
+
 static void straight(int n)
 {
     OK(begin(eid));
@@ -226,9 +240,10 @@ static const struct {
     const char *name;
     void (*run)(int);
 } cases[] = {
-    CASE(wrapped),  CASE(alone),       CASE(helper),     CASE(nested),      CASE(square),
-    CASE(optional), CASE(skips_first), CASE(early_exit), CASE(tests_first), CASE(switched),
-    CASE(pointers), CASE(tail_calls),  CASE(unrolled),   CASE(threads),     CASE(straight),
+    CASE(wrapped),     CASE(alone),    CASE(helper),      CASE(nested),
+    CASE(square),      CASE(optional), CASE(skips_first), CASE(early_exit),
+    CASE(tests_first), CASE(switched), CASE(pointers),    CASE(tail_calls),
+    CASE(unrolled),    CASE(threads),  CASE(straight),    CASE(recursive),
 };
 
 int main(int argc, char **argv)

@@ -80,12 +80,13 @@ static sgx_status_t ocall(struct sim_entry *entry, unsigned index, void *ms)
     if (!table || index >= table->count) {
         return SGX_ERROR_INVALID_FUNCTION;
     }
-    int enclave_errno = errno; /* a real enclave has its own */
+    urts_bridge *bridge =
+        __atomic_load_n(&table->bridges[index], __ATOMIC_ACQUIRE); /* a tracer may patch it */
+    int enclave_errno = errno;                                     /* a real enclave has its own */
     charge();
     crossing->ocall = (int)index;
-    sgx_status_t status =
-        sim_call_on_stack(ms, (void *)table->bridges[index], entry->host_stack - entry->borrowed,
-                          &crossing->enclave_stack);
+    sgx_status_t status = sim_call_on_stack(ms, (void *)bridge, entry->host_stack - entry->borrowed,
+                                            &crossing->enclave_stack);
     crossing->ocall = SIM_NO_OCALL;
     charge();
     errno = enclave_errno;
