@@ -91,8 +91,8 @@ static struct ring *claim_ring(struct session *session)
         ring->pid = getpid();
         ring->tid = gettid();
         prctl(PR_GET_NAME, ring->name);
-        pthread_mutex_trylock(
-            &ring->alive); /* it is free, and must be ordered with no other lock */
+        /* It is free. Trying, unlike locking, puts it in no order with the program's locks. */
+        (void)pthread_mutex_trylock(&ring->alive);
         uint32_t seen = session->n_rings;
         while (seen <= i && !atomic_compare_exchange_weak(&session->n_rings, &seen, i + 1)) {
         }

@@ -18,9 +18,11 @@ int host_answer(int question)
 
 namespace quiz
 {
-struct Host {
+class Host
+{
     sgx_enclave_id_t eid = open_enclave();
 
+  public:
     __attribute__((noinline)) int put(int question) const
     {
         int answer = 0;
