@@ -7,7 +7,7 @@ PACKAGES := gcc g++ libc6-dev binutils patch libsqlite3-dev libunwind-dev python
 LINT_PACKAGES := clang-tidy clang-format
 NATIVE_SOURCES := $(shell find edl tracer hotcall toolchain -name '*.[ch]')
 
-.PHONY: help setup packages demo test lint sanitize check bench clean
+.PHONY: help setup packages demo test lint sanitize check soak bench clean
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
@@ -42,6 +42,9 @@ sanitize: setup ## Run the tests of the C code under ASan and UBSan, then under 
 	sh .ci/sanitize thread
 
 check: lint sanitize test ## What CI runs: lint, sanitize, test
+
+soak: setup ## Attach and detach 200 times each to the switch and to four test programs
+	CALLFOLD_TEST_CYCLES=200 $(BIN)/pytest tests/ovs/test_attach.py tests/tracer/test_attach.py
 
 bench: setup ## Time the tracer and the runtime against their yardsticks
 	@$(BIN)/python bench/run.py

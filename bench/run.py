@@ -12,7 +12,7 @@ from pathlib import Path
 import click
 
 from callfold.toolchain import EnclaveSpec, build_app, build_enclave
-from callfold.tracer.target import tracer_library
+from callfold.tracer.target import preloading
 
 HERE = Path(__file__).parent
 CALLFOLD = [sys.executable, "-m", "callfold.ui"]
@@ -66,7 +66,7 @@ def summary(trace: Path) -> tuple[int, int, str]:
 
 def tracer(app: list[str], folder: Path) -> None:
     recording = figures(record(folder / "timed.db", app), **NO_INJECTED_COST)
-    dormant = figures(app, LD_PRELOAD=str(tracer_library()), **NO_INJECTED_COST)
+    dormant = figures(app, **preloading(), **NO_INJECTED_COST)
     calls, lost, backend = summary(folder / "timed.db")
     if lost or not calls:
         sys.exit("the tracer did not record every timed call with its arguments")

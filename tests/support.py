@@ -26,7 +26,7 @@ needs_sdk = pytest.mark.skipif(
 needs_simulator = pytest.mark.skipif(
     bool(os.environ.get("SGX_SDK")), reason="Intel's SDK does not allow this"
 )
-ATTACH_CYCLES = int(os.environ.get("CALLFOLD_TEST_CYCLES", "200"))
+ATTACH_CYCLES = int(os.environ.get("CALLFOLD_TEST_CYCLES", "10"))
 
 
 def callfold(*arguments, status=0, **options):

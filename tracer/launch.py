@@ -11,7 +11,7 @@ from pathlib import Path
 
 from callfold.errors import CallfoldError
 from callfold.tracer.binary import Binary
-from callfold.tracer.target import Target, tracer_library
+from callfold.tracer.target import Target, preloading
 
 _PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 2.0
@@ -30,7 +30,7 @@ class Launch(Target):
     def start(self, token: str, segment: str) -> None:
         self._others = _children()
         _adopt_orphans(True)
-        environment = _preloading(tracer_library()) | {"CALLFOLD_SESSION": f"{token}:{segment}"}
+        environment = os.environ | preloading() | {"CALLFOLD_SESSION": f"{token}:{segment}"}
         try:
             # It gets every descriptor that it would have got without us.
             self._program = subprocess.Popen(self.command, env=environment, close_fds=False)
@@ -73,16 +73,6 @@ class Launch(Target):
         if not joined:
             return "the tracer was not loaded, as happens with a static or setuid program"
         return "it could not create its enclave, never called it, or reaches its uRTS through dlsym"
-
-
-def _preloading(library: Path) -> dict[str, str]:
-    def appended(variable: str, value: object) -> dict[str, str]:
-        return {variable: ":".join(filter(None, [os.environ.get(variable), str(value)]))}
-
-    if " " in str(library):  # LD_PRELOAD has no way to quote one
-        search = appended("LD_LIBRARY_PATH", library.parent)
-        return os.environ | search | appended("LD_PRELOAD", library.name)
-    return os.environ | appended("LD_PRELOAD", library)
 
 
 def _adopt_orphans(adopt: bool) -> None:

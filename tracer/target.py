@@ -1,5 +1,6 @@
 """What is recorded: a program that we start, or one that is already running."""
 
+import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
@@ -9,6 +10,18 @@ from callfold.paths import native_file
 
 def tracer_library() -> Path:
     return native_file(__file__, "libcallfold_trace.so")
+
+
+def preloading() -> dict[str, str]:
+    """The environment variables that load the tracer. Alone, they leave it dormant."""
+
+    def appended(variable: str, value: object) -> dict[str, str]:
+        return {variable: ":".join(filter(None, [os.environ.get(variable), str(value)]))}
+
+    library = tracer_library()
+    if " " in str(library):  # LD_PRELOAD has no way to quote one
+        return appended("LD_LIBRARY_PATH", library.parent) | appended("LD_PRELOAD", library.name)
+    return appended("LD_PRELOAD", library)
 
 
 class Target(ABC):

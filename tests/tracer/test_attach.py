@@ -12,10 +12,10 @@ from callfold.store import read_trace
 from callfold.tracer.binary import Binary
 from callfold.tracer.injection import loaded_modules
 from callfold.tracer.names import ocall_tables
-from callfold.tracer.target import tracer_library
+from callfold.tracer.target import preloading
 from support import CALLFOLD, attach_repeatedly, callfold, has_calls, wait_until
 
-DORMANT = {"LD_PRELOAD": str(tracer_library())}
+DORMANT = preloading()
 
 
 @pytest.fixture(scope="module")
