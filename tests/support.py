@@ -30,12 +30,12 @@ ATTACH_CYCLES = int(os.environ.get("CALLFOLD_TEST_CYCLES", "10"))
 
 
 def callfold(*arguments, status=0, **options):
-    """Run a command, which must exit with `status` and show no traceback."""
+    """Run a command, which must exit with `status`, unless that is None, and show no traceback."""
     done = subprocess.run(
         [*CALLFOLD, *map(str, arguments)], capture_output=True, text=True, check=False, **options
     )
     assert "Traceback" not in done.stderr, done.stderr
-    assert done.returncode == status, done.stdout + done.stderr
+    assert status in (None, done.returncode), done.stdout + done.stderr
     return done
 
 

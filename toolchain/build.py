@@ -62,6 +62,8 @@ def build_enclave(spec: EnclaveSpec, out_dir: Path, backend: Backend | None = No
         [*spec.sources, *generated, *runtime],
         lambda source: [
             *(runtime_flags if source in runtime else [*includes, *spec.cflags]),
+            # edger8r checks even a narrow count for overflow, and -Wextra objects.
+            *["-Wno-type-limits"] * (source in generated),
             *backend.enclave_cflags(source),
         ],
         folder / "trusted",

@@ -15,7 +15,8 @@ _NEVER_RETURN = frozenset(
     siglongjmp __longjmp_chk __assert_fail __stack_chk_fail __chk_fail _Unwind_Resume __cxa_throw
     __cxa_rethrow _ZSt9terminatev""".split()  # noqa: SIM905
 )
-_CXX_THROW_HELPER = re.compile(r"_ZSt\d+__throw_")
+# What throws in libstdc++, and what ends a sanitized program.
+_NEVER_RETURN_EITHER = re.compile(r"_ZSt\d+__throw_|__asan_report_(?!.*noabort)|__ubsan_.*_abort$")
 _RIP_RELATIVE = re.compile(r"\[rip ([+-]) (\w+)\]")
 _ABSOLUTE_TABLE = re.compile(r"\[\w+\*8 \+ (\w+)\]")
 _MAX_FUNCTION_BYTES = 1 << 20
@@ -150,4 +151,4 @@ class Disassembler:
 
     def _import_returns(self, through_slot: Instruction) -> bool:
         name = self._binary.imports.get(through_slot.referent or 0, "")
-        return name not in _NEVER_RETURN and not _CXX_THROW_HELPER.match(name)
+        return name not in _NEVER_RETURN and not _NEVER_RETURN_EITHER.match(name)

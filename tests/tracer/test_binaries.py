@@ -1,6 +1,7 @@
 """Names, symbols and EDLs, for programs built in every way."""
 
 import os
+import re
 import shutil
 import subprocess
 from collections import Counter
@@ -71,13 +72,12 @@ def test_a_stripped_program_uses_its_debug_file_by_build_id(app, trace_path, tmp
 
 
 def test_a_stripped_urts(app, trace_path, tmp_path):
-    (line,) = [line for line in run("ldd", app).splitlines() if "_urts" in line]
-    urts = Path(shutil.copy(line.split()[2], tmp_path))
+    original = Path(re.search(r"=> (.*_urts.*) \(0x", run("ldd", app))[1])
+    urts = Path(shutil.copy(original, tmp_path))
     run("strip", urts)
-    preloads = ":".join([*os.environ.get("LD_PRELOAD", "").split(), str(urts)])
-    script = f'LD_PRELOAD="$LD_PRELOAD:{preloads}" exec "$0" few'
-    environment = os.environ | {"LD_LIBRARY_PATH": os.path.dirname(line.split()[2])}
-    callfold("record", "-o", trace_path, "--", "sh", "-c", script, app, env=environment)
+    script = 'LD_PRELOAD="$LD_PRELOAD:$1" exec "$0" few'
+    environment = os.environ | {"LD_LIBRARY_PATH": str(original.parent)}
+    callfold("record", "-o", trace_path, "--", "sh", "-c", script, app, urts, env=environment)
     assert names(trace_path) == EXPECTED
     assert read_trace(trace_path).enclaves[0].urts == str(urts)
     assert ".symtab" not in run("readelf", "-S", urts)

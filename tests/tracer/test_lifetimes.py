@@ -1,5 +1,6 @@
 """Threads, processes and enclaves that come and go."""
 
+import os
 import signal
 from collections import Counter
 
@@ -47,7 +48,8 @@ def test_more_threads_than_rings_one_after_another(recorded):
 
 
 def test_main_returns_while_workers_spin(recorded):
-    run = recorded("leaves_workers_spinning")
+    # Intel's uRTS unmaps the enclave under them at exit, and often crashes, traced or not.
+    run = recorded("leaves_workers_spinning", status=None if os.environ.get("SGX_SDK") else 0)
     assert len({call.thread for call in run.trace.calls}) > 1
     assert sum(call.duration is None for call in run.trace.calls) <= 2
 
