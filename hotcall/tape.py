@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from callfold.edl.layout import WORD_MASK
 
-BASE = 0x2000_0000_0000
+BASE = 0x5500_0000_0000
 _HEADER = struct.Struct("<5Q128s")
 
 

@@ -70,7 +70,7 @@ def build_switch(
     enclave = enclave_build.build(base, backend, progress)
     upstream.compile_in(base, progress)
     tree = port / "src"
-    glue = [tree / "ofproto" / "flowtable.c", _DRAIN]
+    glue = [tree / "ofproto" / "flowtable.c"]
 
     def compile_port() -> None:
         progress("compiling the SGX switch")
@@ -114,7 +114,7 @@ def glue_flags(base: Path, tree: Path) -> list[str]:
 def _build_baseline(base: Path, progress: Callable[[str], None]) -> SwitchBuild:
     def fill(directory: Path) -> None:
         progress("compiling the baseline switch")
-        _make(directory, base, tree, [_DRAIN], _variable("GLUE_FLAGS", glue_flags(base, tree)))
+        _make(directory, base, tree, [], _variable("GLUE_FLAGS", glue_flags(base, tree)))
 
     tree = base / "src"
     upstream.compile_in(base, progress)
@@ -123,6 +123,8 @@ def _build_baseline(base: Path, progress: Callable[[str], None]) -> SwitchBuild:
 
 
 def _make(directory: Path, base: Path, tree: Path, glue: list[Path], *arguments: str) -> None:
+    # Copied into the cache, since make cannot name a file in a checkout whose path has a space.
+    glue = [*glue, Path(shutil.copy(_DRAIN, directory))]
     includes = [f"-I{folder}" for folder in (tree, *upstream.include_dirs(base))]
     variables = [
         f"UPSTREAM={base}",

@@ -54,15 +54,19 @@ def test_the_replay_saves_what_was_predicted_with_the_same_results(folded, name)
 @pytest.mark.parametrize("options", [(), ("--payloads",)])
 def test_a_returned_list_and_a_predicate_become_part_of_the_graph(folded, programs, options):
     case = folded("list", *options)
-    (bundle,) = case.written
+    (bundle,) = [suggestion for suggestion in case.written if suggestion["kind"] == "bundle"]
     collect, loop = bundle["steps"]
     check, branch = loop["do"]
     assert loop["for_each"] == collect["as"]
     assert check["with"] == {"id": "list_ids.ids[]"}
     assert branch["if"] == "is_even != 0"
-    assert (bundle["function"], bundle["enabled"], bundle["basis"]) == ("list", False, "observed")
+    assert (bundle["function"], bundle["enabled"], bundle["basis"]) == (
+        "list_of",
+        False,
+        "observed",
+    )
     assert bundle["line"] == line_of(programs("folding").source / "app.c", "i < count")
-    assert replayed(case).by_name["bundled"]["transitions"] == 1
+    assert replayed(case).by_name["bundled"]["transitions"] == 5
 
 
 def test_a_result_carried_round_a_loop_is_wired(folded):
@@ -175,8 +179,8 @@ def test_only_a_plan_is_ever_replaced_by_a_plan(folded):
 
 
 def test_a_suggestion_that_covers_nothing_is_not_passed_as_tested(folded, tmp_path):
-    case, plan = folded("list"), tmp_path / "plan.toml"
-    plan.write_text(case.plan.read_text().replace('function = "list"', 'function = "other"'))
+    case, plan = folded("carried", "--payloads"), tmp_path / "plan.toml"
+    plan.write_text(case.plan.read_text().replace('function = "carried"', 'function = "other"'))
     done = callfold("replay", case.trace, plan, "--rounds", 1)
     assert "suggestion 1 is not tested" in done.stderr
     assert done.stdout.count("nothing was folded") == 4

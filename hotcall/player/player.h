@@ -10,7 +10,8 @@
 #include "layout.h"
 #include "urts.h"
 
-#define TAPE_ADDRESS 0x200000000000
+#define TAPE_ADDRESS 0x550000000000 /* just below any program, where the sanitizers allow it too   \
+                                     */
 #define MAX_OCALLS 4096
 
 enum code {

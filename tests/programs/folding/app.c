@@ -29,16 +29,25 @@ static void handles(void)
     }
 }
 
-static void list(void)
+static void list_of(uint32_t capacity)
 {
     uint32_t ids[N], count;
-    OK(list_ids(eid, &count, ids, (uint32_t)n));
+    OK(list_ids(eid, &count, ids, capacity));
     for (uint32_t i = 0; i < count; i++) {
         int even;
         OK(is_even(eid, &even, ids[i]));
         if (even) {
             OK(add(eid, NULL, ids[i]));
         }
+    }
+}
+
+/* Several times, so that one unlucky preemption does not set the usual gap. */
+static void list(void)
+{
+    for (int capacity = n - 4; capacity <= n; capacity++) {
+        list_of((uint32_t)capacity);
+        usleep(2000);
     }
 }
 
