@@ -118,7 +118,7 @@ class Call:
     buffers: bytes
     parent: "Call | None" = None
     missing_parent: int | None = None  # the id of a parent that the trace does not hold
-    delay: int = 0  # for which the tracer held it up before its start, meeting something new
+    delay: int = 0  # for which the tracer held it up before its start
     children: list["Call"] = field(default_factory=list)
 
     @property

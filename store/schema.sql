@@ -45,7 +45,7 @@ CREATE TABLE calls (
     switchless INTEGER NOT NULL,
     arguments BLOB,                  -- the marshalling struct, with the result
     buffers BLOB,
-    delay INTEGER                    -- the tracer's one-off work just before the start
+    delay INTEGER                    -- the tracer's slower work just before the start
 );
 
 -- List elements that also appear as arguments.

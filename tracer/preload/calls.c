@@ -3,7 +3,7 @@
 
 #include "preload.h"
 
-enum { TIMED_EVERY = 1024 };
+enum { TIMED_EVERY = 1024, NOTABLE_DELAY_NS = 2000 };
 
 /* An exception or a longjmp() leaves calls behind. The collector shows them as unfinished. */
 static void drop_abandoned(struct thread *self, const struct request *request, bool is_root)
@@ -57,7 +57,8 @@ static uint64_t write_entry(struct thread *self, struct call *call, const struct
     }
     uint64_t time = session_now(); /* last, to keep our own work out of the call's duration */
     record->time = time;
-    record->delay = self->held_since ? time - self->held_since : 0;
+    record->delay = self->held_after + (self->held_since ? time - self->held_since : 0);
+    self->held_after = 0;
     ring_publish(self, &record->head);
     return time;
 }
@@ -152,8 +153,11 @@ static void write_exit(struct thread *self, struct call *call, sgx_status_t stat
 {
     uint64_t time = session_now();
     const struct edl_call *layout = status == SGX_SUCCESS ? call->layout : NULL;
+    self->held_after = 0;
     if (layout && layout->n_buffers) {
         buffers_after(self, call);
+        uint64_t spent = session_now() - time;
+        self->held_after = spent > NOTABLE_DELAY_NS ? spent : 0;
     }
     uint32_t result_size = layout ? layout->result_size : 0;
     struct exit_record *record =

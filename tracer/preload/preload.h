@@ -66,6 +66,7 @@ struct thread {
     size_t depth;
     uint64_t n_calls;
     uint64_t held_since; /* when a slow path began to hold up the coming call; otherwise 0 */
+    uint64_t held_after; /* how long the last call's buffers held up the program after its end */
     uintptr_t stack_bottom, stack_top;
     struct call calls[MAX_NESTING];
     uintptr_t readable_pages[KNOWN_PAGES];
