@@ -5,7 +5,7 @@ import resource
 import signal
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -50,10 +50,12 @@ def finish(recorder):
 
 
 def collector_of(recorder):
-    stats = (path for path in Path("/proc").glob("[0-9]*/stat") if path.exists())
-    wanted = ("(callfold-collec)", str(recorder.pid))
-    (pid,) = [int(f[0]) for f in (p.read_text().split() for p in stats) if (f[1], f[3]) == wanted]
-    return pid
+    for path in Path("/proc").glob("[0-9]*/stat"):
+        with suppress(OSError):  # it has just ended
+            pid, name, _, parent, *_ = path.read_text().split()
+            if (name, parent) == ("(callfold-collec)", str(recorder.pid)):
+                return int(pid)
+    raise AssertionError("the recorder has no collector")
 
 
 def total(counted):
