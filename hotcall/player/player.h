@@ -10,8 +10,8 @@
 #include "layout.h"
 #include "urts.h"
 
-#define TAPE_ADDRESS 0x550000000000 /* just below any program, where the sanitizers allow it too   \
-                                     */
+/* Just below any program, where the sanitizers allow it too. */
+#define TAPE_ADDRESS 0x550000000000
 #define MAX_OCALLS 4096
 
 enum code {
