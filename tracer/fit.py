@@ -9,13 +9,12 @@ from typing import ParamSpec, TypeVar, cast
 
 from callfold.edl import Field, Layout, Signature
 from callfold.tracer.binary import Binary
+from callfold.tracer.names import RUNTIME_ECALL, TABLE_PREFIX
 from callfold.tracer.proxies import Member, Proxies, read_proxies
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-_RUNTIME_ECALL = "hotcall_enter"
-_TABLE_PREFIX = "ocall_table_"
 _MAX_CALLS = 1 << 16
 
 
@@ -82,7 +81,7 @@ def _program_problem(layout: Layout, program: str, table: int) -> str | None:
     if proxies is None:
         return _missing_proxies(layout, binary, stem)
     # edger8r's --use-prefix puts the stem before each proxy's name. Stripping may have hidden it.
-    known = [call.name for call in layout.ecalls] + [_RUNTIME_ECALL]
+    known = [call.name for call in layout.ecalls] + [RUNTIME_ECALL]
     names = [
         [name, *(wanted for wanted in known if name.endswith(f"{stem}_{wanted}"))]
         for name in proxies.names
@@ -99,9 +98,9 @@ def _ecalls_problem(layout: Layout, found: list[list[str]], where: str) -> str |
     if problem := _renamed("ECall", layout.ecalls, found, where):
         return problem
     extra = found[len(layout.ecalls) :]
-    is_runtime = len(extra) == 1 and (not extra[0] or _RUNTIME_ECALL in extra[0])
+    is_runtime = len(extra) == 1 and (not extra[0] or RUNTIME_ECALL in extra[0])
     if found and len(found) != len(layout.ecalls) and not is_runtime:
-        count = len(found) - (_RUNTIME_ECALL in found[-1] and _RUNTIME_ECALL not in layout.by_name)
+        count = len(found) - (RUNTIME_ECALL in found[-1] and RUNTIME_ECALL not in layout.by_name)
         return _other_count("ECall", len(layout.ecalls), count, where)
     return None
 
@@ -125,7 +124,7 @@ def _missing_proxies(layout: Layout, binary: Binary, stem: str) -> str | None:
     files = (re.sub(r"\W", "_", name) for name in binary.addresses if name.endswith("_u.c"))
     if f"{stem}_u_c" not in files:
         return None
-    wanted = [call.name for call in layout.ecalls] + [_RUNTIME_ECALL]
+    wanted = [call.name for call in layout.ecalls] + [RUNTIME_ECALL]
     if any(prefix + name in binary.addresses for name in wanted for prefix in ("", f"{stem}_")):
         return None
     return "the program has a proxy for none of its ECalls"
@@ -191,9 +190,9 @@ def _unadorned(symbol: str) -> str:
 def _tables(binary: Binary) -> dict[int, str]:
     """The stem of the EDL behind each OCall table."""
     return {
-        address: _unadorned(name).removeprefix(_TABLE_PREFIX)
+        address: _unadorned(name).removeprefix(TABLE_PREFIX)
         for name, address in binary.symbols()
-        if name.startswith(_TABLE_PREFIX)
+        if name.startswith(TABLE_PREFIX)
     }
 
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from callfold.tracer.binary import Binary
 from callfold.tracer.disassembly import Disassembler
 
+RUNTIME_ECALL = "hotcall_enter"
 TABLE_PREFIX = "ocall_table_"
 _LOAD_ADDRESS = re.compile(
     rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(....))", re.DOTALL

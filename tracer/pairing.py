@@ -11,10 +11,8 @@ from callfold.edl import Layout
 from callfold.tracer import fit
 from callfold.tracer.binary import Binary
 from callfold.tracer.files import Files
-from callfold.tracer.names import proxy_names
+from callfold.tracer.names import RUNTIME_ECALL, proxy_names
 from callfold.tracer.options import Options
-
-_RUNTIME_ECALL = "hotcall_enter"
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Verdict:
 
     @property
     def runtime_ecall(self) -> int | None:
-        return next((key[1] for key, name in self.names.items() if name == _RUNTIME_ECALL), None)
+        return next((key[1] for key, name in self.names.items() if name == RUNTIME_ECALL), None)
 
 
 class Judge:

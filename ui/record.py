@@ -1,14 +1,13 @@
 """callfold record"""
 
 import re
-import shlex
 import sys
 from pathlib import Path
 
 import click
 
 from callfold import tracer
-from callfold.ui.options import PATH, note
+from callfold.ui.options import PATH, force_option, note, note_trace, trace_option
 from callfold.ui.target import SECONDS, choose_target, describe, target_options
 from callfold.ui.text import counted
 
@@ -29,16 +28,8 @@ def _bytes(ctx: click.Context, param: click.Parameter, text: str | None) -> int 
     context_settings={"allow_interspersed_args": False},
     epilog="Example: callfold record --edl Enclave.edl --payloads -- ./app",
 )
-@click.option(
-    "-o",
-    "output",
-    type=PATH,
-    default="trace.db",
-    show_default=True,
-    metavar="TRACE",
-    help="The trace to write.",
-)
-@click.option("-f", "--force", is_flag=True, help="Replace an existing trace.")
+@trace_option
+@force_option
 @target_options
 @click.option(
     "--hints",
@@ -110,6 +101,5 @@ def record(
     if result.lost:
         advice = "" if lossless or max_size else ": record with --lossless to wait instead"
         note(f"lost {counted(result.lost, 'call')}{advice}")
-    next_step = f"callfold report {shlex.quote(str(output))}"
-    note(f"wrote {counted(result.calls, 'call')} to {output}; next: {next_step}")
+    note_trace(output, result.calls)
     sys.exit(result.status or 0)
