@@ -8,13 +8,13 @@ from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 
+from callfold.analyzer import evidence
+from callfold.analyzer.evidence import Moment
 from callfold.analyzer.shapes import Shape, Term, calls_in, rounds
 from callfold.edl import Field
 from callfold.store import Call, Trace
 from callfold.store.plan import CallStep, ForEach, If, Source, Step, Test
 from callfold.store.trace import Elements
-from callfold.suggest import evidence
-from callfold.suggest.evidence import Moment
 
 _MAX_NODES, _MAX_DEPTH = 256, 15  # the runtime's limits
 
