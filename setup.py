@@ -16,6 +16,7 @@ PACKAGES = {
     "callfold.ovs": "ovs-cases",
     "callfold.store": "store",
     "callfold.suggest": "bundler-suggest",
+    "callfold.suggest.source": "bundler-suggest/source",
     "callfold.toolchain": "toolchain",
     "callfold.tracer": "tracer",
     "callfold.ui": "ui",

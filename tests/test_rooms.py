@@ -25,7 +25,7 @@ FOLDERS = {
 
 
 def imports(room):
-    for source in FOLDERS[room].glob("*.py"):
+    for source in FOLDERS[room].rglob("*.py"):
         for node in ast.walk(ast.parse(source.read_text())):
             if isinstance(node, ast.Import):
                 yield from (alias.name for alias in node.names)
@@ -51,5 +51,5 @@ def test_the_switch_joins_only_by_entry_point():
 @pytest.mark.parametrize("room", ["analyzer", "suggest"])
 def test_analysis_is_pure_and_knows_no_program(room):
     assert not {name.split(".")[0] for name in imports(room)} & {"subprocess", "click", "rich"}
-    for source in FOLDERS[room].glob("*.py"):
+    for source in FOLDERS[room].rglob("*.py"):
         assert not re.search(r"\bprint\(|ofproto|ovsrcu|\bft_", source.read_text()), source
