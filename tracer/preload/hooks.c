@@ -1,39 +1,16 @@
 /* The uRTS's entry points, which the dynamic linker binds here first, or we patch in later. */
 #include <errno.h>
-#include <link.h>
 
+#include "interpose.h"
 #include "preload.h"
-#include "sgx_urts.h"
 
 typedef __typeof__(sgx_ecall) ecall_function;
-
-sgx_status_t sgx_create_encrypted_enclave(const char *file_name, int debug,
-                                          sgx_launch_token_t *token, int *token_updated,
-                                          sgx_enclave_id_t *eid, sgx_misc_attribute_t *attributes,
-                                          uint8_t *sealed_key);
-
-static int name_urts(struct dl_phdr_info *object, size_t size, void *result)
-{
-    const char *file = strrchr(object->dlpi_name, '/');
-    (void)size;
-    *(const char **)result = object->dlpi_name;
-    return file && strstr(file, "_urts");
-}
 
 static __attribute__((noinline)) void *resolve(void *_Atomic *cache, const char *name)
 {
     int saved = errno;
-    const char *urts;
     control_start();
-    void *function = dlsym(RTLD_NEXT, name);
-    /* That misses a plug-in's uRTS, and any uRTS once we are injected. The handle is kept, so
-     * that the code stays. */
-    if (!function) {
-        (void)dlerror();
-        bool found = dl_iterate_phdr(name_urts, &urts);
-        void *library = found ? dlopen(urts, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-        function = library ? dlsym(library, name) : NULL;
-    }
+    void *function = urts_next(name);
     errno = saved;
     *cache = function;
     return function;
