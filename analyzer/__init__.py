@@ -2,6 +2,6 @@
 
 from callfold.analyzer.analysis import Analysis, analyze
 from callfold.analyzer.costs import PUBLISHED, Costs
-from callfold.analyzer.patterns import Pattern
+from callfold.analyzer.folds import Fold
 
-__all__ = ["PUBLISHED", "Analysis", "Costs", "Pattern", "analyze"]
+__all__ = ["PUBLISHED", "Analysis", "Costs", "Fold", "analyze"]

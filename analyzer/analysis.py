@@ -6,11 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from callfold.analyzer.activations import build_forest
-from callfold.analyzer.bursts import burst_patterns
+from callfold.analyzer.bursts import burst_folds
 from callfold.analyzer.callgraph import CallNode, call_graph
 from callfold.analyzer.costs import PUBLISHED, Costs
+from callfold.analyzer.folds import Fold, find_folds
 from callfold.analyzer.paging import Paging, paging_statistics
-from callfold.analyzer.patterns import Pattern, find_patterns
 from callfold.analyzer.shapes import Shape, function_shapes
 from callfold.analyzer.statistics import CallStatistics, call_statistics
 from callfold.analyzer.waits import Waits, find_waits
@@ -30,7 +30,7 @@ class Analysis:
     calls: list[CallStatistics]
     graph: CallNode
     functions: list[Shape]
-    patterns: list[Pattern]  # the costliest first
+    folds: list[Fold]  # the costliest first
     waits: list[Waits]
     paging: list[Paging]
 
@@ -44,8 +44,8 @@ def _analyze(trace: Trace, costs: Costs) -> Analysis:
     own = [[call for call in run if not call.function.serves_switchless] for run in trace.runs]
     forest = build_forest([[call for call in run if call.stack.sites] for run in own])
     shapes = function_shapes(forest)
-    patterns = [pattern for shape in shapes for pattern in find_patterns(shape, costs)]
-    patterns += burst_patterns(
+    patterns = [pattern for shape in shapes for pattern in find_folds(shape, costs)]
+    patterns += burst_folds(
         [run for run in own if run and not any(c.stack.sites for c in run)], costs
     )
     made = [call for call in trace.calls if _left_its_side(call)]
@@ -57,7 +57,7 @@ def _analyze(trace: Trace, costs: Costs) -> Analysis:
         calls=call_statistics(trace),
         graph=call_graph(trace.calls),
         functions=shapes,
-        patterns=sorted(patterns, key=lambda pattern: (-pattern.transitions, pattern.place)),
+        folds=sorted(patterns, key=lambda pattern: (-pattern.transitions, pattern.place)),
         waits=find_waits(trace),
         paging=paging_statistics(trace),
     )

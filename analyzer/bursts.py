@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from callfold.analyzer.activations import PAUSE_NS, Item, Node, edge
 from callfold.analyzer.costs import Costs
-from callfold.analyzer.patterns import Pattern, call_gaps, round_gaps
+from callfold.analyzer.folds import Fold, call_gaps, round_gaps
 from callfold.analyzer.periods import Chance, learn_bodies, parse
 from callfold.analyzer.shapes import NOWHERE, Shape, count_calls, merged
 from callfold.store import Call
@@ -28,7 +28,7 @@ class _Letters(dict[object, str]):
         return self[key]
 
 
-def burst_patterns(runs: Sequence[Sequence[Call]], costs: Costs) -> Iterator[Pattern]:
+def burst_folds(runs: Sequence[Sequence[Call]], costs: Costs) -> Iterator[Fold]:
     letters = _Letters()
     plain = [_spell(calls, letters) for run in runs for calls in _between_pauses(run)]
     folded = _fold(plain, letters)
@@ -53,7 +53,7 @@ def burst_patterns(runs: Sequence[Sequence[Call]], costs: Costs) -> Iterator[Pat
             for start, end in _stretches(passes, costs):
                 if end - start > 1:
                     shape = merged(items[start:end] for items in passes)
-                    yield Pattern("sequence", NOWHERE, shape, None, median_low(call_gaps(shape)))
+                    yield Fold("sequence", NOWHERE, shape, None, median_low(call_gaps(shape)))
 
 
 def _between_pauses(run: Sequence[Call]) -> Iterator[Sequence[Call]]:
@@ -107,9 +107,9 @@ def _stretches(passes: list[list[Item]], costs: Costs) -> Iterator[tuple[int, in
     return pairwise([0, *cuts, len(passes[0])])
 
 
-def _loop(shape: Shape) -> Pattern:
+def _loop(shape: Shape) -> Fold:
     """One pattern for all of a stretch's loops, since no function tells them apart."""
     loops = [term for term in shape.terms if term.is_loop]
     main = max(loops, key=lambda loop: count_calls(shape.inside(loop).passes))
     gaps = round_gaps(shape, main) or call_gaps(shape)
-    return Pattern("loop", NOWHERE, shape, main, median_low(gaps))
+    return Fold("loop", NOWHERE, shape, main, median_low(gaps))

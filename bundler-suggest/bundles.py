@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from callfold.analyzer import Analysis, Pattern
+from callfold.analyzer import Analysis, Fold
+from callfold.analyzer.folds import find_folds
 from callfold.analyzer.formulas import infer_formula
-from callfold.analyzer.patterns import find_patterns
 from callfold.analyzer.shapes import Body, Shape, Term, rounds
 from callfold.store import Bundle, Trace
 from callfold.store.coverage import Instance, find_instances
@@ -20,7 +20,7 @@ _WORTH_WIDENING = 0.25
 def suggest_bundles(analysis: Analysis, declined: list[Declined]) -> list[Suggestion]:
     trace = analysis.trace
     shapes: dict[Bundle, Shape] = {}
-    for pattern in analysis.patterns:
+    for pattern in analysis.folds:
         shapes.update(_candidates(analysis, pattern, declined))
     alone = {bundle: find_instances(trace, [bundle]) for bundle in shapes}
     ranked = sorted(shapes, key=lambda bundle: -_saved(alone[bundle]))
@@ -59,7 +59,7 @@ def _saved(instances: list[Instance]) -> int:
 
 
 def _candidates(
-    analysis: Analysis, pattern: Pattern, declined: list[Declined]
+    analysis: Analysis, pattern: Fold, declined: list[Declined]
 ) -> Iterator[tuple[Bundle, Shape]]:
     if pattern.gap_ns > analysis.costs.close_ns:
         reason = f"the program works or waits for {pattern.gap_ns / 1000:,.0f} µs between the calls"
@@ -83,7 +83,7 @@ def _candidates(
         yield from _candidates(analysis, part, [])
 
 
-def _attempts(pattern: Pattern) -> Iterator[list[Shape]]:
+def _attempts(pattern: Fold) -> Iterator[list[Shape]]:
     """Lists of shapes to try in turn, each smaller than the last."""
     shape, loop = pattern.shape, pattern.loop
     if loop is None:
@@ -102,11 +102,11 @@ def _attempts(pattern: Pattern) -> Iterator[list[Shape]]:
         yield [Shape([narrow], [{narrow: run} for run in runs if run])]
 
 
-def _parts(analysis: Analysis, pattern: Pattern) -> Iterator[Pattern]:
+def _parts(analysis: Analysis, pattern: Fold) -> Iterator[Fold]:
     """What may still fold when the whole does not."""
     shape = pattern.shape
     if pattern.loop:
-        inner = find_patterns(shape.inside(pattern.loop), analysis.costs)
+        inner = find_folds(shape.inside(pattern.loop), analysis.costs)
         yield from (part for part in inner if not part.loop)
         return
     start = 0
@@ -130,7 +130,7 @@ def _has_callee_loop(shape: Shape) -> bool:
     return any(t.is_loop and not t.is_own_loop for term in shape.terms for t in term.walk())
 
 
-def _bundle(trace: Trace, pattern: Pattern, shape: Shape) -> Bundle:
+def _bundle(trace: Trace, pattern: Fold, shape: Shape) -> Bundle:
     steps = build_graph(trace, shape)
     function, file, line = pattern.place
     return Bundle(steps=steps, function=function, file=file, line=line, assumes=_assumptions(steps))

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 
 import click
 
-from callfold.analyzer import Analysis, Pattern, analyze
+from callfold.analyzer import Analysis, Fold, analyze
 from callfold.analyzer.callgraph import CallNode
 from callfold.analyzer.statistics import CallStatistics
 from callfold.analyzer.waits import Party
@@ -54,12 +54,12 @@ def show_report(analysis: Analysis, *, everything: bool = False) -> None:
     table(["transitions>", "function"], _graph_rows(analysis.graph, names, smallest, ""))
 
     heading("Loops and sequences")
-    if any(not pattern.place.function for pattern in analysis.patterns):
+    if any(not pattern.place.function for pattern in analysis.folds):
         say("Calls with no stacks are grouped by their names and the pauses between them.")
-    for pattern in analysis.patterns[:limit]:
+    for pattern in analysis.folds[:limit]:
         _show_pattern(pattern)
-    _say_hidden(len(analysis.patterns), limit)
-    if not analysis.patterns:
+    _say_hidden(len(analysis.folds), limit)
+    if not analysis.folds:
         say("None.")
 
 
@@ -181,7 +181,7 @@ def _say_hidden(total: int, limit: int | None) -> None:
         say(f"and {total - limit} more: see --all", style="dim")
 
 
-def _show_pattern(pattern: Pattern) -> None:
+def _show_pattern(pattern: Fold) -> None:
     formula = pattern.formula
     ranges = "".join(
         f", {name} = {low:,}" + f" to {high:,}" * (low != high)

@@ -30,7 +30,7 @@ def report_json(analysis: Analysis) -> dict[str, object]:
                 "transitions": pattern.transitions,
                 "gap_ns": pattern.gap_ns,
             }
-            for pattern in analysis.patterns
+            for pattern in analysis.folds
         ],
         "functions": [
             _formula(shape.frame, infer_formula(shape), len(shape.passes))

@@ -19,7 +19,7 @@ def patterns(*bursts):
         for index, name in enumerate(burst):
             start = number * 10**10 + index * 5000
             calls.append(Call(0, thread, functions[name], stack, start, 4000, 0, False, b"", b""))
-    return analyze(Trace([], 0, 0, True, [enclave], calls, {})).patterns
+    return analyze(Trace([], 0, 0, True, [enclave], calls, {})).folds
 
 
 def summary(*bursts):

@@ -50,7 +50,7 @@ def analysis_of(trace):
 
 
 def patterns_in(trace, function):
-    return [p for p in analysis_of(trace).patterns if p.place.function == function]
+    return [p for p in analysis_of(trace).folds if p.place.function == function]
 
 
 @pytest.mark.parametrize("function", LOOPS)
@@ -98,7 +98,7 @@ def test_each_thread_counts_on_its_own(recorded):
 
 
 def test_wrappers_and_the_event_loop_get_no_pattern(recorded):
-    found = {p.place.function for p in analysis_of(recorded("shapes", *SIZES)).patterns}
+    found = {p.place.function for p in analysis_of(recorded("shapes", *SIZES)).folds}
     assert found == {*LOOPS, "move", "straight"}
 
 
@@ -119,7 +119,7 @@ def test_recursion_does_not_count_a_call_twice(recorded):
 
 def test_cxx_names_are_demangled(recorded):
     source = PROGRAMS / "classes/app.cpp"
-    (pattern,) = analysis_of(recorded("classes", *SIZES)).patterns
+    (pattern,) = analysis_of(recorded("classes", *SIZES)).folds
     assert pattern.place.function == "store::Table<int>::fill(int) const"
     assert pattern.place[1:] == (str(source), line_of(source, "fill: loop"))
     assert (pattern.kind, pattern.calls, str(pattern.formula)) == ("loop", ["put"], "1 + n")

@@ -20,7 +20,7 @@ _T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
-class Pattern:
+class Fold:
     kind: str  # "loop" or "sequence"
     place: Frame  # with no function if the calls have no stacks
     shape: Shape  # a loop comes with the calls just before and after it
@@ -41,7 +41,7 @@ class Pattern:
         return count_calls(self.shape.passes)
 
 
-def find_patterns(shape: Shape, costs: Costs) -> Iterator[Pattern]:
+def find_folds(shape: Shape, costs: Costs) -> Iterator[Fold]:
     """A callee's loop is the callee's pattern, and ends a sequence here, as recursion does."""
     for stretch in _stretches(shape, costs):
         loops = [term for term in stretch if term.is_loop]
@@ -82,7 +82,7 @@ def call_gaps(shape: Shape) -> list[int]:
     return [b.gap_after(a) for done in passes for a, b in pairwise(calls_in(done))]
 
 
-def _loop(region: Shape, loop: Term, costs: Costs) -> Iterator[Pattern]:
+def _loop(region: Shape, loop: Term, costs: Costs) -> Iterator[Fold]:
     gaps = round_gaps(region, loop)
     body = region.inside(loop)
     # Pauses part a loop's runs, so one that nearly always pauses shows only its few short gaps.
@@ -92,19 +92,19 @@ def _loop(region: Shape, loop: Term, costs: Costs) -> Iterator[Pattern]:
     uniform = all(always and not any(t.is_loop for t in terms) for terms, always in body.groups())
     # A slow loop that does something else each time is a program's event loop, not a pattern.
     if close or (gaps and uniform):
-        yield Pattern("loop", loop.path[0], region, loop, median_low(gaps))
-    inner = find_patterns(body, costs)
+        yield Fold("loop", loop.path[0], region, loop, median_low(gaps))
+    inner = find_folds(body, costs)
     yield from (pattern for pattern in inner if pattern.loop or not close)
 
 
-def _sequence(region: Shape) -> Iterator[Pattern]:
+def _sequence(region: Shape) -> Iterator[Fold]:
     # Calls that all come through one callee are that callee's sequence.
     if len({term.visit for term in region.terms}) < 2:
         return
     spanning = (done for done in region.passes if len({term.visit for term in done}) > 1)
     whole = list(islice(spanning, 2))
     if len(whole) > 1 or (whole and len(whole[0]) >= _LONG_SEQUENCE):
-        yield Pattern("sequence", region.frame, region, None, median_low(call_gaps(region)))
+        yield Fold("sequence", region.frame, region, None, median_low(call_gaps(region)))
 
 
 def _gap_before(term: Term, passes: Sequence[Pass]) -> int:
