@@ -8,6 +8,7 @@ from callfold.analyzer.repeats import Repeat, find_repeats
 from callfold.edl import Layout
 from callfold.store import Memo
 from callfold.store.coverage import cache_hits
+from callfold.store.plan_caches import Invalidator
 from callfold.suggest.advice import Declined, Suggestion
 
 _MAX_ENTRIES = 4096
@@ -70,7 +71,7 @@ def _memo(layout: Layout, repeat: Repeat, changers: set[str]) -> Memo:
         assumes=tuple(assumes),
         call=function.name,
         entries=min(1 << (repeat.distinct_inputs - 1).bit_length(), _MAX_ENTRIES),
-        invalidated_by=tuple(invalidators),
+        invalidated_by=tuple(map(Invalidator, invalidators)),
     )
 
 

@@ -199,7 +199,7 @@ class _Assembler:
         return [
             (Code.CLEAR, slot)
             for (enclave, memo), (slot, _, _) in self._caches.items()
-            if any((enclave, name) in made for name in memo.invalidated_by)
+            if any((enclave, by.call) in made for by in memo.invalidated_by)
         ]
 
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 
 from callfold.edl import Field, Layout, Signature
 from callfold.store import Bundle
-from callfold.store.plan import TESTS, CallStep, ForEach, If, Source, Step, walk
+from callfold.store.plan import CallStep, ForEach, If, Source, Step, walk
+from callfold.store.plan_caches import TESTS
 
 _CALL, _FOR_EACH, _IF, _GET, _PUT, _, _ADD = range(7)
 _NODE = struct.Struct("<4B2H16s")

@@ -1,7 +1,7 @@
 """The two files that pass between the stages: the trace and the plan."""
 
 from callfold.store.calls import Call, Contents, Enclave, Function, Thread
-from callfold.store.plan import Bundle, Memo, Plan
+from callfold.store.plan import Bundle, Defer, Memo, Plan, Prefetch, Rewrite, Switchless
 from callfold.store.plan_reader import read_plan
 from callfold.store.plan_writer import write_plan
 from callfold.store.stacks import Frame, Site, Stack
@@ -12,13 +12,17 @@ __all__ = [
     "Bundle",
     "Call",
     "Contents",
+    "Defer",
     "Enclave",
     "Frame",
     "Function",
     "Memo",
     "Plan",
+    "Prefetch",
+    "Rewrite",
     "Site",
     "Stack",
+    "Switchless",
     "Thread",
     "Trace",
     "read_plan",

@@ -66,7 +66,7 @@ def cache_hits(
             entries[key] = call
             if len(entries) > memo.entries:
                 entries.popitem(last=False)
-        if call.name in memo.invalidated_by:
+        if any(call.name == by.call for by in memo.invalidated_by):
             entries.clear()
 
 

@@ -1,13 +1,15 @@
 """The plan: which calls to fold, and how."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import ClassVar
+from dataclasses import dataclass, field, replace
+from typing import ClassVar, TypeVar
+
+from callfold.edl import Layout
+from callfold.store.plan_caches import Cache, Getter, Invalidator, Operand, compare
 
 PLAN_VERSION = 1
 BASES = ("derived", "declared", "observed")
 POLICIES = ("lru", "fifo")
-TESTS = ("==", "!=", "<", ">=")
 
 
 @dataclass(frozen=True)
@@ -31,8 +33,7 @@ class Test:
     value: int
 
     def holds(self, result: int) -> bool:
-        equal, less = result == self.value, result < self.value
-        return (equal, not equal, less, not less)[TESTS.index(self.operator)]
+        return compare(result, self.operator, self.value)
 
     def __str__(self) -> str:
         return f"{self.step} {self.operator} {self.value}"
@@ -71,6 +72,7 @@ def walk(steps: Sequence[Step]) -> Iterator[Step]:
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Rewrite:
+    kind: ClassVar[str]
     id: int = 0
     enabled: bool = False
     basis: str = "observed"
@@ -79,6 +81,10 @@ class Rewrite:
     line: int = 0
     assumes: tuple[str, ...] = ()
     transitions_saved: int = 0  # in the trace that it was made from
+
+    @property
+    def calls(self) -> list[str]:
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -98,22 +104,110 @@ class Memo(Rewrite):
     call: str
     entries: int
     policy: str = "lru"
-    invalidated_by: tuple[str, ...] = ()
+    invalidated_by: tuple[Invalidator, ...] = ()
+    idempotent: bool = False  # it has effects, but a repeat has none
+    only_result: int | None = None  # no answer with another result is stored
 
     @property
     def calls(self) -> list[str]:
         return [self.call]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Prefetch(Rewrite):
+    kind: ClassVar[str] = "prefetch"
+    after: str  # the trigger
+    fetch: tuple[Getter, ...] = ()  # once
+    for_each: str = ""  # a buffer that the trigger fills with elements of 4 or 8 bytes
+    count: Operand | None = None  # how many of them; None if all
+    do: tuple[Getter, ...] = ()  # for each of them
+    entries: int = 1024  # of each getter's cache; also the most elements
+
+    @property
+    def getters(self) -> tuple[Getter, ...]:
+        return self.fetch + self.do
+
+    @property
+    def calls(self) -> list[str]:
+        return list(dict.fromkeys([self.after, *(getter.call for getter in self.getters)]))
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Defer(Rewrite):
+    kind: ClassVar[str] = "defer"
+    results: dict[str, int | None]  # what each call is taken to return; None if nothing
+    ignored: frozenset[str] = frozenset()  # the calls for which another result is no failure
+    capacity: int = 256
+    deadline_us: int = 10_000  # 0 for none
+
+    @property
+    def calls(self) -> list[str]:
+        return list(self.results)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Switchless(Rewrite):
+    kind: ClassVar[str] = "switchless"
+    ecalls: tuple[str, ...] = ()
+    ocalls: tuple[str, ...] = ()
+
+    @property
+    def calls(self) -> list[str]:
+        return [*self.ecalls, *self.ocalls]
+
+
+R = TypeVar("R", bound=Rewrite)
+
+
 @dataclass(frozen=True)
 class Plan:
+    """Whoever applies one chooses its suggestions first: the properties ignore `enabled`."""
+
     interface: str  # the digest of the interface that it is for
-    suggestions: tuple[Bundle | Memo, ...]  # where two bundles fit a call, the first has it
+    suggestions: tuple[Rewrite, ...]  # where two bundles fit a call, the first has it
+    layout: Layout | None = None  # with the hints' buffers
+    identities: frozenset[tuple[str, str]] = frozenset()  # (ECall, pointer) that are only names
+
+    def _all(self, kind: type[R]) -> list[R]:
+        return [rewrite for rewrite in self.suggestions if isinstance(rewrite, kind)]
 
     @property
     def bundles(self) -> list[Bundle]:
-        return [rewrite for rewrite in self.suggestions if isinstance(rewrite, Bundle)]
+        return self._all(Bundle)
 
     @property
     def memos(self) -> list[Memo]:
-        return [rewrite for rewrite in self.suggestions if isinstance(rewrite, Memo)]
+        return self._all(Memo)
+
+    @property
+    def prefetches(self) -> list[Prefetch]:
+        return self._all(Prefetch)
+
+    @property
+    def defers(self) -> list[Defer]:
+        return self._all(Defer)
+
+    @property
+    def switchless(self) -> list[Switchless]:
+        return self._all(Switchless)
+
+    @property
+    def caches(self) -> dict[str, Cache]:
+        """By ECall. One that is named twice gets the most entries, and every invalidator."""
+        named = [
+            Cache(m.call, m.entries, m.policy, m.invalidated_by, m.id, m.only_result)
+            for m in self.memos
+        ] + [
+            Cache(getter.call, prefetch.entries, "lru", getter.invalidated_by, prefetch.id)
+            for prefetch in self.prefetches
+            for getter in prefetch.getters
+        ]
+        caches: dict[str, Cache] = {}
+        for cache in named:
+            first = caches.get(cache.call, cache)
+            caches[cache.call] = replace(
+                first,
+                entries=max(first.entries, cache.entries),
+                invalidated_by=tuple(dict.fromkeys(first.invalidated_by + cache.invalidated_by)),
+            )
+        return caches

@@ -1,7 +1,6 @@
 """Reads a plan that may have been edited, and checks it against an interface."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,82 +10,180 @@ from callfold.store.plan import (
     PLAN_VERSION,
     POLICIES,
     Bundle,
-    CallStep,
-    ForEach,
-    If,
+    Defer,
     Memo,
     Plan,
-    Source,
-    Step,
-    Test,
+    Prefetch,
+    Rewrite,
+    Switchless,
 )
-from callfold.tables import Table, did_you_mean
+from callfold.store.plan_cache_reader import PrefetchReader, read_invalidators, word
+from callfold.store.plan_interface import ecall, is_number, ocall, read_interface
+from callfold.store.plan_step_reader import StepReader
+from callfold.tables import Table
 
-_SOURCE = re.compile(r"(previous )?(\w+)(?:\.(\w+)(\[\])?)?")
-_TEST = re.compile(r"(\w+) *(==|!=|<|>=) *(-?\d{1,20})")
-_COMMON = (
-    "id",
-    "kind",
-    "enabled",
-    "basis",
-    "function",
-    "file",
-    "line",
-    "assumes",
-    "transitions_saved",
-)
-_MAX_ENTRIES = 1 << 24
+_COMMON = ("id", "kind", "enabled", "basis", "function", "file", "line", "assumes")
+_MAX_ENTRIES, _MAX_QUEUE, _MAX_DEADLINE_US = 1 << 24, 4096, 60_000_000
+Common = dict[str, Any]
 
 
-def read_plan(path: Path, layouts: Sequence[Layout]) -> Plan:
-    """Read a plan that was made for one of `layouts`."""
+def read_plan(path: Path, layouts: Sequence[Layout] | None = None) -> Plan:
+    """Read a plan that was made for one of `layouts`, or else for the one that it carries."""
     root = Table.read(path)
     if (version := root.get("version", int)) != PLAN_VERSION:
         root.fail(f"it has format {version}, and this callfold reads format {PLAN_VERSION}")
-    root.allow("version", "interface", "suggestion")
+    root.allow("version", "interface", "suggestion", "layout")
     interface = root.get("interface", str)
+    own, identities = (
+        read_interface(root.table("layout")) if "layout" in root.data else (None, None)
+    )
+    if layouts is None:
+        if own is None:
+            root.fail("it has no [layout]: write it again with `callfold suggest`")
+        layouts = [own]
     layout = next((layout for layout in layouts if layout.digest == interface), None)
-    if layout is None:
+    if layout is None or (own and own.digest != interface):
         root.fail("it was made for another interface: run `callfold suggest` on this trace")
-    suggestions: dict[int, Bundle | Memo] = {}
+    layout = own or layout
+    suggestions: dict[int, Rewrite] = {}
     for table in root.tables("suggestion"):
         suggestion = _suggestion(table, layout)
         if suggestions.setdefault(suggestion.id, suggestion) is not suggestion:
             table.fail(f"another suggestion has id {suggestion.id}")
-    return Plan(interface, tuple(suggestions.values()))
+    if identities is None:  # whoever wrote such a plan vouches for the calls that it names
+        named = {layout.by_name[call] for s in suggestions.values() for call in s.calls}
+        identities = frozenset(
+            (c.name, p.name) for c in named for p in c.parameters if p.is_unchecked
+        )
+    plan = Plan(interface, tuple(suggestions.values()), layout, identities)
+    _check_overlaps(root, plan)
+    return plan
 
 
-def _suggestion(table: Table, layout: Layout) -> Bundle | Memo:
-    is_bundle = _choice(table, "kind", (Bundle.kind, Memo.kind)) == Bundle.kind
-    own = (
-        ("steps", "max_pause_us") if is_bundle else ("call", "entries", "policy", "invalidated_by")
-    )
-    table.allow(*_COMMON, *own)
-    common: dict[str, Any] = {
+def _check_overlaps(root: Table, plan: Plan) -> None:
+    deferred = [call for defer in plan.defers for call in defer.calls]
+    claims = {
+        "memoized": [memo.call for memo in plan.memos],
+        "deferred": deferred,
+        "the trigger of a prefetch": [prefetch.after for prefetch in plan.prefetches],
+    }
+    for claim, calls in claims.items():
+        for call in calls:
+            if calls.count(call) > 1:
+                root.fail(f"{call} is {claim} twice")
+    writers = {*deferred, *(memo.call for memo in plan.memos if memo.idempotent)}
+    for getter in (getter for prefetch in plan.prefetches for getter in prefetch.getters):
+        if getter.call in writers:
+            root.fail(f"{getter.call} is deferred or idempotent, so it cannot be a getter")
+
+
+def _suggestion(table: Table, layout: Layout) -> Rewrite:
+    kind = _choice(table, "kind", list(_KINDS))
+    read, keys = _KINDS[kind]
+    table.allow(*_COMMON, "transitions_saved", *keys)
+    common = {
         "id": table.get("id", int),
         "enabled": table.get("enabled", bool, False),
         "basis": _choice(table, "basis", BASES, "observed"),
-        "function": table.get("function", str, None if is_bundle else ""),
+        "function": table.get("function", str, None if kind == Bundle.kind else ""),
         "file": table.get("file", str, ""),
         "line": table.get("line", int, 0),
         "assumes": table.strings("assumes"),
         "transitions_saved": table.get("transitions_saved", int, 0),
     }
-    if is_bundle:
-        pause = table.get("max_pause_us", int, Bundle.max_pause_us)
-        return Bundle(**common, steps=_Steps(layout).read(table, "steps", {}), max_pause_us=pause)
-    entries = table.get("entries", int)
-    if not 1 <= entries <= _MAX_ENTRIES:
-        table.fail(f"'entries' must be from 1 to {_MAX_ENTRIES}")
+    return read(table, layout, common)
+
+
+def _bundle(table: Table, layout: Layout, common: Common) -> Bundle:
+    pause = table.get("max_pause_us", int, Bundle.max_pause_us)
+    return Bundle(**common, steps=StepReader(layout).read(table, "steps", {}), max_pause_us=pause)
+
+
+def _memo(table: Table, layout: Layout, common: Common) -> Memo:
+    call = ecall(table, table.get("call", str), layout)
+    _check_flat(table, call)
     return Memo(
         **common,
-        call=_ecall(table, table.get("call", str), layout).name,
-        entries=entries,
+        call=call.name,
+        entries=_within(table, "entries", 1, _MAX_ENTRIES),
         policy=_choice(table, "policy", POLICIES, Memo.policy),
-        invalidated_by=tuple(
-            _ecall(table, n, layout).name for n in table.strings("invalidated_by")
-        ),
+        invalidated_by=read_invalidators(table, "invalidated_by", call, layout),
+        idempotent=table.get("idempotent", bool, False),
+        only_result=_result(table, "only_result", call) if "only_result" in table.data else None,
     )
+
+
+def _prefetch(table: Table, layout: Layout, common: Common) -> Prefetch:
+    entries = _within(table, "entries", 1, _MAX_ENTRIES, Prefetch.entries)
+    return Prefetch(**common, **PrefetchReader(table, layout).read(), entries=entries)
+
+
+def _defer(table: Table, layout: Layout, common: Common) -> Defer:
+    results, ignored = {}, set()
+    for entry in table.tables("calls"):
+        entry.allow("call", "result", "ignored")
+        call = ecall(entry, entry.get("call", str), layout)
+        _check_flat(entry, call)
+        for parameter in call.parameters:
+            if parameter.buffer and parameter.buffer.outward:
+                entry.fail(f"{call.name} cannot wait: '{parameter.name}' is an output")
+        has_result = call.result or "result" in entry.data
+        results[call.name] = _result(entry, "result", call) if has_result else None
+        if entry.get("ignored", bool, False):
+            ignored.add(call.name)
+    if not results:
+        table.fail("'calls' needs at least one call")
+    return Defer(
+        **common,
+        results=results,
+        ignored=frozenset(ignored),
+        capacity=_within(table, "capacity", 1, _MAX_QUEUE, Defer.capacity),
+        deadline_us=_within(table, "deadline_us", 0, _MAX_DEADLINE_US, Defer.deadline_us),
+    )
+
+
+def _switchless(table: Table, layout: Layout, common: Common) -> Switchless:
+    return Switchless(
+        **common,
+        ecalls=tuple(ecall(table, name, layout).name for name in table.strings("ecalls")),
+        ocalls=tuple(ocall(table, name, layout).name for name in table.strings("ocalls")),
+    )
+
+
+_KINDS: dict[str, tuple[Callable[[Table, Layout, Common], Rewrite], list[str]]] = {
+    Switchless.kind: (_switchless, ["ecalls", "ocalls"]),
+    Defer.kind: (_defer, ["calls", "capacity", "deadline_us"]),
+    Prefetch.kind: (
+        _prefetch,
+        ["after", "entries", "fetch", "for_each", "count", "do", "invalidated_by"],
+    ),
+    Memo.kind: (
+        _memo,
+        ["call", "entries", "policy", "invalidated_by", "idempotent", "only_result"],
+    ),
+    Bundle.kind: (_bundle, ["steps", "max_pause_us"]),
+}
+
+
+def _check_flat(table: Table, call: Signature) -> None:
+    if call.unknown:
+        table.fail(f"the arguments of {call.name} are not known: {call.unknown}")
+    for parameter in call.parameters:
+        if parameter.buffer and parameter.buffer.deep:
+            table.fail(f"'{parameter.name}' of {call.name} holds pointers, which cannot be kept")
+
+
+def _result(table: Table, key: str, call: Signature) -> int:
+    if not is_number(call.result):
+        table.fail(f"{call.name} does not return an integer")
+    return word(table, table.get(key, int))
+
+
+def _within(table: Table, key: str, least: int, most: int, default: int | None = None) -> int:
+    value = table.get(key, int, default)
+    if not least <= value <= most:
+        table.fail(f"'{key}' must be from {least} to {most}")
+    return value
 
 
 def _choice(table: Table, key: str, choices: Sequence[str], default: str | None = None) -> str:
@@ -94,90 +191,3 @@ def _choice(table: Table, key: str, choices: Sequence[str], default: str | None 
     if value not in choices:
         table.fail(f"'{key}' is '{value}', but must be one of: {', '.join(choices)}")
     return value
-
-
-def _ecall(table: Table, name: str, layout: Layout) -> Signature:
-    names = [call.name for call in layout.ecalls]
-    if name not in names:
-        table.fail(f"the interface has no ECall '{name}'{did_you_mean(name, names)}")
-    return layout.by_name[name]
-
-
-class _Steps:
-    """Reads one graph. A scope maps the labels that a step may use to their calls."""
-
-    def __init__(self, layout: Layout) -> None:
-        self._layout = layout
-        self._labels: set[str] = set()
-        self._loops: list[list[Table]] = []  # the bodies around the step being read
-
-    def read(self, parent: Table, key: str, outer: dict[str, Signature]) -> tuple[Step, ...]:
-        scope = dict(outer)
-        steps = tuple(self._step(table, scope) for table in parent.tables(key))
-        if not steps:
-            parent.fail(f"'{key}' needs at least one step")
-        return steps
-
-    def _step(self, table: Table, scope: dict[str, Signature]) -> Step:
-        if "for_each" in table.data:
-            table.allow("for_each", "do")
-            count = table.get("for_each", str)
-            counted_by = None if count == "host" else self._result(table, count, scope)
-            self._loops.append(table.tables("do"))
-            body = self.read(table, "do", scope)
-            self._loops.pop()
-            return ForEach(counted_by, body)
-        if "if" in table.data:
-            table.allow("if", "do")
-            text, test = table.get("if", str), None
-            if found := _TEST.fullmatch(text):
-                test = Test(self._result(table, found[1], scope), found[2], int(found[3]))
-            elif text != "host":
-                table.fail('\'if\' must be "host", or a comparison such as "step != 0"')
-            return If(test, self.read(table, "do", scope))
-
-        table.allow("call", "line", "via", "as", "with", "for_each", "if")
-        signature = _ecall(table, table.get("call", str), self._layout)
-        wiring = table.table("with")
-        wiring.allow(*(parameter.name for parameter in signature.parameters))
-        arguments = {name: self._source(wiring, name, signature, scope) for name in wiring.data}
-        if label := table.get("as", str, ""):
-            if label in self._labels or label == "host":
-                table.fail(f"the name '{label}' is taken")
-            self._labels.add(label)
-            scope[label] = signature
-        line, via = table.get("line", int, 0), table.get("via", str, "")
-        return CallStep(signature.name, line, via, label, arguments)
-
-    def _result(self, table: Table, label: str, scope: dict[str, Signature]) -> str:
-        if label not in scope:
-            table.fail(f"no earlier step is named '{label}'{did_you_mean(label, scope)}")
-        if scope[label].result is None:
-            table.fail(f"{scope[label].name} has no result")
-        return label
-
-    def _source(
-        self, table: Table, name: str, user: Signature, scope: dict[str, Signature]
-    ) -> Source:
-        found = _SOURCE.fullmatch(table.get(name, str))
-        if not found or (found[1] and found[3]):
-            table.fail(f"'{name}' must be STEP, STEP.BUFFER, STEP.BUFFER[] or previous STEP")
-        source = Source(found[2], found[3] or "", bool(found[4]), bool(found[1]))
-        if (source.previous or source.element) and not self._loops:
-            table.fail(f"'{source}' is only possible inside for_each")
-        if source.previous:
-            named = (step for step in self._loops[-1] if "as" in step.data)
-            scope = {s.get("as", str): _ecall(s, s.get("call", str), self._layout) for s in named}
-        parameter = user.parameter(name)
-        assert parameter
-        if bool(parameter.buffer) != (bool(source.buffer) and not source.element):
-            table.fail(f"'{source}' does not suit '{name}': one is a buffer, and the other is not")
-        if parameter.size > 8 or (parameter.buffer and parameter.buffer.outward):
-            table.fail(f"'{name}' is an output or a large value, so only the host can supply it")
-        if not source.buffer:
-            self._result(table, source.step, scope)
-            return source
-        given = scope[source.step].parameter(source.buffer) if source.step in scope else None
-        if not (given and given.buffer and given.buffer.outward):
-            table.fail(f"no earlier step '{source.step}' fills a buffer '{source.buffer}'")
-        return source

@@ -1,12 +1,26 @@
 """Writes a plan as TOML, laid out to be read and edited."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 import tomlkit
 
 from callfold.paths import replacing
-from callfold.store.plan import PLAN_VERSION, Bundle, CallStep, ForEach, Memo, Plan, Step
+from callfold.store.plan import (
+    PLAN_VERSION,
+    Bundle,
+    CallStep,
+    Defer,
+    ForEach,
+    Memo,
+    Plan,
+    Prefetch,
+    Rewrite,
+    Step,
+    Switchless,
+)
+from callfold.store.plan_caches import Getter, Invalidator, Operand
+from callfold.store.plan_interface import format_interface
 
 _PREFACE = """\
 # A callfold plan. `callfold replay` measures every suggestion in it. One that rests on the trace
@@ -22,7 +36,9 @@ def write_plan(plan: Plan, path: Path) -> None:
 def format_plan(plan: Plan) -> str:
     lines = [_PREFACE, f"version = {PLAN_VERSION}", f"interface = {_toml(plan.interface)}"]
     for suggestion in plan.suggestions:
-        lines += ["", "[[suggestion]]", *_suggestion(suggestion)]
+        lines += ["", "[[suggestion]]", *_common(suggestion), *format_rewrite(suggestion)]
+    if plan.layout:
+        lines += ["", *format_interface(plan.layout, plan.identities)]
     return "\n".join(lines) + "\n"
 
 
@@ -35,11 +51,8 @@ def format_steps(steps: Sequence[Step], indent: str = "  ") -> Iterator[str]:
             if step.label:
                 parts.append(f"as = {_toml(step.label)}")
             if step.arguments:
-                pairs = (
-                    f"{tomlkit.key(k).as_string()} = {_toml(str(v))}"
-                    for k, v in step.arguments.items()
-                )
-                parts.append(f"with = {{ {', '.join(pairs)} }}")
+                sources = {name: str(source) for name, source in step.arguments.items()}
+                parts.append(f"with = {_inline(sources)}")
             yield f"{indent}{{ {', '.join(parts)} }},"
         else:
             key, value = (
@@ -50,20 +63,81 @@ def format_steps(steps: Sequence[Step], indent: str = "  ") -> Iterator[str]:
             yield f"{indent}] }},"
 
 
-def _suggestion(suggestion: Bundle | Memo) -> Iterator[str]:
-    keys = ["id", "kind", "enabled", "basis", "function", "file", "line", "transitions_saved"]
-    keys += ["max_pause_us"] if isinstance(suggestion, Bundle) else ["call", "entries", "policy"]
-    yield from (f"{key} = {_toml(getattr(suggestion, key))}" for key in keys)
-    yield from _list("assumes", suggestion.assumes)
-    if isinstance(suggestion, Bundle):
-        yield from ("steps = [", *format_steps(suggestion.steps), "]")
-    else:
-        yield from _list("invalidated_by", suggestion.invalidated_by)
+def format_rewrite(rewrite: Rewrite) -> Iterator[str]:
+    """The keys that say what it does."""
+    if isinstance(rewrite, Bundle):
+        yield from _keys(rewrite, "max_pause_us")
+        yield from ("steps = [", *format_steps(rewrite.steps), "]")
+    elif isinstance(rewrite, Memo):
+        yield from _keys(rewrite, "call", "entries", "policy", "idempotent", "only_result")
+        yield from _list("invalidated_by", map(_invalidator, rewrite.invalidated_by))
+    elif isinstance(rewrite, Prefetch):
+        yield from _prefetch(rewrite)
+    elif isinstance(rewrite, Defer):
+        yield from _keys(rewrite, "capacity", "deadline_us")
+        yield from _list("calls", (_deferred(rewrite, call) for call in rewrite.results))
+    elif isinstance(rewrite, Switchless):
+        yield from _list("ecalls", map(_toml, rewrite.ecalls))
+        yield from _list("ocalls", map(_toml, rewrite.ocalls))
 
 
-def _list(key: str, values: Sequence[str]) -> list[str]:
-    return [f"{key} = [", *(f"  {_toml(v)}," for v in values), "]"] if values else [f"{key} = []"]
+def _common(rewrite: Rewrite) -> Iterator[str]:
+    yield from _keys(rewrite, "id", "kind", "enabled", "basis", "function", "file", "line")
+    yield from _keys(rewrite, "transitions_saved")
+    yield from _list("assumes", map(_toml, rewrite.assumes))
 
 
-def _toml(value: str | int | bool) -> str:
-    return tomlkit.item(value).as_string()
+def _prefetch(prefetch: Prefetch) -> Iterator[str]:
+    yield from _keys(prefetch, "after", "entries")
+    if prefetch.fetch:
+        yield from _list("fetch", map(_getter, prefetch.fetch))
+    if prefetch.for_each:
+        yield from _keys(prefetch, "for_each")
+        if prefetch.count:
+            yield f"count = {_toml(_operand(prefetch.count))}"
+        yield from _list("do", map(_getter, prefetch.do))
+    for call, getter in {getter.call: getter for getter in prefetch.getters}.items():
+        key = f"invalidated_by.{tomlkit.key(call).as_string()}"
+        yield from _list(key, map(_invalidator, getter.invalidated_by))
+
+
+def _getter(getter: Getter) -> str:
+    arguments = {name: _operand(operand) for name, operand in getter.arguments.items()}
+    guards = [str(guard) for guard in getter.guards]
+    return _inline({"call": getter.call, "with": arguments or None, "if": guards or None})
+
+
+def _operand(operand: Operand) -> str | int:
+    return operand.number if operand.kind == "constant" else str(operand)
+
+
+def _deferred(defer: Defer, call: str) -> str:
+    ignored = call in defer.ignored or None
+    return _inline({"call": call, "result": defer.results[call], "ignored": ignored})
+
+
+def _invalidator(by: Invalidator) -> str:
+    if not (by.key or by.value):
+        return _toml(by.call)
+    return _inline({"call": by.call, "key": dict(by.key) or None, "value": by.value or None})
+
+
+def _keys(rewrite: Rewrite, *keys: str) -> Iterator[str]:
+    values = {key: getattr(rewrite, key) for key in keys}
+    return (f"{key} = {_toml(value)}" for key, value in values.items() if value is not None)
+
+
+def _list(key: str, values: Iterable[str]) -> list[str]:
+    lines = [f"  {value}," for value in values]
+    return [f"{key} = [", *lines, "]"] if lines else [f"{key} = []"]
+
+
+def _inline(table: Mapping[str, object]) -> str:
+    pairs = (
+        f"{tomlkit.key(k).as_string()} = {_toml(v)}" for k, v in table.items() if v is not None
+    )
+    return f"{{ {', '.join(pairs)} }}"
+
+
+def _toml(value: object) -> str:
+    return _inline(value) if isinstance(value, dict) else str(tomlkit.item(value).as_string())

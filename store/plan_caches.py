@@ -1,0 +1,69 @@
+"""The parts of a plan that fill and empty caches. docs/plans.md says how they behave."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+TESTS = ("==", "!=", "<", ">=")
+RESULT = "return"  # stands where a parameter's name may, and is no C identifier
+
+
+def compare(left: int, operator: str, right: int) -> bool:
+    equal, less = left == right, left < right
+    return (equal, not equal, less, not less)[TESTS.index(operator)]
+
+
+@dataclass(frozen=True)
+class Invalidator:
+    """A call that drops the entries that meet all of its conditions; with none, every entry."""
+
+    call: str
+    # A parameter of the cached call, and the parameter of this one (or RESULT) that it equals.
+    key: tuple[tuple[str, str], ...] = ()
+    value: str = ""  # the parameter of this call (or RESULT) that the cached result equals
+
+    @property
+    def needs_result(self) -> bool:
+        return self.value == RESULT or any(own == RESULT for _, own in self.key)
+
+
+@dataclass(frozen=True)
+class Operand:
+    """A number that a prefetch knows: of its trigger, or an earlier getter's answer."""
+
+    kind: Literal["constant", "argument", "result", "element", "answer"]
+    name: str = ""  # of the trigger's parameter or list, or of the getter
+    number: int = 0  # the constant
+
+    def __str__(self) -> str:
+        named = {"argument": self.name, "element": f"{self.name}[]", "answer": f"{self.name}()"}
+        return {"constant": str(self.number), "result": RESULT, **named}[self.kind]
+
+
+@dataclass(frozen=True)
+class Guard:
+    operand: Operand
+    operator: str
+    value: int
+
+    def __str__(self) -> str:
+        return f"{self.operand} {self.operator} {self.value}"
+
+
+@dataclass(frozen=True, eq=False)
+class Getter:
+    call: str
+    arguments: dict[str, Operand] = field(default_factory=dict)  # all but its output buffers
+    guards: tuple[Guard, ...] = ()
+    invalidated_by: tuple[Invalidator, ...] = ()
+
+
+@dataclass(frozen=True)
+class Cache:
+    """The one cache of an ECall, whichever suggestions name it."""
+
+    call: str
+    entries: int
+    policy: str
+    invalidated_by: tuple[Invalidator, ...]
+    owner: int  # the id of the memoization, or else of the first prefetch
+    only_result: int | None = None  # no answer with another result is stored
