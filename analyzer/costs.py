@@ -1,36 +1,103 @@
 """What transitions cost. A time worked out from these is a prediction, never a measurement."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+_KB = 1024
+_DIRECTIONS = ("in", "out", "in_out")
+
+
+class Copies(NamedTuple):
+    """Nanoseconds for each KB that a bridge copies, by the buffer's direction."""
+
+    inward: float
+    outward: float
+    both: float
 
 
 @dataclass(frozen=True)
 class Costs:
     source: str
-    transition_ns: float
+    transition_ns: float  # an empty ECall, there and back
+    ocall_ns: float
+    hot_call_ns: float  # a round trip through the polling worker
     graph_call_ns: float  # for each call that a graph makes
-    cache_lookup_ns: float
+    cache_lookup_ns: float  # a hit
+    cache_miss_ns: float  # what a miss adds to the call: the search, and storing the answer
+    ecall_copies: Copies
+    ocall_copies: Copies
 
     @classmethod
     def calibrated(cls, backend: str, times: Mapping[str, float | None]) -> "Costs":
         """From what `callfold calibrate` kept: its backend, and its warm or its cold times."""
+
+        def time(name: str) -> float:
+            return times.get(name) or 0.0
+
+        def copies(kind: str) -> Copies:
+            return Copies(*(time(f"{kind}_{direction}_per_kb") for direction in _DIRECTIONS))
+
         return cls(
             f"costs calibrated on this machine ({backend})",
-            transition_ns=times["ecall"] or 0.0,
-            graph_call_ns=times["graph_call"] or 0.0,
-            cache_lookup_ns=times["cache_hit"] or 0.0,
+            transition_ns=time("ecall"),
+            ocall_ns=time("ocall") or time("ecall"),
+            hot_call_ns=time("hot_call") or time("ecall"),  # with no free core, it falls back
+            graph_call_ns=time("graph_call"),
+            cache_lookup_ns=time("cache_hit"),
+            cache_miss_ns=2 * time("cache_hit"),
+            ecall_copies=copies("ecall"),
+            ocall_copies=copies("ocall"),
         )
+
+    @property
+    def ecall_ns(self) -> float:
+        return self.transition_ns
 
     @property
     def close_ns(self) -> float:
         """Calls further apart than this spend under a tenth of their time on transitions."""
         return 10 * self.transition_ns
 
+    def crossing_ns(self, kind: str) -> float:
+        return self.ocall_ns if kind == "ocall" else self.ecall_ns
+
+    def copy_ns(self, kind: str, inward: bool, outward: bool, size: float) -> float:
+        """For `size` bytes of a buffer of an "ecall" or an "ocall"."""
+        rates = self.ocall_copies if kind == "ocall" else self.ecall_copies
+        return (0.0, *rates)[inward + 2 * outward] * size / _KB
+
 
 _GHZ = 3.0
+
+
+def _ns(cycles: float) -> float:
+    return cycles / _GHZ
+
+
+# No study gives every figure. The bytes are always the SecureKeeper study's; hot calls, graphs and
+# caches are always the HotCall Bundler's.
 PUBLISHED = Costs(
     f"published SGX hardware costs (13,473 cycles a transition) at {_GHZ:g} GHz",
-    transition_ns=13_473 / _GHZ,
-    graph_call_ns=196 / _GHZ,
-    cache_lookup_ns=109 / _GHZ,
+    transition_ns=_ns(13_473),
+    ocall_ns=_ns(13_473),
+    hot_call_ns=_ns(942),
+    graph_call_ns=_ns(196),
+    cache_lookup_ns=_ns(109),
+    cache_miss_ns=_ns(2_213 - 942),  # its miss includes a hot call
+    ecall_copies=Copies(_ns(1_429), _ns(1_995), _ns(2_309)),
+    ocall_copies=Copies(_ns(3_054), _ns(2_249), _ns(4_188)),
 )
+
+
+def _published(transition_ns: float, what: str) -> Costs:
+    source = f"published SGX hardware costs ({what}) at {_GHZ:g} GHz"
+    return replace(PUBLISHED, source=source, transition_ns=transition_ns, ocall_ns=transition_ns)
+
+
+PROFILES = {
+    "published": PUBLISHED,
+    "bundler": _published(_ns(16_000), "the HotCall Bundler's 16,000 cycles a transition"),
+    "bundler-cold": _published(_ns(22_600), "the HotCall Bundler's 22,600 cycles, cold cache"),
+    "tlsonsgx": _published(4_700, "TLSonSGX's 4.7 µs a small ECall"),
+}

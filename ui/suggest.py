@@ -7,13 +7,13 @@ from pathlib import Path
 import click
 
 from callfold import suggest as planner
-from callfold.analyzer import PUBLISHED, Analysis, Costs, analyze
+from callfold.analyzer import Analysis, Costs, analyze
 from callfold.errors import CallfoldError
 from callfold.store import Frame, read_trace, write_plan
 from callfold.store.plan_writer import format_plan
-from callfold.toolchain import load_calibration
 from callfold.ui.options import PATH, json_option, note, print_json
 from callfold.ui.output import heading, place, say, warn_about
+from callfold.ui.profiles import profile_option
 from callfold.ui.text import counted, duration
 
 
@@ -26,19 +26,13 @@ from callfold.ui.text import counted, duration
     metavar="PLAN",
     help="The plan to write.  [default: plan.toml, or none with --json]",
 )
-@click.option(
-    "--profile",
-    type=click.Choice(["published", "calibrated"]),
-    default="published",
-    show_default=True,
-    help="Predict from published hardware costs, or from `callfold calibrate`.",
-)
+@profile_option
 @json_option
-def suggest(trace: Path, output: Path | None, profile: str, as_json: bool) -> None:
+def suggest(trace: Path, output: Path | None, costs: Costs, as_json: bool) -> None:
     """Rank the bundles and caches that would save most, and write a plan."""
     if output and output.is_file() and output.stat().st_size and not _is_plan(output):
         raise CallfoldError(f"{output} exists and is not a plan: choose another name")
-    analysis = analyze(read_trace(trace), _costs(profile))
+    analysis = analyze(read_trace(trace), costs)
     warn_about(analysis.trace)
     advice = planner.suggest(analysis)
     if not output and not as_json:
@@ -61,14 +55,6 @@ def suggest(trace: Path, output: Path | None, profile: str, as_json: bool) -> No
 def _is_plan(path: Path) -> bool:
     with path.open("rb") as file:
         return bool(re.search(rb"^interface *=", file.read(1 << 16), re.MULTILINE))
-
-
-def _costs(profile: str) -> Costs:
-    if profile == "published":
-        return PUBLISHED
-    if kept := load_calibration():
-        return Costs.calibrated(kept.backend, kept.warm)
-    raise CallfoldError("this backend is not calibrated here: run `callfold calibrate`")
 
 
 def show_advice(analysis: Analysis, advice: planner.Advice) -> None:
