@@ -3,9 +3,9 @@ VENV := .venv
 BIN := $(VENV)/bin
 
 PACKAGES := gcc g++ libc6-dev binutils patch libsqlite3-dev libunwind-dev python3-venv \
-	openvswitch-source
+	openvswitch-source libbearssl-dev libpcap-dev
 LINT_PACKAGES := clang-tidy clang-format
-NATIVE_SOURCES := $(shell find edl tracer hotcall toolchain -name '*.[ch]')
+NATIVE_SOURCES := $(shell find edl store tracer hotcall toolchain -name '*.[ch]')
 
 .PHONY: help setup packages demo test lint sanitize check soak bench clean
 
@@ -50,4 +50,4 @@ bench: setup ## Time the tracer and the runtime against their yardsticks
 	@$(BIN)/python bench/run.py
 
 clean: ## Remove what was built here; the switch stays in its cache
-	rm -rf $(VENV) build out *.egg-info */*.so tracer/callfold-collect tracer/callfold-inject hotcall/callfold-replay
+	rm -rf $(VENV) build out *.egg-info */*.so */callfold-*

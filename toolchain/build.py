@@ -58,8 +58,9 @@ def build_enclave(spec: EnclaveSpec, out_dir: Path, backend: Backend | None = No
     # The runtime sees none of the user's flags or headers, which may shadow the libc's.
     runtime = hotcall.sources("trusted")
     runtime_flags = tools.include_flags([hotcall.INCLUDE_DIR])
+    archives = [source for source in spec.sources if source.suffix == ".a"]
     objects = tools.compile_all(
-        [*spec.sources, *generated, *runtime],
+        [*(source for source in spec.sources if source not in archives), *generated, *runtime],
         lambda source: [
             *(runtime_flags if source in runtime else [*includes, *spec.cflags]),
             # edger8r checks even a narrow count for overflow, and -Wextra objects.
@@ -69,7 +70,7 @@ def build_enclave(spec: EnclaveSpec, out_dir: Path, backend: Backend | None = No
         folder / "trusted",
     )
     enclave = out_dir.absolute() / "enclave.signed.so"
-    backend.link(objects, spec, folder, enclave)
+    backend.link([*objects, *map(Path.absolute, archives)], spec, folder, enclave)
 
     app_cflags = includes + tools.include_flags(backend.include_dirs)
     proxies, runtime = folder / f"{spec.edl.stem}_u.c", hotcall.sources("untrusted")

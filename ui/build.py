@@ -42,7 +42,7 @@ def _words(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
     required=True,
     multiple=True,
     metavar="SRC...",
-    help="Its C or C++ sources.",
+    help="Its C or C++ sources, and static libraries.",
 )
 @click.option("--app", type=PATH, multiple=True, metavar="SRC...", help="The program's sources.")
 @click.option("-o", "output", type=PATH, required=True, metavar="DIR", help="Where to build.")
