@@ -1,0 +1,61 @@
+"""What a simulation looks up in a trace, worked out once for any number of plans."""
+
+from bisect import bisect_left
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import cache, cached_property
+
+from callfold.store.answers import Key
+from callfold.store.calls import Call, Enclave
+from callfold.store.status import NEVER_ENTERED
+from callfold.store.trace import Trace
+
+
+class Recorded:
+    def __init__(self, trace: Trace) -> None:
+        self.trace = trace
+        self.made = [c for c in trace.calls if c.status not in NEVER_ENTERED or c.children]
+        self.key = cache(Call.inputs)
+        self.elements = cache(self._elements)
+        self._asked = cache(self._index)
+
+    @cached_property
+    def by_name(self) -> dict[str, list[Call]]:
+        calls = defaultdict(list)
+        for call in self.made:
+            calls[call.name].append(call)
+        return dict(calls)
+
+    def next_answer(self, enclave: Enclave, name: str, key: Key, time: int) -> Call | None:
+        """The first call from `time` on that asks this."""
+        asked = self._asked(name).get((enclave, key), [])
+        at = bisect_left(asked, time, key=lambda call: call.start)
+        return asked[at] if at < len(asked) else None
+
+    def _index(self, name: str) -> dict[tuple[Enclave, Key], list[Call]]:
+        asked = defaultdict(list)
+        for call in self.by_name.get(name, ()):
+            if call.status == 0:
+                asked[call.function.enclave, self.key(call)].append(call)
+        return asked
+
+    def _elements(self, call: Call, name: str) -> list[int | None]:
+        """What it left in a buffer, to its full capacity. None where the trace does not say."""
+        parameter = next(p for p in call.parameters if p.name == name)
+        contents = call.contents(parameter, after=True)
+        if not (contents and parameter.buffer and parameter.buffer.size in (4, 8)):
+            return []
+        if found := self.trace.elements(call, parameter):
+            unknown = [None] * (found.used - len(found.known))
+            listed = [*found.known, *unknown][: found.capacity]
+            return listed + [0] * (found.capacity - len(listed))
+        if contents.payload is None and contents.used:
+            return [None]
+        return [int.from_bytes(contents.payload or b"", "little")]
+
+
+def descendants(call: Call) -> Iterator[Call]:
+    waiting = call.children[::-1]
+    while waiting:
+        yield (child := waiting.pop())
+        waiting += child.children[::-1]
