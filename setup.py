@@ -67,6 +67,7 @@ class BuildNative(build_ext):
 
 
 NATIVE = [
+    Native("callfold.store", "callfold-scan", ["store/scan.c"], ["sqlite3"]),
     Native(
         "callfold.toolchain", "libcallfold_urts.so", ["toolchain/sim/urts/*.c"], ["dl", "pthread"]
     ),

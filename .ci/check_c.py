@@ -10,7 +10,7 @@ from pathlib import Path
 from callfold.edl import read_edl
 from callfold.toolchain import sim_bridges
 
-ROOMS = ["edl", "tracer", "hotcall", "toolchain", "examples", "bench", "tests/programs"]
+ROOMS = ["edl", "store", "tracer", "hotcall", "toolchain", "examples", "bench", "tests/programs"]
 INCLUDES = ["edl", "edl/abi", "tracer", "hotcall/include", "toolchain/sim/include"]
 FLAGS = ["-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", *(f"-I{d}" for d in INCLUDES)]
 

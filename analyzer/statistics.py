@@ -76,7 +76,7 @@ def _summarise(trace: Trace, calls: list[Call], nested: Counter[Call]) -> CallSt
         failures={status_name(status): count for status, count in failures.most_common()},
         unfinished=sum(call.duration is None for call in calls),
         threads=len({call.thread for call in calls}),
-        aex=sum(trace.exits.get(call, 0) for call in calls) if trace.exits else 0,
+        aex=sum(trace.exits.get(call.id, 0) for call in calls) if trace.exits else 0,
         total_ns=max(round(sum(times)), 0) if times else None,
         median_ns=at(50),
         p99_ns=at(99),

@@ -44,7 +44,10 @@ def find_waits(trace: Trace) -> list[Waits]:
     """The longest in all first."""
     ocalls = [call for call in trace.calls if call.function.kind == "ocall"]
     sleeps = [call for call in ocalls if call.name in _SLEEPS]
-    wakers = trace.wakers or dict(_pairs(trace, sleeps, [c for c in ocalls if c.name in _WAKES]))
+    by_id = {call.id: call for call in ocalls}
+    wakers = {by_id[a]: by_id[b] for a, b in trace.wakers.items()} or dict(
+        _pairs(trace, sleeps, [c for c in ocalls if c.name in _WAKES])
+    )
     groups: dict[tuple[Party, Party | None], list[Call]] = defaultdict(list)
     for sleep in sleeps:
         groups[_party(sleep), _party(wakers[sleep]) if sleep in wakers else None].append(sleep)

@@ -70,6 +70,7 @@ class Signature:
     public: bool = False
     switchless: bool = False
     unknown: str = ""
+    allows: tuple[str, ...] | None = None  # an OCall's allow() list; None if it is not known
 
     def parameter(self, name: str) -> Field | None:
         return next((field for field in self.parameters if field.name == name), None)
@@ -106,7 +107,9 @@ class Layout:
         def signature(data: dict[str, Any]) -> Signature:
             result = data["result"] and field(data["result"])
             parameters = tuple(map(field, data["parameters"]))
-            return Signature(**{**data, "result": result, "parameters": parameters})
+            allows = None if data.get("allows") is None else tuple(data["allows"])
+            own = {"result": result, "parameters": parameters, "allows": allows}
+            return Signature(**{**data, **own})
 
         data = json.loads(text)
         return cls(tuple(map(signature, data["ecalls"])), tuple(map(signature, data["ocalls"])))

@@ -90,6 +90,7 @@ def _signature(function: Function, interface: Interface, shapes: Mapping[str, Sh
         errno_offset=offsets.get("ocall_errno"),
         public=function.public,
         switchless=function.switchless,
+        allows=None if function.is_ecall else function.allows,
     )
 
 

@@ -4,9 +4,10 @@ from callfold.store.calls import Call, Contents, Enclave, Function, Thread
 from callfold.store.plan import Bundle, Defer, Memo, Plan, Prefetch, Rewrite, Switchless
 from callfold.store.plan_reader import read_plan
 from callfold.store.plan_writer import write_plan
+from callfold.store.selection import Selection
 from callfold.store.stacks import Frame, Site, Stack
 from callfold.store.trace import Trace
-from callfold.store.trace_reader import read_trace
+from callfold.store.trace_reader import open_trace, read_trace
 
 __all__ = [
     "Bundle",
@@ -20,11 +21,13 @@ __all__ = [
     "Plan",
     "Prefetch",
     "Rewrite",
+    "Selection",
     "Site",
     "Stack",
     "Switchless",
     "Thread",
     "Trace",
+    "open_trace",
     "read_plan",
     "read_trace",
     "write_plan",

@@ -120,6 +120,7 @@ class Call:
     missing_parent: int | None = None  # the id of a parent that the trace does not hold
     delay: int = 0  # for which the tracer held it up before its start
     children: list["Call"] = field(default_factory=list)
+    weight: int = 1  # in an excerpt, the number of like calls that it stands for
 
     @property
     def name(self) -> str:
@@ -128,6 +129,10 @@ class Call:
     @property
     def end(self) -> int:
         return self.start + (self.duration or 0)
+
+    @property
+    def parent_id(self) -> int | None:
+        return self.parent.id if self.parent else self.missing_parent
 
     @property
     def is_root(self) -> bool:

@@ -1,12 +1,15 @@
 """A trace in memory."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
 from callfold.edl import Field
-from callfold.store.calls import Call, Enclave, Thread
+from callfold.store.calls import Call, Enclave, Function, Thread
+from callfold.store.selection import Selection
+from callfold.store.table import CallTable
 
 APPLICATION_ID = int.from_bytes(b"cfld", "big")
 TRACE_VERSION = 1
@@ -26,24 +29,30 @@ class Trace:
     lost: int
     complete: bool  # whether the recorder lived to add names and symbols
     enclaves: list[Enclave]
-    calls: list[Call]  # by start time
+    calls: Sequence[Call]  # by start time
     revealed: dict[int, int]  # the hashes of list elements that also appear as arguments
     # The tracer's own measured time for each call; 0 if it is not known.
     tracer_inside_ns: float = 0  # what falls inside the call's duration
     tracer_total_ns: float = 0  # all of it, which falls inside any enclosing call
     # Why it does not hold every call since the enclave's creation.
     partial: list[str] = field(default_factory=list)
+    selection: Selection = field(default_factory=Selection)  # the part of it that was read
+    functions: list[Function] = field(default_factory=list)  # called in that part or not
     # Only an imported trace has these.
     imported_from: str = ""  # the tool that recorded it
-    exits: dict[Call, int] = field(default_factory=dict)  # asynchronous ones, if there were any
+    exits: dict[int, int] = field(default_factory=dict)  # asynchronous ones, by the call's id
     paging: list[PageMove] = field(default_factory=list)
-    wakers: dict[Call, Call] = field(default_factory=dict)  # the OCall that ended each wait
+    wakers: dict[int, int] = field(default_factory=dict)  # the OCall that ended each wait, by id
 
     @property
     def backend(self) -> str:
         if self.imported_from:
             return f"unknown (imported from {self.imported_from})"
         return "; ".join(sorted({e.backend for e in self.enclaves if e.backend})) or "unknown"
+
+    @cached_property
+    def table(self) -> CallTable:
+        return CallTable.of(self.calls)
 
     @cached_property
     def runs(self) -> list[list[Call]]:

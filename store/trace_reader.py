@@ -3,24 +3,64 @@
 import json
 import math
 import sqlite3
-from collections import defaultdict
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from callfold.edl import Hints, Layout
 from callfold.edl.hints import parse_hints
 from callfold.edl.layout import WORD_MASK
 from callfold.errors import CallfoldError
-from callfold.store.calls import Call, Enclave, Function, Thread
+from callfold.progress import Progress, silently
+from callfold.store.arrays import Ints, labelled
+from callfold.store.calls import Enclave, Function, Thread
 from callfold.store.heap import without_collection
-from callfold.store.stacks import CodeLoop, Frame, Site, Stack
+from callfold.store.scan import scan_calls
+from callfold.store.selection import Selection
+from callfold.store.stack_reader import Stacks
+from callfold.store.table import NONE, CallTable
 from callfold.store.trace import APPLICATION_ID, TRACE_VERSION, PageMove, Trace
 from callfold.tables import Table
 
-_MAX_STACK_DEPTH = 100_000
+_EVERYTHING = Selection()
+_IDS_A_QUERY = 900  # old versions of SQLite take 999 parameters
 
 
-def read_trace(path: Path) -> Trace:
+def read_trace(
+    path: Path, selection: Selection = _EVERYTHING, progress: Progress = silently
+) -> Trace:
+    """With an object for each call, which takes about 0.5 kB."""
+    with open_trace(path, selection, progress) as trace, without_collection():
+        progress("reading the calls' arguments")
+        return replace(trace, calls=list(trace.calls))
+
+
+@contextmanager
+def open_trace(
+    path: Path, selection: Selection = _EVERYTHING, progress: Progress = silently
+) -> Iterator[Trace]:
+    """Reads `Trace.table`, at about 30 bytes a call. Objects are made on demand, until the end."""
+    _check_header(path)
+    with _refusing(path):
+        db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+    with closing(db):
+        with _refusing(path):
+            db.text_factory = lambda raw: raw.decode(errors="replace")
+            db.execute("PRAGMA trusted_schema = OFF")
+            (version,) = db.execute("PRAGMA user_version").fetchone()
+            if version > TRACE_VERSION:
+                raise CallfoldError(
+                    f"{path} has format {version}, and this callfold reads up to "
+                    f"{TRACE_VERSION}: upgrade callfold"
+                )
+            trace = _read(db, path, selection, progress)
+        yield trace
+
+
+def _check_header(path: Path) -> None:
     try:
         with path.open("rb") as file:
             header = file.read(100)
@@ -31,52 +71,58 @@ def read_trace(path: Path) -> Trace:
             f"{path} is not a callfold trace: make one with `callfold record`, "
             "or from an sgx-perf database with `callfold import`"
         )
+
+
+@contextmanager
+def _refusing(path: Path) -> Iterator[None]:
     try:
-        with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
-            db.text_factory = lambda raw: raw.decode(errors="replace")
-            db.execute("PRAGMA trusted_schema = OFF")
-            db.execute("BEGIN")  # one view of a trace that is still growing
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            if version > TRACE_VERSION:
-                raise CallfoldError(
-                    f"{path} has format {version}, and this callfold reads up to "
-                    f"{TRACE_VERSION}: upgrade callfold"
-                )
-            with without_collection():
-                return _read(db)
+        yield
     except sqlite3.Error as error:
         raise CallfoldError(f"cannot read {path}: {error}") from error
     except (LookupError, TypeError, ValueError) as error:
         raise CallfoldError(f"{path} is damaged: its tables do not agree ({error!r})") from error
 
 
-def _read(db: sqlite3.Connection) -> Trace:
+def _read(db: sqlite3.Connection, path: Path, selection: Selection, progress: Progress) -> Trace:
+    first, last = (
+        db.execute(f"SELECT {end}(id) FROM calls").fetchone()[0] for end in ("min", "max")
+    )
+    columns = scan_calls(path, first or 0, last or 0, progress)
+    # Only now, so that in a trace that is still growing, all that those calls name is there.
+    db.execute("BEGIN")
     meta = dict(db.execute("SELECT key, value FROM meta"))
     enclaves = _enclaves(db)
-    calls = _calls(db, _functions(db, enclaves))
+    functions = _functions(db, enclaves)
     revealed = db.execute("SELECT hash, value FROM elements")
-    exits = db.execute("SELECT call, count FROM exits")
     paging = db.execute("SELECT time, enclave, direction, address FROM paging")
-    wakeups = db.execute("SELECT sleeper, waker FROM wakeups")
     return Trace(
         command=json.loads(meta["command"]),
         origin_ns=int(meta["origin_ns"]),
         lost=int(meta["lost"]),
         complete=bool(meta["complete"]),
         enclaves=list(enclaves.values()),
-        calls=list(calls.values()),
+        calls=selection.of(_table(db, path, columns, functions)),
         revealed={digest & WORD_MASK: value & WORD_MASK for digest, value in revealed},
         tracer_inside_ns=_cost(meta.get("tracer_inside_ns", 0)),
         tracer_total_ns=_cost(meta.get("tracer_total_ns", 0)),
         partial=[str(reason) for reason in json.loads(meta.get("partial", "[]"))],
+        selection=selection,
+        functions=list(functions.values()),
         imported_from=str(meta.get("imported_from", "")),
-        exits={calls[key]: int(count) for key, count in exits},
+        exits=_by_call(db, "SELECT call AS key, count FROM exits"),
         paging=[
             PageMove(int(time), enclaves[enclave], str(direction), int(address) & WORD_MASK)
             for time, enclave, direction, address in paging
         ],
-        wakers={calls[a]: calls[b] for a, b in wakeups},
+        wakers=_by_call(db, "SELECT sleeper AS key, waker FROM wakeups"),
     )
+
+
+def _by_call(db: sqlite3.Connection, query: str) -> dict[int, int]:
+    stray = f"SELECT key FROM ({query}) WHERE key NOT IN (SELECT id FROM calls)"
+    if found := db.execute(stray).fetchone():
+        raise KeyError(found[0])
+    return {key: int(value) for key, value in db.execute(query)}
 
 
 def _cost(value: str | float) -> float:
@@ -121,81 +167,34 @@ def _functions(db: sqlite3.Connection, enclaves: dict[int, Enclave]) -> dict[int
     return functions
 
 
-def _calls(db: sqlite3.Connection, functions: dict[int, Function]) -> dict[int, Call]:
+def _table(
+    db: sqlite3.Connection, path: Path, columns: dict[str, Ints], functions: dict[int, Function]
+) -> CallTable:
     # SQLite lets any column hold any type.
     rows = db.execute("SELECT id, pid + 0, tid + 0, CAST(name AS TEXT) FROM threads")
-    threads = {row[0]: Thread(*row) for row in rows}
-    stacks = _Stacks(db)
-    calls: dict[int, Call] = {}
-    rows = db.execute(
-        "SELECT id, thread, function, parent, stack, CAST(start AS INTEGER),"
-        " CAST(duration AS INTEGER), CAST(status AS INTEGER), switchless,"
-        " CAST(arguments AS BLOB), CAST(buffers AS BLOB), CAST(delay AS INTEGER)"
-        " FROM calls ORDER BY start, id"
-    )
-    for key, thread, function, above, stack, start, duration, status, switchless, *rest in rows:
-        ms, data, delay = rest
-        parent = calls.get(above)  # it may be filtered out, overwritten, or still running
-        call = calls[key] = Call(
-            key,
-            threads[thread],
-            functions[function],
-            stacks[stack],
-            start,
-            duration,
-            status,
-            bool(switchless),
-            ms or b"",
-            data or b"",
-            parent,
-            None if parent else above,
-            delay or 0,
-        )
-        if parent:
-            parent.children.append(call)
-    return calls
+    stacks = Stacks(db)
+    stacks[NONE] = stacks[None]
+    known: dict[str, dict[Any, Any]] = {
+        "thread": {row[0]: Thread(*row) for row in rows},
+        "function": functions,
+        "stack": stacks,
+    }
+    used: dict[str, Any] = {}
+    for name, by_key in known.items():
+        keys, columns[name] = labelled(columns[name])
+        used[f"{name}s"] = [by_key[key] for key in keys.tolist()]
+    return CallTable(**(used | columns), source=partial(_values, db, path))
 
 
-class _Stacks(dict[int | None, Stack]):
-    """Builds each stack when a call first names it."""
-
-    def __init__(self, db: sqlite3.Connection) -> None:
-        rows = db.execute("SELECT id, parent, module, address FROM stacks")
-        self._nodes = {key: (parent, (module, address)) for key, parent, module, address in rows}
-        self._sites = _sites(db, {place for _, place in self._nodes.values()})
-
-    def __missing__(self, key: int | None) -> Stack:
-        sites, node = [], key
-        while node is not None:
-            node, place = self._nodes[node]
-            sites.append(self._sites[place])
-            if len(sites) > _MAX_STACK_DEPTH:
-                raise ValueError("a stack has no end")
-        self[key] = Stack(tuple(reversed(sites)))
-        return self[key]
-
-
-def _sites(db: sqlite3.Connection, places: set[tuple[int, int]]) -> dict[tuple[int, int], Site]:
-    modules = dict(db.execute("SELECT id, path FROM modules"))
-    frames = defaultdict(list)
-    for module, address, *frame in db.execute(
-        "SELECT module, address, CAST(function AS TEXT), CAST(file AS TEXT), CAST(line AS INTEGER)"
-        " FROM frames ORDER BY module, address, depth"
-    ):
-        frames[module, address].append(Frame(*frame))
-    rows = db.execute("SELECT module, address, entry, loops, reaches FROM sites")
-    flow = {(module, address): rest for module, address, *rest in rows}
-
-    def site(module: int, address: int) -> Site:
-        entry, loops, reaches = flow.get((module, address), (address, "[]", "[]"))
-        unnamed = Frame(f"{Path(modules[module]).name}+{address & WORD_MASK:#x}")
-        return Site(
-            module,
-            address,
-            entry,
-            tuple(frames.get((module, address), [unnamed])),
-            tuple(CodeLoop(*map(int, loop)) for loop in json.loads(loops)),
-            frozenset(json.loads(reaches)),
-        )
-
-    return {place: site(*place) for place in places}
+def _values(db: sqlite3.Connection, path: Path, ids: list[int]) -> dict[int, tuple[bytes, bytes]]:
+    values = {}
+    with _refusing(path):
+        for at in range(0, len(ids), _IDS_A_QUERY):
+            some = ids[at : at + _IDS_A_QUERY]
+            for key, arguments, buffers in db.execute(
+                "SELECT id, CAST(arguments AS BLOB), CAST(buffers AS BLOB) FROM calls"
+                f" WHERE id IN ({','.join('?' * len(some))})",
+                some,
+            ):
+                values[key] = arguments or b"", buffers or b""
+    return values

@@ -1,12 +1,16 @@
 """Options and output that several commands share."""
 
+import functools
 import json
+import math
 import shlex
+from collections.abc import Callable
 from pathlib import Path
 
 import click
 
 from callfold import hotcall
+from callfold.store import Selection
 from callfold.toolchain import select_backend
 from callfold.ui.text import counted, plain
 
@@ -31,6 +35,27 @@ include_option = click.option(
     metavar="DIR",
     help="Look here for imported EDL files and C headers.",
 )
+
+
+def window_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --from, --to and --thread, which the command gets as `selection`."""
+    seconds = click.FloatRange(0)
+
+    @click.option("--from", "start", type=seconds, metavar="SECONDS", help="Skip earlier calls.")
+    @click.option("--to", "end", type=seconds, metavar="SECONDS", help="Skip later calls.")
+    @click.option(
+        "--thread", "threads", multiple=True, metavar="NAME|TID", help="Look only at this thread."
+    )
+    @functools.wraps(command)
+    def selecting(
+        start: float | None, end: float | None, threads: tuple[str, ...], **others: object
+    ) -> None:
+        selection = Selection(start or 0, math.inf if end is None else end, threads)
+        if not selection.start <= selection.end:
+            raise click.UsageError("--from must come before --to")
+        command(selection=selection, **others)
+
+    return selecting
 
 
 def edl_search_path(include_dirs: tuple[Path, ...]) -> list[Path]:

@@ -1,0 +1,66 @@
+"""Whole numbers in NumPy arrays that are no wider than they must be."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Ints = NDArray[np.integer[Any]]
+Mask = NDArray[np.bool_]
+
+_WIDTHS = [(kind, np.iinfo(kind).max) for kind in (np.int8, np.int16, np.int32)]
+_LARGEST_LOOKUP = 1 << 24
+
+
+def narrowed(values: Ints) -> Ints:
+    """A copy in the narrowest type that holds them. Widen it again before any arithmetic."""
+    largest = max(int(values.max(initial=0)), -int(values.min(initial=0)))
+    return values.astype(next((kind for kind, limit in _WIDTHS if largest <= limit), np.int64))
+
+
+def labelled(values: Ints) -> tuple[Ints, Ints]:
+    """The different values in order, and each value's index among them."""
+    if len(values) and values.min() >= -1 and values.max() < min(_LARGEST_LOOKUP, 64 * len(values)):
+        seen = np.zeros(int(values.max()) + 2, bool)  # -1 takes the last place
+        seen[values] = True
+        different = np.flatnonzero(np.roll(seen, 1)) - 1
+        index = np.zeros(len(seen), np.int64)
+        index[different] = np.arange(len(different))
+        return different, narrowed(index)[values]
+    ordered = np.sort(values)
+    different = ordered[starts_of_runs(ordered)]
+    del ordered
+    return different, narrowed(np.searchsorted(different, values))
+
+
+def paired(left: Ints, right: Ints, n_right: int) -> tuple[list[tuple[int, int]], Ints]:
+    """As `labelled`, for pairs of indexes."""
+    is_small = (int(left.max(initial=0)) + 1) * n_right < 1 << 31
+    codes = left.astype(np.int32 if is_small else np.int64)
+    codes *= n_right
+    codes += right
+    different, labels = labelled(codes)
+    return [divmod(code, n_right) for code in different.tolist()], labels
+
+
+def starts_of_runs(values: Ints) -> Mask:
+    """Where a value differs from the one before."""
+    starts = np.ones(len(values), bool)
+    np.not_equal(values[1:], values[:-1], out=starts[1:])
+    return starts
+
+
+def grouped(labels: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each label that occurs, with its positions in order."""
+    order = narrowed(np.argsort(labels, kind="stable"))
+    starts = np.flatnonzero(starts_of_runs(labels[order]))
+    for positions in np.split(order, starts[1:]) if len(order) else ():
+        yield int(labels[positions[0]]), positions
+
+
+def spread(values: Ints, most: int | None) -> Ints:
+    """At most so many, in order. At random, since a stride could beat with the program's own."""
+    if most is None or len(values) <= most:
+        return values
+    return values[np.sort(np.random.default_rng(0).choice(len(values), most, replace=False))]
