@@ -6,11 +6,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from callfold.edl.effects import EFFECT_KEYS, Effects, parse_effects
 from callfold.edl.layout import Buffer, Field, Layout, Signature
 from callfold.edl.roles import parse_roles
 from callfold.tables import Table, did_you_mean
-
-_EFFECTS = ("reads", "writes")
 
 
 @dataclass(frozen=True)
@@ -20,14 +19,6 @@ class Handle:
     type: str
     create: tuple[str, ...]
     destroy: tuple[str, ...]
-
-
-@dataclass(frozen=True)
-class Effects:
-    """The pieces of enclave state, named freely, that a call reads and writes."""
-
-    reads: frozenset[str]
-    writes: frozenset[str]
 
 
 @dataclass(frozen=True)
@@ -101,11 +92,9 @@ def parse_hints(root: Table, layout: Layout) -> Hints:
     check_calls(calls, calls.data)
     for name in calls.data:
         table = calls.table(name)
-        table.allow(*_EFFECTS, "pointers")
-        if table.data.keys() & _EFFECTS:
-            for key in _EFFECTS:
-                table.get(key, list)  # leaving one out must not pass for "nothing"
-            effects[name] = Effects(*(frozenset(table.strings(key)) for key in _EFFECTS))
+        table.allow(*EFFECT_KEYS, "pointers")
+        if table.data.keys() & EFFECT_KEYS:
+            effects[name] = parse_effects(table, layout.by_name[name])
         if roles := parse_roles(table.table("pointers"), layout.by_name[name]):
             pointers[name] = roles
     return Hints(tuple(handles), effects, root.data, pointers)
