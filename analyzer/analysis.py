@@ -9,10 +9,13 @@ from callfold.analyzer.activations import build_forest
 from callfold.analyzer.bursts import burst_folds
 from callfold.analyzer.callgraph import CallNode, call_graph
 from callfold.analyzer.costs import PUBLISHED, Costs
+from callfold.analyzer.excerpt import take_excerpt
 from callfold.analyzer.folds import Fold, find_folds
+from callfold.analyzer.merging import function_shapes
 from callfold.analyzer.paging import Paging, paging_statistics
-from callfold.analyzer.shapes import Shape, function_shapes
+from callfold.analyzer.shapes import Shape
 from callfold.analyzer.statistics import CallStatistics, call_statistics
+from callfold.analyzer.unrolled import roll_up
 from callfold.analyzer.waits import Waits, find_waits
 from callfold.store import Call, Trace
 from callfold.store.heap import without_collection
@@ -41,13 +44,13 @@ def analyze(trace: Trace, costs: Costs = PUBLISHED) -> Analysis:
 
 
 def _analyze(trace: Trace, costs: Costs) -> Analysis:
-    own = [[call for call in run if not call.function.serves_switchless] for run in trace.runs]
-    forest = build_forest([[call for call in run if call.stack.sites] for run in own])
-    shapes = function_shapes(forest)
+    excerpt = take_excerpt(trace.table, None)
+    stacked = any(stack.sites for stack in excerpt.steps.levels)
+    forest = build_forest(excerpt.runs if stacked else [], excerpt.steps)
+    roll_up(forest)
+    shapes = function_shapes(forest, lambda _: False)
     patterns = [pattern for shape in shapes for pattern in find_folds(shape, costs)]
-    patterns += burst_folds(
-        [run for run in own if run and not any(c.stack.sites for c in run)], costs
-    )
+    patterns += burst_folds([] if stacked else excerpt.runs, costs)
     made = [call for call in trace.calls if _left_its_side(call)]
     return Analysis(
         trace,
@@ -55,7 +58,7 @@ def _analyze(trace: Trace, costs: Costs) -> Analysis:
         transitions=len(made),
         crossings=(sum(not call.switchless for call in made), len(made)),
         calls=call_statistics(trace),
-        graph=call_graph(trace.calls),
+        graph=call_graph(trace.table),
         functions=shapes,
         folds=sorted(patterns, key=lambda pattern: (-pattern.transitions, pattern.place)),
         waits=find_waits(trace),

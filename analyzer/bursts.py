@@ -6,11 +6,13 @@ from itertools import islice, pairwise
 from statistics import median_low
 from typing import NamedTuple
 
-from callfold.analyzer.activations import PAUSE_NS, Item, Node, edge
+from callfold.analyzer.activations import Item, Node, edge
 from callfold.analyzer.costs import Costs
 from callfold.analyzer.folds import Fold, call_gaps, round_gaps
+from callfold.analyzer.merging import merged
 from callfold.analyzer.periods import Chance, learn_bodies, parse
-from callfold.analyzer.shapes import NOWHERE, Shape, count_calls, merged
+from callfold.analyzer.shapes import NOWHERE, Shape, count_calls
+from callfold.analyzer.steps import PAUSE_NS
 from callfold.store import Call
 
 _MAX_NESTING = 3

@@ -1,14 +1,15 @@
 """The tree from source functions down to ECalls, and on to the calls nested in them."""
 
-from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, field
 from itertools import groupby
 
-from callfold.store import Call, Frame, Function, Stack
+import numpy as np
+
+from callfold.store import Frame, Function, Stack
+from callfold.store.arrays import Ints, paired
+from callfold.store.table import NONE, CallTable
 
 _Step = tuple[str, str, str]
-_Context = tuple[Stack, Function, "_Context | None"]
 
 
 @dataclass
@@ -36,30 +37,45 @@ def program_frames(stack: Stack, name: str) -> list[Frame]:
     return frames[first:] if first <= 2 else frames  # clone and start_thread
 
 
-def call_graph(calls: Iterable[Call]) -> CallNode:
+def call_graph(table: CallTable) -> CallNode:
     root = CallNode("", "function")
-    for context, count in Counter(map(_context, calls)).items():
-        node = root
-        root.transitions += count
-        for key in _path(context):
-            node = node.children.setdefault(key, CallNode(*key))
-            node.transitions += count
-        node.count += count
+    roots = table.parent == NONE
+    pairs, labels = paired(table.stack[roots], table.function[roots], len(table.functions))
+    # For each different way to a call: the nodes on it, from the root down.
+    ways = [_extended([root], _from_source(table.stacks[s], table.functions[f])) for s, f in pairs]
+    _count(ways, labels)
+    way_of = np.zeros(len(table) if table.levels else 0, np.int32)
+    way_of[roots[: len(way_of)]] = labels[: len(way_of)]
+    for rows in table.levels:
+        pairs, labels = paired(
+            way_of[table.parent[rows]], table.function[rows], len(table.functions)
+        )
+        ways = [_extended(ways[above], [_call_step(table.functions[f])]) for above, f in pairs]
+        _count(ways, labels)
+        way_of[rows] = labels
     return root
 
 
-def _context(call: Call) -> _Context:
-    return call.stack, call.function, _context(call.parent) if call.parent else None
+def _count(ways: list[list[CallNode]], labels: Ints) -> None:
+    for way, count in zip(ways, np.bincount(labels).tolist(), strict=True):
+        way[-1].count += count
+        for node in way:
+            node.transitions += count
 
 
-def _path(context: _Context) -> list[_Step]:
-    stack, function, parent = context
-    if parent:
-        above = _path(parent)
-    elif function.kind == "ecall":
-        names = (frame.function for frame in program_frames(stack, function.name))
-        # A name repeats in recursion, and in a function that the compiler split.
-        above = [(name, "function", "") for name, _ in groupby(names)]
-    else:
-        above = []
-    return [*above, (function.name, function.kind, function.enclave.path)]
+def _extended(way: list[CallNode], steps: list[_Step]) -> list[CallNode]:
+    way = list(way)
+    for step in steps:
+        way.append(way[-1].children.setdefault(step, CallNode(*step)))
+    return way
+
+
+def _from_source(stack: Stack, function: Function) -> list[_Step]:
+    frames = program_frames(stack, function.name) if function.kind == "ecall" else []
+    # A name repeats in recursion, and in a function that the compiler split.
+    names = [name for name, _ in groupby(frame.function for frame in frames)]
+    return [*((name, "function", "") for name in names), _call_step(function)]
+
+
+def _call_step(function: Function) -> _Step:
+    return function.name, function.kind, function.enclave.path

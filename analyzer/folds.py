@@ -4,19 +4,27 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice, pairwise
-from random import Random
 from statistics import median_low
-from typing import TypeVar
 
+from callfold.analyzer.chance import is_haphazard, linked_runs
 from callfold.analyzer.costs import Costs
 from callfold.analyzer.formulas import Formula, infer_formula
-from callfold.analyzer.shapes import Pass, Shape, Term, calls_in, count_calls, rounds
-from callfold.store import Call, Frame
+from callfold.analyzer.shapes import (
+    Pass,
+    Shape,
+    Term,
+    calls_in,
+    count_calls,
+    count_passes,
+    first_call,
+    last_call,
+    rounds,
+    sample,
+)
+from callfold.store import Frame
 
 _LONG_SEQUENCE = 4  # worth a mention even if it ran only once
 _MOSTLY = 4
-_SAMPLE = 2001
-_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -53,7 +61,8 @@ def find_folds(shape: Shape, costs: Costs) -> Iterator[Fold]:
         straight: list[Term] = []
         for term in [*stretch, None]:
             if term is None or term.is_loop:
-                yield from _sequence(shape.only(straight))
+                for linked in linked_runs(shape.only(straight)):
+                    yield from _sequence(shape.only(linked))
                 straight = []
             else:
                 straight.append(term)
@@ -74,11 +83,11 @@ def _stretches(shape: Shape, costs: Costs) -> Iterator[list[Term]]:
 
 def round_gaps(shape: Shape, loop: Term) -> list[int]:
     pairs = [pair for done in shape.passes for pair in pairwise(rounds(done, loop))]
-    return [_first(after).gap_after(_last(before)) for before, after in _sample(pairs)]
+    return [first_call(after).gap_after(last_call(before)) for before, after in sample(pairs)]
 
 
 def call_gaps(shape: Shape) -> list[int]:
-    passes = _sample([done for done in shape.passes if len(done) > 1] or shape.passes)
+    passes = sample([done for done in shape.passes if len(done) > 1] or shape.passes)
     return [b.gap_after(a) for done in passes for a, b in pairwise(calls_in(done))]
 
 
@@ -89,8 +98,9 @@ def _loop(region: Shape, loop: Term, costs: Costs) -> Iterator[Fold]:
     runs = sum(loop in done for done in region.passes)
     pauses = _MOSTLY * (len(body.passes) - runs) < runs and any(t.is_loop for t in body.terms)
     close = bool(gaps) and median_low(gaps) <= costs.close_ns and not pauses
+    close = close and not is_haphazard(body)
     uniform = all(always and not any(t.is_loop for t in terms) for terms, always in body.groups())
-    # A slow loop that does something else each time is a program's event loop, not a pattern.
+    # A loop that does something else each time, slowly or at random, is an event loop.
     if close or (gaps and uniform):
         yield Fold("loop", loop.path[0], region, loop, median_low(gaps))
     inner = find_folds(body, costs)
@@ -103,32 +113,15 @@ def _sequence(region: Shape) -> Iterator[Fold]:
         return
     spanning = (done for done in region.passes if len({term.visit for term in done}) > 1)
     whole = list(islice(spanning, 2))
-    if len(whole) > 1 or (whole and len(whole[0]) >= _LONG_SEQUENCE):
+    if count_passes(whole) > 1 or (whole and len(whole[0]) >= _LONG_SEQUENCE):
         yield Fold("sequence", region.frame, region, None, median_low(call_gaps(region)))
 
 
 def _gap_before(term: Term, passes: Sequence[Pass]) -> int:
     gaps = [
-        _first(done[term]).gap_after(_last(done[before]))
-        for done in _sample([done for done in passes if term in done])
+        first_call(done[term]).gap_after(last_call(done[before]))
+        for done in sample([done for done in passes if term in done])
         for before, after in pairwise(done)
         if after is term
     ]
     return median_low(gaps) if gaps else 0
-
-
-def _sample(items: Sequence[_T]) -> Sequence[_T]:
-    """Enough for a median. At random, since a fixed stride could beat with the program's own."""
-    return items if len(items) <= _SAMPLE else Random(0).sample(items, _SAMPLE)
-
-
-def _first(done: Pass | Call | list[Pass]) -> Call:
-    while not isinstance(done, Call):
-        done = next(iter(done.values())) if isinstance(done, dict) else done[0]
-    return done
-
-
-def _last(done: Pass | Call | list[Pass]) -> Call:
-    while not isinstance(done, Call):
-        done = next(reversed(done.values())) if isinstance(done, dict) else done[-1]
-    return done

@@ -5,7 +5,15 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from callfold.analyzer.shapes import Pass, Shape, Term, rounds
+from callfold.analyzer.shapes import (
+    Pass,
+    Shape,
+    Term,
+    count_passes,
+    first_call,
+    loop_length,
+    rounds,
+)
 
 _LOOP_NAMES, _BRANCH_NAMES = "nmkjih", "prstuvw"
 _SUPERSCRIPTS = str.maketrans("nmkjih0123456789+-", "ⁿᵐᵏʲⁱʰ⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", " ")
@@ -34,7 +42,7 @@ class Formula:
 
 def infer_formula(shape: Shape) -> Formula:
     """The formula is exact for every pass: what varies on its own gets a variable of its own."""
-    solver = _Solver()
+    solver = _Solver([first_call(done).weight for done in shape.passes])
     expression, total = solver.terms(shape, [[done] for done in shape.passes], Counter({(): 1}))
     ranges = {name: _known(series) for name, series in solver.variables.items()}
     coefficients = {names: coefficient for names, coefficient in total.items() if coefficient}
@@ -42,15 +50,19 @@ def infer_formula(shape: Shape) -> Formula:
 
 
 class _Solver:
-    def __init__(self) -> None:
+    def __init__(self, weights: list[int]) -> None:
         self.variables: dict[str, _Series] = {}
+        self._weights = weights
+
+    def _counts(self, passes: list[list[Pass]]) -> list[int]:
+        return [count_passes(own) // n for own, n in zip(passes, self._weights, strict=True)]
 
     def terms(self, shape: Shape, passes: list[list[Pass]], times: _Sum) -> tuple[str, _Sum]:
         """`passes` has, for each pass of the whole shape, its passes through these terms."""
         parts, total = [], _Sum()
         for group, always in shape.groups():
             taking = passes if always else [[d for d in own if group[0] in d] for own in passes]
-            taken = times if always else self._explain(list(map(len, taking)), _BRANCH_NAMES)
+            taken = times if always else self._explain(self._counts(taking), _BRANCH_NAMES)
             texts = []
             for term in group:
                 text, count = (
@@ -65,12 +77,12 @@ class _Solver:
         self, shape: Shape, loop: Term, passes: list[list[Pass]], times: _Sum
     ) -> tuple[str, _Sum]:
         inner = [[one for done in own for one in rounds(done, loop)] for own in passes]
-        lengths = [{len(rounds(done, loop)) for done in own} for own in passes]
+        lengths = [{loop_length(done, loop) for done in own} for own in passes]
         if all(len(seen) <= 1 for seen in lengths):
             each = self._explain([min(seen, default=None) for seen in lengths], _LOOP_NAMES)
             count, power = _product(times, each), _text(each)
         else:  # its length differs from one run to the next, so count its rounds in all
-            count, power = self._explain(list(map(len, inner)), _LOOP_NAMES), "*"
+            count, power = self._explain(self._counts(inner), _LOOP_NAMES), "*"
         text, total = self.terms(shape.inside(loop), inner, count)
         return (text if power == "1" else f"( {text} ){power.translate(_SUPERSCRIPTS)}"), total
 

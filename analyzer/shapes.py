@@ -1,16 +1,15 @@
-"""Merges the activations of a function into one expression of calls, loops and optional parts."""
+"""An expression of calls, loops and optional parts, with the recorded passes through it."""
 
-from bisect import bisect_left
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import reduce
 from itertools import groupby
+from random import Random
+from typing import TypeVar
 
-from callfold.analyzer.activations import Forest, Item, activations
-from callfold.store import Call, Frame, Stack
+from callfold.store import Call, Frame
 
 NOWHERE = Frame("")
+_T = TypeVar("_T")
 
 
 @dataclass(eq=False)
@@ -45,67 +44,9 @@ class Term:
 Pass = dict[Term, "Call | list[Pass]"]
 
 
-class _Path:
-    """Frames from a function downwards. Each exists once, since a tuple is slow to hash."""
-
-    def __init__(
-        self,
-        frames: tuple[Frame, ...],
-        tails: Mapping[Stack, tuple[Frame, ...]],
-        parent: "_Path | None" = None,
-    ) -> None:
-        self.frames = frames
-        self.parent = parent or self
-        self._tails = tails
-        self._below: dict[Frame | Stack, _Path] = {}
-
-    def __getitem__(self, step: Frame | Stack) -> "_Path":
-        """One frame further down, or at the end of a stack's tail."""
-        path = self._below.get(step)
-        if path is None:
-            if isinstance(step, Stack):
-                path = reduce(_Path.__getitem__, self._tails[step], self)
-            else:
-                path = _Path((*self.frames, step), self._tails, self)
-            self._below[step] = path
-        return path
-
-
-_Key = tuple[_Path, str, str, int]  # with a call's name, a loop's mark, and its turn in the pass
-_Flat = dict[_Key, tuple[Item, int]]  # with the index of the item that it came from
-
-
 @dataclass
 class Body:
     terms: list[Term] = field(default_factory=list)
-    by_key: dict[_Key, Term] = field(default_factory=dict)
-
-    def add(self, flat: _Flat) -> Pass:
-        """Record one pass. A new term goes straight after the one that came before it."""
-        done: Pass = {}
-        previous = None
-        visits: dict[int, object] = {}
-        for key, (item, origin) in flat.items():
-            term = self.by_key.get(key)
-            if term is None:
-                path, name, _, _ = key
-                term = self.by_key[key] = Term(path.frames, name, visits.get(origin, key), Body())
-                self.terms.insert(self._place_after(previous, flat), term)
-            if isinstance(item, Call):
-                done[term] = item
-            else:
-                above = key[0].parent
-                done[term] = [term.body.add(_flatten(items, above)) for items in item.rounds]
-            previous, visits[origin] = term, term.visit
-        return done
-
-    def _place_after(self, previous: Term | None, flat: _Flat) -> int:
-        """One that begins its pass goes after those on earlier lines, as in a switch."""
-        if previous:
-            return self.terms.index(previous) + 1
-        frame, later = _first_frame(flat), {self.by_key.get(key) for key in flat}
-        stops = (n for n, t in enumerate(self.terms) if t in later or t.path[0] >= frame)
-        return next(stops, len(self.terms))
 
 
 @dataclass(frozen=True)
@@ -152,76 +93,41 @@ def calls_in(done: "Pass | Call | list[Pass]") -> Iterator[Call]:
             yield from calls_in(part)
 
 
+def first_call(done: "Pass | Call | list[Pass]") -> Call:
+    while not isinstance(done, Call):
+        done = next(iter(done.values())) if isinstance(done, dict) else done[0]
+    return done
+
+
+def last_call(done: "Pass | Call | list[Pass]") -> Call:
+    while not isinstance(done, Call):
+        done = next(reversed(done.values())) if isinstance(done, dict) else done[-1]
+    return done
+
+
+def count_passes(passes: Iterable[Pass]) -> int:
+    """In an excerpt, a pass stands for as many as its first call does."""
+    return sum(first_call(done).weight for done in passes)
+
+
+def loop_length(done: Pass, loop: Term) -> int:
+    return count_passes(rounds(done, loop)) // first_call(done).weight
+
+
 def count_calls(passes: Iterable[Pass]) -> int:
     total = 0
     for done in passes:
         for part in done.values():
-            total += count_calls(part) if isinstance(part, list) else 1
+            total += count_calls(part) if isinstance(part, list) else part.weight
     return total
 
 
-def function_shapes(forest: Forest) -> list[Shape]:
-    """A function has one shape for each different job that it was seen to do."""
-    variants: dict[tuple[str, str], dict[frozenset[_Key], list[_Flat]]] = defaultdict(dict)
-    root = _Path((), forest.tails)
-    for tree in forest.trees:
-        for items in activations(tree):
-            flat = _flatten(items, root)
-            function = _first_frame(flat)[:2]
-            # Its calls would count again in each of the activations around it.
-            if not any(frame[:2] == function for key in flat for frame in key[0].frames[1:]):
-                variants[function].setdefault(frozenset(flat), []).append(flat)
-
-    shapes: list[Shape] = []
-    for seen in variants.values():
-        jobs: dict[frozenset[_Key], list[_Flat]] = {}
-        for keys in sorted(seen, key=len, reverse=True):
-            whole = next((job for job in jobs if keys <= job), keys)
-            jobs.setdefault(whole, []).extend(seen[keys])
-        shapes += map(_merged, jobs.values())
-    return shapes
-
-
-def merged(passes: Iterable[list[Item]]) -> Shape:
-    """One shape for activations whose calls have no stacks."""
-    root = _Path((), defaultdict(lambda: (NOWHERE,)))
-    return _merged(_flatten(items, root) for items in passes)
-
-
-def _merged(flats: Iterable[_Flat]) -> Shape:
-    body = Body()
-    passes = [body.add(flat) for flat in flats]
-    return Shape(body.terms, passes)
+def sample(items: Sequence[_T], most: int = 2001) -> Sequence[_T]:
+    """Enough for a median. At random, since a fixed stride could beat with the program's own."""
+    if len(items) <= most:
+        return items
+    return [items[index] for index in sorted(Random(0).sample(range(len(items)), most))]
 
 
 def _repeats_a_function(path: Sequence[Frame]) -> bool:
     return len({frame[:2] for frame in path}) < len(path)
-
-
-def _first_frame(flat: _Flat) -> Frame:
-    return next(iter(flat))[0].frames[0]
-
-
-def _flatten(items: Sequence[Item], above: _Path) -> _Flat:
-    """The calls and loops among `items`, with callees opened up."""
-    flat: _Flat = {}
-    for origin, item in enumerate(items):
-        _open(item, above, origin, flat)
-    return flat
-
-
-def _open(item: Item, above: _Path, origin: int, flat: _Flat) -> None:
-    if isinstance(item, Call):
-        key = above[item.stack], item.function.name, "", 0
-    elif item.is_loop:
-        key = above[item.frame], "", item.mark, 0
-    else:
-        path = above[item.frame]
-        for inner in item.rounds[0]:
-            _open(inner, path, origin, flat)
-        return
-    if key in flat:
-        # Its earlier turns have the numbers from 0 on, and there are fewer than len(flat).
-        turn = bisect_left(range(len(flat)), True, key=lambda n: (*key[:3], n) not in flat)
-        key = *key[:3], turn
-    flat[key] = item, origin

@@ -1,10 +1,13 @@
 """Counts and latencies for each call."""
 
-from collections import Counter, defaultdict
 from dataclasses import dataclass
 
-from callfold.store import Call, Function, Trace
+import numpy as np
+
+from callfold.store import Function, Trace
+from callfold.store.arrays import Ints, labelled
 from callfold.store.status import status_name
+from callfold.store.table import NONE
 
 
 @dataclass(frozen=True)
@@ -31,53 +34,44 @@ class CallStatistics:
 
 
 def call_statistics(trace: Trace) -> list[CallStatistics]:
-    """The most frequent first. Enclaves made from one file count as one."""
-    by_function: dict[Function, list[Call]] = defaultdict(list)
-    for call in trace.calls:
-        by_function[call.function].append(call)
-    groups: dict[tuple[str, str, str], list[Call]] = defaultdict(list)
-    for function, calls in by_function.items():
-        groups[function.enclave.identity, function.kind, function.name] += calls
-    nested = _nested_counts(trace)
-    rows = [_summarise(trace, calls, nested) for calls in groups.values()]
-    return sorted(rows, key=lambda row: (-row.count, row.name, row.enclave))
+    """The most frequent first."""
+    table = trace.table
+    below = np.zeros(len(table), np.int32)  # the calls under each call, at any depth
+    for rows in reversed(table.levels):
+        np.add.at(below, table.parent[rows], below[rows] + 1)
+    summaries = [_summarise(trace, f, rows, below) for f, rows in table.by_function.items()]
+    return sorted(summaries, key=lambda row: (-row.count, row.name, row.enclave))
 
 
-def _nested_counts(trace: Trace) -> Counter[Call]:
-    """How many calls lie below each call, at any depth."""
-    below: Counter[Call] = Counter()
-    for call in reversed(trace.calls):
-        if call.parent:
-            below[call.parent] += 1 + below.get(call, 0)
-    return below
-
-
-def _summarise(trace: Trace, calls: list[Call], nested: Counter[Call]) -> CallStatistics:
-    own, each = trace.tracer_inside_ns, trace.tracer_total_ns
-    times = sorted(
-        call.duration - own - each * nested.get(call, 0)
-        for call in calls
-        if call.status == 0 and call.duration is not None
-    )
-    failures = Counter(call.status for call in calls if call.status)
+def _summarise(trace: Trace, function: Function, rows: Ints, below: Ints) -> CallStatistics:
+    table = trace.table
+    status, duration = table.status[rows], table.duration[rows]
+    succeeded = (status == 0) & (duration != NONE)
+    times = duration[succeeded].astype(np.float64)
+    times -= trace.tracer_inside_ns
+    if table.levels:
+        times -= trace.tracer_total_ns * below[rows[succeeded]]
+    times.sort()
+    codes, counts = np.unique(status[(status != 0) & (status != NONE)], return_counts=True)
+    failures = sorted(zip(codes.tolist(), counts.tolist(), strict=True), key=lambda f: -f[1])
 
     def at(percent: int) -> int | None:
         index = min(len(times) * percent // 100, len(times) - 1)
-        return max(round(times[index]), 0) if times else None
+        return max(round(times[index]), 0) if len(times) else None
 
-    function = calls[0].function
+    exited = table.id[rows][np.isin(table.id[rows], list(trace.exits))] if trace.exits else ()
     return CallStatistics(
         function.name,
         function.kind,
         function.enclave.path,
-        count=len(calls),
-        switchless=sum(call.switchless for call in calls),
-        failed=failures.total(),
-        failures={status_name(status): count for status, count in failures.most_common()},
-        unfinished=sum(call.duration is None for call in calls),
-        threads=len({call.thread for call in calls}),
-        aex=sum(trace.exits.get(call.id, 0) for call in calls) if trace.exits else 0,
-        total_ns=max(round(sum(times)), 0) if times else None,
+        count=len(rows),
+        switchless=int(np.count_nonzero(table.switchless[rows])),
+        failed=int(counts.sum()),
+        failures={status_name(code): count for code, count in failures},
+        unfinished=int(np.count_nonzero(duration == NONE)),
+        threads=len(labelled(table.thread[rows])[0]),
+        aex=sum(trace.exits[int(key)] for key in exited),
+        total_ns=max(round(times.sum()), 0) if len(times) else None,
         median_ns=at(50),
         p99_ns=at(99),
         max_ns=at(100),
