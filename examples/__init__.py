@@ -1,6 +1,5 @@
 """Small programs with enclaves of their own, which `callfold demo` runs."""
 
-from pathlib import Path
+from callfold.examples.catalog import EXAMPLES, ROOT, Example
 
-ROOT = Path(__file__).parent
-NAMES = sorted(path.parent.name for path in ROOT.glob("*/app.c"))
+__all__ = ["EXAMPLES", "ROOT", "Example"]

@@ -10,34 +10,59 @@ from pathlib import Path
 
 import click
 
-from callfold import examples
+from callfold.examples import EXAMPLES
+from callfold.examples.traffic import write_capture
+from callfold.tables import Table
 from callfold.ui.options import PATH
 from callfold.ui.output import say
 from callfold.ui.text import plain
 
 
 @click.command(epilog="Example: callfold demo flows -o out")
-@click.argument("name", type=click.Choice(examples.NAMES), default="flows")
+@click.argument("name", type=click.Choice(list(EXAMPLES)), default="flows")
 @click.option("-o", "output", type=PATH, metavar="DIR", help="Keep the build, trace and plan here.")
-def demo(name: str, output: Path | None) -> None:
+@click.option(
+    "--pcap",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="Give the packet examples this capture, and not a generated one.",
+)
+def demo(name: str, output: Path | None, pcap: Path | None) -> None:
     """Build, record, suggest and replay a small example."""
-    source = examples.ROOT / name
-    edl, hints = source / f"{name}.edl", source / f"{name}.hints.toml"
+    example = EXAMPLES[name]
+    if pcap and not example.takes_pcap:
+        raise click.UsageError(f"the example '{name}' reads no capture")
     with ExitStack() as stack:
         out = output or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="callfold-")))
-        sources = ["--enclave", source / "enclave.c", "--app", source / "app.c"]
-        show_and_run("build", "--edl", edl, *sources, "-o", out)
-        run_the_flow(out, edl, hints, [out.absolute() / "app", out / "enclave.signed.so"])
+        program = [out.absolute() / "app", out / "enclave.signed.so"]
+        forwarded = out / "forwarded.pcap"
+        if pcap and forwarded.exists() and pcap.samefile(forwarded):
+            raise click.UsageError(f"the example would overwrite {pcap}: choose another -o")
+        show_and_run("build", *example.build_options(), "-o", out)
+        if example.takes_pcap:
+            if not pcap:
+                pcap = out / "generated/traffic.pcap"
+                write_capture(pcap)
+            program += [pcap, forwarded]
+        run_the_flow(out, example.edl, example.hints, program, rerun=not example.replayable)
 
 
-def run_the_flow(out: Path, edl: Path, hints: Path, program: Sequence[object]) -> None:
-    """Record, report, suggest and replay, into `out/trace.db` and `out/plan.toml`."""
+def run_the_flow(
+    out: Path, edl: Path, hints: Path | None, program: Sequence[object], *, rerun: bool = False
+) -> None:
+    """Record, report, suggest and replay, into `out/trace.db` and `out/plan.toml`.
+
+    With `rerun`, replay runs the program again and not its recorded calls.
+    """
     trace, plan = out / "trace.db", out / "plan.toml"
-    options = ["--edl", edl, "--hints", hints, "--payloads", "--lossless"]
+    options = ["--edl", edl, *(["--hints", hints] if hints else []), "--payloads", "--lossless"]
     show_and_run("record", "-f", "-o", trace, *options, "--", *program)
     show_and_run("report", trace)
     show_and_run("suggest", trace, "-o", plan)
-    show_and_run("replay", trace, plan)
+    if Table.read(plan).data.get("suggestion"):
+        show_and_run("replay", trace, plan, *(["--", *program] if rerun else []))
+    else:
+        say()
+        say("This program wastes no transitions, so there is nothing to replay.")
 
 
 def show_and_run(*arguments: object) -> None:

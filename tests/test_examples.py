@@ -1,0 +1,146 @@
+"""The examples do their real work, and callfold finds in each what its study found."""
+
+import struct
+import subprocess
+from collections import defaultdict
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import pytest
+from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
+
+from callfold.errors import CallfoldError
+from callfold.examples import EXAMPLES
+from callfold.examples.traffic import FRAMES
+from support import callfold, callfold_json
+
+KEY = b"callfold's example: not a secret"
+FILE_HEADER = 24
+
+
+@dataclass
+class Demo:
+    out: Path
+    shown: str
+
+    def patterns(self, kind):
+        found = report(self.out)["patterns"]
+        return {(each["function"], *each["calls"]) for each in found if each["kind"] == kind}
+
+    def suggestions(self):
+        return callfold_json("suggest", self.out / "trace.db")["suggestions"]
+
+    def run(self, *arguments):
+        command = [self.out / "app", self.out / "enclave.signed.so", *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+@cache
+def report(out):
+    return callfold_json("report", out / "trace.db")
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    """A demo exits with 0 only if its replay gave the same results."""
+
+    @cache
+    def run(name):
+        out = tmp_path_factory.mktemp(name) / "a b"
+        return Demo(out, callfold("demo", name, "-o", out).stdout)
+
+    return run
+
+
+def frames(capture):
+    """Each frame, by its time."""
+    data, offset, found = capture.read_bytes(), FILE_HEADER, {}
+    while offset < len(data):
+        _, time, length, _ = struct.unpack_from("<4I", data, offset)
+        offset += 16 + length
+        found[time] = data[offset - length : offset]
+    return found
+
+
+def has_valid_checksum(ip):
+    return sum(struct.unpack_from("!10H", ip)) % 0xFFFF == 0
+
+
+def test_tls_polls_as_in_its_study(demo):
+    tls = demo("tls")
+    assert "asked the controller 100 times, found nothing to read 2000 times" in tls.shown
+    assert "tls_get_state · tls_write · tls_get_state" in tls.shown
+    assert "tls_get_state · tls_read · tls_get_state · [ tls_get_error ]" in tls.shown
+
+
+def test_kv_has_mergeable_calls(demo):
+    kv = demo("kv")
+    assert kv.shown.count("250 of 250 replies were right") == 4
+    calls = ("kv_is_open", "kv_from_client", "kv_from_store", "kv_charge")
+    assert ("serve_request", *calls) in kv.patterns("sequence")
+
+
+def test_a_call_for_each_packet_is_a_loop(demo):
+    packets = demo("packets")
+    assert packets.patterns("loop") == {("forward_frames", "packets_forward")}
+    assert [each["calls"] for each in packets.suggestions()] == [["packets_forward"]]
+
+
+def test_rings_leave_nothing_to_fold(demo):
+    ring = demo("packets-ring")
+    assert ring.suggestions() == []
+    assert "nothing to replay" in ring.shown.splitlines()[-1]
+    assert frames(ring.out / "forwarded.pcap") == frames(demo("packets").out / "forwarded.pcap")
+
+
+def test_packets_are_routed_balanced_and_encrypted(demo):
+    out = demo("packets").out
+    received, sent = frames(out / "generated/traffic.pcap"), frames(out / "forwarded.pcap")
+    blocked = bytes([203, 0, 113])
+    assert len(received) == FRAMES
+    assert list(sent) == [t for t, f in received.items() if f[22] > 1 and f[30:33] != blocked]
+
+    servers = defaultdict(set)
+    for time, frame in sent.items():
+        original, outer, esp = received[time][14:], frame[14:34], frame[34:]
+        text = ChaCha20Poly1305(KEY).decrypt(bytes(4) + esp[8:16], esp[16:], esp[:8])
+        inner = text[: -2 - text[-2]]
+        assert has_valid_checksum(outer)
+        assert has_valid_checksum(inner)
+        assert (inner[8], inner[12:]) == (original[8] - 1, original[12:])
+        servers[inner[12:24]].add(outer[16:])
+    assert {len(of_flow) for of_flow in servers.values()} == {1}
+    assert len(set().union(*servers.values())) == 7
+
+
+@pytest.mark.parametrize("name", ["packets", "packets-ring"])
+def test_bad_frames_are_dropped_and_bad_captures_named(demo, name, tmp_path):
+    example, capture = demo(name), tmp_path / "in.pcap"
+    generated = example.out / "generated/traffic.pcap"
+    header, good = generated.read_bytes()[:FILE_HEADER], frames(generated)[10]
+    bad = [b"", good[:30], good[:-1], good + bytes(2000), good[:30] + b"\xff" + good[31:]]
+    records = b"".join(struct.pack("<4I", 0, 0, len(f), len(f)) + f for f in [*bad, good])
+
+    capture.write_bytes(header + records)
+    done = example.run(capture, tmp_path / "out.pcap")
+    assert done.stdout == "received 6 frames, forwarded 1, dropped 5\n"
+    for damaged in (header + records[:-1], b"not a capture"):
+        capture.write_bytes(damaged)
+        done = example.run(capture, tmp_path / "out.pcap")
+        assert (done.returncode, "cannot read the capture" in done.stderr) == (1, True)
+
+
+def test_a_capture_is_not_ignored_or_overwritten(tmp_path):
+    capture = tmp_path / "forwarded.pcap"
+    capture.touch()
+    assert "reads no capture" in callfold("demo", "kv", "--pcap", capture, status=2).stderr
+    done = callfold("demo", "packets", "--pcap", capture, "-o", tmp_path, status=2)
+    assert "would overwrite" in done.stderr
+
+
+def test_a_missing_library_is_named_by_its_package(tmp_path):
+    (library,) = EXAMPLES["tls"].enclave_libraries
+    example = replace(EXAMPLES["tls"], enclave_libraries=(replace(library, binary=tmp_path / "a"),))
+    with pytest.raises(CallfoldError, match="apt-get install libbearssl-dev"):
+        example.build_options()
