@@ -5,6 +5,7 @@ from pathlib import Path
 ROOT = Path(__file__).parent
 INCLUDE_DIR = ROOT / "include"
 ENTRY_ECALL = "hotcall_enter"
+ENCLAVE_LDFLAGS = ("-Wl,--wrap=sgx_ocall",)  # for hot OCalls
 
 
 def sources(half: str) -> list[Path]:

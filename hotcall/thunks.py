@@ -47,7 +47,7 @@ def _thunk(function: Function, index: int) -> str:
     struct = f"struct hotcall_ms_{index}"
     body = [f"union {{ uint64_t words[(sizeof({struct}) + 7) / 8]; {struct} ms; }} _u = {{{{0}}}};"]
     body += [
-        f"HOTCALL_TAKE(_u.ms.{name}, _arguments[{position}])"
+        f"HOTCALL_TAKE(_u.ms.{name}, _values[_in[{position}]])"
         for position, (_, name) in enumerate(_arguments(function))
     ]
     if _has_buffers(function):
@@ -59,10 +59,10 @@ def _thunk(function: Function, index: int) -> str:
         body.append("sgx_status_t _status = SGX_SUCCESS;")
         body.append(f"{target}{function.name}({', '.join(passed)});")
     body.append(f"*_result = {0 if function.result.is_void else 'HOTCALL_WIDEN(_u.ms.ms_retval)'};")
-    body += ["(void)_arguments, (void)_scratch, (void)_u;", "return _status;"]
+    body += ["(void)_values, (void)_in, (void)_scratch, (void)_u;", "return _status;"]
     lines = "".join(f"    {line}\n" for line in body)
     return (
         f"/* {function.name} */\n{struct} {{ {members} }};\n"
-        f"static sgx_status_t hotcall_thunk_{index}(const uint64_t *_arguments, uint64_t *_result, "
-        f"uint64_t *_scratch)\n{{\n{lines}}}\n"
+        f"static sgx_status_t hotcall_thunk_{index}(const volatile uint64_t *_values, "
+        f"const uint8_t *_in, uint64_t *_result, uint64_t *_scratch)\n{{\n{lines}}}\n"
     )

@@ -53,5 +53,6 @@ class Backend(ABC):
 def _build_inputs() -> Iterable[Path]:
     yield hotcall.ROOT / "thunks.py"
     folders = [Path(__file__).parent, Path(edl.__file__).with_name("abi")]
-    for folder in folders + [hotcall.ROOT / part for part in ("include", "trusted", "untrusted")]:
+    folders += [hotcall.ROOT / part for part in ("include", "common", "trusted", "untrusted")]
+    for folder in folders:
         yield from sorted(path for path in folder.rglob("*") if path.suffix in _SOURCE_SUFFIXES)

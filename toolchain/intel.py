@@ -4,6 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from callfold import hotcall
 from callfold.edl import Interface
 from callfold.errors import CallfoldError
 from callfold.toolchain import tools
@@ -63,6 +64,7 @@ class IntelSdk(Backend):
             [
                 *tools.compiler([]),
                 *objects,
+                *hotcall.ENCLAVE_LDFLAGS,
                 *("-nostdlib", "-nodefaultlibs", "-nostartfiles", f"-L{self._root}/lib64"),
                 *("-Wl,--whole-archive", f"-lsgx_trts{self._suffix}", "-Wl,--no-whole-archive"),
                 *("-Wl,--start-group", *(f"-lsgx_{name}" for name in libraries), "-Wl,--end-group"),

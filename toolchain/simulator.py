@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from callfold import edl
+from callfold import edl, hotcall
 from callfold.edl import Interface
 from callfold.paths import native_file
 from callfold.toolchain import sim_bridges, tools
@@ -47,6 +47,7 @@ class Simulator(Backend):
                 *tools.compiler(spec.sources),
                 "-shared",
                 *objects,
+                *hotcall.ENCLAVE_LDFLAGS,
                 tools.archive(runtime, folder / "libtrts.a"),
                 "-lm",
                 "-Wl,-u,callfold_sim_image,--gc-sections,--no-undefined,-z,now",

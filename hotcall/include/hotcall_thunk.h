@@ -1,20 +1,21 @@
-/* What generated thunks need. A thunk turns a row of 64-bit words into one ECall's arguments. */
+/* What generated thunks need. A thunk turns 64-bit words into one ECall's arguments. */
 #ifndef HOTCALL_THUNK_H
 #define HOTCALL_THUNK_H
 
 #include <stddef.h>
 #include <stdint.h>
-#include <string.h>
 
 #include "hotcall_wire.h"
 #include "sgx_error.h"
 
-/* `arguments` and `result` lie inside the enclave, and `scratch` outside. */
-typedef sgx_status_t hotcall_thunk(const uint64_t *arguments, uint64_t *result, uint64_t *scratch);
+/* Argument k is values[in[k]], which may lie outside the enclave and so is read once. `in` and
+ * `result` lie inside, and `scratch` outside. */
+typedef sgx_status_t hotcall_thunk(const volatile uint64_t *values, const uint8_t *in,
+                                   uint64_t *result, uint64_t *scratch);
 
 struct hotcall_function {
     hotcall_thunk *thunk; /* NULL where the runtime may not, or cannot, make the call */
-    size_t n_arguments;
+    uint32_t n_arguments;
     sgx_status_t refusal;
 };
 
@@ -27,12 +28,12 @@ int hotcall_copy_in(void *inside, uint64_t outside, size_t size);
 /* Calls the SDK's bridge, with `ms` copied to `scratch`, and reads back its first word. */
 sgx_status_t hotcall_bridge(size_t id, uint64_t *ms, size_t n_words, uint64_t *scratch);
 
-static inline int hotcall_take(void *parameter, size_t size, const uint64_t *word)
+static inline int hotcall_take(void *parameter, size_t size, uint64_t word)
 {
-    if (size > sizeof *word) {
-        return hotcall_copy_in(parameter, *word, size);
+    if (size > sizeof word) {
+        return hotcall_copy_in(parameter, word, size);
     }
-    memcpy(parameter, word, size);
+    __builtin_memcpy(parameter, &word, size);
     return 1;
 }
 
@@ -41,21 +42,21 @@ static inline uint64_t hotcall_widen(const void *result, size_t size, int is_sig
 {
     uint64_t word = 0;
     size = size < sizeof word ? size : sizeof word;
-    memcpy(&word, result, size);
+    __builtin_memcpy(&word, result, size);
     uint64_t sign = is_signed ? (uint64_t)1 << (8 * size - 1) : 0;
     return (word ^ sign) - sign;
 }
 
 #define HOTCALL_TAKE(parameter, word)                                                              \
-    if (!hotcall_take(&(parameter), sizeof(parameter), &(word))) {                                 \
+    if (!hotcall_take((void *)(uintptr_t) & (parameter), sizeof(parameter), word)) {               \
         return SGX_ERROR_INVALID_PARAMETER;                                                        \
     }
 
 // clang-format off
 #define HOTCALL_WIDEN(result)                                                                      \
     hotcall_widen(&(result), sizeof(result),                                                       \
-                  _Generic((result), char: 1, signed char: 1, short: 1, int: 1, long: 1,           \
-                           long long: 1, default: 0))
+                  __extension__ _Generic((result), char: (char)-1 < 0, signed char: 1, short: 1,   \
+                                         int: 1, long: 1, long long: 1, default: 0))
 // clang-format on
 
 #endif

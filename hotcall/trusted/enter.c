@@ -1,6 +1,7 @@
 /* The runtime's ECall, which answers one request or stays to poll for more. */
-#include "sgx_lfence.h"
-#include "sgx_trts.h"
+#include <string.h>
+
+#include "../common/channel.h"
 #include "trusted.h"
 
 extern const struct {
@@ -26,90 +27,74 @@ int hotcall_copy_in(void *inside, uint64_t outside, size_t size)
 sgx_status_t hotcall_bridge(size_t id, uint64_t *ms, size_t n_words, uint64_t *scratch)
 {
     for (size_t i = 0; i < n_words; i++) {
-        __atomic_store_n(&scratch[i], ms[i], __ATOMIC_RELAXED);
+        store(&scratch[i], ms[i]);
     }
     sgx_status_t status = g_ecall_table.ecalls[id].bridge(scratch);
-    ms[0] = __atomic_load_n(&scratch[0], __ATOMIC_RELAXED);
+    ms[0] = load(&scratch[0]);
     return status;
 }
 
-/* Each word is read once: the host may change it at any time. */
-static void read_words(uint64_t *words, const struct hotcall_request *request, size_t n)
+INLINE sgx_status_t call(struct hotcall_request *request, size_t id)
 {
-    for (size_t i = 0; i < n; i++) {
-        words[i] = __atomic_load_n(&request->words[i], __ATOMIC_RELAXED);
-    }
-}
-
-static sgx_status_t call(struct hotcall_request *request, size_t id, uint64_t *result)
-{
-    uint64_t arguments[HOTCALL_MAX_ARGUMENTS];
-    sgx_status_t status = hotcall_check_function(id);
-    if (status != SGX_SUCCESS) {
-        return status;
-    }
-    sgx_lfence();
-    read_words(arguments, request, hotcall_functions[id].n_arguments);
-    return hotcall_functions[id].thunk(arguments, result, request->scratch);
-}
-
-static void answer(struct hotcall_request *request, uint64_t header)
-{
+    static const uint8_t in_order[HOTCALL_MAX_ARGUMENTS] = {0, 1, 2,  3,  4,  5,  6,  7,
+                                                            8, 9, 10, 11, 12, 13, 14, 15};
     uint64_t result = 0;
+    sgx_status_t status = check_function(id);
+    if (status == SGX_SUCCESS) {
+        status = thunk_of(id)(request->words, in_order, &result, request->scratch);
+    }
+    store(&request->words[0], result);
+    return status;
+}
+
+static sgx_status_t run(struct hotcall_request *request)
+{
+    uint64_t *words = request->words;
+    struct hotcall_program program = {
+        .nodes = (const struct hotcall_node *)load(&words[0]),
+        .values = (const uint64_t *)load(&words[1]),
+        .lists = (const struct hotcall_array *)load(&words[2]),
+        .n_nodes = load(&words[3]),
+        .n_values = load(&words[4]),
+        .n_lists = load(&words[5]),
+    };
+    struct hotcall_outcome outcome;
+    sgx_status_t status = hotcall_run_program(&program, &outcome, request->scratch);
+    store(&words[0], outcome.node);
+    store(&words[1], outcome.calls);
+    store(&words[2], outcome.round);
+    return status;
+}
+
+INLINE void answer(struct hotcall_request *request, uint64_t header)
+{
+    const uint64_t *words = request->words;
     sgx_status_t status = SGX_ERROR_INVALID_PARAMETER;
-    if ((uint32_t)header == HOTCALL_CALL) {
-        status = call(request, header >> 32, &result);
-    } else if ((uint32_t)header == HOTCALL_GRAPH) {
-        union {
-            struct hotcall_program program;
-            uint64_t words[sizeof(struct hotcall_program) / sizeof(uint64_t)];
-        } copy;
-        read_words(copy.words, request, sizeof copy.words / sizeof *copy.words);
-        status = hotcall_run_program(&copy.program, &result, request->scratch);
+    if (command_of(header) == HOTCALL_CALL) {
+        status = call(request, detail_of(header));
+    } else if (command_of(header) == HOTCALL_GRAPH) {
+        status = run(request);
+    } else if (command_of(header) == HOTCALL_OCALLS) {
+        status = hotcall_choose_ocalls(load(&words[0]), load(&words[1]), load(&words[2]));
     }
-    __atomic_store_n(&request->words[0], result, __ATOMIC_RELAXED);
-    /* Release: the caller that sees DONE sees the result and every output. */
-    __atomic_store_n(&request->header, hotcall_header(HOTCALL_DONE, status), __ATOMIC_RELEASE);
-}
-
-/* Returns after `patience` empty polls, which frees the TCS while the worker sleeps. */
-static void serve(struct hotcall_channel *channel, uint64_t patience)
-{
-    __atomic_store_n(&channel->owner, HOTCALL_FREE, __ATOMIC_RELEASE);
-    for (uint64_t idle = 0;; idle++) {
-        /* Acquire: the arguments were written before the header. */
-        uint64_t header = __atomic_load_n(&channel->request.header, __ATOMIC_ACQUIRE);
-        if ((uint32_t)header != HOTCALL_DONE) {
-            answer(&channel->request, header);
-            idle = 0;
-        } else if (idle > patience && hotcall_take_channel(channel, HOTCALL_ASLEEP)) {
-            return;
-        }
-        __builtin_ia32_pause();
-    }
-}
-
-static int is_usable(const void *shared, size_t size)
-{
-    return shared && (uintptr_t)shared % 64 == 0 && sgx_is_outside_enclave(shared, size);
+    finish(request, status);
 }
 
 void hotcall_enter(void *shared)
 {
     struct hotcall_request *request = shared;
-    if (!is_usable(request, sizeof *request)) {
+    if (!is_shared((uintptr_t)request, sizeof *request)) {
         return;
     }
     sgx_lfence();
-    uint64_t header = __atomic_load_n(&request->header, __ATOMIC_RELAXED);
-    if ((uint32_t)header != HOTCALL_SERVE) {
+    uint64_t header = load(&request->header);
+    if (command_of(header) != HOTCALL_SERVE) {
         answer(request, header);
         return;
     }
-    uint64_t words[2];
-    read_words(words, request, 2);
-    if (is_usable((const void *)words[0], sizeof(struct hotcall_channel))) {
+    uint64_t channel = load(&request->words[0]);
+    if (is_shared(channel, sizeof(struct hotcall_channel))) {
         sgx_lfence();
-        serve((struct hotcall_channel *)words[0], words[1]);
+        channel_serve((struct hotcall_channel *)channel, load(&request->words[1]), answer);
     }
 }

@@ -1,27 +1,51 @@
 #ifndef HOTCALL_TRUSTED_H
 #define HOTCALL_TRUSTED_H
 
+#include "../common/words.h"
 #include "hotcall_thunk.h"
+#include "sgx_lfence.h"
+#include "sgx_trts.h"
 
 /* Whether the runtime may make this call, and if not, the status that the host gets. */
-static inline sgx_status_t hotcall_check_function(size_t id)
+INLINE sgx_status_t check_function(size_t id)
 {
     if (id >= hotcall_n_functions) {
         return SGX_ERROR_INVALID_FUNCTION;
     }
-    return hotcall_functions[id].thunk ? SGX_SUCCESS : hotcall_functions[id].refusal;
+    const struct hotcall_function *function = &hotcall_functions[clamp(id, hotcall_n_functions)];
+    return function->thunk ? SGX_SUCCESS : function->refusal;
 }
 
-/* `index` if it is below `count`, or else 0, without a branch that could be mispredicted. */
-static inline uint64_t hotcall_clamp(uint64_t index, uint64_t count)
+/* Of an id that has been checked. */
+INLINE hotcall_thunk *thunk_of(size_t id)
 {
-    uint64_t mask;
-    __asm__("cmp %2, %1; sbb %0, %0" : "=r"(mask) : "r"(index), "r"(count) : "cc");
-    return index & mask;
+    return hotcall_functions[clamp(id, hotcall_n_functions)].thunk;
 }
 
-/* `program` is a copy inside the enclave; what it points to is still the host's. */
-sgx_status_t hotcall_run_program(const struct hotcall_program *program, uint64_t *failed_node,
-                                 uint64_t *scratch);
+static inline bool is_shared(uint64_t address, size_t size)
+{
+    return address && address % 64 == 0 && sgx_is_outside_enclave((const void *)address, size);
+}
+
+/* A graph's copy inside the enclave, and the state of its run. */
+struct run {
+    size_t n_nodes, n_values, n_lists;
+    uint64_t rounds_left, calls, round;
+    uint64_t *scratch;
+    const struct hotcall_node *failed;
+    uint64_t values[HOTCALL_MAX_VALUES];
+    struct hotcall_node nodes[HOTCALL_MAX_NODES];
+    struct hotcall_array lists[HOTCALL_MAX_LISTS];
+};
+
+/* load.c: `program` is a copy inside the enclave; what it points to is still the host's. */
+sgx_status_t hotcall_load(struct run *run, const struct hotcall_program *program);
+
+/* graph.c */
+sgx_status_t hotcall_run_program(const struct hotcall_program *program,
+                                 struct hotcall_outcome *outcome, uint64_t *scratch);
+
+/* ocalls.c */
+sgx_status_t hotcall_choose_ocalls(uint64_t channel, uint64_t id, bool hot);
 
 #endif

@@ -1,127 +1,190 @@
-/* Builds a graph. Running past a limit only marks it as broken, so that no step needs checking. */
-#include "hotcall.h"
+/* Builds a graph. */
+#include "builder.h"
 
 void hotcall_graph_init(struct hotcall_graph *graph)
 {
-    graph->n_nodes = graph->n_lists = graph->depth = 0;
+    graph->n_nodes = graph->n_lists = graph->depth = graph->unnamed = graph->line = 0;
     graph->broken = false;
     /* Value 0 stands in the operands that a node does not use. */
     graph->n_values = 1;
     graph->values[0] = 0;
 }
 
-static bool require(struct hotcall_graph *graph, bool condition)
-{
-    graph->broken |= !condition;
-    return condition;
-}
-
-hotcall_value hotcall_graph_constant(struct hotcall_graph *graph, uint64_t value)
+INLINE hotcall_value new_value(struct hotcall_graph *graph, uint64_t value)
 {
     if (!require(graph, graph->n_values < HOTCALL_MAX_VALUES)) {
-        return (hotcall_value){0};
+        return ZERO;
     }
     graph->values[graph->n_values] = value;
     return (hotcall_value){(uint8_t)graph->n_values++};
 }
 
-hotcall_list hotcall_graph_list(struct hotcall_graph *graph, const void *array, size_t count,
-                                size_t width)
+hotcall_value hotcall_graph_constant(struct hotcall_graph *graph, uint64_t value)
 {
-    if (!require(graph, graph->n_lists < HOTCALL_MAX_LISTS)) {
-        return (hotcall_list){0};
-    }
-    graph->lists[graph->n_lists] = (struct hotcall_array){(uintptr_t)array, count, width};
-    return (hotcall_list){(uint8_t)graph->n_lists++};
+    return new_value(graph, value);
 }
 
-static void add(struct hotcall_graph *graph, struct hotcall_node node)
+/* A full graph is broken, and writes over its last node. */
+INLINE struct hotcall_node *add(struct hotcall_graph *graph, enum hotcall_op op, hotcall_value a,
+                                hotcall_value b)
 {
-    if (require(graph, graph->n_nodes < HOTCALL_MAX_NODES)) {
-        graph->nodes[graph->n_nodes++] = node;
-    }
+    graph->n_nodes += require(graph, graph->n_nodes < HOTCALL_MAX_NODES);
+    graph->lines[graph->n_nodes - 1] = graph->line;
+    graph->unnamed = 0;
+    struct hotcall_node *node = last_node(graph);
+    *node = (struct hotcall_node){.op = (uint8_t)op, .in = {a.index, b.index}};
+    return node;
 }
 
-static hotcall_value add_with_result(struct hotcall_graph *graph, struct hotcall_node node)
+INLINE hotcall_value result_of(struct hotcall_graph *graph, struct hotcall_node *node)
 {
-    hotcall_value result = hotcall_graph_constant(graph, 0);
-    node.target = result.index;
-    add(graph, node);
+    hotcall_value result = new_value(graph, 0);
+    graph->unnamed = node->target = result.index;
     return result;
+}
+
+void hotcall_graph_set(struct hotcall_graph *graph, hotcall_value target, hotcall_value value)
+{
+    add(graph, HOTCALL_OP_ADD, value, ZERO)->target = target.index;
+}
+
+hotcall_value hotcall_graph_compute(struct hotcall_graph *graph, hotcall_value a,
+                                    enum hotcall_op op, hotcall_value b, unsigned type)
+{
+    require(graph, op >= HOTCALL_OP_ADD && op <= HOTCALL_OP_XOR);
+    struct hotcall_node *node = add(graph, op, a, b);
+    hotcall_graph_type(graph, type);
+    return result_of(graph, node);
+}
+
+hotcall_value hotcall_graph_test(struct hotcall_graph *graph, hotcall_value a,
+                                 enum hotcall_test test, hotcall_value b)
+{
+    struct hotcall_node *node = add(graph, HOTCALL_OP_TEST, a, b);
+    node->mode = (uint8_t)test;
+    return result_of(graph, node);
 }
 
 hotcall_value hotcall_graph_call(struct hotcall_graph *graph, uint32_t id,
                                  const hotcall_value *arguments, size_t n)
 {
-    struct hotcall_node node = {.op = HOTCALL_OP_CALL, .function = (uint16_t)id};
+    struct hotcall_node *node = add(graph, HOTCALL_OP_CALL, ZERO, ZERO);
+    node->function = (uint16_t)id;
     if (require(graph, id <= UINT16_MAX && n <= HOTCALL_MAX_ARGUMENTS)) {
         for (size_t i = 0; i < n; i++) {
-            node.in[i] = arguments[i].index;
+            /* Volatile, or this becomes a call to memcpy, which costs more than all the rest. */
+            ((volatile uint8_t *)node->in)[i] = arguments[i].index;
         }
     }
-    return add_with_result(graph, node);
+    return result_of(graph, node);
+}
+
+hotcall_value hotcall_graph_status(struct hotcall_graph *graph, hotcall_value call)
+{
+    if (!require(graph, graph->n_nodes && last_node(graph)->op == HOTCALL_OP_CALL &&
+                            last_node(graph)->target == call.index)) {
+        return ZERO;
+    }
+    struct hotcall_node *node = last_node(graph);
+    if (!node->mode) {
+        node->mode = 1;
+        node->list = new_value(graph, 0).index;
+    }
+    return (hotcall_value){node->list};
+}
+
+hotcall_list hotcall_graph_list(struct hotcall_graph *graph, const void *array, size_t count,
+                                size_t width)
+{
+    size_t i = 0;
+    for (const struct hotcall_array *list = graph->lists; i < graph->n_lists; i++, list++) {
+        if (list->address == (uintptr_t)array && list->count == count && list->width == width) {
+            return (hotcall_list){(uint8_t)i};
+        }
+    }
+    if (!require(graph, i < HOTCALL_MAX_LISTS)) {
+        return (hotcall_list){0};
+    }
+    graph->lists[graph->n_lists++] = (struct hotcall_array){(uintptr_t)array, count, width};
+    return (hotcall_list){(uint8_t)i};
 }
 
 hotcall_value hotcall_graph_get(struct hotcall_graph *graph, hotcall_list list, hotcall_value at)
 {
-    struct hotcall_node node = {.op = HOTCALL_OP_GET, .list = list.index, .in = {at.index}};
-    return add_with_result(graph, node);
+    add(graph, HOTCALL_OP_GET, at, ZERO)->list = list.index;
+    return result_of(graph, last_node(graph));
 }
 
 hotcall_value hotcall_graph_at(struct hotcall_graph *graph, hotcall_list list, hotcall_value at)
 {
-    struct hotcall_node node = {.op = HOTCALL_OP_AT, .list = list.index, .in = {at.index}};
-    return add_with_result(graph, node);
+    add(graph, HOTCALL_OP_AT, at, ZERO)->list = list.index;
+    return result_of(graph, last_node(graph));
 }
 
 void hotcall_graph_put(struct hotcall_graph *graph, hotcall_list list, hotcall_value at,
                        hotcall_value value)
 {
-    struct hotcall_node node = {
-        .op = HOTCALL_OP_PUT, .list = list.index, .in = {at.index, value.index}};
-    add(graph, node);
+    add(graph, HOTCALL_OP_PUT, at, value)->list = list.index;
 }
 
-static void open_body(struct hotcall_graph *graph)
+void hotcall_graph_type(struct hotcall_graph *graph, unsigned type)
+{
+    if (require(graph, graph->n_nodes && last_node(graph)->op != HOTCALL_OP_CALL)) {
+        last_node(graph)->function = (uint16_t)(type & (HOTCALL_SIZE | HOTCALL_SIGNED));
+    }
+}
+
+static struct hotcall_node *open_body(struct hotcall_graph *graph, enum hotcall_op op,
+                                      hotcall_value a, hotcall_value b)
 {
     if (require(graph, graph->depth < HOTCALL_MAX_DEPTH)) {
         graph->open[graph->depth++] = graph->n_nodes;
     }
+    return add(graph, op, a, b);
 }
 
 hotcall_value hotcall_graph_for_each(struct hotcall_graph *graph, hotcall_value count)
 {
-    open_body(graph);
-    struct hotcall_node node = {.op = HOTCALL_OP_FOR_EACH, .in = {count.index}};
-    return add_with_result(graph, node);
+    hotcall_value index = new_value(graph, 0);
+    open_body(graph, HOTCALL_OP_FOR_EACH, count, ZERO)->target = index.index;
+    return index;
+}
+
+void hotcall_graph_loop(struct hotcall_graph *graph)
+{
+    open_body(graph, HOTCALL_OP_LOOP, ZERO, ZERO);
 }
 
 void hotcall_graph_if(struct hotcall_graph *graph, hotcall_value a, enum hotcall_test test,
                       hotcall_value b)
 {
-    open_body(graph);
-    struct hotcall_node node = {.op = HOTCALL_OP_IF, .mode = test, .in = {a.index, b.index}};
-    add(graph, node);
+    open_body(graph, HOTCALL_OP_IF, a, b)->mode = (uint8_t)test;
+}
+
+void hotcall_graph_else(struct hotcall_graph *graph)
+{
+    require(graph, graph->depth && !graph->broken &&
+                       graph->nodes[graph->open[graph->depth - 1]].op == HOTCALL_OP_IF);
+    hotcall_graph_end(graph);
+    open_body(graph, HOTCALL_OP_ELSE, ZERO, ZERO);
 }
 
 void hotcall_graph_end(struct hotcall_graph *graph)
 {
+    graph->unnamed = 0;
     if (require(graph, graph->depth > 0) && !graph->broken) {
         size_t head = graph->open[--graph->depth];
         graph->nodes[head].length = (uint16_t)(graph->n_nodes - head - 1);
+        graph->n_nodes -= last_node(graph)->op == HOTCALL_OP_ELSE; /* it is empty */
     }
 }
 
-sgx_status_t hotcall_run(struct hotcall *runtime, const struct hotcall_graph *graph,
-                         size_t *failed_node)
+void hotcall_graph_break(struct hotcall_graph *graph)
 {
-    if (graph->broken || graph->depth) {
-        if (failed_node) {
-            *failed_node = graph->n_nodes;
-        }
-        return SGX_ERROR_INVALID_PARAMETER;
-    }
-    struct hotcall_program program = {graph->nodes,   graph->values,   graph->lists,
-                                      graph->n_nodes, graph->n_values, graph->n_lists};
-    return hotcall_submit(runtime, &program, failed_node);
+    add(graph, HOTCALL_OP_BREAK, ZERO, ZERO);
+}
+
+void hotcall_graph_continue(struct hotcall_graph *graph)
+{
+    add(graph, HOTCALL_OP_CONTINUE, ZERO, ZERO);
 }

@@ -44,7 +44,7 @@ def test_a_graph_iterates_and_branches_in_one_transition(seen):
         ("graph_private", NOT_ALLOWED),
         ("list_inside", INVALID_PARAMETER),
         ("list_overflows", INVALID_PARAMETER),
-        ("narrow_store", INVALID_PARAMETER),
+        ("wide_store", INVALID_PARAMETER),
         ("unset_value", INVALID_PARAMETER),
         ("body_too_long", INVALID_PARAMETER),
     ],

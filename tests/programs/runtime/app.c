@@ -119,8 +119,8 @@ static void bad_graphs(void)
     show_failure("past_the_end");
 
     begin();
-    hotcall_graph_put(&graph, hotcall_graph_list(&graph, words, 2, 4), constant(0), constant(0));
-    show_failure("narrow_store");
+    hotcall_graph_put(&graph, hotcall_graph_list(&graph, words, 1, 16), constant(0), constant(0));
+    show_failure("wide_store");
 
     begin();
     hotcall_graph_for_each(&graph, constant(UINT64_MAX));

@@ -1,0 +1,109 @@
+/* The memoization cache, as the enclave sees it. Nothing read from it is ever believed. */
+#include "../common/cache.h"
+
+#include <stdlib.h>
+
+#include "trusted.h"
+
+INLINE uint64_t bound(uint64_t index, uint64_t count)
+{
+    return clamp(index, count);
+}
+
+INLINE void lock(struct hotcall_cache *cache)
+{
+    while (!try_lock(&cache->own_lock)) {
+        __builtin_ia32_pause();
+    }
+    while (!try_lock(&cache->tables->head[LOCK])) {
+        __builtin_ia32_pause();
+    }
+}
+
+INLINE void unlock(struct hotcall_cache *cache)
+{
+    release(&cache->tables->head[LOCK]);
+    release(&cache->own_lock);
+}
+
+INLINE bool may_fill(const struct hotcall_cache *cache)
+{
+    (void)cache;
+    return true;
+}
+
+struct hotcall_cache *hotcall_cache_attach(void *memory)
+{
+    uint64_t *head = memory;
+    if (!head || (uintptr_t)head % 8 || !sgx_is_outside_enclave(head, HEAD_WORDS * sizeof *head)) {
+        return NULL;
+    }
+    sgx_lfence();
+    struct table table;
+    if (!table_measure(&table, load(&head[ENTRIES]), load(&head[KEY_BYTES]),
+                       load(&head[VALUE_BYTES])) ||
+        !sgx_is_outside_enclave(head, table.words * sizeof *head)) {
+        return NULL;
+    }
+    sgx_lfence();
+    table_place(&table, head);
+    struct hotcall_cache *cache = malloc(sizeof *cache);
+    if (cache) {
+        *cache = (struct hotcall_cache){.tables = {table}, .n_tables = 1};
+    }
+    return cache;
+}
+
+struct hotcall_cache *hotcall_cache_own(void *memory, size_t max_bytes)
+{
+    struct hotcall_cache *cache = hotcall_cache_attach(memory);
+    uint64_t *copy = cache && cache->tables->words <= max_bytes / sizeof *copy
+                         ? calloc(cache->tables->words, sizeof *copy)
+                         : NULL;
+    if (!copy) {
+        free(cache);
+        return NULL;
+    }
+    cache->tables[cache->n_tables++] = cache->tables[0];
+    table_place(&cache->tables[1], copy);
+    table_reset(&cache->tables[1]);
+    begin_invalidation(cache);
+    store(&cache->tables->head[OWNED], 1);
+    table_reset(cache->tables);
+    unlock(cache);
+    return cache;
+}
+
+void hotcall_cache_destroy(struct hotcall_cache *cache)
+{
+    if (cache) {
+        free(cache->tables[1].head);
+        free(cache);
+    }
+}
+
+/* The program may drop an entry, since that only costs it a miss. */
+static bool is_genuine(const struct hotcall_cache *cache, size_t index)
+{
+    const uint64_t *theirs = entry(&cache->tables[0], index);
+    const uint64_t *ours = entry(&cache->tables[1], index);
+    uint64_t key_size = load(&theirs[KEY_SIZE]);
+    if (key_size == UNUSED) {
+        return true;
+    }
+    size_t value_at = cache->tables->value_at;
+    return key_size == ours[KEY_SIZE] && load(&theirs[VALUE_SIZE]) == ours[VALUE_SIZE] &&
+           begins_with(&theirs[KEY], &ours[KEY], ours[KEY_SIZE]) &&
+           begins_with(&theirs[value_at], &ours[value_at], ours[VALUE_SIZE]);
+}
+
+bool hotcall_cache_is_intact(struct hotcall_cache *cache)
+{
+    bool intact = cache->n_tables == 2;
+    lock(cache);
+    for (size_t i = 1; intact && i < cache->tables->slots; i++) {
+        intact = is_genuine(cache, i);
+    }
+    unlock(cache);
+    return intact;
+}

@@ -1,0 +1,62 @@
+/* Reads and writes 1 to 8 bytes of the host's at any address, by whole aligned words. Those never
+ * reach into the enclave, which starts and ends on a page. The accesses are in assembly since a
+ * sanitizer would object to their touching the bytes around an element. */
+#ifndef HOTCALL_ELEMENTS_H
+#define HOTCALL_ELEMENTS_H
+
+#include "../common/words.h"
+#include "hotcall_wire.h"
+
+/* Keeps the bytes that a type has, and fills the rest of the word as it says. */
+INLINE uint64_t narrow(uint64_t word, unsigned type)
+{
+    unsigned unused = -8 * type & 63;
+    word <<= unused;
+    return type & HOTCALL_SIGNED ? (uint64_t)((int64_t)word >> unused) : word >> unused;
+}
+
+INLINE uint64_t read_word(uint64_t address)
+{
+    uint64_t word;
+    __asm__ volatile("mov (%1), %0" : "=r"(word) : "r"(address) : "memory");
+    return word;
+}
+
+INLINE uint64_t read_element(uint64_t address, unsigned type)
+{
+    unsigned skipped = address % 8;
+    uint64_t word = read_word(address - skipped) >> 8 * skipped;
+    if (skipped + (type & HOTCALL_SIZE) > 8) {
+        word |= read_word(address - skipped + 8) << (-8 * skipped & 63);
+    }
+    return narrow(word, type);
+}
+
+/* Atomically, since another thread may be writing the word's other bytes. */
+static inline void write_bits(uint64_t address, uint64_t bits, uint64_t mask)
+{
+    uint64_t old = read_word(address);
+    for (bool written = false; !written;) {
+        __asm__ volatile("lock cmpxchg %3, (%2)"
+                         : "+a"(old), "=@ccz"(written)
+                         : "r"(address), "r"((old & ~mask) | (bits & mask))
+                         : "memory");
+    }
+}
+
+INLINE void write_element(uint64_t address, unsigned type, uint64_t value)
+{
+    unsigned skipped = address % 8, size = type & HOTCALL_SIZE;
+    if (size == 8 && !skipped) {
+        store((uint64_t *)address, value);
+        return;
+    }
+    uint64_t mask = narrow(UINT64_MAX, size);
+    write_bits(address - skipped, value << 8 * skipped, mask << 8 * skipped);
+    if (skipped + size > 8) {
+        unsigned written = -8 * skipped & 63;
+        write_bits(address - skipped + 8, value >> written, mask >> written);
+    }
+}
+
+#endif

@@ -1,0 +1,72 @@
+/* A runtime's beginning and end. */
+#include "runtime.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+struct hotcall *hotcall_open(sgx_enclave_id_t eid, sgx_status_t (*enter)(sgx_enclave_id_t, void *),
+                             enum hotcall_route route)
+{
+    struct hotcall *runtime = aligned_alloc(_Alignof(struct hotcall), sizeof *runtime);
+    if (!runtime) {
+        return NULL;
+    }
+    *runtime = (struct hotcall){
+        .worker.serve = hotcall_serve_ecalls,
+        .eid = eid,
+        .enter = enter,
+        .dedicated = route == HOTCALL_DEDICATED,
+        .pid = getpid(),
+        .choosing = PTHREAD_MUTEX_INITIALIZER,
+    };
+    if (route != HOTCALL_ORDINARY && !hotcall_worker_start(&runtime->worker, runtime->dedicated)) {
+        free(runtime);
+        return NULL;
+    }
+    return runtime;
+}
+
+void hotcall_stop(struct hotcall *runtime)
+{
+    if (runtime && runtime->pid == getpid()) {
+        hotcall_worker_stop(&runtime->worker);
+        hotcall_stop_ocalls(runtime);
+    }
+}
+
+static bool is_in_use(const struct hotcall *runtime)
+{
+    /* In this order, since a request that leaves the channel is tallied before it lets go. */
+    bool in_use = runtime->held;
+    for (size_t i = 0; i < 1 << TALLY_BITS; i++) {
+        uint64_t ended = runtime->tallies[i].ended;
+        in_use |= runtime->tallies[i].begun != ended;
+    }
+    return in_use;
+}
+
+void hotcall_close(struct hotcall *runtime)
+{
+    /* In a forked child, the threads that would finish any request do not exist. */
+    if (runtime && runtime->pid == getpid()) {
+        hotcall_stop(runtime);
+        for (unsigned times = 0; is_in_use(runtime);) {
+            hotcall_pause(&times);
+        }
+        hotcall_worker_join(&runtime->worker);
+        hotcall_free_ocalls(runtime);
+    }
+    free(runtime);
+}
+
+uint64_t hotcall_count(const struct hotcall *runtime, enum hotcall_route route)
+{
+    if (route != HOTCALL_ORDINARY) {
+        return atomic_load_explicit(&runtime->hot, memory_order_relaxed);
+    }
+    uint64_t count = 0;
+    for (size_t i = 0; i < 1 << TALLY_BITS; i++) {
+        count += atomic_load_explicit(&runtime->tallies[i].ended, memory_order_relaxed);
+    }
+    return count;
+}
