@@ -1,6 +1,7 @@
 """Generates the simulator's proxies and bridges, with edger8r's names, structs and tables."""
 
 from callfold.edl import Function, Interface, Parameter
+from callfold.edl.header import bridge_header, proxy_prototype
 from callfold.toolchain.sim_buffers import buffers_of, describers, string_size
 
 
@@ -8,26 +9,11 @@ def generate(interface: Interface) -> dict[str, str]:
     """The four generated files, by name."""
     name = interface.path.stem
     return {
-        f"{name}_t.h": _header(interface, "trusted", interface.ecalls, interface.ocalls),
-        f"{name}_u.h": _header(interface, "untrusted", interface.ocalls, interface.ecalls),
+        f"{name}_t.h": bridge_header(interface, "trusted"),
+        f"{name}_u.h": bridge_header(interface, "untrusted"),
         f"{name}_t.c": _trusted_source(interface),
         f"{name}_u.c": _untrusted_source(interface),
     }
-
-
-def _header(interface: Interface, side: str, own: list[Function], remote: list[Function]) -> str:
-    guard = f"EDL_{interface.stem.upper()}_{side.upper()}_H"
-    return _lines(
-        f"#ifndef {guard}\n#define {guard}",
-        *(f"#include <{name}.h>" for name in ("stddef", "stdint", "stdlib", "string", "wchar")),
-        '#include "sgx_edger8r.h"',
-        *(f'#include "{i.header}"' for i in interface.includes if i.side in (side, "both")),
-        '#ifdef __cplusplus\nextern "C" {\n#endif',
-        *map(str, interface.definitions),
-        *(f"{f.result} {f.name}({_list([p.declaration for p in f.parameters])});" for f in own),
-        *(f"{_proxy_prototype(function)};" for function in remote),
-        "#ifdef __cplusplus\n}\n#endif\n#endif",
-    )
 
 
 def _trusted_source(interface: Interface) -> str:
@@ -78,7 +64,7 @@ def _ecall_proxy(function: Function, index: int, stem: str) -> str:
     body.append(f"sgx_status_t _status = {entry}(eid, {index}, &ocall_table_{stem}, {ms});")
     if not function.result.is_void:
         body.append("if (_status == SGX_SUCCESS && retval) *retval = _ms.ms_retval;")
-    return _function(_proxy_prototype(function), [*body, "return _status;"])
+    return _function(proxy_prototype(function), [*body, "return _status;"])
 
 
 def _ecall_bridge(function: Function, interface: Interface) -> str:
@@ -108,7 +94,7 @@ def _ecall_bridge(function: Function, interface: Interface) -> str:
 
 def _ocall_proxy(function: Function, index: int, interface: Interface) -> str:
     if not function.members:
-        return _function(_proxy_prototype(function), [f"return sgx_ocall({index}, NULL);"])
+        return _function(proxy_prototype(function), [f"return sgx_ocall({index}, NULL);"])
     copied = [p for p in function.parameters if p.is_copied]
     begin = f"sim_ocall_begin(_buffers, {len(copied)})" if copied else "SGX_SUCCESS"
     body = [
@@ -127,7 +113,7 @@ def _ocall_proxy(function: Function, index: int, interface: Interface) -> str:
         "sgx_ocfree();",
         "return _status;",
     ]
-    return _function(_proxy_prototype(function), body)
+    return _function(proxy_prototype(function), body)
 
 
 def _ocall_bridge(function: Function, stem: str) -> str:
@@ -159,13 +145,6 @@ def _passed(parameter: Parameter, value: str) -> str:
     return f"(void *){value}" if parameter.is_pointer else value
 
 
-def _proxy_prototype(function: Function) -> str:
-    parameters = ["sgx_enclave_id_t eid"] if function.is_ecall else []
-    parameters += [] if function.result.is_void else [f"{function.result}* retval"]
-    parameters += [parameter.declaration for parameter in function.parameters]
-    return f"sgx_status_t {function.name}({_list(parameters)})"
-
-
 def _struct(function: Function) -> str:
     members = " ".join(f"{ctype} {name};" for ctype, name in function.members)
     name = f"ms_{function.name}_t"
@@ -174,10 +153,6 @@ def _struct(function: Function) -> str:
 
 def _function(prototype: str, body: list[str]) -> str:
     return _lines("", prototype, "{", *(f"    {line}" for line in body), "}")
-
-
-def _list(parameters: list[str]) -> str:
-    return ", ".join(parameters) or "void"
 
 
 def _lines(*lines: str) -> str:
