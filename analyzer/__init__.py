@@ -1,7 +1,8 @@
 """From a trace to statistics, a call graph and patterns. It prints nothing and runs nothing."""
 
-from callfold.analyzer.analysis import Analysis, analyze
+from callfold.analyzer.analysis import EXAMINED, Analysis, analyze
 from callfold.analyzer.costs import PUBLISHED, Costs
 from callfold.analyzer.folds import Fold
+from callfold.analyzer.patterns import Pattern
 
-__all__ = ["PUBLISHED", "Analysis", "Costs", "Fold", "analyze"]
+__all__ = ["EXAMINED", "PUBLISHED", "Analysis", "Costs", "Fold", "Pattern", "analyze"]

@@ -1,5 +1,6 @@
 """The tree from source functions down to ECalls, and on to the calls nested in them."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -79,3 +80,13 @@ def _from_source(stack: Stack, function: Function) -> list[_Step]:
 
 def _call_step(function: Function) -> _Step:
     return function.name, function.kind, function.enclave.path
+
+
+def transitions_by_name(root: CallNode) -> Counter[str]:
+    """At and below each function and call. One that is reached twice on a way counts once."""
+    counts: Counter[str] = Counter()
+    pending = [(child, frozenset[str]()) for child in root.children.values()]
+    for node, above in pending:
+        counts[node.name] += node.transitions * (node.name not in above)
+        pending += [(child, above | {node.name}) for child in node.children.values()]
+    return counts

@@ -59,6 +59,11 @@ class Costs:
         """Calls further apart than this spend under a tenth of their time on transitions."""
         return 10 * self.transition_ns
 
+    @property
+    def short_ns(self) -> float:
+        """A call that takes no longer, as recorded, does less work than a transition costs."""
+        return 2 * self.transition_ns
+
     def crossing_ns(self, kind: str) -> float:
         return self.ocall_ns if kind == "ocall" else self.ecall_ns
 

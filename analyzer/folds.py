@@ -38,7 +38,7 @@ class Fold:
     @property
     def calls(self) -> list[str]:
         terms = [self.loop] if self.loop and self.place.function else self.shape.terms
-        return list(dict.fromkeys(t.name for term in terms for t in term.walk() if t.name))
+        return Shape(terms, []).names
 
     @cached_property
     def formula(self) -> Formula:

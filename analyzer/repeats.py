@@ -1,12 +1,23 @@
 """Finds ECalls that give the same outputs for the same inputs, and what makes that stop."""
 
-from bisect import bisect_right
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from callfold.analyzer.callgraph import program_frames
-from callfold.store import Call, Frame, Function
+import numpy as np
+
+from callfold.analyzer.costs import Costs
+from callfold.analyzer.hit_rates import HitRate, hit_rates
+from callfold.analyzer.invalidation import Calls, Spans, infer_invalidators
+from callfold.analyzer.patterns import Pattern
+from callfold.analyzer.places import Places
+from callfold.store import Frame, Function
+from callfold.store.arrays import Ints
+from callfold.store.plan_caches import RESULT, Invalidator
+from callfold.store.table import NONE, CallTable
+
+_LEAST_HITS, _LEAST_HIT_RATE = 8, 0.1
+_LEAST_EXAMINED = 2000
+_STATUS_CODES = {(0,), (1,), (0xFFFFFFFF,)}
 
 
 @dataclass(frozen=True)
@@ -14,90 +25,128 @@ class Repeat:
     function: Function
     place: Frame  # where it is called most
     calls: int
+    examined: int  # the rest is of these: all that a cache could answer, or one stretch of them
+    repeated: int  # had the inputs of an earlier one
+    unchanged: int  # and its outputs
     distinct_inputs: int
     distinct_outputs: frozenset[object]
-    # The fewest ECalls of which one ran before each change of result; None if none explains it.
-    invalidators: tuple[str, ...] | None
+    # One of these came before each change of outputs; None if some change has no explanation.
+    invalidators: tuple[Invalidator, ...] | None
     harmless: frozenset[str]  # the ECalls that were seen to leave a result as it was
+    hit_rates: list[HitRate]  # by size, up to the one that does best; empty without invalidators
+
+    @property
+    def only_gives_a_status(self) -> bool:
+        """As a call that is made for its effects would."""
+        return len(self.distinct_outputs) == 1 and self.distinct_outputs <= _STATUS_CODES
 
 
-def find_repeats(calls: Sequence[Call]) -> Iterator[Repeat]:
-    by_name: dict[str, list[Call]] = defaultdict(list)
-    for call in calls:
-        if call.function.kind == "ecall" and call.function.signature:
-            by_name[call.name].append(call)
-    ends = {name: sorted(call.end for call in group) for name, group in by_name.items()}
-    starts = {name: [call.start for call in group] for name, group in by_name.items()}
-
-    lines: dict[str, set[int]] = defaultdict(set)  # of each function, that lead to an ECall
-    for stack in {call.stack for call in calls}:
-        for frame in stack.frames:
-            lines[frame.function].add(frame.line)
-
-    def between(first: Call, second: Call) -> frozenset[str]:
-        """The other ECalls that overlap the time from one call to the next."""
-        return frozenset(
-            name
-            for name in by_name
-            if name != first.name
-            and bisect_right(starts[name], second.end) > bisect_right(ends[name], first.start)
+def find_repeats(table: CallTable, places: Places, most: int | None) -> Iterator[Repeat]:
+    """`most` bounds the calls whose values are read."""
+    cacheable = (table.status == 0) & (table.parent_id == NONE)
+    # A call that made OCalls did more than return a value.
+    parents = table.parent[table.where(lambda f: f.kind == "ocall" and not f.synchronises)]
+    cacheable[parents[parents != NONE]] = False
+    ecalls = {f: rows for f, rows in table.by_function.items() if f.kind == "ecall"}
+    givers = [function for function in ecalls if function.has_outputs]
+    for function in givers:
+        rows = ecalls[function][cacheable[ecalls[function]]]
+        limit = most and max(most // (2 * len(givers)), _LEAST_EXAMINED)
+        if limit and len(rows) > limit:
+            rows = rows[(len(rows) - limit) // 2 :][:limit]
+        reader = Calls(table, function, rows)
+        inputs: dict[object, int] = {}
+        keys = [
+            inputs.setdefault((call.function.enclave, call.inputs()), len(inputs))
+            for call in reader.objects
+        ]
+        if len(keys) - len(inputs) < 2:
+            continue
+        outputs = [call.outputs() for call in reader.objects]
+        spans = _spans(reader, keys, outputs)
+        if (unchanged := int((~spans.changed).sum())) < 2:
+            continue
+        others = (f for f in ecalls if f.enclave.identity == function.enclave.identity)
+        during = {f: _during(ecalls[f], reader) for f in others if f is not function}
+        writers = {f.name: Calls(table, f, own) for f, own in during.items() if len(own)}
+        rules = infer_invalidators(spans, writers, limit)
+        yield Repeat(
+            function,
+            places.usual(ecalls[function]),
+            calls=len(ecalls[function]),
+            examined=len(keys),
+            repeated=len(spans.changed),
+            unchanged=unchanged,
+            distinct_inputs=len(inputs),
+            distinct_outputs=frozenset(outputs),
+            invalidators=rules,
+            harmless=frozenset(
+                name
+                for name, writer in writers.items()
+                if spans.met_by(writer, Invalidator(name))[~spans.changed].any()
+            ),
+            hit_rates=[] if rules is None else hit_rates(reader, keys, rules, writers),
         )
 
-    for group in by_name.values():
-        latest: dict[object, tuple[Call, object]] = {}
-        changes: Counter[frozenset[str]] = Counter()
-        outputs, same, harmless = set(), 0, set[str]()
-        for call in filter(_can_repeat, group):
-            key, output = (call.function.enclave, call.inputs()), call.outputs()
-            if earlier := latest.get(key):
-                if earlier[1] == output:
-                    same += 1
-                    if len(harmless) < len(by_name) - 1:
-                        harmless |= between(earlier[0], call)
-                else:
-                    changes[between(earlier[0], call)] += 1
-            latest[key] = call, output
-            outputs.add(output)
-        if same > 1:
-            invalidators = _cover(changes, {name: len(group) for name, group in by_name.items()})
-            place = _usual_place(group, lines)
-            yield Repeat(
-                group[0].function,
-                place,
-                len(group),
-                len(latest),
-                frozenset(outputs),
-                invalidators,
-                frozenset(harmless),
-            )
+
+def _spans(reader: Calls, keys: list[int], outputs: Sequence[object]) -> Spans:
+    order = np.argsort(keys, kind="stable")
+    same = np.diff(np.array(keys)[order]) == 0
+    first, second = order[:-1][same], order[1:][same]
+    pairs = zip(first.tolist(), second.tolist(), strict=True)
+    return Spans(reader, first, second, np.array([outputs[a] != outputs[b] for a, b in pairs]))
 
 
-def _can_repeat(call: Call) -> bool:
-    gives = any(p.buffer and p.buffer.outward for p in call.parameters) or call.result is not None
-    return gives and call.is_cacheable
+def _during(rows: Ints, reader: Calls) -> Ints:
+    """With a few before, which other threads may not have finished."""
+    low, high = np.searchsorted(rows, np.array([reader.rows[0], reader.last_rows.max() + 1]))
+    return rows[max(low - 64, 0) : high]
 
 
-def _cover(changes: Counter[frozenset[str]], frequency: dict[str, int]) -> tuple[str, ...] | None:
-    if frozenset() in changes:
-        return None
-    chosen = []
-    while changes:
-        explains = Counter[str]()
-        for names, count in changes.items():
-            explains.update(dict.fromkeys(names, count))
-        # Of two that explain as much, the rarer is the likelier cause.
-        chosen.append(min(explains, key=lambda name: (-explains[name], frequency[name], name)))
-        changes = Counter({names: n for names, n in changes.items() if chosen[-1] not in names})
-    return tuple(sorted(chosen))
+def repeat_patterns(repeats: Sequence[Repeat], costs: Costs) -> Iterator[Pattern]:
+    """Those that a cache could answer, and that show no sign of having effects."""
+    changers = {rule.call for repeat in repeats for rule in repeat.invalidators or ()}
+    for repeat in repeats:
+        name, rules = repeat.function.name, repeat.invalidators
+        declared = repeat.function.enclave.hints.effects.get(name)
+        suspect = declared.writes if declared else name in changers or repeat.only_gives_a_status
+        rate = repeat.hit_rates[-1].lru if repeat.hit_rates else 0
+        if rules is None or suspect or rate < max(_LEAST_HIT_RATE, _LEAST_HITS / repeat.examined):
+            continue
+        shown = [r for r in repeat.hit_rates[-3:] if r.fifo or r.lru]
+        rates = (f"{r.entries:,}: {r.fifo:.0%} FIFO, {r.lru:.0%} LRU" for r in shown)
+        yield Pattern(
+            kind="repeat",
+            place=repeat.place,
+            calls=[name],
+            expression=f"( {name} )ⁿ",
+            formula="n",
+            variables={"n": (repeat.calls, repeat.calls)},
+            instances=repeat.repeated,
+            agreeing=repeat.unchanged,
+            agreement="calls with earlier inputs gave the earlier outputs",
+            transitions=repeat.calls,
+            wasted_ns=rate * repeat.calls * costs.ecall_ns,
+            remarks=[
+                f"invalidated by {'; '.join(map(_in_words, rules)) or 'no call in this trace'}",
+                f"hits by a cache's entries: {'; '.join(rates)}",
+            ],
+            details={
+                "examined": repeat.examined,
+                "invalidators": list(map(_as_data, rules)),
+                "hit_rates": [rate._asdict() for rate in repeat.hit_rates],
+            },
+        )
 
 
-def _usual_place(calls: Sequence[Call], lines: Mapping[str, set[int]]) -> Frame:
-    """The first frame above the proxy and its wrappers. A wrapper makes no other ECall, and has
-    no loop around this one."""
-    usual = Counter(call.stack for call in calls).most_common(1)[0][0]
-    frames = program_frames(usual, calls[0].name)
-    looping = {site.frames[loop.depth].function for site in usual.sites for loop in site.loops}
-    for frame in reversed(frames):
-        if frame.function in looping or len(lines[frame.function]) > 1:
-            return frame
-    return frames[-1] if frames else Frame("")
+def _in_words(rule: Invalidator) -> str:
+    ours, theirs = rule.key[0] if rule.key else (RESULT, rule.value)
+    if not theirs:
+        return f"{rule.call}, whole"
+    its = "its result" if theirs == RESULT else f"its {theirs}"
+    return f"{rule.call}, by key ({ours} = {its})" if rule.key else f"{rule.call}, by value ({its})"
+
+
+def _as_data(rule: Invalidator) -> dict[str, object]:
+    by = "key" if rule.key else "value" if rule.value else "whole"
+    return {"call": rule.call, "by": by, "key": dict(rule.key) or None, "value": rule.value or None}

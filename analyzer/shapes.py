@@ -60,6 +60,10 @@ class Shape:
     def frame(self) -> Frame:
         return self.terms[0].path[0]
 
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys(t.name for term in self.terms for t in term.walk() if t.name))
+
     def only(self, terms: Sequence[Term]) -> "Shape":
         if list(terms) == list(self.terms):
             return self

@@ -9,10 +9,13 @@ from dataclasses import dataclass
 from statistics import median_low
 from typing import NamedTuple
 
+import numpy as np
+
 from callfold.store import Call, Thread, Trace
+from callfold.store.table import NONE
 
 # Which parameter names the sleeper, and which the thread or the list of threads to wake.
-_SLEEPS = {
+SLEEPS = {
     "sgx_thread_wait_untrusted_event_ocall": 0,
     "sgx_thread_setwait_untrusted_events_ocall": 1,
     "pthread_wait_timeout_ocall": 0,
@@ -40,14 +43,17 @@ class Waits:
     total_ns: int
 
 
-def find_waits(trace: Trace) -> list[Waits]:
-    """The longest in all first."""
-    ocalls = [call for call in trace.calls if call.function.kind == "ocall"]
-    sleeps = [call for call in ocalls if call.name in _SLEEPS]
-    by_id = {call.id: call for call in ocalls}
-    wakers = {by_id[a]: by_id[b] for a, b in trace.wakers.items()} or dict(
-        _pairs(trace, sleeps, [c for c in ocalls if c.name in _WAKES])
-    )
+def find_waits(trace: Trace, most: int | None) -> list[Waits]:
+    """The longest in all first. With `most`, among only the first so many of those OCalls."""
+    table = trace.table
+    own = np.flatnonzero(table.where(lambda function: function.synchronises))[:most]
+    parents = table.parent[own]
+    calls = table.at(np.union1d(own, parents[parents != NONE]))
+    ocalls = {call.id: call for call in calls if call.function.synchronises}
+    sleeps = [call for call in ocalls.values() if call.name in SLEEPS]
+    wakes = [call for call in ocalls.values() if call.name in _WAKES]
+    given = {ocalls[a]: ocalls[b] for a, b in trace.wakers.items() if a in ocalls and b in ocalls}
+    wakers = given or dict(_pairs(trace, sleeps, wakes))
     groups: dict[tuple[Party, Party | None], list[Call]] = defaultdict(list)
     for sleep in sleeps:
         groups[_party(sleep), _party(wakers[sleep]) if sleep in wakers else None].append(sleep)
@@ -74,7 +80,7 @@ def _pairs(trace: Trace, sleeps: list[Call], wakes: list[Call]) -> Iterator[tupl
         for name in _named(trace, wake, _WAKES[wake.name]):
             pending[wake.function.enclave, name].append(wake)
     for sleep in sleeps:
-        for name in _named(trace, sleep, _SLEEPS[sleep.name]):
+        for name in _named(trace, sleep, SLEEPS[sleep.name]):
             queue, last = pending[sleep.function.enclave, name], None
             while queue and sleep.duration is not None and queue[0].start <= sleep.end:
                 last = queue.popleft()

@@ -11,6 +11,17 @@ from callfold.store.stacks import Stack
 _BUFFER_HEAD = struct.Struct("<HBBIQQQ")
 # Limits of the runtime, as in hotcall_wire.h.
 _MAX_ARGUMENTS, _MAX_BRIDGE_STRUCT = 16, 256
+SWITCHLESS_ECALLS = ("sl_init_switchless", "sl_run_switchless_tworker")
+
+
+def fits_runtime(ecall: Signature) -> bool:
+    buffers = [parameter.buffer for parameter in ecall.parameters if parameter.buffer]
+    return (
+        ecall.public
+        and (ecall.result is None or ecall.result.size <= 8)
+        and len(ecall.parameters) + sum(b.terminated for b in buffers) <= _MAX_ARGUMENTS
+        and (not buffers or ecall.size <= _MAX_BRIDGE_STRUCT)
+    )
 
 
 def is_synchronisation(ocall: str) -> bool:
@@ -61,7 +72,13 @@ class Function:
     @cached_property
     def serves_switchless(self) -> bool:
         """Whether Intel's switchless library makes this ECall for itself."""
-        return self.name in ("sl_init_switchless", "sl_run_switchless_tworker")
+        return self.name in SWITCHLESS_ECALLS
+
+    @cached_property
+    def has_outputs(self) -> bool:
+        signature = self.signature
+        buffers = (p.buffer for p in signature.parameters) if signature else ()
+        return bool(signature and signature.result) or any(b and b.outward for b in buffers)
 
     def is_handle(self, value: Field) -> bool:
         """Whether a value, or each element of a buffer, may name something in the enclave."""
@@ -78,16 +95,9 @@ class Function:
     @cached_property
     def fits_runtime(self) -> bool:
         """Whether the HotCall runtime can make this call."""
-        signature = self.signature
-        if self.kind != "ecall" or not signature or not signature.public:
-            return False
-        buffers = [parameter.buffer for parameter in signature.parameters if parameter.buffer]
-        return (
-            self.number != self.enclave.runtime_ecall
-            and (signature.result is None or signature.result.size <= 8)
-            and len(signature.parameters) + sum(b.terminated for b in buffers) <= _MAX_ARGUMENTS
-            and (not buffers or signature.size <= _MAX_BRIDGE_STRUCT)
-        )
+        is_entry = self.number == self.enclave.runtime_ecall
+        signature = self.signature if self.kind == "ecall" and not is_entry else None
+        return bool(signature and fits_runtime(signature))
 
 
 class Contents(NamedTuple):

@@ -150,10 +150,14 @@ def _convert(db: sqlite3.Connection) -> int:
             query = f"SELECT id, CAST(symbol_name AS TEXT) FROM perf.{kind}s WHERE eid = ?"
             symbols = {number: name for number, name in db.execute(query, (eid,)) if name}
             prefix = "sgx_" if kind == "ecall" else _bridge_prefix(list(symbols.values()))
-            db.executemany(
-                "UPDATE functions SET name = ? WHERE enclave = ? AND kind = ? AND number = ?",
-                [(name.removeprefix(prefix), enclave, kind, n) for n, name in symbols.items()],
-            )
+            for number, name in symbols.items():
+                row = name.removeprefix(prefix), enclave, kind, number
+                named = "UPDATE functions SET name = ? WHERE (enclave, kind, number) = (?, ?, ?)"
+                if not db.execute(named, row).rowcount:  # it was never called
+                    db.execute(
+                        "INSERT INTO functions (name, enclave, kind, number) VALUES (?, ?, ?, ?)",
+                        row,
+                    )
     return int(db.execute("SELECT count(*) FROM calls").fetchone()[0])
 
 

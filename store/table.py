@@ -101,12 +101,21 @@ class CallTable(Sequence[Call]):
         return [nested[positions] for _, positions in grouped(narrowed(depth[nested]))]
 
     @cached_property
-    def by_function(self) -> dict[Function, Ints]:
-        """The rows of each function that was called. Enclaves made from one file count as one."""
+    def canonical(self) -> Ints:
+        """For each function, the first that is the same call of an enclave from the same file."""
         first: dict[object, int] = {}
         keys = ((f.enclave.identity, f.kind, f.name) for f in self.functions)
-        same = narrowed(np.array([first.setdefault(k, n) for n, k in enumerate(keys)], np.int64))
-        return {self.functions[index]: rows for index, rows in grouped(same[self.function])}
+        return narrowed(np.array([first.setdefault(k, n) for n, k in enumerate(keys)], np.int64))
+
+    @cached_property
+    def by_function(self) -> dict[Function, Ints]:
+        """The rows of each canonical function that was called."""
+        return {self.functions[n]: rows for n, rows in grouped(self.canonical[self.function])}
+
+    @property
+    def span_ns(self) -> int:
+        """From the first call's start to the last one's."""
+        return int(self.start[-1]) - int(self.start[0]) if len(self) else 0
 
     def at(self, rows: Ints) -> list[Call]:
         """The calls of these rows. Where they must be made, only they are linked to one another."""

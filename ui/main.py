@@ -15,6 +15,7 @@ _SECTIONS = {
     "The flow": ("record", "report", "suggest", "replay"),
     "Viewing": (
         "top",
+        "diff",
         "import",
     ),
     "Set-up": ("demo", "build", "edl", "doctor", "calibrate"),

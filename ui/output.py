@@ -47,15 +47,20 @@ def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
         console.print(line, soft_wrap=True)
 
 
+def say_hidden(total: int, limit: int | None) -> None:
+    if limit and total > limit:
+        say(f"and {total - limit} more: see --all", style="dim")
+
+
 def place(frame: Frame) -> str:
     name = frame.function or "an unknown function"
     return f"{name} ({frame.position})" if frame.position else name
 
 
-def warn_about(trace: Trace) -> None:
+def warn_about(trace: Trace, name: str = "this trace") -> None:
     if trace.lost:
-        note(f"this trace lost {counted(trace.lost, 'call')}: record with --lossless")
+        note(f"{name} lost {counted(trace.lost, 'call')}: record with --lossless")
     if trace.partial:
-        note(f"this trace does not hold every call: {'; '.join(trace.partial)}")
+        note(f"{name} does not hold every call: {'; '.join(trace.partial)}")
     if not trace.complete:
-        note("this trace has no source lines: it is still growing, or its recorder was killed")
+        note(f"{name} has no source lines: it is still growing, or its recorder was killed")

@@ -1,206 +1,94 @@
 """callfold report"""
 
 import shlex
-from collections.abc import Iterator
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import click
 
-from callfold.analyzer import Analysis, Fold, analyze
-from callfold.analyzer.callgraph import CallNode
-from callfold.analyzer.statistics import CallStatistics
-from callfold.analyzer.waits import Party
-from callfold.store import read_trace
-from callfold.store.heap import without_collection
-from callfold.ui.options import PATH, json_option, note, print_json
-from callfold.ui.output import heading, place, say, table, warn_about
+from callfold.analyzer import EXAMINED, Analysis, Costs, analyze
+from callfold.analyzer.budgets import Budget, overruns
+from callfold.analyzer.interface import interface_hints
+from callfold.edl import Layout, lay_out, read_edl
+from callfold.errors import CallfoldError
+from callfold.store import Selection, open_trace
+from callfold.ui.options import (
+    PATH,
+    edl_search_path,
+    include_option,
+    json_option,
+    note,
+    print_json,
+    window_options,
+)
+from callfold.ui.output import warn_about
+from callfold.ui.profiles import profile_option
+from callfold.ui.progress import showing_progress
 from callfold.ui.report_json import report_json
-from callfold.ui.text import counted, duration
-
-_SHOWN = 15
-_SMALLEST_SHARE = 0.02
+from callfold.ui.report_text import show_report
 
 
-@click.command(epilog="Example: callfold report trace.db")
+def _budgets(_context: click.Context, _option: click.Parameter, texts: list[str]) -> list[Budget]:
+    budgets = []
+    for text in texts:
+        name, _, number = text.rpartition("=")
+        if not (number.isascii() and number.isdigit()):
+            raise click.BadParameter(f"'{text}' is neither a number nor NAME=number")
+        budgets.append(Budget(name, int(number)))
+    return budgets
+
+
+@click.command(epilog="Example: callfold report trace.db --from 2.5 --fail-over 10000")
 @click.argument("trace", type=PATH)
 @click.option("--all", "everything", is_flag=True, help="Show the small entries too.")
+@window_options
+@profile_option
+@click.option(
+    "--fail-over",
+    "budgets",
+    multiple=True,
+    callback=_budgets,
+    metavar="[NAME=]N",
+    help="Exit with 1 if there are over N transitions: in all, of one call, or under one function.",
+)
+@click.option("--exact", is_flag=True, help="Look at every call of a long trace, slowly.")
+@click.option("--edl", type=PATH, help="For hints on the interface, if the trace has no EDL.")
+@include_option
 @json_option
-def report(trace: Path, everything: bool, as_json: bool) -> None:
-    """Show a trace's statistics, call graph, loops and sequences."""
-    with without_collection():
-        analysis = analyze(read_trace(trace))
-        warn_about(analysis.trace)
-        if as_json:
-            print_json(report_json(analysis))
-            return
-        show_report(analysis, everything=everything)
+def report(
+    trace: Path,
+    everything: bool,
+    selection: Selection,
+    costs: Costs,
+    budgets: list[Budget],
+    exact: bool,
+    edl: Path | None,
+    include_dirs: tuple[Path, ...],
+    as_json: bool,
+) -> None:
+    """Show a trace's statistics, call graph and patterns."""
+    layout = _layout(edl, include_dirs) if edl else None
+    with showing_progress() as progress, open_trace(trace, selection, progress) as opened:
+        analysis = analyze(opened, costs, most=None if exact else EXAMINED, progress=progress)
+    hints = list(interface_hints(opened, layout))
+    over = list(overruns(analysis, budgets))
+    warn_about(opened)
+    if as_json:
+        print_json(report_json(analysis, hints))
+    else:
+        show_report(analysis, hints, everything=everything)
+    if over:
+        raise CallfoldError(f"over budget: {'; '.join(over)}")
+    if not as_json:
+        _note_next_step(trace, analysis)
+
+
+def _layout(edl: Path, include_dirs: tuple[Path, ...]) -> Layout:
+    search_path = edl_search_path(include_dirs)
+    return lay_out(read_edl(edl, search_path), search_path)
+
+
+def _note_next_step(trace: Path, analysis: Analysis) -> None:
     if any(enclave.layout for enclave in analysis.trace.enclaves):
         note(f"next: callfold suggest {shlex.quote(str(trace))}")
     else:
-        note("next: for suggestions, run the program under `callfold record --edl`")
-
-
-def show_report(analysis: Analysis, *, everything: bool = False) -> None:
-    limit = None if everything else _SHOWN
-    names = _Names(analysis.calls)
-    _show_summary(analysis)
-    _show_calls(analysis, names, limit)
-    _show_trouble(analysis, names)
-    _show_paging(analysis)
-    _show_waits(analysis, limit)
-
-    heading("Call graph")
-    smallest = 0 if everything else _SMALLEST_SHARE * analysis.graph.transitions
-    table(["transitions>", "function"], _graph_rows(analysis.graph, names, smallest, ""))
-
-    heading("Loops and sequences")
-    if any(not pattern.place.function for pattern in analysis.folds):
-        say("Calls with no stacks are grouped by their names and the pauses between them.")
-    for pattern in analysis.folds[:limit]:
-        _show_pattern(pattern)
-    _say_hidden(len(analysis.folds), limit)
-    if not analysis.folds:
-        say("None.")
-
-
-class _Names:
-    """Adds the enclave's file to a name that calls of several enclaves have."""
-
-    def __init__(self, calls: list[CallStatistics]) -> None:
-        self._files: dict[str, set[str]] = {}
-        for row in calls:
-            self._files.setdefault(row.name, set()).add(row.enclave)
-
-    def of(self, call: CallStatistics | CallNode) -> str:
-        files = self._files.get(call.name, ())
-        if len(files) < 2:
-            return call.name
-        unique = len({PurePosixPath(file).name for file in files}) == len(files)
-        file = PurePosixPath(call.enclave).name if unique else call.enclave
-        return f"{call.name} in {file or 'an unknown enclave'}"
-
-
-def _show_summary(analysis: Analysis) -> None:
-    trace, (least, most) = analysis.trace, analysis.crossings
-    threads = counted(len({call.thread for call in trace.calls}), "thread")
-    lost = "" if trace.imported_from else f", {trace.lost:,} lost"
-    say(f"{counted(analysis.transitions, 'transition')} on {threads}{lost}", style="bold")
-    if least != most:
-        say(f"Crossings: {least:,} to {most:,}, as a switchless call may fall back unseen")
-    say(f"Backend: {trace.backend}")
-    if trace.partial:
-        say(f"Partial: {'; '.join(trace.partial)}")
-
-
-def _show_calls(analysis: Analysis, names: _Names, limit: int | None) -> None:
-    trace = analysis.trace
-    heading("Calls")
-    columns = ["call", "kind", "count>", "failed>", "median>", "p99>", "total>"]
-    table(
-        columns + ["AEX>"] * bool(trace.exits),
-        (
-            [
-                names.of(row),
-                _kind(row),
-                f"{row.count:,}",
-                f"{row.failed:,}",
-                *map(_time, (row.median_ns, row.p99_ns, row.total_ns)),
-                *[f"{row.aex:,}"] * bool(trace.exits),
-            ]
-            for row in analysis.calls[:limit]
-        ),
-    )
-    _say_hidden(len(analysis.calls), limit)
-    if trace.tracer_inside_ns or trace.tracer_total_ns:
-        own, nested = duration(trace.tracer_inside_ns), duration(trace.tracer_total_ns)
-        say(f"The tracer's measured cost is subtracted: {own} a call, and {nested} a nested call.")
-    else:
-        say("Times include the tracer's own cost, which this trace does not give.")
-
-
-def _kind(row: CallStatistics) -> str:
-    if not row.switchless:
-        return row.kind
-    return f"{row.kind}, {f'{row.switchless:,} ' * (row.switchless < row.count)}switchless"
-
-
-def _time(nanoseconds: int | None) -> str:
-    return "-" if nanoseconds is None else duration(nanoseconds)
-
-
-def _show_trouble(analysis: Analysis, names: _Names) -> None:
-    rows = [
-        [names.of(row), f"{count:,}", outcome]
-        for row in analysis.calls
-        for outcome, count in [*row.failures.items(), ("unfinished", row.unfinished)]
-        if count
-    ]
-    if rows:
-        heading("Failed and unfinished calls")
-        table(["call", "count>", "outcome"], rows)
-
-
-def _show_paging(analysis: Analysis) -> None:
-    if analysis.paging:
-        heading("Paging")
-        table(
-            ["enclave", "paged in>", "paged out>", "different pages>"],
-            (
-                [row.enclave, f"{row.paged_in:,}", f"{row.paged_out:,}", f"{row.pages:,}"]
-                for row in analysis.paging
-            ),
-        )
-
-
-def _show_waits(analysis: Analysis, limit: int | None) -> None:
-    if analysis.waits:
-        heading("Waits")
-        table(
-            ["who waits", "woken by", "count>", "median>", "total>"],
-            (
-                [
-                    _party(row.sleeper),
-                    _party(row.waker) if row.waker else "not seen",
-                    f"{row.count:,}" + f" ({row.unfinished:,} unfinished)" * bool(row.unfinished),
-                    _time(row.median_ns),
-                    _time(row.total_ns),
-                ]
-                for row in analysis.waits[:limit]
-            ),
-        )
-        _say_hidden(len(analysis.waits), limit)
-
-
-def _party(party: Party) -> str:
-    thread = f"{party.thread.name or 'thread'} {party.thread.tid}"
-    return f"{thread} in {party.ecall}" if party.ecall else thread
-
-
-def _say_hidden(total: int, limit: int | None) -> None:
-    if limit and total > limit:
-        say(f"and {total - limit} more: see --all", style="dim")
-
-
-def _show_pattern(pattern: Fold) -> None:
-    formula = pattern.formula
-    ranges = "".join(
-        f", {name} = {low:,}" + f" to {high:,}" * (low != high)
-        for name, (low, high) in formula.variables.items()
-    )
-    times = counted(len(pattern.shape.passes), "time")
-    where = f" in {place(pattern.place)}" if pattern.place.function else ""
-    say(f"{pattern.kind}{where}", style="bold")
-    say(formula.expression, style="cyan", indent=4)
-    say(f"{formula} transitions{ranges}; {times}, {pattern.transitions:,} in all", indent=4)
-
-
-def _graph_rows(node: CallNode, names: _Names, smallest: float, indent: str) -> Iterator[list[str]]:
-    for child in sorted(node.children.values(), key=lambda child: -child.transitions):
-        if child.transitions >= smallest:
-            chain = [child]
-            while chain[-1].kind == "function" and len(chain[-1].children) == 1:
-                chain += chain[-1].children.values()
-            steps = [n.name if n.kind == "function" else f"{names.of(n)} [{n.kind}]" for n in chain]
-            steps = [steps[0], "…", steps[-1]] if len(steps) > 2 and smallest else steps
-            yield [f"{child.transitions:,}", indent + " > ".join(steps)]
-            yield from _graph_rows(chain[-1], names, smallest, indent + "  ")
+        note("next: for a plan, run the program under `callfold record --edl`")

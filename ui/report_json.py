@@ -1,41 +1,42 @@
 """What `callfold report --json` prints."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import asdict
 
-from callfold.analyzer import Analysis
+from callfold.analyzer import Analysis, Pattern
 from callfold.analyzer.callgraph import CallNode
-from callfold.analyzer.formulas import Formula, infer_formula
+from callfold.analyzer.formulas import infer_formula
+from callfold.analyzer.interface import InterfaceHints
+from callfold.analyzer.shapes import Shape, count_passes
+from callfold.analyzer.totals import Totals
 from callfold.analyzer.waits import Party
 from callfold.store import Frame
 
 
-def report_json(analysis: Analysis) -> dict[str, object]:
-    trace, (least, most) = analysis.trace, analysis.crossings
+def report_json(analysis: Analysis, hints: Sequence[InterfaceHints]) -> dict[str, object]:
+    trace = analysis.trace
     cost = {"inside_ns": trace.tracer_inside_ns, "total_ns": trace.tracer_total_ns}
     return {
         "backend": trace.backend,
         "command": trace.command,
         "transitions": analysis.transitions,
-        "crossings": most if least == most else [least, most],
+        "crossings": crossings_json(analysis.totals),
         "lost": trace.lost,
         "partial": trace.partial,
+        "selection": str(trace.selection) or None,
+        "cost_model": analysis.costs.source,
+        "predicted_ns": {
+            "transitions": round(analysis.totals.transitions_ns),
+            "copies": round(analysis.totals.copies_ns),
+        },
         "subtracted": cost if any(cost.values()) else None,
         "calls": [asdict(row) for row in analysis.calls],
-        "patterns": [
-            {
-                "kind": pattern.kind,
-                "calls": pattern.calls,
-                **_formula(pattern.place, pattern.formula, len(pattern.shape.passes)),
-                "transitions": pattern.transitions,
-                "gap_ns": pattern.gap_ns,
-            }
-            for pattern in analysis.folds
-        ],
-        "functions": [
-            _formula(shape.frame, infer_formula(shape), len(shape.passes))
-            for shape in analysis.functions
-        ],
+        "examined": analysis.examined,
+        "estimated": analysis.is_estimate,
+        "patterns": list(map(pattern_json, analysis.patterns)),
+        "functions": list(map(_function, analysis.functions)),
+        "interface": [asdict(one) for one in hints],
         "call_graph": _edges(analysis.graph),
         "waits": [
             {**vars(row), "sleeper": _party(row.sleeper), "waker": row.waker and _party(row.waker)}
@@ -45,14 +46,40 @@ def report_json(analysis: Analysis) -> dict[str, object]:
     }
 
 
-def _formula(frame: Frame, formula: Formula, instances: int) -> dict[str, object]:
+def crossings_json(totals: Totals) -> int | list[int]:
+    least, most = totals.crossings
+    return most if least == most else [least, most]
+
+
+def pattern_json(pattern: Pattern) -> dict[str, object]:
     return {
-        **{key: value or None for key, value in frame._asdict().items()},
+        "kind": pattern.kind,
+        "calls": pattern.calls,
+        **_place(pattern.place),
+        "expression": pattern.expression,
+        "formula": pattern.formula,
+        "variables": pattern.variables,
+        "instances": pattern.instances,
+        "agreeing": pattern.agreeing,
+        "transitions": pattern.transitions,
+        "predicted_ns_wasted": round(pattern.wasted_ns),
+        **pattern.details,
+    }
+
+
+def _function(shape: Shape) -> dict[str, object]:
+    formula = infer_formula(shape)
+    return {
+        **_place(shape.frame),
         "expression": formula.expression,
         "formula": str(formula),
         "variables": formula.variables,
-        "instances": instances,
+        "instances": count_passes(shape.passes),
     }
+
+
+def _place(frame: Frame) -> dict[str, object]:
+    return {key: value or None for key, value in frame._asdict().items()}
 
 
 def _edges(root: CallNode) -> list[dict[str, object]]:

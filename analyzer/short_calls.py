@@ -1,0 +1,104 @@
+"""Finds calls that are short and frequent enough to pay for a polling worker."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from callfold.analyzer.costs import Costs
+from callfold.analyzer.patterns import Pattern
+from callfold.analyzer.places import Places
+from callfold.store import Frame, Function
+from callfold.store.arrays import Ints, spread
+from callfold.store.table import NONE, CallTable
+
+_PATIENCE_NS = 500_000  # about how long an idle worker polls before it sleeps
+_LEAST_EACH, _LEAST_IN_ALL = 20, 200
+_USUALLY = 0.8
+_LEAST_RETURN = 0.1  # time saved, for the time that the worker polls
+_SAMPLE = 200_000
+
+
+@dataclass(frozen=True)
+class ShortCalls:
+    """The ECalls, or the OCalls, that one worker would serve."""
+
+    kind: str
+    functions: list[Function]  # the most frequent first
+    place: Frame  # of the first
+    calls: int
+    short: int
+    caught: int  # came before the worker would have gone to sleep
+    worker_cores: float  # averaged over the trace
+    saved_ns: float  # a prediction
+
+
+def find_short_calls(table: CallTable, places: Places, costs: Costs) -> Iterator[ShortCalls]:
+    sleeps = table.parent[table.where(lambda function: function.synchronises)]
+    blocking = {
+        table.functions[n]
+        for n in np.unique(table.canonical[table.function[sleeps[sleeps != NONE]]])
+    }
+    for kind in ("ecall", "ocall"):
+        short = {}
+        for function, rows in table.by_function.items():
+            is_own = not (function.synchronises or function.serves_switchless)
+            if function.kind == kind and is_own and function not in blocking:
+                count = _count_short(table, rows, kind, costs)
+                if count >= max(_LEAST_EACH, _USUALLY * len(rows)):
+                    short[function] = count
+        if sum(short.values()) < _LEAST_IN_ALL:
+            continue
+        functions = sorted(short, key=lambda function: -short[function])
+        served = np.zeros(len(table), bool)
+        for function in functions:
+            served[table.by_function[function]] = True
+        starts = table.start[served]
+        later = spread(np.arange(1, len(starts), dtype=np.int32), _SAMPLE)
+        gaps = starts[later].astype(np.int64) - starts[later - 1]
+        caught = round(float((gaps <= _PATIENCE_NS).mean()) * len(starts))
+        awake = float(gaps.clip(max=_PATIENCE_NS).mean()) * len(starts)
+        saved = caught * (costs.crossing_ns(kind) - costs.hot_call_ns)
+        if saved > _LEAST_RETURN * awake:
+            yield ShortCalls(
+                kind,
+                functions,
+                places.usual(table.by_function[functions[0]]),
+                len(starts),
+                sum(short.values()),
+                caught,
+                min(awake / max(table.span_ns, 1), 1),
+                saved,
+            )
+
+
+def _count_short(table: CallTable, rows: Ints, kind: str, costs: Costs) -> int:
+    """Those that a worker could make: a nested ECall must stay on its thread."""
+    duration = table.duration[rows].astype(np.int64)
+    short = (duration != NONE) & (duration <= costs.short_ns) & (table.switchless[rows] == 0)
+    if kind == "ecall":
+        short &= table.parent_id[rows] == NONE
+    return int((short & (table.status[rows] == 0)).sum())
+
+
+def short_call_patterns(found: Sequence[ShortCalls], costs: Costs) -> Iterator[Pattern]:
+    for group in found:
+        names = [function.name for function in group.functions]
+        yield Pattern(
+            kind="short-call",
+            place=group.place,
+            calls=names,
+            expression=f"( {' | '.join(names)} )ⁿ",
+            formula="n",
+            variables={"n": (group.calls, group.calls)},
+            instances=group.calls,
+            agreeing=group.short,
+            agreement=f"calls took under {costs.short_ns / 1000:.2g} µs, crossing included",
+            transitions=group.calls,
+            wasted_ns=group.saved_ns,
+            remarks=[
+                f"a polling worker would be awake for {group.caught:,} of them, "
+                f"and cost {group.worker_cores:.2f} cores over the trace"
+            ],
+            details={"caught": group.caught, "worker_cores": round(group.worker_cores, 4)},
+        )
