@@ -3,25 +3,35 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from callfold.analyzer import Analysis, Fold
+from callfold.analyzer import Analysis, Costs, Fold
 from callfold.analyzer.folds import find_folds
 from callfold.analyzer.formulas import infer_formula
 from callfold.analyzer.shapes import Body, Shape, Term, rounds
 from callfold.store import Bundle, Trace
 from callfold.store.coverage import Instance, find_instances
 from callfold.store.plan import ForEach, If, Step, walk
-from callfold.suggest.advice import Declined, Suggestion
+from callfold.suggest.advice import LEAST_SAVED, Declined, Suggestion
+from callfold.suggest.case import Case
 from callfold.suggest.graphs import UnfoldableError, build_graph
+from callfold.suggest.wording import explain_bundle
 
 # A bundle that swallows its callees' loops moves far more code. It must save this share more.
 _WORTH_WIDENING = 0.25
+_SELDOM = 0.25
+BUNDLE_ASSUMES = (
+    "the untrusted code between these calls can move before or after them",
+    "no result decides an argument, or whether a call follows, except as the steps say",
+)
 
 
-def suggest_bundles(analysis: Analysis, declined: list[Declined]) -> list[Suggestion]:
+def suggest_bundles(analysis: Analysis, case: Case) -> list[Suggestion]:
     trace = analysis.trace
     shapes: dict[Bundle, Shape] = {}
     for pattern in analysis.folds:
-        shapes.update(_candidates(analysis, pattern, declined))
+        if reason := objection(pattern, case.costs) or _slow_call(case, pattern):
+            case.declined.append(Declined(Bundle.kind, pattern.calls, pattern.place, reason))
+        else:
+            shapes.update(_candidates(analysis, pattern, case.declined))
     alone = {bundle: find_instances(trace, [bundle]) for bundle in shapes}
     ranked = sorted(shapes, key=lambda bundle: -_saved(alone[bundle]))
     chosen = [bundle for bundle in ranked if not _has_callee_loop(shapes[bundle])]
@@ -32,13 +42,19 @@ def suggest_bundles(analysis: Analysis, declined: list[Declined]) -> list[Sugges
             chosen, saved = [wide, *chosen], with_it
 
     # The plan lists them by gain, and its order decides which one gets a call: settle both.
-    first = _price(analysis, chosen, shapes)
-    order = sorted(first, key=lambda bundle: -first[bundle].predicted_ns_saved)
-    return list(_price(analysis, order, shapes).values())
+    first = _price(analysis, chosen, shapes, alone)
+    worthwhile = [
+        bundle for bundle in first if first[bundle].rewrite.transitions_saved >= LEAST_SAVED
+    ]
+    order = sorted(worthwhile, key=lambda bundle: -first[bundle].predicted_ns_saved)
+    return list(_price(analysis, order, shapes, alone).values())
 
 
 def _price(
-    analysis: Analysis, bundles: list[Bundle], shapes: dict[Bundle, Shape]
+    analysis: Analysis,
+    bundles: list[Bundle],
+    shapes: dict[Bundle, Shape],
+    alone: dict[Bundle, list[Instance]],
 ) -> dict[Bundle, Suggestion]:
     instances = find_instances(analysis.trace, bundles)
     priced = {}
@@ -49,7 +65,9 @@ def _price(
             priced[bundle] = Suggestion(
                 replace(bundle, transitions_saved=saved),
                 f"{expression}: {calls:,} transitions become {len(own):,}",
+                explain_bundle(bundle.function, calls, len(own)),
                 saved * analysis.costs.transition_ns - calls * analysis.costs.graph_call_ns,
+                transitions_saved_alone=_saved(alone[bundle]),
             )
     return priced
 
@@ -58,13 +76,27 @@ def _saved(instances: list[Instance]) -> int:
     return sum(len(instance.calls) - 1 for instance in instances)
 
 
+def objection(pattern: Fold, costs: Costs) -> str:
+    """Why no bundle would gain here, whatever the arguments are."""
+    if pattern.gap_ns > costs.close_ns:
+        return f"the program works or waits for {pattern.gap_ns / 1000:,.0f} µs between the calls"
+    passes = pattern.shape.passes
+    longer = sum(len(done) > 1 for done in passes)
+    if not pattern.loop and longer < _SELDOM * len(passes):
+        return f"a mostly false branch: a second call follows {longer:,} times in {len(passes):,}"
+    return ""
+
+
+def _slow_call(case: Case, pattern: Fold) -> str:
+    habits = [case.knowledge.habits[name] for name in pattern.calls]
+    if (work := min(habit.work_ns for habit in habits)) > 10 * case.costs.close_ns:
+        return f"each call works or blocks for {work / 1000:,.0f} µs or more"
+    return ""
+
+
 def _candidates(
     analysis: Analysis, pattern: Fold, declined: list[Declined]
 ) -> Iterator[tuple[Bundle, Shape]]:
-    if pattern.gap_ns > analysis.costs.close_ns:
-        reason = f"the program works or waits for {pattern.gap_ns / 1000:,.0f} µs between the calls"
-        declined.append(Declined(Bundle.kind, pattern.calls, pattern.place, reason))
-        return
     found = False
     for attempts in _attempts(pattern):
         for shape in attempts:
@@ -80,7 +112,8 @@ def _candidates(
     reason = f"not the whole {pattern.kind}: {reason}"
     declined.append(Declined(Bundle.kind, pattern.calls, pattern.place, reason))
     for part in _parts(analysis, pattern):
-        yield from _candidates(analysis, part, [])
+        if not objection(part, analysis.costs):
+            yield from _candidates(analysis, part, [])
 
 
 def _attempts(pattern: Fold) -> Iterator[list[Shape]]:
@@ -137,10 +170,7 @@ def _bundle(trace: Trace, pattern: Fold, shape: Shape) -> Bundle:
 
 
 def _assumptions(steps: tuple[Step, ...]) -> tuple[str, ...]:
-    assumes = [
-        "the untrusted code between these calls can move before or after them",
-        "no result decides an argument, or whether a call follows, except as the steps say",
-    ]
+    assumes = list(BUNDLE_ASSUMES)
     if any(isinstance(step, ForEach) and not step.count for step in walk(steps)):
         assumes.append("the host knows the number of rounds before the first call")
     if any(isinstance(step, If) and not step.test for step in walk(steps)):

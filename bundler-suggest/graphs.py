@@ -15,6 +15,7 @@ from callfold.edl import Field
 from callfold.store import Call, Trace
 from callfold.store.plan import CallStep, ForEach, If, Source, Step, Test
 from callfold.store.trace import Elements
+from callfold.suggest.bounds import may_stop_at_bound
 
 _MAX_NODES, _MAX_DEPTH = 256, 15  # the runtime's limits
 
@@ -118,6 +119,8 @@ class _Builder:
                 rest = iter(given)
                 if evidence.ends_loop([list(islice(rest, n)) for n in lengths if n]):
                     raise UnfoldableError(f"{what} ends the loop")
+            if len(calls) == len(made) and may_stop_at_bound(calls, lengths):
+                raise UnfoldableError(f"the loop may end when {term.name}'s result reaches a bound")
         inside = [
             Moment(one, moment, index, run[index - 1] if index else None)
             for moment, run in zip(moments, runs, strict=True)

@@ -42,7 +42,7 @@ class Answers:
         self._entries: OrderedDict[Key, Answer] = OrderedDict()
         # For each set of things that an invalidator compares: the keys, by their values.
         self._indexes: dict[tuple[str, ...], dict[Key, set[Key]]] = {
-            _compared(by): defaultdict(set) for by in cache.invalidated_by if by.key or by.value
+            by.compared: defaultdict(set) for by in cache.invalidated_by if by.own
         }
         self._starts: list[int] = []  # of the calls that invalidated
         self._ends: list[int] = []  # the latest end among them so far
@@ -72,12 +72,11 @@ class Answers:
         if not self._starts or call.start > self._starts[-1]:
             self._starts.append(call.start)
             self._ends.append(max([call.end, *self._ends[-1:]]))
-        if not (by.key or by.value) or (result is None and by.needs_result):
+        if not by.own or (result is None and by.needs_result):
             self.clear()
             return
-        names = [own for _, own in by.key] + [by.value] * bool(by.value)
-        values = tuple(result if name == RESULT else number(call, name) for name in names)
-        for key in list(self._indexes[_compared(by)].get(values, ())):
+        values = tuple(result if name == RESULT else number(call, name) for name in by.own)
+        for key in list(self._indexes[by.compared].get(values, ())):
             self._drop(key)
 
     def clear(self) -> None:
@@ -109,7 +108,3 @@ class Answers:
                 bits = key[at]
                 values.append(widened(bits, parameter) if isinstance(bits, int) else bits)
         return tuple(values)
-
-
-def _compared(by: Invalidator) -> tuple[str, ...]:
-    return (*(cached for cached, _ in by.key), *[RESULT] * bool(by.value))

@@ -21,7 +21,7 @@ def run_getters(recorded: Recorded, prefetch: Prefetch, trigger: Call, fetch: Fe
 
 
 def listed(recorded: Recorded, prefetch: Prefetch, trigger: Call) -> list[int | None]:
-    if not prefetch.do:
+    if not prefetch.for_each:
         return []
     count = _Round(trigger, None, {}).value(prefetch.count) if prefetch.count else prefetch.entries
     return recorded.elements(trigger, prefetch.for_each)[

@@ -80,7 +80,9 @@ class Rewrite:
     file: str = ""
     line: int = 0
     assumes: tuple[str, ...] = ()
-    transitions_saved: int = 0  # in the trace that it was made from
+    # In the trace that it was made from: its share of the whole plan, and of that without bundles.
+    transitions_saved: int = 0
+    transitions_saved_by_preload: int = 0
 
     @property
     def calls(self) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Any
 
 from callfold.edl import Layout, Signature
 from callfold.store.plan_caches import RESULT, Getter, Guard, Invalidator, Operand
-from callfold.store.plan_interface import ecall, is_number
+from callfold.store.plan_interface import ecall, is_number, named_field
 from callfold.tables import Table, did_you_mean
 
 _GUARD = re.compile(r"(\S+?) *(==|!=|<|>=) *(-?\d{1,20})")
@@ -41,7 +41,7 @@ def word(table: Table, number: int) -> int:
 
 
 def _number(table: Table, name: str, call: Signature) -> str:
-    value = call.result if name == RESULT else call.parameter(name)
+    value = named_field(call, name)
     if value is None:
         advice = did_you_mean(name, [parameter.name for parameter in call.parameters])
         missing = "result" if name == RESULT else f"parameter '{name}'{advice}"

@@ -1,6 +1,7 @@
 """The parts of a plan that fill and empty caches. docs/plans.md says how they behave."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal
 
 TESTS = ("==", "!=", "<", ">=")
@@ -21,9 +22,19 @@ class Invalidator:
     key: tuple[tuple[str, str], ...] = ()
     value: str = ""  # the parameter of this call (or RESULT) that the cached result equals
 
+    @cached_property
+    def compared(self) -> tuple[str, ...]:
+        """The cached call's side of each condition."""
+        return (*(cached for cached, _ in self.key), *[RESULT] * bool(self.value))
+
+    @cached_property
+    def own(self) -> tuple[str, ...]:
+        """This call's side of each."""
+        return (*(own for _, own in self.key), *[self.value] * bool(self.value))
+
     @property
     def needs_result(self) -> bool:
-        return self.value == RESULT or any(own == RESULT for _, own in self.key)
+        return RESULT in self.own
 
 
 @dataclass(frozen=True)

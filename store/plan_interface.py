@@ -5,6 +5,7 @@ import json
 from collections.abc import Iterator
 
 from callfold.edl import Field, Layout, Signature
+from callfold.store.plan_caches import RESULT
 from callfold.tables import Table, did_you_mean
 
 Identities = frozenset[tuple[str, str]]
@@ -51,3 +52,7 @@ def _find(table: Table, name: str, calls: tuple[Signature, ...], kind: str) -> S
 def is_number(value: Field | None) -> bool:
     """Whether it is an integer, or a pointer that is passed as it is."""
     return bool(value and not value.buffer and value.kind in ("int", "uint", "pointer"))
+
+
+def named_field(call: Signature, name: str) -> Field | None:
+    return call.result if name == RESULT else call.parameter(name)

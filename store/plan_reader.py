@@ -23,6 +23,7 @@ from callfold.store.plan_step_reader import StepReader
 from callfold.tables import Table
 
 _COMMON = ("id", "kind", "enabled", "basis", "function", "file", "line", "assumes")
+_SAVINGS = ("transitions_saved", "transitions_saved_by_preload")
 _MAX_ENTRIES, _MAX_QUEUE, _MAX_DEADLINE_US = 1 << 24, 4096, 60_000_000
 Common = dict[str, Any]
 
@@ -80,7 +81,7 @@ def _check_overlaps(root: Table, plan: Plan) -> None:
 def _suggestion(table: Table, layout: Layout) -> Rewrite:
     kind = _choice(table, "kind", list(_KINDS))
     read, keys = _KINDS[kind]
-    table.allow(*_COMMON, "transitions_saved", *keys)
+    table.allow(*_COMMON, *_SAVINGS, *keys)
     common = {
         "id": table.get("id", int),
         "enabled": table.get("enabled", bool, False),
@@ -89,7 +90,7 @@ def _suggestion(table: Table, layout: Layout) -> Rewrite:
         "file": table.get("file", str, ""),
         "line": table.get("line", int, 0),
         "assumes": table.strings("assumes"),
-        "transitions_saved": table.get("transitions_saved", int, 0),
+        **{key: table.get(key, int, 0) for key in _SAVINGS},
     }
     return read(table, layout, common)
 

@@ -84,6 +84,8 @@ def format_rewrite(rewrite: Rewrite) -> Iterator[str]:
 def _common(rewrite: Rewrite) -> Iterator[str]:
     yield from _keys(rewrite, "id", "kind", "enabled", "basis", "function", "file", "line")
     yield from _keys(rewrite, "transitions_saved")
+    if not isinstance(rewrite, Bundle):
+        yield from _keys(rewrite, "transitions_saved_by_preload")
     yield from _list("assumes", map(_toml, rewrite.assumes))
 
 

@@ -200,13 +200,11 @@ class _Engine:
         answers, share = self._caches[getter.call], self._out.shares[owner]
         share.graph_calls += 1
         share.fetched[getter.call] += 1
-        if known := answers.peek(key):  # whoever stored it keeps the credit
-            answer = known
-        else:
-            source = self._recorded.next_answer(self._enclave, getter.call, key, self._now)
-            answer = Answer(owner, source, unused=True)
-        answers.store(key, answer)
-        return answer.source
+        known = answers.peek(key)  # still valid, so an answer that differs from it is stale
+        source = known and known.source
+        source = source or self._recorded.next_answer(self._enclave, getter.call, key, self._now)
+        answers.store(key, Answer(owner, source, unused=True))
+        return source
 
     def _invalidate(self, root: Call) -> None:
         """For a call that has run, and for those made within it."""

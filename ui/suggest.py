@@ -2,22 +2,27 @@
 
 import re
 import shlex
+from functools import partial
 from pathlib import Path
 
 import click
 
 from callfold import suggest as planner
-from callfold.analyzer import Analysis, Costs, analyze
+from callfold.analyzer import Costs, analyze
+from callfold.edl import Layout
 from callfold.errors import CallfoldError
-from callfold.store import Frame, read_trace, write_plan
+from callfold.progress import Progress
+from callfold.store import Plan, Selection, read_trace, write_plan
 from callfold.store.plan_writer import format_plan
-from callfold.ui.options import PATH, json_option, note, print_json
-from callfold.ui.output import heading, place, say, warn_about
+from callfold.suggest.source import SourceEffects, derive_effects
+from callfold.ui.options import PATH, include_option, json_option, note, print_json, window_options
+from callfold.ui.output import warn_about
 from callfold.ui.profiles import profile_option
-from callfold.ui.text import counted, duration
+from callfold.ui.progress import showing_progress
+from callfold.ui.suggest_views import advice_as_json, show_advice
 
 
-@click.command(epilog="Example: callfold suggest trace.db -o plan.toml")
+@click.command(epilog="Example: callfold suggest trace.db --source Enclave -o plan.toml")
 @click.argument("trace", type=PATH)
 @click.option(
     "-o",
@@ -26,91 +31,71 @@ from callfold.ui.text import counted, duration
     metavar="PLAN",
     help="The plan to write.  [default: plan.toml, or none with --json]",
 )
+@click.option(
+    "--source",
+    type=PATH,
+    metavar="DIR",
+    help="Derive what each ECall reads and writes from the enclave's source.",
+)
+@include_option
+@window_options
 @profile_option
+@click.option("--all", "everything", is_flag=True, help="Show every suggestion and reason in full.")
 @json_option
-def suggest(trace: Path, output: Path | None, costs: Costs, as_json: bool) -> None:
-    """Rank the bundles and caches that would save most, and write a plan."""
+def suggest(
+    trace: Path,
+    output: Path | None,
+    source: Path | None,
+    include_dirs: tuple[Path, ...],
+    selection: Selection,
+    costs: Costs,
+    everything: bool,
+    as_json: bool,
+) -> None:
+    """Rank the rewrites that would save most, and write a plan."""
     if output and output.is_file() and output.stat().st_size and not _is_plan(output):
         raise CallfoldError(f"{output} exists and is not a plan: choose another name")
-    analysis = analyze(read_trace(trace), costs)
+    if source and not source.is_dir():
+        raise CallfoldError(f"{source} is not a folder: --source takes the enclave's source tree")
+    with showing_progress() as progress:
+        analysis = analyze(read_trace(trace, selection, progress), costs, progress=progress)
+        derive = partial(_derive, source, include_dirs, progress) if source else None
+        advice = planner.suggest(analysis, derive, progress)
     warn_about(analysis.trace)
-    advice = planner.suggest(analysis)
-    if not output and not as_json:
-        output = Path("plan.toml")
-        # It may hold the user's edits, and nobody named it.
-        if output.is_file() and output.read_bytes() != format_plan(advice.plan).encode():
-            raise CallfoldError(
-                f"{output} exists: replace it with -o {output}, or choose another name"
-            )
-    if output:
+    if advice.plan and not output and not as_json:
+        output = _default_output(advice.plan)
+    if advice.plan and output:
         write_plan(advice.plan, output)
     if as_json:
-        print_json(_as_json(analysis, advice))
+        print_json(advice_as_json(analysis, advice))
     else:
-        show_advice(analysis, advice)
-    if output:
+        show_advice(analysis, advice, everything=everything)
+    if not advice.plan:
+        lack = "a plan needs the calls' arguments: record with an --edl that fits"
+        if output:
+            raise CallfoldError(f"{output} was not written: {lack}")
+        note(lack)
+    elif output:
         note(f"wrote {output}; next: {shlex.join(['callfold', 'replay', str(trace), str(output)])}")
+
+
+def _derive(
+    source: Path, include_dirs: tuple[Path, ...], progress: Progress, layout: Layout
+) -> SourceEffects:
+    effects = derive_effects(source, layout, include_dirs, progress)
+    for problem in effects.problems:
+        note(problem)
+    return effects
+
+
+def _default_output(plan: Plan) -> Path:
+    output = Path("plan.toml")
+    # It may hold the user's edits, and nobody named it.
+    if output.is_file() and output.read_bytes() != format_plan(plan).encode():
+        raise CallfoldError(f"{output} exists: replace it with -o {output}, or choose another name")
+    return output
 
 
 def _is_plan(path: Path) -> bool:
     with path.open("rb") as file:
         return bool(re.search(rb"^interface *=", file.read(1 << 16), re.MULTILINE))
-
-
-def show_advice(analysis: Analysis, advice: planner.Advice) -> None:
-    if not advice.suggestions:
-        say("Nothing to fold.", style="bold")
-    else:
-        total = counted(analysis.transitions, "transition")
-        say(f"The plan would save {advice.transitions_saved:,} of {total}", style="bold")
-        say(f"Times are predictions, from {analysis.costs.source}.")
-        heading("Suggestions")
-    for suggestion in advice.suggestions:
-        rewrite = suggestion.rewrite
-        where = place(Frame(rewrite.function, rewrite.file, rewrite.line))
-        say(f"{rewrite.id}. {rewrite.kind} in {where}", style="bold")
-        say(suggestion.summary, style="cyan", indent=4)
-        say(
-            f"saves {counted(rewrite.transitions_saved, 'transition')}, "
-            f"{duration(suggestion.predicted_ns_saved)} predicted; "
-            f"{rewrite.basis}, so {'on' if rewrite.enabled else 'off'} in the plan",
-            indent=4,
-        )
-    if advice.declined:
-        heading("Declined")
-    for declined in advice.declined:
-        say(f"{declined.kind} {', '.join(declined.calls)} in {place(declined.place)}")
-        say(declined.reason, style="dim", indent=4)
-
-
-def _as_json(analysis: Analysis, advice: planner.Advice) -> dict[str, object]:
-    keys = (
-        "id",
-        "kind",
-        "calls",
-        "function",
-        "file",
-        "line",
-        "transitions_saved",
-        "basis",
-        "enabled",
-        "assumes",
-    )
-    return {
-        "backend": analysis.trace.backend,
-        "cost_model": analysis.costs.source,
-        "transitions": analysis.transitions,
-        "transitions_saved": advice.transitions_saved,
-        "suggestions": [
-            {
-                **{key: getattr(suggestion.rewrite, key) for key in keys},
-                "summary": suggestion.summary,
-                "predicted_ns_saved": round(suggestion.predicted_ns_saved),
-            }
-            for suggestion in advice.suggestions
-        ],
-        "declined": [
-            {"kind": d.kind, "calls": d.calls, **d.place._asdict(), "reason": d.reason}
-            for d in advice.declined
-        ],
-    }

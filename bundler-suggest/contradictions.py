@@ -1,0 +1,32 @@
+"""Hints that the enclave's source, or the trace, speaks against."""
+
+from collections.abc import Iterator, Mapping
+
+from callfold.edl import Hints, Signature
+from callfold.suggest.habits import Habit
+from callfold.suggest.source import ANYTHING, Derived
+
+
+def against_source(hints: Hints, call: Signature, derived: Derived) -> Iterator[str]:
+    """The analysis gives an upper bound, so what it could not follow counts for nothing here."""
+    if derived.unknown:
+        return
+    declared = hints.effects.get(call.name)
+    named = sorted(write for write in derived.writes if write.state != ANYTHING)
+    if declared and not declared.writes and named:
+        write = f"it writes {named[0].state} at {derived.witnesses[named[0]]}"
+        yield f"the hints say that {call.name} writes nothing; {write}"
+    said = declared.returns if declared else None
+    if said is not None and derived.constant not in (None, said):
+        yield f"the hints say that {call.name} returns {said}; the source says {derived.constant}"
+    for name, role in hints.pointers.get(call.name, {}).items():
+        use = derived.pointers.get(name)
+        if use and use.writes and role and not role.outward:
+            yield f"the hints say that {call.name} only reads '{name}'; it may write through it"
+
+
+def against_trace(hints: Hints, habits: Mapping[str, Habit]) -> Iterator[str]:
+    for name, declared in hints.effects.items():
+        said = declared.returns
+        if said is not None and name in habits and (others := habits[name].results - {said}):
+            yield f"the hints say that {name} returns {said}; the trace also has {min(others)}"
