@@ -141,8 +141,15 @@ def _ranked(patterns: Sequence[Pattern]) -> list[Pattern]:
             return any(poll.place == p.place and set(p.calls) <= set(poll.calls) for poll in polls)
         return p.kind == "repeat" and p.calls[0] in polled
 
-    kept = [pattern for pattern in patterns if not is_said(pattern)]
-    return sorted(kept, key=lambda pattern: (-pattern.wasted_ns, pattern.place))
+    kept = sorted((p for p in patterns if not is_said(p)), key=lambda p: (-p.wasted_ns, p.place))
+    # A sequence that is all part of a costlier pattern adds little.
+    parts = [
+        p.kind == "sequence"
+        and bool(p.place.function)
+        and any(p.stacks <= q.stacks for q in kept[:at])
+        for at, p in enumerate(kept)
+    ]
+    return [p for _, p in sorted(zip(parts, kept, strict=True), key=lambda pair: pair[0])]
 
 
 @contextmanager

@@ -125,7 +125,7 @@ def branch_patterns(branches: Sequence[Branch], costs: Costs) -> Iterator[Patter
             wasted_ns=(transitions - instances) * costs.ecall_ns,
             remarks=[
                 f"{', '.join(Shape(arm.then, []).names)} if {arm.condition}, "
-                f"which holds {share:.0%} of the time"
+                f"which holds {100 * share:.3g}% of the time"
                 for arm, share in zip(arms, shares, strict=True)
             ],
             details={

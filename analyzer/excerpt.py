@@ -11,7 +11,7 @@ import numpy as np
 
 from callfold.analyzer.steps import PAUSE_NS, Steps
 from callfold.store import Call
-from callfold.store.arrays import Ints, grouped, labelled, narrowed, paired, starts_of_runs
+from callfold.store.arrays import Ints, Mask, grouped, labelled, narrowed, paired, starts_of_runs
 from callfold.store.table import NONE, CallTable
 
 # What lies before a call. A seam is a depth in the stack, times three, plus one of these.
@@ -63,7 +63,7 @@ def _cut(calls: list[Call], starts: Ints) -> list[list[Call]]:
     return [calls[a:b] for a, b in pairwise([*starts.tolist(), len(calls)])]
 
 
-def _in_runs(table: CallTable) -> tuple[Ints, Ints]:
+def _in_runs(table: CallTable) -> tuple[Ints, Mask]:
     """The rows of the program's own ECalls, one run after another, and where each run begins."""
     own = table.where(lambda f: f.kind == "ecall" and not f.serves_switchless)
     with_stack = own & np.array([bool(stack.sites) for stack in table.stacks], bool)[table.stack]

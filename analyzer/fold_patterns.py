@@ -1,6 +1,6 @@
 """Describes a loop or a sequence: its evidence, and the data that flows in it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 from statistics import median_low
 
@@ -19,6 +19,7 @@ from callfold.analyzer.shapes import (
     rounds,
     sample,
 )
+from callfold.store import Call
 
 _GAPS_TRIED = 5
 
@@ -55,6 +56,7 @@ def fold_pattern(fold: Fold, origins: Origins, costs: Costs) -> Pattern:
         agreement="ran back to back",
         transitions=fold.transitions,
         wasted_ns=saved * costs.ecall_ns,
+        stacks=frozenset(call.stack for done in sample(passes) for call in calls_in(done)),
         remarks=remarks,
         details=details,
     )
@@ -62,7 +64,7 @@ def fold_pattern(fold: Fold, origins: Origins, costs: Costs) -> Pattern:
 
 def _gap(done: Pass, fold: Fold) -> int:
     """The usual one in this pass."""
-    parts = rounds(done, fold.loop) if fold.loop else calls_in(done)
+    parts: Iterable[Pass | Call] = rounds(done, fold.loop) if fold.loop else calls_in(done)
     pairs = pairwise(islice(parts, _GAPS_TRIED + 1))
     return median_low([first_call(b).gap_after(last_call(a)) for a, b in pairs] or [0])
 

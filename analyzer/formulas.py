@@ -17,6 +17,7 @@ from callfold.analyzer.shapes import (
 
 _LOOP_NAMES, _BRANCH_NAMES = "nmkjih", "prstuvw"
 _SUPERSCRIPTS = str.maketrans("nmkjih0123456789+-", "ⁿᵐᵏʲⁱʰ⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻", " ")
+_TOO_MANY_FOR_CHANCE = 32
 
 # The coefficient of each product of variables; () is the constant's.
 _Sum = Counter[tuple[str, ...]]
@@ -89,6 +90,12 @@ class _Solver:
     def _explain(self, series: _Series, names: str) -> _Sum:
         """A series as a constant, or in terms of an earlier variable, or as a new one."""
         values = _known(series)
+        for name, other in self.variables.items():
+            # Such as all of a table's 255 rows but one.
+            if len(set(values)) == len(set(_known(other))) == 1:
+                offset = values[0] - _known(other)[0]
+                if abs(offset) <= 2 and values[0] >= _TOO_MANY_FOR_CHANCE:
+                    return Counter({(name,): 1, (): offset})
         # One pass cannot show that a count is fixed, and a lone loop reads best with its n.
         if len(set(values)) == 1 and len(values) > 1 and (self.variables or values[0] == 1):
             return Counter({(): values[0]})

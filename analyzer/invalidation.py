@@ -12,7 +12,7 @@ from callfold.store.arrays import Ints, Mask
 from callfold.store.plan_caches import RESULT, Invalidator
 from callfold.store.table import CallTable
 
-_LEAST_VALUES = 4  # a result with fewer is a flag, which equals some argument by chance
+_LEAST_VALUES = 3  # fewer results than this may equal some argument by chance
 
 
 class Calls:
@@ -98,7 +98,11 @@ def infer_invalidators(
         return None
     for writer in [writers[rule.call] for rule in met]:
         for rule in _keyed(spans.reader, writer) if len(writer.rows) <= (most or 1 << 31) else ():
-            met[rule] = spans.met_by(writer, rule)
+            mask = spans.met_by(writer, rule)
+            results = spans.reader.values(RESULT) if rule.value else ()
+            dropped = {results[at] for at in spans.first[mask & spans.changed]} if results else ()
+            if not rule.value or len(dropped) >= _LEAST_VALUES:
+                met[rule] = mask
 
     in_vain = {rule: int((mask & ~spans.changed).sum()) for rule, mask in met.items()}
     chosen: list[Invalidator] = []
@@ -122,8 +126,7 @@ def infer_invalidators(
 def _keyed(reader: Calls, writer: Calls) -> Iterator[Invalidator]:
     for ours, field in reader.fields.items():
         for theirs, other in writer.fields.items():
-            least = _LEAST_VALUES if ours == RESULT else 2
-            if bool(field.buffer) == bool(other.buffer) and len(set(reader.values(ours))) >= least:
+            if bool(field.buffer) == bool(other.buffer) and len(set(reader.values(ours))) > 1:
                 name = writer.function.name
                 yield (
                     Invalidator(name, value=theirs)

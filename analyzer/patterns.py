@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from callfold.store import Frame
+from callfold.store import Frame, Stack
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -19,5 +19,6 @@ class Pattern:
     agreement: str  # what it is that so many instances do, such as "ran back to back"
     transitions: int
     wasted_ns: float  # a prediction of what folding it could save at most, for ranking
+    stacks: frozenset[Stack] = frozenset()  # of a loop's or a sequence's calls
     remarks: Sequence[str] = ()
     details: Mapping[str, object] = field(default_factory=dict)  # what the remarks say, as data

@@ -69,7 +69,10 @@ def find_repeats(table: CallTable, places: Places, most: int | None) -> Iterator
         others = (f for f in ecalls if f.enclave.identity == function.enclave.identity)
         during = {f: _during(ecalls[f], reader) for f in others if f is not function}
         writers = {f.name: Calls(table, f, own) for f, own in during.items() if len(own)}
-        rules = infer_invalidators(spans, writers, limit)
+        suspects = {name: own for name, own in writers.items() if _may_change(function, name)}
+        rules = infer_invalidators(spans, suspects, limit) or infer_invalidators(
+            spans, writers, limit
+        )
         yield Repeat(
             function,
             places.usual(ecalls[function]),
@@ -87,6 +90,12 @@ def find_repeats(table: CallTable, places: Places, most: int | None) -> Iterator
             ),
             hit_rates=[] if rules is None else hit_rates(reader, keys, rules, writers),
         )
+
+
+def _may_change(reader: Function, writer: str) -> bool:
+    """Of calls that always come together, only the hints can say which one is the cause."""
+    ours, theirs = map(reader.enclave.hints.effects.get, (reader.name, writer))
+    return not theirs or bool(theirs.writes & ours.reads if ours else theirs.writes)
 
 
 def _spans(reader: Calls, keys: list[int], outputs: Sequence[object]) -> Spans:

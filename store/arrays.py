@@ -29,15 +29,14 @@ def labelled(values: Ints) -> tuple[Ints, Ints]:
         index[different] = np.arange(len(different))
         return different, narrowed(index)[values]
     ordered = np.sort(values)
-    different = ordered[starts_of_runs(ordered)]
-    del ordered
-    return different, narrowed(np.searchsorted(different, values))
+    ordered = ordered[starts_of_runs(ordered)]
+    return ordered, narrowed(np.searchsorted(ordered, values))
 
 
 def paired(left: Ints, right: Ints, n_right: int) -> tuple[list[tuple[int, int]], Ints]:
     """As `labelled`, for pairs of indexes."""
     is_small = (int(left.max(initial=0)) + 1) * n_right < 1 << 31
-    codes = left.astype(np.int32 if is_small else np.int64)
+    codes: Ints = left.astype(np.int32 if is_small else np.int64)
     codes *= n_right
     codes += right
     different, labels = labelled(codes)

@@ -183,7 +183,8 @@ def _table(
     for name, by_key in known.items():
         keys, columns[name] = labelled(columns[name])
         used[f"{name}s"] = [by_key[key] for key in keys.tolist()]
-    return CallTable(**(used | columns), source=partial(_values, db, path))
+    used.update(columns)
+    return CallTable(**used, source=partial(_values, db, path))
 
 
 def _values(db: sqlite3.Connection, path: Path, ids: list[int]) -> dict[int, tuple[bytes, bytes]]:

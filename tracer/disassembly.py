@@ -51,7 +51,7 @@ class Code:
 
     instructions: dict[int, Instruction]
     successors: dict[int, list[int]] = field(default_factory=dict)
-    tail_calls: list[Instruction] = field(default_factory=list)
+    tail_calls: list[Instruction] = field(default_factory=list)  # through a pointer too
 
     def ending_at(self, address: int) -> Instruction | None:
         candidates = (self.instructions.get(address - size) for size in range(1, 16))
@@ -88,7 +88,7 @@ class Disassembler:
                 target = instruction.target
                 jumps = self._cases(instructions, index) if target is None else [target]
                 following = jumps + following * (instruction.mnemonic != "jmp")
-                if target is not None and target not in extent:
+                if not jumps or (target is not None and target not in extent):
                     code.tail_calls.append(instruction)
             code.successors[instruction.address] = [a for a in following if a in code.instructions]
 

@@ -52,17 +52,20 @@ class _Module:
         if not (call and inner and call.mnemonic == "call" and call.target):
             return []
         routes = list(self._routes(call.target, inner.start, _MAX_TAIL_CALLS))
+        # If no direct jumps lead there, one through a pointer must have.
+        routes = routes or list(self._routes(call.target, None, _MAX_TAIL_CALLS))
         # Several jumps between the same functions leave only the line in doubt.
         functions = {tuple(self._binary.function_at(a - 1) for a in route) for route in routes}
         return routes[0] if len(functions) == 1 else []
 
-    def _routes(self, start: int, goal: int, limit: int) -> Iterator[list[int]]:
-        extent = self._binary.function_at(start)
+    def _routes(self, start: int | None, goal: int | None, limit: int) -> Iterator[list[int]]:
+        """None stands for wherever a pointer leads."""
+        extent = start and self._binary.function_at(start)
         if start == goal:
             yield []
         elif limit and extent and extent.start == start:
             for jump in self._disassembler.function(extent).tail_calls:
-                for rest in self._routes(jump.target or 0, goal, limit - 1):
+                for rest in self._routes(jump.target, goal, limit - 1):
                     yield [jump.end, *rest]
 
     def sites(self, addresses: Collection[int]) -> Iterator[Site]:
