@@ -48,12 +48,17 @@ class Example:
         self._require_libraries()
         options: list[str | Path] = ["--edl", self.edl, "--enclave", *self.enclave_sources]
         options += [library.binary for library in self.enclave_libraries]
-        options += ["--app", *self.app_sources]
-        for library in self.enclave_libraries:
-            options += ["-I", library.headers]
+        options += ["--app", *self.app_sources, *self._include_options()]
         if self.app_libraries:
             options += ["--ldflags", " ".join(str(each.binary) for each in self.app_libraries)]
         return options
+
+    def suggest_options(self) -> list[str | Path]:
+        """For `callfold suggest`."""
+        return ["--source", self.edl.parent, *self._include_options()]
+
+    def _include_options(self) -> list[str | Path]:
+        return [word for each in self.enclave_libraries for word in ("-I", each.headers)]
 
     def _require_libraries(self) -> None:
         libraries = self.enclave_libraries + self.app_libraries

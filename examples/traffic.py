@@ -4,7 +4,7 @@ import struct
 from ipaddress import IPv4Address
 from pathlib import Path
 
-FRAMES = 4000
+FRAMES = 2000
 FLOWS = 63
 _NETWORKS = ("198.51.100.0", "198.51.100.128", "198.51.100.0", "192.0.2.0", "203.0.113.0")
 # Seven small frames to four middling ones and a full one, as in the usual Internet mix.

@@ -69,14 +69,20 @@ def has_valid_checksum(ip):
 
 def test_tls_polls_as_in_its_study(demo):
     tls = demo("tls")
-    assert "asked the controller 100 times, found nothing to read 2000 times" in tls.shown
-    assert "tls_get_state · tls_write · tls_get_state" in tls.shown
-    assert "tls_get_state · tls_read · tls_get_state · [ tls_get_error ]" in tls.shown
+    assert "flooded 400 of 1000 packets, and found nothing to read 950 times" in tls.shown
+    empty_receive = ("tls_get_state", "tls_read", "tls_get_error")
+    assert tls.patterns("polling") == {("run_switch", *empty_receive)}
+    assert ("receive_message", *empty_receive) in tls.patterns("sequence")
+    assert ("send_message", "tls_get_state", "tls_write") in tls.patterns("sequence")
 
 
-def test_kv_has_mergeable_calls(demo):
+def test_kv_has_oversized_buffers_and_mergeable_calls(demo):
     kv = demo("kv")
-    assert kv.shown.count("250 of 250 replies were right") == 4
+    assert kv.shown.count("125 of 125 replies were right") == 4
+    assert kv.patterns("oversized-buffer") == {
+        ("serve_request", "kv_from_client"),
+        ("serve_request", "kv_from_store"),
+    }
     calls = ("kv_is_open", "kv_from_client", "kv_from_store", "kv_charge")
     assert ("serve_request", *calls) in kv.patterns("sequence")
 

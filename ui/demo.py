@@ -12,7 +12,7 @@ import click
 
 from callfold.examples import EXAMPLES
 from callfold.examples.traffic import write_capture
-from callfold.tables import Table
+from callfold.store import read_plan
 from callfold.ui.options import PATH
 from callfold.ui.output import say
 from callfold.ui.text import plain
@@ -43,11 +43,24 @@ def demo(name: str, output: Path | None, pcap: Path | None) -> None:
                 pcap = out / "generated/traffic.pcap"
                 write_capture(pcap)
             program += [pcap, forwarded]
-        run_the_flow(out, example.edl, example.hints, program, rerun=not example.replayable)
+        run_the_flow(
+            out,
+            example.edl,
+            example.hints,
+            program,
+            example.suggest_options(),
+            rerun=not example.replayable,
+        )
 
 
 def run_the_flow(
-    out: Path, edl: Path, hints: Path | None, program: Sequence[object], *, rerun: bool = False
+    out: Path,
+    edl: Path,
+    hints: Path | None,
+    program: Sequence[object],
+    suggest_options: Sequence[object] = (),
+    *,
+    rerun: bool = False,
 ) -> None:
     """Record, report, suggest and replay, into `out/trace.db` and `out/plan.toml`.
 
@@ -57,8 +70,8 @@ def run_the_flow(
     options = ["--edl", edl, *(["--hints", hints] if hints else []), "--payloads", "--lossless"]
     show_and_run("record", "-f", "-o", trace, *options, "--", *program)
     show_and_run("report", trace)
-    show_and_run("suggest", trace, "-o", plan)
-    if Table.read(plan).data.get("suggestion"):
+    show_and_run("suggest", trace, *suggest_options, "-o", plan)
+    if read_plan(plan).suggestions:
         show_and_run("replay", trace, plan, *(["--", *program] if rerun else []))
     else:
         say()

@@ -10,7 +10,7 @@
 #include "kv_u.h"
 #include "store.h"
 
-enum { BUFFER_SIZE = 16384, CLIENTS = 4, NODES = 50, READS_PER_WRITE = 4 };
+enum { BUFFER_SIZE = 16384, CLIENTS = 4, NODES = 25, READS_PER_WRITE = 4 };
 
 static sgx_enclave_id_t eid;
 

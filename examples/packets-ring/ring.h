@@ -5,7 +5,7 @@
 
 #include "../packets/port.h"
 
-enum { RING_SIZE = 256 };
+enum { RING_SIZE = 128 };
 
 struct ring {
     uint64_t pushed, popped;

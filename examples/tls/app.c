@@ -1,7 +1,6 @@
 /* A switch that asks its controller, over TLS, about each address that it has not seen. As in
  * TLSonSGX, every turn of its main loop also looks for a message, and there seldom is one. */
 #include <errno.h>
-#include <poll.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <sys/socket.h>
@@ -10,12 +9,13 @@
 #include "controller.h"
 #include "tls_u.h"
 
-enum { PACKETS = 2000, PACKETS_PER_ADDRESS = 20, ADDRESSES = PACKETS / PACKETS_PER_ADDRESS };
+/* The delay is counted in packets and not in time, so that every run makes the same calls. */
+enum { ADDRESSES = 50, TRAIN = 20, CONTROLLER_DELAY = 8 };
 
 static sgx_enclave_id_t eid;
 static int connection;
 static uint32_t ports[ADDRESSES];
-static unsigned questions, empty_polls;
+static unsigned flooded, empty_polls;
 
 int64_t net_send(const void *data, size_t length)
 {
@@ -65,24 +65,24 @@ static bool receive_message(struct message *message)
     return false;
 }
 
+/* Packets come in trains, each to a new address. They are flooded until its port is known. */
 static void run_switch(void)
 {
-    for (uint32_t packet = 0; packet < PACKETS;) {
+    for (uint32_t packet = 0; packet < ADDRESSES * TRAIN; packet++) {
+        uint32_t address = packet / TRAIN;
+        if (packet % TRAIN == CONTROLLER_DELAY) {
+            controller_let_answer();
+        }
         struct message message;
         if (!receive_message(&message)) {
             empty_polls++;
         } else if (message.address < ADDRESSES) {
             ports[message.address] = message.port;
         }
-
-        uint32_t address = packet / PACKETS_PER_ADDRESS;
-        if (ports[address]) {
-            packet++;
-        } else {
+        if (packet % TRAIN == 0) {
             send_message(&(struct message){.address = address});
-            questions++;
-            poll(&(struct pollfd){.fd = connection, .events = POLLIN}, 1, -1);
         }
+        flooded += !ports[address];
     }
 }
 
@@ -103,7 +103,7 @@ int main(int argc, char **argv)
     check(tls_shutdown(eid));
     controller_join();
     check(sgx_destroy_enclave(eid));
-    printf("forwarded %d packets, asked the controller %u times, found nothing to read %u times\n",
-           PACKETS, questions, empty_polls);
+    printf("flooded %u of %d packets, and found nothing to read %u times\n", flooded,
+           ADDRESSES * TRAIN, empty_polls);
     return 0;
 }

@@ -3,7 +3,9 @@
 #include <err.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <pthread.h>
+#include <semaphore.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -13,7 +15,8 @@ enum { PORTS = 4 };
 
 static br_ssl_server_context server;
 static pthread_t thread;
-static int connection;
+static sem_t may_answer;
+static int connection, client; /* the two ends */
 
 static int read_records(void *unused, unsigned char *data, size_t capacity)
 {
@@ -35,6 +38,7 @@ static void *serve(void *unused)
     struct message message;
     while (br_sslio_read_all(&io, &message, sizeof message) == 0) {
         message.port = 1 + message.address % PORTS;
+        sem_wait(&may_answer);
         br_sslio_write_all(&io, &message, sizeof message);
         br_sslio_flush(&io);
     }
@@ -67,13 +71,13 @@ static void set_up_server(struct public_key *key)
     br_ssl_server_reset(&server);
 }
 
-/* Sets `connection` to the server's end, and returns the client's. */
-static int connect_on_loopback(void)
+static void connect_on_loopback(void)
 {
     struct sockaddr_in loopback = {.sin_family = AF_INET, .sin_addr = {htonl(INADDR_LOOPBACK)}};
     struct sockaddr *address = (struct sockaddr *)&loopback;
     socklen_t size = sizeof loopback;
-    int listener = socket(AF_INET, SOCK_STREAM, 0), client = socket(AF_INET, SOCK_STREAM, 0);
+    int listener = socket(AF_INET, SOCK_STREAM, 0);
+    client = socket(AF_INET, SOCK_STREAM, 0);
     if (bind(listener, address, size) || listen(listener, 1) ||
         getsockname(listener, address, &size) || connect(client, address, size)) {
         err(1, "cannot connect on loopback");
@@ -86,17 +90,23 @@ static int connect_on_loopback(void)
     int on = 1;
     setsockopt(client, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
     setsockopt(connection, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    return client;
 }
 
 int controller_start(struct public_key *key)
 {
     set_up_server(key);
-    int client = connect_on_loopback();
+    connect_on_loopback();
+    sem_init(&may_answer, 0, 0);
     if (pthread_create(&thread, NULL, serve, NULL)) {
         errx(1, "cannot start the controller's thread");
     }
     return client;
+}
+
+void controller_let_answer(void)
+{
+    sem_post(&may_answer);
+    poll(&(struct pollfd){.fd = client, .events = POLLIN}, 1, -1);
 }
 
 void controller_join(void)

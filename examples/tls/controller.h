@@ -12,6 +12,9 @@ struct message {
 /* Makes a key, starts the server on loopback, and returns a socket that is connected to it. */
 int controller_start(struct public_key *key);
 
+/* The server holds each answer back until this is called. Returns once the answer has arrived. */
+void controller_let_answer(void);
+
 /* Waits for the server to see the end of the connection. */
 void controller_join(void);
 
