@@ -1,33 +1,32 @@
 """From a source tree to the effects of each ECall."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
-from callfold.edl import Layout, Signature
-from callfold.suggest.source.effects import ANYTHING, Access, Derived, PointerUse, SourceEffects
+from callfold.edl import Layout
+from callfold.progress import Progress, silently
+from callfold.suggest.source.effects import SourceEffects
+from callfold.suggest.source.headers import OWN_HEADERS
+from callfold.suggest.source.program import Program
+from callfold.suggest.source.runs import run_all
+from callfold.suggest.source.tree import SourceTree
+from callfold.suggest.source.verdicts import verdicts
 
 
 def derive_effects(
     source_dir: Path,
     layout: Layout,
     include_dirs: Sequence[Path] = (),
-    progress: Callable[[str], None] = lambda _: None,
+    progress: Progress = silently,
 ) -> SourceEffects:
-    """Analyse the enclave whose source is somewhere under `source_dir`."""
-    why = f"its definition was not found in {source_dir}"
-    return SourceEffects({call.name: _unknown(call, why) for call in layout.ecalls})
+    """Analyse the enclave whose source is somewhere under `source_dir`.
 
-
-def _unknown(call: Signature, why: str) -> Derived:
-    anything = Access(ANYTHING)
-    unchecked = [p.name for p in call.parameters if p.kind == "pointer" and not p.buffer]
-    return Derived(
-        reads=frozenset([anything]),
-        writes=frozenset([anything]),
-        witnesses={anything: why},
-        blocks=why,
-        thread_bound=why,
-        varies=why,
-        unknown=why,
-        pointers=dict.fromkeys(unchecked, PointerUse(True, True, True)),
-    )
+    `include_dirs` must hold the SDK's headers. A user_check pointer to which hints gave a buffer
+    in `layout` is taken to be the caller's memory.
+    """
+    flags = ["-include", str(OWN_HEADERS / "prelude.h")]
+    tree = SourceTree(source_dir, include_dirs, progress, flags)
+    ecalls, ocalls = ([call.name for call in side] for side in (layout.ecalls, layout.ocalls))
+    program = Program(tree, ecalls, ocalls)
+    calls = verdicts(layout, *run_all(program, layout, progress))
+    return SourceEffects(calls, tuple(program.problems))

@@ -1,0 +1,106 @@
+"""What libclang offers and its Python binding lacks, or has only slowly."""
+
+from ctypes import c_int, c_longlong, c_uint, c_void_p
+from typing import Any
+
+from clang import cindex
+from clang.cindex import Cursor, Type
+
+_INTEGER_RESULT = 1
+_TERSE_OUTPUT = 17
+_CONTINUE = 1
+_LIBRARY = cindex.conf.lib
+
+
+def _bind(name: str, result: Any, *arguments: Any) -> Any:
+    function = _LIBRARY[f"clang_{name}"]  # a fresh object: the binding's own keeps its settings
+    function.restype, function.argtypes = result, arguments
+    if hasattr(result, "from_result"):
+        function.errcheck = result.from_result
+    return function
+
+
+_evaluate = _bind("Cursor_Evaluate", c_void_p, Cursor)
+_result_kind = _bind("EvalResult_getKind", c_int, c_void_p)
+_result_value = _bind("EvalResult_getAsLongLong", c_longlong, c_void_p)
+_dispose_result = _bind("EvalResult_dispose", None, c_void_p)
+_policy = _bind("getCursorPrintingPolicy", c_void_p, Cursor)
+_set_policy = _bind("PrintingPolicy_setProperty", None, c_void_p, c_int, c_uint)
+_dispose_policy = _bind("PrintingPolicy_dispose", None, c_void_p)
+_printed = _bind("getCursorPrettyPrinted", cindex._CXString, Cursor, c_void_p)
+_binary_kind = _bind("getCursorBinaryOperatorKind", c_int, Cursor)
+_unary_kind = _bind("getCursorUnaryOperatorKind", c_int, Cursor)
+_has_attributes = _bind("Cursor_hasAttrs", c_uint, Cursor)
+initializer = _bind("Cursor_getVarDeclInitializer", Cursor, Cursor)
+has_global_storage = _bind("Cursor_hasVarDeclGlobalStorage", c_int, Cursor)
+atomic_value_type = _bind("Type_getValueType", Type, Type)
+
+# In the order of CXBinaryOperatorKind and CXUnaryOperatorKind.
+_BINARY = (
+    "? .* ->* * / % + - << >> <=> < > <= >= == != & ^ | && || = *= /= %= += -= <<= >>= &= ^= |= ,"
+)
+_UNARY = "? ++ -- ++ -- & * + - ~ ! real imag extension await"
+_KINDS = {kind.value: kind.name for kind in cindex.CursorKind.get_all_kinds()}
+
+
+def kind_of(cursor: Cursor) -> str:
+    """The name of its CursorKind. The binding raises on the kinds that it does not list."""
+    return _KINDS.get(cursor._kind_id, "UNLISTED")
+
+
+def children(cursor: Cursor) -> list[Cursor]:
+    found = []
+
+    def visit(child: Cursor, _parent: Cursor, _data: None) -> int:
+        child._tu = cursor._tu
+        found.append(child)
+        return _CONTINUE
+
+    _LIBRARY.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
+    return found
+
+
+def operands(cursor: Cursor) -> list[Cursor]:
+    """The children that are expressions."""
+    return [child for child in children(cursor) if 100 <= child._kind_id < 200]
+
+
+def operator(cursor: Cursor) -> str:
+    if kind_of(cursor) == "UNARY_OPERATOR":
+        return str(_UNARY.split()[_unary_kind(cursor)])
+    return str(_BINARY.split()[_binary_kind(cursor)])
+
+
+def integer(cursor: Cursor) -> int | None:
+    """The value of a constant expression. Beware: clang also folds `(n++, 1)`."""
+    result = _evaluate(cursor)
+    if not result:
+        return None
+    value = _result_value(result) if _result_kind(result) == _INTEGER_RESULT else None
+    _dispose_result(result)
+    return value
+
+
+def printed(declaration: Cursor, *, body: bool = False) -> str:
+    """A declaration with its macros expanded."""
+    policy = _policy(declaration)
+    _set_policy(policy, _TERSE_OUTPUT, not body)
+    text = _printed(declaration, policy)
+    _dispose_policy(policy)
+    return str(text)
+
+
+def attributes(declaration: Cursor) -> str:
+    """Text in which to look for a declaration's attributes, most of which libclang hides."""
+    return printed(declaration) if _has_attributes(declaration) else ""
+
+
+def bare(expression: Cursor) -> Cursor:
+    """Without its parentheses and implicit conversions."""
+    while kind_of(expression) in ("PAREN_EXPR", "UNEXPOSED_EXPR"):
+        inner = children(expression)
+        is_written = kind_of(expression) == "PAREN_EXPR"
+        if len(inner) != 1 or not (is_written or inner[0].extent == expression.extent):
+            break
+        expression = inner[0]
+    return expression

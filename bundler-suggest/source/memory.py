@@ -1,0 +1,224 @@
+"""One call's loads and stores. Its own objects are followed exactly, and state by type."""
+
+from collections import defaultdict
+
+from callfold.suggest.source.code import Op
+from callfold.suggest.source.sharing import Cell, Sharing
+from callfold.suggest.source.targets import (
+    CONSTANT,
+    KEPT,
+    NOTHING,
+    NUMBERS,
+    PRIVATE,
+    STATE,
+    UNTYPED,
+    WILD,
+    Key,
+    Kind,
+    Reach,
+    Root,
+    Target,
+    Values,
+    targets_in,
+)
+from callfold.suggest.source.typetable import (
+    TypeTable,
+    is_function,
+    is_pointer,
+    is_struct,
+    is_union,
+)
+from callfold.suggest.source.views import Views
+
+Touches = dict[tuple[Root, Cell, Key | None], Op]
+
+
+class Memory(Views):
+    def __init__(self, types: TypeTable, sharing: Sharing) -> None:
+        super().__init__(types, sharing)
+        self.reads: Touches = {}
+        self.writes: Touches = {}
+        self.arguments: Values = NOTHING  # all that were passed after a `...`
+        self.kept: set[Root] = set()  # the host's pointers that are stored in state
+        self.borrowed: set[Root] = set()  # the buffers that are the host's own memory
+        self.lost: set[Root] = set()  # those that are turned into numbers or bytes
+        self._contents: dict[Root, dict[str, Values]] = defaultdict(dict)
+        self._loaded: set[tuple[Root, str]] = set()
+        self._blurred: set[Root] = set()  # written without regard to their types
+
+    def touch(self, touches: Touches, at: Target, op: Op) -> None:
+        root = at.root
+        if root.kind is Kind.CONSTANT or (root.is_const and touches is self.reads):
+            return
+        if not (self.is_state(root) or root.kind in (Kind.WILD, Kind.BUFFER)):
+            return
+        owner = root.name if root.kind is Kind.GLOBAL else ""
+        key = at.key if at.key and at.key.among else None
+        slots = [leaf.slot for leaf in self.types.leaves(at.type)] if not at.slot else []
+        for slot in slots or [at.slot]:
+            touches.setdefault((root, Cell(owner, slot), key), op)
+
+    def load(self, at: Target, ctype: str, op: Op) -> Values:
+        at = self.view(at, ctype)
+        self.touch(self.reads, at, op)
+        if at.root.kind is Kind.ARGUMENTS:
+            if not is_pointer(ctype):
+                self.lose(self.arguments)
+            return self.arguments if is_pointer(ctype) else NUMBERS
+        if is_pointer(ctype):
+            return self._pointers(at, ctype)
+        if at.reach is Reach.LOOSE:
+            self._leak(at)
+        return NUMBERS
+
+    def store(self, at: Target, ctype: str, values: Values, op: Op) -> None:
+        at = self.view(at, ctype)
+        self.touch(self.writes, at, op)
+        if at.reach is Reach.LOOSE:
+            self._add(self._blurred, at.root)
+        if is_pointer(ctype):
+            self._put(at, ctype, values)
+        elif at.reach is Reach.INSIDE and ctype == "i8" and any(type(v) is Key for v in values):
+            self.sharing.hold_foreign(None, "void*", KEPT)
+
+    def assign(self, to: Target, source: Target, ctype: str, op: Op) -> None:
+        to, source = self.view(to, ctype), self.view(source, ctype)
+        self.touch(self.reads, source, op)
+        self.touch(self.writes, to, op)
+        if to.reach is Reach.LOOSE:
+            self._add(self._blurred, to.root)
+        if source.reach is Reach.LOOSE:
+            self._leak(source)
+        for (here, leaf), (there, _) in zip(
+            self._pointer_slots(to, ctype), self._pointer_slots(source, ctype), strict=True
+        ):
+            self._put(here, leaf, self._pointers(there, leaf))
+
+    def read_bytes(self, at: Target, op: Op, *, copies: bool = False) -> None:
+        self.touch(self.reads, at, op)
+        if copies:
+            self._leak(at)
+
+    def write_bytes(self, at: Target, op: Op) -> None:
+        """Pointers that are overwritten so may point anywhere."""
+        self.touch(self.writes, at, op)
+        if at.reach is Reach.LOOSE:
+            self._add(self._blurred, at.root)
+        elif at.reach is not Reach.INSIDE:
+            for slot, ctype in self._pointer_slots(at, at.type):
+                self._put(slot, ctype, frozenset([WILD]))
+
+    def lose(self, values: Values) -> None:
+        """The pointers go where they cannot be followed. If they come back, they are wild."""
+        for value in values:
+            if isinstance(value, Target):
+                if value.root.kind is Kind.HEAP:
+                    self._add(self.shared, value.root)
+                self.lost.add(value.root)
+                if value.root.kind is not Kind.HOST:
+                    self._give_away(value, around=True)
+
+    def publish(self, values: Values, ctype: str, at: Target | None = None) -> None:
+        """The pointers outlive the call: in state at `at`, or else with the host."""
+        pointee = ctype[:-1]
+        for value in values:
+            if not isinstance(value, Target) or value.root.kind is Kind.CONSTANT:
+                continue
+            root = value.root
+            if root.kind in PRIVATE:
+                self._add(self.shared, root)
+            if at and (root.kind in (Kind.HOST, Kind.WILD) or root in self.borrowed):
+                self.kept.add(root)
+                self.sharing.hold_foreign(at, ctype, root if root is WILD.root else KEPT)
+            seen = self.view(value, pointee) if is_struct(pointee) else value
+            is_exact = seen.type == pointee and seen.reach in (Reach.ONE, Reach.MANY)
+            if is_exact and is_struct(pointee) and (at is None or self.sharing.is_typed(at)):
+                if root.kind is Kind.GLOBAL:
+                    self.sharing.escape(root)
+            else:
+                self.sharing.expose_type(pointee)
+                self._give_away(seen, around=not is_exact)
+
+    def give_to_host(self, values: Values, ctype: str) -> None:
+        if is_pointer(ctype):
+            self.publish(values, ctype)
+        for at in targets_in(values) if is_struct(ctype) else ():
+            for slot, leaf in self._pointer_slots(at, ctype):
+                self.publish(self._pointers(slot, leaf), leaf)
+
+    def _give_away(self, value: Target, *, around: bool) -> None:
+        if value.root.kind is Kind.GLOBAL:
+            self.sharing.escape(value.root)
+        if self.is_state(value.root):
+            self.sharing.expose(value, around=around)
+            for ctype in self.heap_types.get(value.root, ()) if around else ():
+                self.sharing.expose_type(ctype)
+
+    def _pointer_slots(self, at: Target, ctype: str) -> list[tuple[Target, str]]:
+        if not is_struct(ctype):
+            return [(at, ctype)] if is_pointer(ctype) else []
+        is_vague = at.reach in (Reach.INSIDE, Reach.LOOSE)
+        return [
+            (at if is_vague else Target(at.root, leaf.type, leaf.slot), leaf.type)
+            for leaf in self.types.leaves(ctype)
+            if is_pointer(leaf.type)
+        ]
+
+    def _pointers(self, at: Target, ctype: str) -> Values:
+        root, pointee = at.root, ctype[:-1]
+        if root.kind in (Kind.WILD, Kind.CONSTANT):
+            return frozenset([WILD if root.kind is Kind.WILD else CONSTANT])
+        found: set[object] = set()
+        typed = pointee if is_struct(pointee) or is_function(pointee) else ""
+        if root.kind in PRIVATE:
+            self._loaded.add((root, at.slot))
+            found |= self._contents[root].get(at.slot, NOTHING)
+            is_vague = at.reach in (Reach.INSIDE, Reach.LOOSE) or root in self._blurred
+            if is_vague or (root.kind is Kind.BUFFER and not at.type):
+                found.add(WILD)
+        if root.kind in (Kind.BUFFER, Kind.HOST):
+            found.add(Target(KEPT if root.kind is Kind.BUFFER else root, typed))
+        if self.is_state(root):
+            found.add(Target(STATE, typed) if self.sharing.is_typed(at) else UNTYPED)
+            for other in self.sharing.foreign(at, ctype):
+                found.add(WILD if other is WILD.root else Target(other, typed))
+        return frozenset(found)
+
+    def _put(self, at: Target, ctype: str, values: Values) -> None:
+        root = at.root
+        if self.is_state(root) or root.kind is Kind.WILD:
+            self.publish(values, ctype, at)
+        elif root.kind is Kind.BUFFER:
+            self.publish(values, ctype)
+        if root.kind in PRIVATE and at.reach in (Reach.INSIDE, Reach.LOOSE):
+            self._hide(values)
+        elif root.kind in PRIVATE:
+            old = self._contents[root].get(at.slot, NOTHING)
+            if not values <= old:
+                self._contents[root][at.slot] = old | values
+                self.growth += (root, at.slot) in self._loaded
+
+    def _leak(self, at: Target) -> None:
+        """Its bytes are copied to somewhere, and with them any pointers."""
+        if at.reach is Reach.LOOSE:
+            self._loaded.update((at.root, slot) for slot in self._slots_of(at.root))
+            for values in list(self._contents.get(at.root, {}).values()):
+                self._hide(values)
+        elif at.reach is not Reach.INSIDE and not is_union(at.type):
+            for slot, ctype in self._pointer_slots(at, at.type):
+                self._hide(self._pointers(slot, ctype))
+
+    def _slots_of(self, root: Root) -> list[str]:
+        wholes = self.heap_types.get(root) or [root.type]
+        return ["", *(leaf.slot for whole in wholes for leaf in self.types.leaves(whole))]
+
+    def _hide(self, values: Values) -> None:
+        self.lose(values)
+        for value in values:
+            if isinstance(value, Target) and value.root.kind is Kind.HOST:
+                self.sharing.hold_foreign(None, "void*", value.root)
+
+    def _add(self, roots: set[Root], root: Root) -> None:
+        if root.kind in PRIVATE and root not in roots:
+            roots.add(root)
+            self.growth += 1

@@ -1,0 +1,145 @@
+"""A tree of C and C++ source: its files, and each one parsed on demand."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from clang import cindex
+
+from callfold.errors import CallfoldError
+from callfold.paths import read_text
+from callfold.progress import Progress, silently
+from callfold.suggest.source import commands
+from callfold.suggest.source.headers import Headers
+
+_CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".C")
+_COMMENT = re.compile(r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|//[^\n]*|/\*.*?\*/""", re.S)
+_NOT_FOUND = re.compile(r"'(.+)' file not found")
+_KEEP_GOING = 0x200
+# What gcc lets pass, clang must too. -w alone leaves the warnings that are errors by default.
+_LENIENT = ("-Wno-everything", "-ferror-limit=0")
+
+
+@dataclass(frozen=True)
+class Error:
+    file: str
+    line: int
+    message: str
+
+
+@dataclass(frozen=True, eq=False)
+class Unit:
+    """One file, parsed. Where there is an error, clang silently leaves code out."""
+
+    path: Path
+    parsed: cindex.TranslationUnit
+    errors: tuple[Error, ...]
+    has_command: bool  # if not, which macros its build defines is unknown
+
+    @property
+    def is_cxx(self) -> bool:
+        return self.path.suffix in _CXX_SUFFIXES
+
+    @cached_property
+    def includes(self) -> list[Path]:
+        return list(dict.fromkeys(Path(each.include.name) for each in self.parsed.get_includes()))
+
+
+class SourceTree:
+    def __init__(
+        self,
+        root: Path,
+        include_dirs: Sequence[Path] = (),
+        progress: Progress = silently,
+        flags: Sequence[str] = (),
+    ) -> None:
+        """`flags` go to every file, ahead of its own."""
+        if not root.is_dir():
+            raise CallfoldError(f"cannot read the source in {root}: it is not a folder")
+        self.root = root.resolve()
+        self._progress = progress
+        self._flags = [*_LENIENT, *flags]
+        self._units: dict[Path, list[Unit]] = {}
+        self._texts: dict[Path, str] = {}
+        files = list(_walk(self.root))
+        self.headers = Headers(files, include_dirs)
+        self.commands: dict[Path, list[tuple[str, ...]]] = defaultdict(list)
+        for database in (path for path in files if path.name == commands.NAME):
+            for path, its_flags in commands.read_commands(database):
+                if path.is_file() and its_flags not in self.commands[path]:
+                    self.commands[path].append(its_flags)
+        found = dict.fromkeys([*self.commands, *(path.resolve() for path in files)])
+        self.sources = [path for path in found if path.suffix in (".c", *_CXX_SUFFIXES)]
+        if not self.sources:
+            raise CallfoldError(f"there is no C or C++ source in {root}")
+
+    def text(self, path: Path) -> str:
+        """A file without its comments, line for line."""
+        if path not in self._texts:
+            self._texts[path] = _COMMENT.sub(
+                lambda found: found[1] or " " + "\n" * found[0].count("\n"), read_text(path)
+            )
+        return self._texts[path]
+
+    def mentioning(self, word: str) -> list[Path]:
+        return self._by_word.get(word, [])
+
+    def place(self, file: str, line: int) -> str:
+        """file:line as it is shown: relative to the tree, if it lies inside."""
+        path = Path(os.path.normpath(file))
+        return f"{path.relative_to(self.root) if path.is_relative_to(self.root) else path}:{line}"
+
+    def units(self, paths: Iterable[Path]) -> list[Unit]:
+        """A file has one unit for each way in which it is compiled."""
+        wanted = list(paths)
+        new = [path for path in wanted if path not in self._units]
+        if new:
+            self._progress("reading the source", len(self._units) / len(self.sources))
+            with ThreadPoolExecutor(os.cpu_count()) as pool:
+                self._units.update(zip(new, pool.map(self._parse_all, new), strict=True))
+        return [unit for path in wanted for unit in self._units[path]]
+
+    @cached_property
+    def _by_word(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for path in self.sources:
+            for word in set(re.findall(r"[A-Za-z_]\w*", self.text(path))):
+                index[word].append(path)
+        return index
+
+    def _parse_all(self, path: Path) -> list[Unit]:
+        return [self._parse(path, flags) for flags in self.commands.get(path) or [None]]
+
+    def _parse(self, path: Path, command: tuple[str, ...] | None) -> Unit:
+        own = self.headers.default_flags(path.suffix in _CXX_SUFFIXES) if command is None else []
+        flags = [*self._flags, *(command or own), *self.headers.fallback_flags]
+        generated: dict[str, str] = {}
+        while True:
+            try:
+                parsed = cindex.Index.create().parse(
+                    str(path), flags, list(generated.items()), _KEEP_GOING
+                )
+            except cindex.TranslationUnitLoadError as error:
+                raise CallfoldError(f"clang cannot read {path} with its flags") from error
+            errors = tuple(
+                Error(str(each.location.file or path), each.location.line, each.spelling)
+                for each in parsed.diagnostics
+                if each.severity >= cindex.Diagnostic.Error
+            )
+            before = len(flags), len(generated)
+            for each in errors:
+                if missing := _NOT_FOUND.match(each.message):
+                    self.headers.supply(missing[1], path, flags, generated)
+            if before == (len(flags), len(generated)):
+                return Unit(path, parsed, errors, command is not None)
+
+
+def _walk(root: Path) -> Iterable[Path]:
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        yield from filter(Path.is_file, (Path(folder, name) for name in sorted(names)))
