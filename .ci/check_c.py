@@ -8,6 +8,8 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from callfold.edl import read_edl
+from callfold.hotcall import ENTRY_ECALL
+from callfold.hotcall.glue import generate_glue
 from callfold.toolchain import sim_bridges
 
 ROOMS = ["edl", "store", "tracer", "hotcall", "toolchain", "examples", "bench", "tests/programs"]
@@ -20,7 +22,9 @@ def generated_headers(folder: Path) -> Path:
     target.mkdir(parents=True, exist_ok=True)
     for edl in folder.glob("*.edl"):
         interface = read_edl(edl, [Path(include) for include in INCLUDES])
-        for name, text in sim_bridges.generate(interface).items():
+        has_runtime = any(function.name == ENTRY_ECALL for function in interface.ecalls)
+        glue = generate_glue(interface) if has_runtime else {}
+        for name, text in (sim_bridges.generate(interface) | glue).items():
             (target / name).write_text(text)
     return target
 

@@ -1,29 +1,56 @@
 """Generates the functions through which the runtime makes each ECall from inside the enclave."""
 
+from collections.abc import Collection
+
 from callfold.edl import Function, Interface
 from callfold.hotcall import ENTRY_ECALL
 
 MAX_ARGUMENTS = 16  # as in hotcall_wire.h
 
+_PROLOGUE = """\
+#include "{stem}_t.h"
+#include "hotcall_thunk.h"
 
-def generate_thunks(interface: Interface) -> str:
+#pragma GCC diagnostic ignored "-Wcast-qual"
+"""
+_PARAMETERS = (
+    "const volatile uint64_t *_values, const uint8_t *_in, uint64_t *_result, uint64_t *_scratch"
+)
+
+
+def refusal(function: Function, excluded: Collection[str]) -> str | None:
+    """The status with which the runtime refuses an ECall, if the EDL alone shows that it must."""
+    if not function.public or function.name == ENTRY_ECALL or function.name in excluded:
+        return "SGX_ERROR_ECALL_NOT_ALLOWED"
+    return "SGX_ERROR_FEATURE_NOT_SUPPORTED" if len(_arguments(function)) > MAX_ARGUMENTS else None
+
+
+def generate_thunks(interface: Interface, excluded: Collection[str] = ()) -> str:
     """A C file for the enclave, which defines `hotcall_functions`."""
-    parts = [f'#include "{interface.path.stem}_t.h"\n#include "hotcall_thunk.h"\n']
+    parts = [_PROLOGUE.format(stem=interface.path.stem)]
     entries = []
     for index, function in enumerate(interface.ecalls):
-        n_arguments = len(_arguments(function))
-        if not function.public or function.name == ENTRY_ECALL:
-            entries.append("{NULL, 0, SGX_ERROR_ECALL_NOT_ALLOWED}")
-        elif n_arguments > MAX_ARGUMENTS:
-            entries.append("{NULL, 0, SGX_ERROR_FEATURE_NOT_SUPPORTED}")
+        if status := refusal(function, excluded):
+            entries.append(f"{{NULL, 0, {status}}}")
         else:
             parts.append(_thunk(function, index))
             thunk = f"{_fits(function, index)} ? hotcall_thunk_{index} : NULL"
+            n_arguments = len(_arguments(function))
             entries.append(f"{{{thunk}, {n_arguments}, SGX_ERROR_FEATURE_NOT_SUPPORTED}}")
     table = "".join(f"    {entry},\n" for entry in entries)
     parts.append(f"const struct hotcall_function hotcall_functions[] = {{\n{table}}};")
     parts.append(f"const size_t hotcall_n_functions = {len(entries)};\n")
     return "\n".join(parts)
+
+
+def marshalling_struct(function: Function, tag: str) -> str:
+    members = " ".join(f"{ctype} {name};" for ctype, name in function.members) or "char none;"
+    return f"struct {tag} {{ {members} }};"
+
+
+def c_function(prototype: str, body: list[str]) -> str:
+    lines = "".join(f"    {line}\n" for line in body)
+    return f"{prototype}\n{{\n{lines}}}\n"
 
 
 def _arguments(function: Function) -> list[tuple[str, str]]:
@@ -43,7 +70,6 @@ def _fits(function: Function, index: int) -> str:
 
 
 def _thunk(function: Function, index: int) -> str:
-    members = " ".join(f"{ctype} {name};" for ctype, name in function.members) or "char none;"
     struct = f"struct hotcall_ms_{index}"
     body = [f"union {{ uint64_t words[(sizeof({struct}) + 7) / 8]; {struct} ms; }} _u = {{{{0}}}};"]
     body += [
@@ -60,9 +86,7 @@ def _thunk(function: Function, index: int) -> str:
         body.append(f"{target}{function.name}({', '.join(passed)});")
     body.append(f"*_result = {0 if function.result.is_void else 'HOTCALL_WIDEN(_u.ms.ms_retval)'};")
     body += ["(void)_values, (void)_in, (void)_scratch, (void)_u;", "return _status;"]
-    lines = "".join(f"    {line}\n" for line in body)
     return (
-        f"/* {function.name} */\n{struct} {{ {members} }};\n"
-        f"static sgx_status_t hotcall_thunk_{index}(const volatile uint64_t *_values, "
-        f"const uint8_t *_in, uint64_t *_result, uint64_t *_scratch)\n{{\n{lines}}}\n"
+        f"/* {function.name} */\n{marshalling_struct(function, f'hotcall_ms_{index}')}\n"
+        + c_function(f"static sgx_status_t hotcall_thunk_{index}({_PARAMETERS})", body)
     )

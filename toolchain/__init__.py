@@ -8,6 +8,7 @@ from callfold.toolchain.calibration import (
     run_calibration,
     save_calibration,
 )
+from callfold.toolchain.library import install_runtime
 
 __all__ = [
     "Backend",
@@ -16,6 +17,7 @@ __all__ = [
     "EnclaveSpec",
     "build_app",
     "build_enclave",
+    "install_runtime",
     "load_calibration",
     "run_calibration",
     "save_calibration",

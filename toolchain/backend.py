@@ -21,6 +21,7 @@ class EnclaveSpec:
     threads: int = 16
     heap_bytes: int = 64 << 20
     stack_bytes: int = 256 << 10
+    excluded: Sequence[str] = ()  # public ECalls that the runtime must not make
 
 
 class Backend(ABC):
@@ -51,7 +52,7 @@ class Backend(ABC):
 
 
 def _build_inputs() -> Iterable[Path]:
-    yield hotcall.ROOT / "thunks.py"
+    yield from (hotcall.ROOT / name for name in ("glue.py", "thunks.py"))
     folders = [Path(__file__).parent, Path(edl.__file__).with_name("abi")]
     folders += [hotcall.ROOT / part for part in ("include", "common", "trusted", "untrusted")]
     for folder in folders:

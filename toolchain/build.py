@@ -10,10 +10,11 @@ from callfold import hotcall
 from callfold.edl import Interface, read_edl
 from callfold.edl.preprocess import preprocess
 from callfold.errors import CallfoldError
-from callfold.hotcall.thunks import generate_thunks
+from callfold.hotcall.glue import generate_glue
 from callfold.toolchain import tools
 from callfold.toolchain.backend import Backend, EnclaveSpec
 from callfold.toolchain.intel import IntelSdk
+from callfold.toolchain.library import build_library
 from callfold.toolchain.simulator import Simulator
 
 _PAGE = 4096
@@ -50,19 +51,17 @@ def build_enclave(spec: EnclaveSpec, out_dir: Path, backend: Backend | None = No
     search_path = [*own_dirs, *backend.include_dirs]
     interface = _with_runtime(spec.edl, search_path, folder)
     backend.generate(interface, search_path, folder)
-    thunks = folder / "hotcall_thunks.c"
-    thunks.write_text(generate_thunks(interface), encoding="utf-8")
+    for name, text in generate_glue(interface, spec.excluded).items():
+        (folder / name).write_text(text, encoding="utf-8")
 
     includes = tools.include_flags([folder, *own_dirs])
-    generated = [folder / f"{spec.edl.stem}_t.c", thunks]
-    # The runtime sees none of the user's flags or headers, which may shadow the libc's.
-    runtime = hotcall.sources("trusted")
-    runtime_flags = tools.include_flags([hotcall.INCLUDE_DIR])
+    generated = [folder / f"{spec.edl.stem}_t.c", folder / f"{spec.edl.stem}_hotcall_t.c"]
     archives = [source for source in spec.sources if source.suffix == ".a"]
     objects = tools.compile_all(
-        [*(source for source in spec.sources if source not in archives), *generated, *runtime],
+        [*(source for source in spec.sources if source not in archives), *generated],
         lambda source: [
-            *(runtime_flags if source in runtime else [*includes, *spec.cflags]),
+            *includes,
+            *spec.cflags,
             # edger8r checks even a narrow count for overflow, and -Wextra objects.
             *["-Wno-type-limits"] * (source in generated),
             *backend.enclave_cflags(source),
@@ -70,21 +69,20 @@ def build_enclave(spec: EnclaveSpec, out_dir: Path, backend: Backend | None = No
         folder / "trusted",
     )
     enclave = out_dir.absolute() / "enclave.signed.so"
+    archives.append(build_library("trusted", backend, folder))
     backend.link([*objects, *map(Path.absolute, archives)], spec, folder, enclave)
 
     app_cflags = includes + tools.include_flags(backend.include_dirs)
-    proxies, runtime = folder / f"{spec.edl.stem}_u.c", hotcall.sources("untrusted")
-    runtime_flags += tools.include_flags(backend.include_dirs)
     defines = [flag for flag in spec.cflags if flag.startswith(("-D", "-U"))]
     # A proxy that jumps to sgx_ecall leaves no frame, and may take its caller's with it.
-    proxy_flags = [*app_cflags, *defines, "-fno-optimize-sibling-calls"]
-    objects = tools.compile_all(
-        [proxies, *runtime],
-        lambda source: ["-fPIC", *(runtime_flags if source in runtime else proxy_flags)],
-        folder / "untrusted",
-    )
-    library = tools.archive(objects, folder / "libapp.a")
-    return BuiltEnclave(enclave, app_cflags, [str(library), *backend.app_ldflags])
+    flags = ["-fPIC", *app_cflags, *defines, "-fno-optimize-sibling-calls"]
+    proxies = folder / f"{spec.edl.stem}_u.c"
+    objects = tools.compile_all([proxies], lambda _: flags, folder / "untrusted")
+    libraries = [
+        tools.archive(objects, folder / "libapp.a"),
+        build_library("untrusted", backend, folder),
+    ]
+    return BuiltEnclave(enclave, app_cflags, [*map(str, libraries), *backend.app_ldflags])
 
 
 def build_app(

@@ -24,11 +24,20 @@ class _ListOptions(click.Command):
         return super().parse_args(ctx, expanded)
 
 
-def _words(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
+def split_words(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
     try:
         return shlex.split(value)
     except ValueError as error:
         raise click.BadParameter(str(error)) from error
+
+
+exclude_option = click.option(
+    "--exclude",
+    "excluded",
+    multiple=True,
+    metavar="ECALL",
+    help="Keep the runtime from making this ECall.",
+)
 
 
 @click.command(
@@ -47,8 +56,9 @@ def _words(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
 @click.option("--app", type=PATH, multiple=True, metavar="SRC...", help="The program's sources.")
 @click.option("-o", "output", type=PATH, required=True, metavar="DIR", help="Where to build.")
 @include_option
-@click.option("--cflags", default="", callback=_words, help="For both sides, after -O2 -g.")
-@click.option("--ldflags", default="", callback=_words, help="For linking the program.")
+@exclude_option
+@click.option("--cflags", default="", callback=split_words, help="For both sides, after -O2 -g.")
+@click.option("--ldflags", default="", callback=split_words, help="For linking the program.")
 @click.option(
     "--threads",
     type=click.IntRange(1, 4096),
@@ -76,6 +86,7 @@ def build(
     app: tuple[Path, ...],
     output: Path,
     include_dirs: tuple[Path, ...],
+    excluded: tuple[str, ...],
     cflags: list[str],
     ldflags: list[str],
     threads: int,
@@ -88,7 +99,8 @@ def build(
     embedded simulator, which protects nothing.
     """
     backend = select_backend()
-    spec = EnclaveSpec(edl, enclave, include_dirs, cflags, threads, heap_mib << 20, stack_kib << 10)
+    sizes = heap_mib << 20, stack_kib << 10
+    spec = EnclaveSpec(edl, enclave, include_dirs, cflags, threads, *sizes, excluded)
     built = build_enclave(spec, output, backend)
     made = [built.enclave, *([build_app(app, built, cflags, ldflags)] if app else [])]
     note(f"built {' and '.join(str(output / path.name) for path in made)} ({backend.name})")

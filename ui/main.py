@@ -12,13 +12,13 @@ from callfold.errors import CallfoldError
 from callfold.ui.text import plain
 
 _SECTIONS = {
-    "The flow": ("record", "report", "suggest", "replay"),
+    "The flow": ("record", "report", "suggest", "replay", "run"),
     "Viewing": (
         "top",
         "diff",
         "import",
     ),
-    "Set-up": ("demo", "build", "edl", "doctor", "calibrate"),
+    "Set-up": ("demo", "build", "runtime", "edl", "doctor", "calibrate"),
 }
 _BUILT_IN = [name for names in _SECTIONS.values() for name in names]
 

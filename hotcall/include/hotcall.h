@@ -78,4 +78,9 @@ uint64_t hotcall_count_ocalls(const struct hotcall *runtime);
 }
 #endif
 
+#include "hotcall_single.h"
+#ifndef HOTCALL_TRUSTED
+#include "hotcall_macros.h"
+#endif
+
 #endif

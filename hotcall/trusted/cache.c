@@ -3,6 +3,7 @@
 
 #include <stdlib.h>
 
+#include "../common/record.h"
 #include "trusted.h"
 
 INLINE uint64_t bound(uint64_t index, uint64_t count)

@@ -5,15 +5,6 @@
 #define HOTCALL_ELEMENTS_H
 
 #include "../common/words.h"
-#include "hotcall_wire.h"
-
-/* Keeps the bytes that a type has, and fills the rest of the word as it says. */
-INLINE uint64_t narrow(uint64_t word, unsigned type)
-{
-    unsigned unused = -8 * type & 63;
-    word <<= unused;
-    return type & HOTCALL_SIGNED ? (uint64_t)((int64_t)word >> unused) : word >> unused;
-}
 
 INLINE uint64_t read_word(uint64_t address)
 {

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "../common/record.h"
 #include "worker.h"
 
 INLINE uint64_t bound(uint64_t index, uint64_t count)
@@ -99,12 +100,9 @@ INLINE bool find(struct hotcall_cache *cache, const void *key, size_t key_size, 
 bool hotcall_cache_find(struct hotcall_cache *cache, const void *key, size_t key_size, void *value,
                         size_t value_size, uint64_t *ticket)
 {
-    /* The commonest sizes get code without loops: a handle, and a call's id with one argument. */
+    /* The commonest sizes get code without loops. */
     if (value_size == 8 && key_size == 8) {
         return find(cache, key, 8, value, 8, ticket);
-    }
-    if (value_size == 8 && key_size == 16) {
-        return find(cache, key, 16, value, 8, ticket);
     }
     return find(cache, key, key_size, value, value_size, ticket);
 }
@@ -117,4 +115,56 @@ void hotcall_cache_store(struct hotcall_cache *cache, uint64_t ticket, const voi
         replace(cache, key, key_size, value, value_size);
     }
     unlock(cache);
+}
+
+INLINE sgx_status_t make(struct hotcall *runtime, const struct hotcall_invocation_ *call,
+                         uint64_t *result)
+{
+    return hotcall_call(runtime, (uint32_t)call->words[0], call->words + 1, call->n_words - 1,
+                        result);
+}
+
+static __attribute__((noinline)) sgx_status_t
+memoize_buffers(struct hotcall *runtime, struct hotcall_cache *cache,
+                const struct hotcall_invocation_ *call, uint64_t *result)
+{
+    struct record record;
+    uint64_t ticket;
+    if (record_open(&record, cache, call) != FITS) {
+        return make(runtime, call, result);
+    }
+    sgx_status_t status = SGX_SUCCESS;
+    if (hotcall_cache_find(cache, record.key, record.key_size, record.value, record.value_size,
+                           &ticket)) {
+        memcpy(result, record.value, 8);
+        copy_buffers(call, HOTCALL_OUT_, record.value + 8, true);
+    } else {
+        status = make(runtime, call, result);
+        if (status == SGX_SUCCESS) {
+            record_answer(&record, call, *result);
+            hotcall_cache_store(cache, ticket, record.key, record.key_size, record.value,
+                                record.value_size);
+        }
+    }
+    record_close(&record);
+    return status;
+}
+
+sgx_status_t hotcall_memoize_(struct hotcall *runtime, struct hotcall_cache *cache,
+                              const struct hotcall_invocation_ *call, uint64_t *result)
+{
+    uint64_t ticket;
+    if (call->n_buffers) {
+        return memoize_buffers(runtime, cache, call, result);
+    }
+    if (call->n_words == 2
+            ? find(cache, call->words, 16, result, 8, &ticket)
+            : hotcall_cache_find(cache, call->words, 8 * call->n_words, result, 8, &ticket)) {
+        return SGX_SUCCESS;
+    }
+    sgx_status_t status = make(runtime, call, result);
+    if (status == SGX_SUCCESS) {
+        hotcall_cache_store(cache, ticket, call->words, 8 * call->n_words, result, 8);
+    }
+    return status;
 }
