@@ -1,5 +1,6 @@
 """Runs the compiler and its like."""
 
+import json
 import os
 import subprocess
 import sys
@@ -45,15 +46,22 @@ def run(command: Sequence[str | Path], doing: str, *, quiet: bool = False) -> No
 def compile_all(
     sources: Sequence[Path], flags: Callable[[Path], Sequence[str]], folder: Path
 ) -> list[Path]:
-    """Compile on every core, into `folder`."""
+    """Compile on every core, into `folder`, which also gets the commands, for `--source`."""
+
+    def command(source: Path) -> list[str]:
+        return [*compiler([source]), *COMMON_CFLAGS, *flags(source), "-c", str(source.absolute())]
 
     def compile_one(index: int, source: Path) -> Path:
         target = folder / f"{index}-{source.stem}.o"
-        command = [*compiler([source]), *COMMON_CFLAGS, *flags(source)]
-        run([*command, "-c", source.absolute(), "-o", target], f"compiling {source}")
+        run([*command(source), "-o", target], f"compiling {source}")
         return target
 
     folder.mkdir(parents=True, exist_ok=True)
+    entries = [
+        {"directory": os.getcwd(), "file": str(source.absolute()), "arguments": command(source)}
+        for source in sources
+    ]
+    (folder / "compile_commands.json").write_text(json.dumps(entries, indent=1))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(compile_one, range(len(sources)), sources))
 
