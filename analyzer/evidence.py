@@ -1,12 +1,11 @@
 """Reads, from recorded values, how a call depends on the calls before it."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from callfold.analyzer.shapes import Pass, Term
 from callfold.edl import Field
 from callfold.store import Call
-from callfold.store.trace import Elements
 
 _TOO_LARGE_FOR_CHANCE = 1 << 16
 
@@ -71,18 +70,6 @@ def filled_buffers(scope: Sequence[Term], moment: Moment) -> Iterator[tuple[Term
         for parameter in moment.call(term).parameters:
             if parameter.buffer and parameter.buffer.outward:
                 yield term, parameter
-
-
-def lists_values(
-    elements: Callable[[Moment], Elements | None],
-    moments: Sequence[Moment],
-    values: Sequence[object],
-) -> bool:
-    """Whether each round's value is that round's element of a list."""
-    return any(values) and all(
-        isinstance(value, int) and (found := elements(moment)) and found.may_be(moment.index, value)
-        for moment, value in zip(moments, values, strict=True)
-    )
 
 
 def separating_test(taken: set[int], skipped: set[int]) -> tuple[str, int] | None:

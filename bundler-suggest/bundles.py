@@ -7,9 +7,10 @@ from callfold.analyzer import Analysis, Costs, Fold
 from callfold.analyzer.folds import find_folds
 from callfold.analyzer.formulas import infer_formula
 from callfold.analyzer.shapes import Body, Shape, Term, rounds
-from callfold.store import Bundle, Trace
+from callfold.store import Bundle
 from callfold.store.coverage import Instance, find_instances
 from callfold.store.plan import ForEach, If, Step, walk
+from callfold.store.recorded import Recorded
 from callfold.suggest.advice import LEAST_SAVED, Declined, Suggestion
 from callfold.suggest.case import Case
 from callfold.suggest.graphs import UnfoldableError, build_graph
@@ -31,7 +32,7 @@ def suggest_bundles(analysis: Analysis, case: Case) -> list[Suggestion]:
         if reason := objection(pattern, case.costs) or _slow_call(case, pattern):
             case.declined.append(Declined(Bundle.kind, pattern.calls, pattern.place, reason))
         else:
-            shapes.update(_candidates(analysis, pattern, case.declined))
+            shapes.update(_candidates(case, pattern, case.declined))
     alone = {bundle: find_instances(trace, [bundle]) for bundle in shapes}
     ranked = sorted(shapes, key=lambda bundle: -_saved(alone[bundle]))
     chosen = [bundle for bundle in ranked if not _has_callee_loop(shapes[bundle])]
@@ -95,13 +96,13 @@ def _slow_call(case: Case, pattern: Fold) -> str:
 
 
 def _candidates(
-    analysis: Analysis, pattern: Fold, declined: list[Declined]
+    case: Case, pattern: Fold, declined: list[Declined]
 ) -> Iterator[tuple[Bundle, Shape]]:
     found = False
     for attempts in _attempts(pattern):
         for shape in attempts:
             try:
-                yield _bundle(analysis.trace, pattern, shape), shape
+                yield _bundle(case.recorded, pattern, shape), shape
             except UnfoldableError as error:
                 reason = str(error)
             else:
@@ -111,9 +112,9 @@ def _candidates(
         return
     reason = f"not the whole {pattern.kind}: {reason}"
     declined.append(Declined(Bundle.kind, pattern.calls, pattern.place, reason))
-    for part in _parts(analysis, pattern):
-        if not objection(part, analysis.costs):
-            yield from _candidates(analysis, part, [])
+    for part in _parts(case, pattern):
+        if not objection(part, case.costs):
+            yield from _candidates(case, part, [])
 
 
 def _attempts(pattern: Fold) -> Iterator[list[Shape]]:
@@ -135,25 +136,25 @@ def _attempts(pattern: Fold) -> Iterator[list[Shape]]:
         yield [Shape([narrow], [{narrow: run} for run in runs if run])]
 
 
-def _parts(analysis: Analysis, pattern: Fold) -> Iterator[Fold]:
+def _parts(case: Case, pattern: Fold) -> Iterator[Fold]:
     """What may still fold when the whole does not."""
     shape = pattern.shape
     if pattern.loop:
-        inner = find_folds(shape.inside(pattern.loop), analysis.costs)
+        inner = find_folds(shape.inside(pattern.loop), case.costs)
         yield from (part for part in inner if not part.loop)
         return
     start = 0
     for end in range(2, len(shape.terms) + 2):
-        if end > len(shape.terms) or not _folds(analysis.trace, shape.only(shape.terms[start:end])):
+        if end > len(shape.terms) or not _folds(case.recorded, shape.only(shape.terms[start:end])):
             if 1 < end - 1 - start < len(shape.terms):
                 part = shape.only(shape.terms[start : end - 1])
                 yield replace(pattern, shape=part, place=part.frame)
             start = end - 1
 
 
-def _folds(trace: Trace, shape: Shape) -> bool:
+def _folds(recorded: Recorded, shape: Shape) -> bool:
     try:
-        build_graph(trace, shape)
+        build_graph(recorded, shape)
     except UnfoldableError:
         return False
     return True
@@ -163,8 +164,8 @@ def _has_callee_loop(shape: Shape) -> bool:
     return any(t.is_loop and not t.is_own_loop for term in shape.terms for t in term.walk())
 
 
-def _bundle(trace: Trace, pattern: Fold, shape: Shape) -> Bundle:
-    steps = build_graph(trace, shape)
+def _bundle(recorded: Recorded, pattern: Fold, shape: Shape) -> Bundle:
+    steps = build_graph(recorded, shape)
     function, file, line = pattern.place
     return Bundle(steps=steps, function=function, file=file, line=line, assumes=_assumptions(steps))
 

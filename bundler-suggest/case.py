@@ -44,7 +44,8 @@ class Case:
 
     def plan(self, rewrites: Iterable[Rewrite]) -> Plan:
         layout = self.knowledge.layout
-        return Plan(layout.digest, tuple(rewrites), layout, self.knowledge.identities)
+        files = tuple(sorted({e.digest for e in self.recorded.trace.enclaves if e.layout} - {""}))
+        return Plan(layout.digest, tuple(rewrites), layout, self.knowledge.identities, files)
 
     def simulate(self, rewrites: Sequence[Rewrite]) -> Outcome:
         if not rewrites:

@@ -5,17 +5,16 @@ Whatever the graph does not get from its own earlier calls, the host must know b
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cache, partial
-from itertools import islice
 
 from callfold.analyzer import evidence
+from callfold.analyzer.edges import Origins
 from callfold.analyzer.evidence import Moment
 from callfold.analyzer.shapes import Shape, Term, calls_in, rounds
 from callfold.edl import Field
-from callfold.store import Call, Trace
+from callfold.store import Call
 from callfold.store.plan import CallStep, ForEach, If, Source, Step, Test
-from callfold.store.trace import Elements
-from callfold.suggest.bounds import may_stop_at_bound
+from callfold.store.recorded import Recorded
+from callfold.suggest.endings import what_ends_loop
 
 _MAX_NODES, _MAX_DEPTH = 256, 15  # the runtime's limits
 
@@ -24,13 +23,13 @@ class UnfoldableError(Exception):
     """The reason why a shape gets no graph."""
 
 
-def build_graph(trace: Trace, shape: Shape) -> tuple[Step, ...]:
+def build_graph(recorded: Recorded, shape: Shape) -> tuple[Step, ...]:
     passes = [done for done in shape.passes if all(call.is_foldable for call in calls_in(done))]
     if not passes:
         raise UnfoldableError(
             _obstacle(next(c for c in calls_in(shape.passes[0]) if not c.is_foldable))
         )
-    builder = _Builder(trace)
+    builder = _Builder(recorded)
     steps = builder.steps(shape.terms, [Moment(done) for done in passes], [], counted=False)
     steps = _without_unused_labels(steps, builder.used)
     if builder.nodes > _MAX_NODES or _depth(steps) > _MAX_DEPTH:
@@ -49,10 +48,10 @@ def _obstacle(call: Call) -> str:
 
 
 class _Builder:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, recorded: Recorded) -> None:
         self.used: set[str] = set()
         self.nodes = 0  # an upper bound on the size of the compiled graph
-        self._elements = cache(trace.elements)
+        self._recorded, self._origins = recorded, Origins(recorded.trace)
         self._labels: dict[Term, str] = {}
         self._results: dict[Term, set[int]] = {}  # of every call so far, in scope or not
         self._host_values: set[object] = set()
@@ -112,15 +111,8 @@ class _Builder:
             giver = None  # a result of 1 or 0 is as likely a flag
         if not giver and counted and len(set(lengths)) > 1:
             raise UnfoldableError("the host sizes a loop inside one whose length it cannot know")
-        for term in loop.body.terms if not giver else ():
-            made = [one.get(term) for run in runs for one in run]
-            calls = [call for call in made if isinstance(call, Call)]
-            for what, given in evidence.outputs(calls) if len(calls) == len(made) else ():
-                rest = iter(given)
-                if evidence.ends_loop([list(islice(rest, n)) for n in lengths if n]):
-                    raise UnfoldableError(f"{what} ends the loop")
-            if len(calls) == len(made) and may_stop_at_bound(calls, lengths):
-                raise UnfoldableError(f"the loop may end when {term.name}'s result reaches a bound")
+        if not giver and (ending := what_ends_loop(self._recorded, loop, runs)):
+            raise UnfoldableError(ending)
         inside = [
             Moment(one, moment, index, run[index - 1] if index else None)
             for moment, run in zip(moments, runs, strict=True)
@@ -148,8 +140,7 @@ class _Builder:
             if buffer.outward if buffer else parameter.size > 8:
                 continue
             values = [call.input(parameter) for call in calls]
-            is_handle = calls[0].function.is_handle(parameter)
-            source = self._source(parameter, values, moments, scope, is_handle=is_handle)
+            source = self._source(term, parameter, moments, scope)
             if not source and not buffer:
                 source = self._carried(parameter, values, moments, siblings[siblings.index(term) :])
             if source:
@@ -163,31 +154,10 @@ class _Builder:
         return CallStep(term.name, term.path[0].line, via, self._label(term), arguments)
 
     def _source(
-        self,
-        parameter: Field,
-        values: list[object],
-        moments: list[Moment],
-        scope: list[Term],
-        *,
-        is_handle: bool,
+        self, term: Term, parameter: Field, moments: list[Moment], scope: list[Term]
     ) -> Source | None:
-        if not parameter.buffer and evidence.is_telling(values, is_handle=is_handle):
-            for term, results in evidence.with_results(scope, moments):
-                if evidence.gives_result(results, values, parameter):
-                    return Source(self._use(term))
-        for term, filled in evidence.filled_buffers(scope, moments[0]):
-            if parameter.buffer:
-                contents = [moment.call(term).contents(filled, after=True) for moment in moments]
-                if all(contents) and [c and c.identity for c in contents] == values:
-                    return Source(self._use(term), filled.name)
-            elif term not in moments[0].done and evidence.lists_values(
-                partial(self._list_at, term, filled), moments, values
-            ):
-                return Source(self._use(term), filled.name, element=True)
-        return None
-
-    def _list_at(self, term: Term, filled: Field, moment: Moment) -> Elements | None:
-        return self._elements(moment.call(term), filled)
+        origin = self._origins.of(term, parameter, moments, scope)
+        return origin and Source(self._use(origin.term), origin.buffer, origin.element)
 
     def _carried(
         self, parameter: Field, values: list[object], moments: list[Moment], later: Sequence[Term]

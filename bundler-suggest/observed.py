@@ -72,7 +72,7 @@ class Observations:
         reader, repeat = self._layout.by_name[name], self._repeats.get(name)
         culprits = (repeat.invalidators or ()) if repeat else ()
         hints = self._habits[name].function.enclave.hints
-        guesses = []
+        guesses: list[Invalidator] = []
         for writer in self._layout.ecalls:
             by, habit = self._keyed(writer, reader), self._habits.get(writer.name)
             said_to_write = writer.name in hints.effects and hints.effects[writer.name].writes

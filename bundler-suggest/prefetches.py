@@ -10,6 +10,7 @@ from callfold.store import Call, Plan, Prefetch, Rewrite
 from callfold.store.fetching import listed
 from callfold.store.plan_caches import Getter, Guard, Operand
 from callfold.store.plan_interface import is_number
+from callfold.store.recorded import Recorded
 from callfold.suggest.advice import LEAST_SAVED, UnfitError
 from callfold.suggest.case import Case, common
 from callfold.suggest.guards import infer_guards
@@ -22,18 +23,20 @@ from callfold.suggest.wirings import Slot, Use, Wiring, find_wirings
 _USUALLY = 0.75  # of the times that its guards hold, a place must ask
 _SELDOM = 0.1
 _ENTRIES = 4096
+_STRETCHES, _STRETCH = 8, 4000
 Uses = dict[Slot, Use]
 
 
 def suggest_prefetches(case: Case, chosen: Plan, *, trusted: bool) -> list[Rewrite]:
     """Those that can join `chosen`, with getters whose basis is firm or is not."""
+    case = replace(case, recorded=_sample(case.recorded))
     deferred = {call for defer in chosen.defers for call in defer.calls}
     triggers = {prefetch.after for prefetch in chosen.prefetches}
     fetched = {getter.call for prefetch in chosen.prefetches for getter in prefetch.getters}
     getters = {
         name: case.knowledge.cacheable(name).invalidated_by
         for name in _getters(case, trusted=trusted)
-        if name not in deferred | triggers
+        if name in case.recorded.by_name and name not in deferred | triggers
     }
     by_trigger: dict[str, dict[Wiring, Uses]] = defaultdict(dict)
     for wiring, uses in find_wirings(case.recorded, getters, deferred).items() if getters else ():
@@ -58,6 +61,16 @@ def suggest_prefetches(case: Case, chosen: Plan, *, trusted: bool) -> list[Rewri
             triggers.add(name)
             fetched.update(getter.call for getter in prefetch.getters)
     return prefetches
+
+
+def _sample(recorded: Recorded) -> Recorded:
+    """Stretches from all over a long trace. What they suggest is then tried on all of it."""
+    calls = recorded.made
+    if len(calls) <= _STRETCHES * _STRETCH:
+        return recorded
+    starts = (n * (len(calls) - _STRETCH) // (_STRETCHES - 1) for n in range(_STRETCHES))
+    kept = [call for start in starts for call in calls[start : start + _STRETCH]]
+    return Recorded(replace(recorded.trace, calls=kept))
 
 
 def _getters(case: Case, *, trusted: bool) -> Iterator[str]:
@@ -106,7 +119,7 @@ def _best(wirings: Mapping[Wiring, Uses], covered: set[Call]) -> list[tuple[Wiri
 def _prefetch(
     case: Case, trigger: Habit, wirings: Sequence[tuple[Wiring, Uses]], covered: set[Call]
 ) -> Prefetch | None:
-    calls = [call for call in trigger.calls if call.is_foldable]
+    calls = [call for call in case.recorded.by_name[trigger.name] if call.is_foldable]
     prefetch, slots = _over_list(case, calls, wirings)
     earlier: dict[str, Uses] = {}
     for wiring, uses in wirings:

@@ -1,9 +1,9 @@
 """Chooses, together, the queue and the caches, which need no change to the program."""
 
+from collections import Counter
 from collections.abc import Sequence
 
-from callfold.store import Defer, Memo, Prefetch, Rewrite
-from callfold.store.prediction import Share
+from callfold.store import Memo, Prefetch, Rewrite
 from callfold.suggest.advice import LEAST_SAVED
 from callfold.suggest.case import Case
 from callfold.suggest.defers import suggest_defers
@@ -30,18 +30,17 @@ def _winners(
     if not tier:
         return []
     shares, stale = case.simulate([*settled, *tier])
+    fetched = sum((share.used for share in shares), Counter[str]())
     kept: list[Rewrite] = []
     for rewrite, share in zip(tier, shares[len(settled) :], strict=True):
         if isinstance(rewrite, Prefetch):
             smaller = without_losers(case, rewrite, share.used, stale)
             kept += [smaller] if smaller.getters else []
-        elif isinstance(rewrite, Memo) and rewrite.call in stale:
+        elif not isinstance(rewrite, Memo):
+            kept += [rewrite] * (share.saved >= LEAST_SAVED)
+        elif rewrite.call in stale:
             case.decline(rewrite.kind, case.knowledge.habits[rewrite.call], STALE)
-        elif _gains(rewrite, share, has_runtime=has_runtime):
+        # A prefetch brings the same cache with it, but only a cache works without the runtime.
+        elif share.saved >= max(LEAST_SAVED, fetched[rewrite.call]) or not has_runtime:
             kept.append(rewrite)
     return kept
-
-
-def _gains(rewrite: Rewrite, share: Share, *, has_runtime: bool) -> bool:
-    """A prefetch may take all of a cache's hits, but only the cache works without the runtime."""
-    return share.saved >= LEAST_SAVED or not (has_runtime or isinstance(rewrite, Defer))

@@ -1,8 +1,11 @@
 """Advice for a trace with no arguments: where a bundle is worth a look, and what it could save."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from statistics import median_low
 
 from callfold.analyzer import Analysis, Fold
+from callfold.analyzer.folds import call_gaps
 from callfold.analyzer.shapes import calls_in
 from callfold.store import Bundle, Call
 from callfold.store.plan import CallStep
@@ -23,10 +26,7 @@ def sketch(analysis: Analysis) -> Advice:
 def _sketches(analysis: Analysis, declined: list[Declined]) -> Iterator[Suggestion]:
     claimed: set[Call] = set()
     costs = analysis.costs
-    for fold in analysis.folds:
-        if reason := objection(fold, costs):
-            declined.append(Declined(Bundle.kind, fold.calls, fold.place, reason))
-            continue
+    for fold in _close_folds(analysis, declined):
         runs = [run for run in _runs(fold) if claimed.isdisjoint(run)]
         calls = sum(call.weight for run in runs for call in run)
         graphs = sum(run[0].weight for run in runs)
@@ -45,6 +45,18 @@ def _sketches(analysis: Analysis, declined: list[Declined]) -> Iterator[Suggesti
                 saved * costs.ecall_ns - calls * costs.graph_call_ns,
                 transitions_saved_alone=saved,
             )
+
+
+def _close_folds(analysis: Analysis, declined: list[Declined]) -> Iterator[Fold]:
+    for fold in analysis.folds:
+        if not (reason := objection(fold, analysis.costs)):
+            yield fold
+            continue
+        declined.append(Declined(Bundle.kind, fold.calls, fold.place, reason))
+        body = fold.shape.inside(fold.loop) if fold.loop else None
+        if body and (gaps := call_gaps(body)):  # each round may still be one graph
+            one = replace(fold, kind="sequence", shape=body, loop=None, gap_ns=median_low(gaps))
+            yield from [one] * (not objection(one, analysis.costs))
 
 
 def _runs(fold: Fold) -> Iterator[list[Call]]:

@@ -3,10 +3,12 @@
 from bisect import bisect_left
 from collections import OrderedDict, defaultdict
 from dataclasses import dataclass
+from functools import lru_cache
 
 from callfold.edl import Field, Signature
-from callfold.store.calls import Call
+from callfold.store.calls import Call, Function
 from callfold.store.plan_caches import RESULT, Cache, Invalidator
+from callfold.store.plan_interface import named_field
 
 Key = tuple[object, ...]
 
@@ -19,11 +21,17 @@ def widened(bits: int, value: Field) -> int:
 
 
 def number(call: Call, name: str) -> int:
-    """One of its arguments, or RESULT."""
-    if name == RESULT:
-        return call.signed_result
-    parameter = next(p for p in call.parameters if p.name == name)
-    return widened(parameter.bits(call.arguments), parameter)
+    """One of its arguments, or RESULT; 0 if it has no result."""
+    start, end, signed = _position(call.function, name)
+    return int.from_bytes(call.arguments[start:end], "little", signed=signed)
+
+
+@lru_cache(maxsize=4096)
+def _position(function: Function, name: str) -> tuple[int, int, bool]:
+    value = function.signature and named_field(function.signature, name)
+    if not value:
+        return 0, 0, False
+    return value.offset, value.offset + value.size, value.kind == "int" or value.size == 8
 
 
 @dataclass(slots=True)
@@ -80,6 +88,8 @@ class Answers:
             self._drop(key)
 
     def clear(self) -> None:
+        if not self._entries:
+            return
         self._entries.clear()
         for index in self._indexes.values():
             index.clear()

@@ -1,12 +1,11 @@
-"""Which recorded calls a plan's rewrites cover. Prediction and replay both go by this."""
+"""Which recorded calls a plan's bundles cover. Prediction and replay both go by this."""
 
-from collections import OrderedDict, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 
-from callfold.store.calls import Call, Enclave
-from callfold.store.plan import Bundle, CallStep, ForEach, If, Memo, Source, Step
+from callfold.store.calls import Call
+from callfold.store.plan import Bundle, CallStep, ForEach, If, Source, Step
 from callfold.store.stacks import Frame, Stack
 from callfold.store.trace import Elements, Trace
 
@@ -45,29 +44,8 @@ def find_instances(
     instances: list[Instance] = []
     for bundle in bundles:
         matcher = _Matcher(trace, bundle)
-        remaining = [rest for run in remaining for rest in matcher.claim(run, instances)]
+        remaining = [rest for run in remaining for rest in matcher.claim(run, instances) if rest]
     return instances
-
-
-def cache_hits(
-    memo: Memo, calls: Iterable[Call], bundled: set[Call]
-) -> Iterator[tuple[Call, Call]]:
-    """Each call that the cache answers, with the call whose result it gets."""
-    caches: dict[Enclave, OrderedDict[object, Call]] = defaultdict(OrderedDict)
-    for call in calls:
-        entries = caches[call.function.enclave]
-        if call.name == memo.call and call.is_cacheable and call not in bundled:
-            key = call.inputs()
-            if key in entries:
-                yield call, entries[key]
-                if memo.policy == "lru":
-                    entries.move_to_end(key)
-                continue
-            entries[key] = call
-            if len(entries) > memo.entries:
-                entries.popitem(last=False)
-        if any(call.name == by.call for by in memo.invalidated_by):
-            entries.clear()
 
 
 class _Matcher:
@@ -75,6 +53,7 @@ class _Matcher:
 
     def __init__(self, trace: Trace, bundle: Bundle) -> None:
         self._bundle = bundle
+        self._names = set(bundle.calls)
         self._elements = cache(trace.elements)
         self._callers = cache(self._find_callers)
         # Only time tells where one activation ends if no call has to begin or end it.
@@ -88,13 +67,15 @@ class _Matcher:
 
     def claim(self, run: Sequence[Call], instances: list[Instance]) -> Iterator[Sequence[Call]]:
         """Add the instances in `run`, and yield the stretches between them."""
-        self._run, names = run, set(self._bundle.calls)
+        self._run, names = run, self._names
         unclaimed = start = 0
         while start < len(run):
+            if run[start].name not in names:
+                start += 1
+                continue
             self._start = self._at = self._furthest = start
             self._choices, self._results, self._created = [], {}, {}
-            fits = run[start].name in names and self._steps(self._bundle.steps, None)
-            if fits and self._at - start > 1:
+            if self._steps(self._bundle.steps, None) and self._at - start > 1:
                 instances.append(Instance(self._bundle, list(run[start : self._at]), self._choices))
                 yield run[unclaimed:start]
                 unclaimed = start = self._at

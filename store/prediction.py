@@ -32,7 +32,7 @@ class Share:
 @dataclass(frozen=True)
 class Prediction:
     before: int  # transitions
-    shares: dict[int, Share]  # by suggestion; a hit goes to the one that stored the answer
+    shares: dict[int, Share]  # by suggestion; an answer's first hit goes to the one that stored it
     stale: list[Call]  # that would have got another answer than the recorded one
     late_failures: list[Call]  # deferred, and did not end as the program was told
 
@@ -94,18 +94,26 @@ class _Engine:
             ]
             for name, s in signatures.items()
         }
+        self._memoized = {memo.call for memo in plan.memos}
         self._prefetches = {prefetch.after: prefetch for prefetch in plan.prefetches}
         self._defers = {name: defer for defer in plan.defers for name in defer.results}
         self._hot = {name: out.shares[s.id] for s in plan.switchless for name in s.calls}
         self._capacity = min((defer.capacity for defer in plan.defers), default=0)
         waits = [defer.deadline_us for defer in plan.defers if defer.deadline_us and deadlines]
         self._deadline_ns = 1000 * min(waits, default=0)
+        runtime = [
+            s.name for n, s in enumerate(enclave.layout.ecalls) if n == enclave.runtime_ecall
+        ]
+        named = {*self._invalidates, *runtime, *(c for s in plan.suggestions for c in s.calls)}
+        self._unnamed = {n for n, s in signatures.items() if n not in named and not s.unknown}
         self._queue: list[Call] = []
         self._now = 0
         self._mismatches: list[tuple[Call, Call]] = []
 
     def arrive(self, call: Call) -> None:
         self._now, function = call.start, call.function
+        if function.name in self._unnamed and not (self._queue or call.children):
+            return
         if self._queue and 0 < self._deadline_ns < call.start - self._queue[0].start:
             self._flush()
         if function.kind == "ocall" or not call.is_root:
@@ -152,11 +160,14 @@ class _Engine:
             self._out.shares[answers.cache.owner].misses += 1
             return False
         share = self._out.shares[answer.owner]
-        share.saved += 1 + sum(1 for _ in descendants(call))
+        share.saved += 1 + sum(not each.function.synchronises for each in descendants(call))
         share.hits[call.name] += 1
         share.used[call.name] += answer.unused
         answer.unused, source = False, answer.source or call
-        if not call.is_cacheable or (source is not call and source.outputs() != call.outputs()):
+        if call.name in self._memoized:  # from now on, the cache alone would have had it
+            answer.owner = answers.cache.owner
+        outputs = self._recorded.outputs
+        if not call.is_cacheable or (source is not call and outputs(source) != outputs(call)):
             self._mismatches.append((source, call))
         return True
 
@@ -184,16 +195,16 @@ class _Engine:
 
     def _run_queue(self) -> None:
         for call in self._queue:
-            self._run(call)
+            self._run(call, fetches=False)
         self._queue.clear()
 
-    def _run(self, call: Call) -> None:
+    def _run(self, call: Call, *, fetches: bool = True) -> None:
         self._invalidate(call)
         answers = self._caches.get(call.name)
         if answers and call.is_cacheable and not self._is_opaque(call):
             answers.store(self._recorded.key(call), Answer(answers.cache.owner, call))
         prefetch = self._prefetches.get(call.name)
-        if prefetch and call.is_foldable:
+        if prefetch and fetches and call.is_foldable:
             run_getters(self._recorded, prefetch, call, partial(self._fetch, prefetch.id))
 
     def _fetch(self, owner: int, getter: Getter, key: Key) -> Call | None:
@@ -208,7 +219,7 @@ class _Engine:
 
     def _invalidate(self, root: Call) -> None:
         """For a call that has run, and for those made within it."""
-        for call in (root, *descendants(root)):
+        for call in (root, *descendants(root)) if root.children else (root,):
             if call.function.kind == "ocall":
                 self._count_hot(call)
             for answers, by in self._invalidates.get(call.name, ()):

@@ -16,6 +16,7 @@ class Recorded:
         self.trace = trace
         self.made = [c for c in trace.calls if c.status not in NEVER_ENTERED or c.children]
         self.key = cache(Call.inputs)
+        self.outputs = cache(Call.outputs)
         self.elements = cache(self._elements)
         self._asked = cache(self._index)
 
@@ -25,6 +26,17 @@ class Recorded:
         for call in self.made:
             calls[call.name].append(call)
         return dict(calls)
+
+    @cached_property
+    def lists(self) -> set[tuple[int | None, ...]]:
+        """Every list that a call filled, without its zeroes."""
+        return {
+            tuple(element for element in self.elements(call, parameter.name) if element != 0)
+            for calls in self.by_name.values()
+            for parameter in calls[0].parameters
+            if parameter.buffer and parameter.buffer.outward and parameter.buffer.is_list
+            for call in calls
+        }
 
     def next_answer(self, enclave: Enclave, name: str, key: Key, time: int) -> Call | None:
         """The first call from `time` on that asks this."""

@@ -2,17 +2,20 @@
 
 import re
 import shlex
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import click
+import numpy as np
 
 from callfold import suggest as planner
 from callfold.analyzer import Costs, analyze
 from callfold.edl import Layout
 from callfold.errors import CallfoldError
 from callfold.progress import Progress
-from callfold.store import Plan, Selection, read_trace, write_plan
+from callfold.store import Plan, Selection, Trace, open_trace, write_plan
+from callfold.store.heap import without_collection
 from callfold.store.plan_writer import format_plan
 from callfold.suggest.source import SourceEffects, derive_effects
 from callfold.ui.options import PATH, include_option, json_option, note, print_json, window_options
@@ -20,6 +23,8 @@ from callfold.ui.output import warn_about
 from callfold.ui.profiles import profile_option
 from callfold.ui.progress import showing_progress
 from callfold.ui.suggest_views import advice_as_json, show_advice
+
+_MOST_CALLS = 500_000
 
 
 @click.command(epilog="Example: callfold suggest trace.db --source Enclave -o plan.toml")
@@ -58,7 +63,7 @@ def suggest(
     if source and not source.is_dir():
         raise CallfoldError(f"{source} is not a folder: --source takes the enclave's source tree")
     with showing_progress() as progress:
-        analysis = analyze(read_trace(trace, selection, progress), costs, progress=progress)
+        analysis = analyze(_read(trace, selection, progress), costs, progress=progress)
         derive = partial(_derive, source, include_dirs, progress) if source else None
         advice = planner.suggest(analysis, derive, progress)
     warn_about(analysis.trace)
@@ -77,6 +82,19 @@ def suggest(
         note(lack)
     elif output:
         note(f"wrote {output}; next: {shlex.join(['callfold', 'replay', str(trace), str(output)])}")
+
+
+def _read(path: Path, selection: Selection, progress: Progress) -> Trace:
+    """Planning needs an object for each call, and about 1 kB."""
+    with open_trace(path, selection, progress) as trace, without_collection():
+        table = trace.table
+        if len(table) > _MOST_CALLS:
+            note(
+                f"looking at the first {_MOST_CALLS:,} of {len(table):,} calls, "
+                f"up to {table.start[_MOST_CALLS] / 1e9:.3f} s: choose others with --from"
+            )
+        progress("reading the calls' arguments")
+        return replace(trace, calls=table.at(np.arange(min(len(table), _MOST_CALLS))))
 
 
 def _derive(

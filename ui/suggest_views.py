@@ -1,17 +1,20 @@
 """The planner's advice, as text and as JSON."""
 
+from collections import defaultdict
 from collections.abc import Sequence
+from itertools import chain
 
 import tomlkit
 
 from callfold.analyzer import Analysis
-from callfold.store import Frame
+from callfold.store import Frame, Memo
 from callfold.store.plan_writer import format_rewrite
 from callfold.suggest import Advice, Declined, Saving, Suggestion
+from callfold.suggest.advice import total
 from callfold.ui.output import heading, place, say, table
 from callfold.ui.text import counted, duration
 
-_IN_FULL, _IN_BRIEF, _DECLINED = 3, 7, 6  # of each list, without --all
+_IN_FULL, _IN_BRIEF, _DECLINED = 3, 5, 6  # of each list, without --all
 _ROUTES = {"preload": "With no change to the program", "patch": "By patching the program"}
 
 
@@ -37,19 +40,21 @@ def show_advice(analysis: Analysis, advice: Advice, *, everything: bool = False)
 
 
 def _show_totals(analysis: Analysis, advice: Advice) -> None:
-    total = counted(analysis.transitions, "transition")
+    made = counted(analysis.transitions, "transition")
     if not advice.plan:
-        say(f"Bundles could save up to {advice.transitions_saved:,} of {total}", style="bold")
+        say(f"Bundles could save up to {advice.transitions_saved:,} of {made}", style="bold")
     else:
-        say(f"The plan would save {advice.transitions_saved:,} of {total}", style="bold")
+        say(f"Of {made}, the plan would save:", style="bold")
         rows = {
             "by preload, as the plan stands": advice.enabled,
             "by preload, with everything on": advice.by_preload,
             "by patch, the bundles alone": advice.by_patch,
-            "both together": advice.whole,
+            "both, where bundles take their calls": advice.whole,
         }
+        if not (advice.by_patch.transitions and advice.by_preload.predicted_ns):
+            rows.popitem()
         table(
-            ["", "transitions saved>", "time saved>"],
+            ["", "transitions>", "time>"],
             ([name, f"{s.transitions:,}", duration(s.predicted_ns)] for name, s in rows.items()),
         )
     say(f"Times are predictions, from {analysis.costs.source}.")
@@ -58,30 +63,45 @@ def _show_totals(analysis: Analysis, advice: Advice) -> None:
 
 
 def _show_ranked(suggestions: Sequence[Suggestion], in_full: int) -> None:
-    for rank, suggestion in enumerate(suggestions[: in_full + _IN_BRIEF]):
-        rewrite, gain = suggestion.rewrite, suggestion.gain
-        where = place(Frame(rewrite.function, rewrite.file, rewrite.line))
-        saved = counted(gain.transitions, "transition")
-        if suggestion.crossings_saved:
-            saved = counted(suggestion.crossings_saved, "crossing")
-        say(
-            f"{rewrite.id}. {rewrite.kind} in {where}: saves {saved}, "
-            f"{duration(gain.predicted_ns)} predicted; "
-            f"{rewrite.basis}, so {'on' if rewrite.enabled else 'off'}",
-            style="bold",
-        )
-        say(suggestion.summary, style="cyan", indent=4)
+    """The caches of one function read as one piece of advice."""
+    groups: dict[object, list[Suggestion]] = defaultdict(list)
+    for suggestion in suggestions:
+        rewrite = suggestion.rewrite
+        is_cache = isinstance(rewrite, Memo)
+        groups[(rewrite.function, rewrite.basis) if is_cache else rewrite.id].append(suggestion)
+    ranked = sorted(groups.values(), key=lambda group: -total(s.gain for s in group).predicted_ns)
+    for rank, group in enumerate(ranked[: in_full + _IN_BRIEF]):
+        say(_title(group), style="bold")
+        for suggestion in group:
+            say(suggestion.summary, style="cyan", indent=4)
         if rank < in_full:
-            say(suggestion.explanation, indent=4)
-            say(f"It assumes that {'; '.join(rewrite.assumes)}.", style="dim", indent=4)
-    if rest := suggestions[in_full + _IN_BRIEF :]:
-        saved = counted(sum(suggestion.gain.transitions for suggestion in rest), "transition")
+            assumes = dict.fromkeys(chain(*(suggestion.rewrite.assumes for suggestion in group)))
+            say(group[0].explanation, indent=4)
+            say(f"It assumes that {'; '.join(assumes)}.", style="dim", indent=4)
+    if rest := list(chain(*ranked[in_full + _IN_BRIEF :])):
+        saved = counted(total(suggestion.gain for suggestion in rest).transitions, "transition")
         say(f"... and {len(rest)} more, saving {saved}: see --all")
+
+
+def _title(group: Sequence[Suggestion]) -> str:
+    rewrite, gain = group[0].rewrite, total(suggestion.gain for suggestion in group)
+    crossings = group[0].crossings_saved
+    saved = counted(crossings, "crossing") if crossings else counted(gain.transitions, "transition")
+    return (
+        f"{', '.join(str(suggestion.rewrite.id) for suggestion in group)}. {rewrite.kind}"
+        f"{_in(Frame(rewrite.function, rewrite.file, rewrite.line))}: saves {saved}, "
+        f"{duration(gain.predicted_ns)} predicted; "
+        f"{rewrite.basis}, so {'on' if rewrite.enabled else 'off'}"
+    )
+
+
+def _in(frame: Frame) -> str:
+    return f" in {place(frame)}" if frame.function else ""
 
 
 def _show_declined(declined: Sequence[Declined], most: int) -> None:
     for one in declined[:most]:
-        say(f"{one.kind} {', '.join(one.calls)} in {place(one.place)}")
+        say(f"{one.kind} {', '.join(one.calls)}{_in(one.place)}")
         say(one.reason, style="dim", indent=4)
     if len(declined) > most:
         say(f"... and {len(declined) - most} more: see --all")

@@ -2,12 +2,14 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from callfold.store import read_plan, read_trace
-from callfold.store.coverage import cache_hits, find_instances
+from callfold.store.coverage import find_instances
+from callfold.store.prediction import predict
 
 FORMAT_1 = Path(__file__).with_name("format-1")
 
@@ -35,4 +37,4 @@ def test_a_format_1_plan_still_covers_the_same_calls(trace):
     instances, (memo,) = find_instances(trace, plan.bundles), plan.memos
     saved = [sum(len(i.calls) - 1 for i in instances if i.bundle is b) for b in plan.bundles]
     assert saved == [bundle.transitions_saved for bundle in plan.bundles] == [57, 41, 11]
-    assert len(list(cache_hits(memo, trace.calls, set()))) == memo.transitions_saved == 30
+    assert predict(trace, replace(plan, suggestions=(memo,))).saved == memo.transitions_saved == 30
