@@ -46,8 +46,8 @@ check: lint sanitize test ## What CI runs: lint, sanitize, test
 soak: setup ## Attach and detach 200 times each to the switch and to four test programs
 	CALLFOLD_TEST_CYCLES=200 $(BIN)/pytest tests/ovs/test_attach.py tests/tracer/test_attach.py
 
-bench: setup ## Time the tracer and the runtime against their yardsticks
-	@$(BIN)/python bench/run.py
+bench: setup ## Time every part against its yardstick; ONLY=runtime picks one
+	@$(BIN)/python bench/run.py $(ONLY)
 
 clean: ## Remove what was built here; the switch stays in its cache
 	rm -rf $(VENV) build out *.egg-info */*.so */callfold-*

@@ -30,10 +30,10 @@ from callfold.analyzer.totals import Totals, count_totals
 from callfold.analyzer.unrolled import roll_up
 from callfold.analyzer.waits import Waits, find_waits
 from callfold.progress import Progress, silently
-from callfold.store import Trace
+from callfold.store import Stack, Trace
 from callfold.store.heap import without_collection
 
-EXAMINED = 60_000  # calls that can be looked at one by one in a few seconds
+EXAMINED = 50_000  # calls that can be looked at one by one in a few seconds
 _RECURSION_LIMIT = 20_000  # trees are as deep as the traced stacks, inlining and loops included
 
 
@@ -83,7 +83,7 @@ def _analyze(trace: Trace, costs: Costs, most: int | None, progress: Progress) -
     progress("finding loops and sequences", 0.7)
     branches = [branch for shape in shapes for branch in find_branches(shape)]
     patterns = [
-        *(fold_pattern(fold, origins, costs) for fold in folds),
+        *(fold_pattern(fold, excerpt, origins, costs) for fold in folds),
         *branch_patterns(branches, costs),
         *polling_patterns(excerpt, costs),
     ]
@@ -142,14 +142,17 @@ def _ranked(patterns: Sequence[Pattern]) -> list[Pattern]:
         return p.kind == "repeat" and p.calls[0] in polled
 
     kept = sorted((p for p in patterns if not is_said(p)), key=lambda p: (-p.wasted_ns, p.place))
-    # A sequence that is all part of a costlier pattern adds little.
-    parts = [
-        p.kind == "sequence"
-        and bool(p.place.function)
-        and any(p.stacks <= q.stacks for q in kept[:at])
-        for at, p in enumerate(kept)
-    ]
-    return [p for _, p in sorted(zip(parts, kept, strict=True), key=lambda pair: pair[0])]
+    # A sequence whose calls are all in costlier patterns adds little, and goes last.
+    covered: set[Stack] = set()
+    own: list[Pattern] = []
+    parts: list[Pattern] = []
+    for pattern in kept:
+        is_part = (
+            pattern.kind == "sequence" and pattern.place.function and pattern.stacks <= covered
+        )
+        (parts if is_part else own).append(pattern)
+        covered |= pattern.stacks
+    return own + parts
 
 
 @contextmanager

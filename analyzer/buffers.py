@@ -60,7 +60,7 @@ def buffer_uses(table: CallTable, places: Places, most: int | None) -> Iterator[
     for function, parameters in copying.items():
         rows = table.by_function[function]
         rows = rows[table.status[rows] == 0]
-        calls = table.at(spread(rows, most and max(most // (4 * len(copying)), _LEAST_EXAMINED)))
+        calls = table.at(spread(rows, most and max(most // (16 * len(copying)), _LEAST_EXAMINED)))
         for parameter in parameters if calls else ():
             if use := _use(function, parameter, calls, len(rows) / len(calls), places.usual(rows)):
                 yield use

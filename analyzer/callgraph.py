@@ -7,7 +7,7 @@ from itertools import groupby
 import numpy as np
 
 from callfold.store import Frame, Function, Stack
-from callfold.store.arrays import Ints, paired
+from callfold.store.arrays import Ints, counted, paired
 from callfold.store.table import NONE, CallTable
 
 _Step = tuple[str, str, str]
@@ -58,7 +58,7 @@ def call_graph(table: CallTable) -> CallNode:
 
 
 def _count(ways: list[list[CallNode]], labels: Ints) -> None:
-    for way, count in zip(ways, np.bincount(labels).tolist(), strict=True):
+    for way, count in zip(ways, counted(labels, len(ways)).tolist(), strict=True):
         way[-1].count += count
         for node in way:
             node.transitions += count

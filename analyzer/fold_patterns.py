@@ -6,6 +6,7 @@ from statistics import median_low
 
 from callfold.analyzer.costs import Costs
 from callfold.analyzer.edges import Edge, Origins
+from callfold.analyzer.excerpt import Excerpt
 from callfold.analyzer.folds import Fold
 from callfold.analyzer.patterns import Pattern
 from callfold.analyzer.shapes import (
@@ -24,9 +25,9 @@ from callfold.store import Call
 _GAPS_TRIED = 5
 
 
-def fold_pattern(fold: Fold, origins: Origins, costs: Costs) -> Pattern:
+def fold_pattern(fold: Fold, excerpt: Excerpt, origins: Origins, costs: Costs) -> Pattern:
     passes, formula = fold.shape.passes, fold.formula
-    instances = count_passes(passes)
+    instances = excerpt.count(map(first_call, passes))
     edges = list(origins.edges(fold.shape))
     flows = [edge for edge in edges if edge.origin]
     remarks = list(_flows_in_words(flows))
@@ -34,7 +35,7 @@ def fold_pattern(fold: Fold, origins: Origins, costs: Costs) -> Pattern:
         "gap_ns": fold.gap_ns,
         "edges": [{"from": str(edge.origin), "to": edge.target} for edge in flows],
     }
-    saved = fold.transitions - instances
+    saved = fold.transitions - count_passes(passes)
     if fold.loop:
         details |= {"iterates_over": _iterated(edges), "early_exit": _exits_early(fold, fold.loop)}
         if details["iterates_over"] == "caller":
@@ -52,9 +53,11 @@ def fold_pattern(fold: Fold, origins: Origins, costs: Costs) -> Pattern:
         formula=str(formula),
         variables=formula.variables,
         instances=instances,
-        agreeing=count_passes(done for done in passes if _gap(done, fold) <= costs.close_ns),
+        agreeing=excerpt.count(
+            first_call(done) for done in passes if _gap(done, fold) <= costs.close_ns
+        ),
         agreement="ran back to back",
-        transitions=fold.transitions,
+        transitions=excerpt.count(calls_in(list(passes))),
         wasted_ns=saved * costs.ecall_ns,
         stacks=frozenset(call.stack for done in sample(passes) for call in calls_in(done)),
         remarks=remarks,

@@ -125,7 +125,8 @@ def infer_invalidators(
 
 def _keyed(reader: Calls, writer: Calls) -> Iterator[Invalidator]:
     for ours, field in reader.fields.items():
-        for theirs, other in writer.fields.items():
+        # Where the trace cannot choose, the first wins: so a namesake goes first.
+        for theirs, other in sorted(writer.fields.items(), key=lambda named: named[0] != ours):
             if bool(field.buffer) == bool(other.buffer) and len(set(reader.values(ours))) > 1:
                 name = writer.function.name
                 yield (

@@ -11,7 +11,7 @@ from callfold.analyzer.invalidation import Calls, Spans, infer_invalidators
 from callfold.analyzer.patterns import Pattern
 from callfold.analyzer.places import Places
 from callfold.store import Frame, Function
-from callfold.store.arrays import Ints
+from callfold.store.arrays import Ints, looked_up
 from callfold.store.plan_caches import RESULT, Invalidator
 from callfold.store.table import NONE, CallTable
 
@@ -50,7 +50,7 @@ def find_repeats(table: CallTable, places: Places, most: int | None) -> Iterator
     ecalls = {f: rows for f, rows in table.by_function.items() if f.kind == "ecall"}
     givers = [function for function in ecalls if function.has_outputs]
     for function in givers:
-        rows = ecalls[function][cacheable[ecalls[function]]]
+        rows = ecalls[function][looked_up(cacheable, ecalls[function])]
         limit = most and max(most // (2 * len(givers)), _LEAST_EXAMINED)
         if limit and len(rows) > limit:
             rows = rows[(len(rows) - limit) // 2 :][:limit]
@@ -108,7 +108,9 @@ def _spans(reader: Calls, keys: list[int], outputs: Sequence[object]) -> Spans:
 
 def _during(rows: Ints, reader: Calls) -> Ints:
     """With a few before, which other threads may not have finished."""
-    low, high = np.searchsorted(rows, np.array([reader.rows[0], reader.last_rows.max() + 1]))
+    low, high = np.searchsorted(
+        rows, np.array([reader.rows[0], reader.last_rows.max() + 1], rows.dtype)
+    )
     return rows[max(low - 64, 0) : high]
 
 

@@ -9,7 +9,7 @@ from callfold.analyzer.costs import Costs
 from callfold.analyzer.patterns import Pattern
 from callfold.analyzer.places import Places
 from callfold.store import Frame, Function
-from callfold.store.arrays import Ints, spread
+from callfold.store.arrays import Mask, looked_up, rows_of, spread
 from callfold.store.table import NONE, CallTable
 
 _PATIENCE_NS = 500_000  # about how long an idle worker polls before it sleeps
@@ -39,32 +39,34 @@ def find_short_calls(table: CallTable, places: Places, costs: Costs) -> Iterator
         table.functions[n]
         for n in np.unique(table.canonical[table.function[sleeps[sleeps != NONE]]])
     }
+    is_short = _short(table, costs)
     for kind in ("ecall", "ocall"):
         short = {}
         for function, rows in table.by_function.items():
             is_own = not (function.synchronises or function.serves_switchless)
             if function.kind == kind and is_own and function not in blocking:
-                count = _count_short(table, rows, kind, costs)
+                count = int(looked_up(is_short, rows).sum())
                 if count >= max(_LEAST_EACH, _USUALLY * len(rows)):
                     short[function] = count
         if sum(short.values()) < _LEAST_IN_ALL:
             continue
         functions = sorted(short, key=lambda function: -short[function])
-        served = np.zeros(len(table), bool)
-        for function in functions:
-            served[table.by_function[function]] = True
-        starts = table.start[served]
-        later = spread(np.arange(1, len(starts), dtype=np.int32), _SAMPLE)
-        gaps = starts[later].astype(np.int64) - starts[later - 1]
-        caught = round(float((gaps <= _PATIENCE_NS).mean()) * len(starts))
-        awake = float(gaps.clip(max=_PATIENCE_NS).mean()) * len(starts)
+        served = rows_of(
+            looked_up(
+                np.isin(table.canonical, list(map(table.functions.index, short))), table.function
+            )
+        )
+        later = spread(np.arange(1, len(served), dtype=np.int32), _SAMPLE)
+        gaps = table.start[served[later]].astype(np.int64) - table.start[served[later - 1]]
+        caught = round(float((gaps <= _PATIENCE_NS).mean()) * len(served))
+        awake = float(gaps.clip(max=_PATIENCE_NS).mean()) * len(served)
         saved = caught * (costs.crossing_ns(kind) - costs.hot_call_ns)
         if saved > _LEAST_RETURN * awake:
             yield ShortCalls(
                 kind,
                 functions,
                 places.usual(table.by_function[functions[0]]),
-                len(starts),
+                len(served),
                 sum(short.values()),
                 caught,
                 min(awake / max(table.span_ns, 1), 1),
@@ -72,13 +74,12 @@ def find_short_calls(table: CallTable, places: Places, costs: Costs) -> Iterator
             )
 
 
-def _count_short(table: CallTable, rows: Ints, kind: str, costs: Costs) -> int:
-    """Those that a worker could make: a nested ECall must stay on its thread."""
-    duration = table.duration[rows].astype(np.int64)
-    short = (duration != NONE) & (duration <= costs.short_ns) & (table.switchless[rows] == 0)
-    if kind == "ecall":
-        short &= table.parent_id[rows] == NONE
-    return int((short & (table.status[rows] == 0)).sum())
+def _short(table: CallTable, costs: Costs) -> Mask:
+    """The calls that a worker could make instead. A nested ECall must stay on its thread."""
+    short: Mask = (table.duration != NONE) & (table.duration <= np.int64(costs.short_ns))
+    short &= (table.switchless == 0) & (table.status == 0)
+    short &= (table.parent_id == NONE) | table.where(lambda function: function.kind == "ocall")
+    return short
 
 
 def short_call_patterns(found: Sequence[ShortCalls], costs: Costs) -> Iterator[Pattern]:

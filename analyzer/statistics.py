@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from callfold.store import Function, Trace
-from callfold.store.arrays import Ints, labelled
+from callfold.store.arrays import Ints, counted, looked_up
 from callfold.store.status import status_name
 from callfold.store.table import NONE
 
@@ -45,33 +45,33 @@ def call_statistics(trace: Trace) -> list[CallStatistics]:
 
 def _summarise(trace: Trace, function: Function, rows: Ints, below: Ints) -> CallStatistics:
     table = trace.table
-    status, duration = table.status[rows], table.duration[rows]
+    status, duration = looked_up(table.status, rows), looked_up(table.duration, rows)
     succeeded = (status == 0) & (duration != NONE)
-    times = duration[succeeded].astype(np.float64)
-    times -= trace.tracer_inside_ns
-    if table.levels:
-        times -= trace.tracer_total_ns * below[rows[succeeded]]
+    times = duration[succeeded]
+    if table.levels and (nested := looked_up(below, rows)[succeeded]).any():
+        times = times - np.rint(trace.tracer_total_ns * nested).astype(np.int64)
     times.sort()
     codes, counts = np.unique(status[(status != 0) & (status != NONE)], return_counts=True)
     failures = sorted(zip(codes.tolist(), counts.tolist(), strict=True), key=lambda f: -f[1])
 
     def at(percent: int) -> int | None:
         index = min(len(times) * percent // 100, len(times) - 1)
-        return max(round(times[index]), 0) if len(times) else None
+        return max(round(int(times[index]) - trace.tracer_inside_ns), 0) if len(times) else None
 
+    total = times.sum(dtype=np.float64) - len(times) * trace.tracer_inside_ns
     exited = table.id[rows][np.isin(table.id[rows], list(trace.exits))] if trace.exits else ()
     return CallStatistics(
         function.name,
         function.kind,
         function.enclave.path,
         count=len(rows),
-        switchless=int(np.count_nonzero(table.switchless[rows])),
+        switchless=int(np.count_nonzero(looked_up(table.switchless, rows))),
         failed=int(counts.sum()),
         failures={status_name(code): count for code, count in failures},
         unfinished=int(np.count_nonzero(duration == NONE)),
-        threads=len(labelled(table.thread[rows])[0]),
+        threads=int(np.count_nonzero(counted(looked_up(table.thread, rows), len(table.threads)))),
         aex=sum(trace.exits[int(key)] for key in exited),
-        total_ns=max(round(times.sum()), 0) if len(times) else None,
+        total_ns=max(round(total), 0) if len(times) else None,
         median_ns=at(50),
         p99_ns=at(99),
         max_ns=at(100),

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from callfold.analyzer.costs import Costs
-from callfold.store.arrays import Mask, labelled
+from callfold.store.arrays import Mask, counted
 from callfold.store.status import NEVER_ENTERED
 from callfold.store.table import NONE, CallTable
 
@@ -29,7 +29,7 @@ def count_totals(table: CallTable, costs: Costs, copies_ns: float = 0) -> Totals
     return Totals(
         transitions,
         (crossings, transitions),
-        len(labelled(table.thread)[0]),
+        int(np.count_nonzero(counted(table.thread, len(table.threads)))),
         table.span_ns,
         (crossings - ocalls) * costs.ecall_ns
         + ocalls * costs.ocall_ns

@@ -1,7 +1,7 @@
 """Whole numbers in NumPy arrays that are no wider than they must be."""
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +11,9 @@ Mask = NDArray[np.bool_]
 
 _WIDTHS = [(kind, np.iinfo(kind).max) for kind in (np.int8, np.int16, np.int32)]
 _LARGEST_LOOKUP = 1 << 24
+_CHUNK = 1 << 16
+_FEW = 16  # labels, for which a pass for each beats a sort
+_T = TypeVar("_T", bound=np.generic)
 
 
 def narrowed(values: Ints) -> Ints:
@@ -19,15 +22,43 @@ def narrowed(values: Ints) -> Ints:
     return values.astype(next((kind for kind, limit in _WIDTHS if largest <= limit), np.int64))
 
 
+def chunks(length: int) -> Iterator[slice]:
+    """NumPy widens an index array to 8 bytes an item. In chunks, that stays in the cache."""
+    return (slice(at, min(at + _CHUNK, length)) for at in range(0, length, _CHUNK))
+
+
+def looked_up(table: NDArray[_T], indexes: Ints) -> NDArray[_T]:
+    """`table[indexes]`, in less time and memory."""
+    found = np.empty(len(indexes), table.dtype)
+    for part in chunks(len(indexes)):
+        found[part] = table.take(indexes[part])
+    return found
+
+
+def counted(indexes: Ints, n: int) -> Ints:
+    """How often each index below `n` occurs."""
+    counts = np.zeros(n, np.int64)
+    for part in chunks(len(indexes)) if n < _CHUNK else [slice(None)]:
+        counts += np.bincount(indexes[part], minlength=n)
+    return counts
+
+
+def rows_of(mask: Mask) -> Ints:
+    """`np.flatnonzero`, in half the memory."""
+    parts = (np.flatnonzero(mask[part]) + part.start for part in chunks(len(mask)))
+    return np.concatenate([np.empty(0, np.int32), *(part.astype(np.int32) for part in parts)])
+
+
 def labelled(values: Ints) -> tuple[Ints, Ints]:
     """The different values in order, and each value's index among them."""
     if len(values) and values.min() >= -1 and values.max() < min(_LARGEST_LOOKUP, 64 * len(values)):
         seen = np.zeros(int(values.max()) + 2, bool)  # -1 takes the last place
-        seen[values] = True
+        for part in chunks(len(values)):
+            seen.put(values[part], True)
         different = np.flatnonzero(np.roll(seen, 1)) - 1
         index = np.zeros(len(seen), np.int64)
         index[different] = np.arange(len(different))
-        return different, narrowed(index)[values]
+        return different, looked_up(narrowed(index), values)
     ordered = np.sort(values)
     ordered = ordered[starts_of_runs(ordered)]
     return ordered, narrowed(np.searchsorted(ordered, values))
@@ -52,9 +83,13 @@ def starts_of_runs(values: Ints) -> Mask:
 
 def grouped(labels: Ints) -> Iterator[tuple[int, Ints]]:
     """Each label that occurs, with its positions in order."""
-    order = narrowed(np.argsort(labels, kind="stable"))
-    starts = np.flatnonzero(starts_of_runs(labels[order]))
-    for positions in np.split(order, starts[1:]) if len(order) else ():
+    if 0 <= labels.min(initial=0) <= labels.max(initial=0) < _FEW:
+        groups = (rows_of(labels == label) for label in range(int(labels.max(initial=0)) + 1))
+        yield from ((label, rows) for label, rows in enumerate(groups) if len(rows))
+        return
+    order = np.argsort(labels, kind="stable").astype(np.int32)
+    starts = np.flatnonzero(starts_of_runs(looked_up(labels, order)))
+    for positions in np.split(order, starts[1:]):
         yield int(labels[positions[0]]), positions
 
 
@@ -62,4 +97,5 @@ def spread(values: Ints, most: int | None) -> Ints:
     """At most so many, in order. At random, since a stride could beat with the program's own."""
     if most is None or len(values) <= most:
         return values
-    return values[np.sort(np.random.default_rng(0).choice(len(values), most, replace=False))]
+    bounds = np.arange(most + 1) * len(values) // most
+    return values[np.random.default_rng(0).integers(bounds[:-1], bounds[1:])]

@@ -1,7 +1,7 @@
 /* callfold-scan TRACE FIRST_ID LAST_ID
  *
- * Writes the numbers of those calls to stdout, as the rows below. Python's sqlite3 takes four
- * times as long, and several of these can run at once. store/scan.py reads them. */
+ * Writes the numbers of those calls to stdout, ten 64-bit words for each. Python's sqlite3 takes
+ * four times as long, and several of these can run at once. store/scan.py reads them. */
 #include <fcntl.h>
 #include <sqlite3.h>
 #include <stdint.h>
@@ -11,12 +11,15 @@
 
 enum { COLUMNS = 10, BATCH = 4096, PIPE_BYTES = 1 << 20 };
 
+/* An aggregate gets a row's values for far less than sqlite3_step() and sqlite3_column() take. */
 static const char query[] =
-    "SELECT id, thread, function, coalesce(parent, -1), coalesce(stack, -1), start,"
-    " coalesce(duration, -1), coalesce(status, -1), switchless, delay"
-    " FROM calls WHERE id BETWEEN ? AND ? ORDER BY id";
+    "SELECT emit(id, thread, function, parent, stack, start, duration, status, switchless, delay)"
+    " FROM calls WHERE id BETWEEN ? AND ?";
+static const int64_t if_null[COLUMNS] = {0, -1, -1, -1, -1, 0, -1, -1, 0, 0};
 
 static sqlite3 *database;
+static int64_t rows[BATCH][COLUMNS];
+static size_t n_rows;
 
 static void expect(int wanted, int code)
 {
@@ -26,10 +29,23 @@ static void expect(int wanted, int code)
     }
 }
 
-static void send(const void *rows, size_t count)
+static void flush(sqlite3_context *context)
 {
-    if (fwrite(rows, sizeof(int64_t[COLUMNS]), count, stdout) != count) {
-        exit(1);
+    if (fwrite(rows, sizeof *rows, n_rows, stdout) != n_rows) {
+        sqlite3_result_error(context, "cannot pass the calls on", -1);
+    }
+    n_rows = 0;
+}
+
+static void emit(sqlite3_context *context, int n, sqlite3_value **values)
+{
+    for (int column = 0; column < n; column++) {
+        int64_t number = sqlite3_value_int64(values[column]);
+        int is_null = !number && sqlite3_value_type(values[column]) == SQLITE_NULL;
+        rows[n_rows][column] = is_null ? if_null[column] : number;
+    }
+    if (++n_rows == BATCH) {
+        flush(context);
     }
 }
 
@@ -47,23 +63,12 @@ int main(int argc, char **argv)
     expect(SQLITE_OK, sqlite3_open_v2(argv[1], &database, flags, NULL));
     expect(SQLITE_OK, sqlite3_busy_timeout(database, 5000));
     expect(SQLITE_OK, sqlite3_exec(database, "PRAGMA trusted_schema = OFF", NULL, NULL, NULL));
+    expect(SQLITE_OK,
+           sqlite3_create_function(database, "emit", COLUMNS, SQLITE_UTF8 | SQLITE_DIRECTONLY, NULL,
+                                   NULL, emit, flush));
     expect(SQLITE_OK, sqlite3_prepare_v2(database, query, -1, &statement, NULL));
     expect(SQLITE_OK, sqlite3_bind_int64(statement, 1, strtoll(argv[2], NULL, 10)));
     expect(SQLITE_OK, sqlite3_bind_int64(statement, 2, strtoll(argv[3], NULL, 10)));
-
-    static int64_t rows[BATCH][COLUMNS];
-    size_t count = 0;
-    int code = 0;
-    while ((code = sqlite3_step(statement)) == SQLITE_ROW) {
-        for (int column = 0; column < COLUMNS; column++) {
-            rows[count][column] = sqlite3_column_int64(statement, column);
-        }
-        if (++count == BATCH) {
-            send(rows, count);
-            count = 0;
-        }
-    }
-    expect(SQLITE_DONE, code);
-    send(rows, count);
+    expect(SQLITE_ROW, sqlite3_step(statement));
     return 0;
 }

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from callfold.progress import Progress
-from callfold.store.arrays import Ints, narrowed
+from callfold.store.arrays import Ints, looked_up, narrowed
 
 # As scan.c writes them.
 _COLUMNS = (
@@ -52,8 +52,8 @@ def scan_calls(path: Path, first: int, last: int, progress: Progress) -> dict[st
     columns = {name: np.concatenate([empty, *(c.pop(name) for c in chunks)]) for name in _COLUMNS}
     start = columns["start"]
     if (start[1:] < start[:-1]).any():
-        order = np.argsort(start, kind="stable")
+        order = np.argsort(start, kind="stable").astype(np.int32)
         del start
         for name, column in columns.items():
-            columns[name] = column[order]
+            columns[name] = looked_up(column, order)
     return columns

@@ -7,7 +7,16 @@ from typing import Any, overload
 
 import numpy as np
 
-from callfold.store.arrays import Ints, Mask, grouped, narrowed
+from callfold.store.arrays import (
+    Ints,
+    Mask,
+    chunks,
+    grouped,
+    labelled,
+    looked_up,
+    narrowed,
+    rows_of,
+)
 from callfold.store.calls import Call, Function, Thread
 from callfold.store.stacks import Stack
 
@@ -63,8 +72,8 @@ class CallTable(Sequence[Call]):
 
     def where(self, holds: Callable[[Function], bool]) -> Mask:
         """Which rows are calls of such functions."""
-        chosen: Mask = np.array(list(map(holds, self.functions)), bool)[self.function]
-        return chosen
+        chosen = np.array(list(map(holds, self.functions)), bool)
+        return looked_up(chosen, self.function) if chosen.any() else np.zeros(len(self), bool)
 
     def ends(self, rows: Ints) -> Ints:
         return np.add(self.start[rows], np.maximum(self.duration[rows], 0), dtype=np.int64)
@@ -78,20 +87,23 @@ class CallTable(Sequence[Call]):
     @cached_property
     def parent(self) -> Ints:
         """Its row; NONE also if the trace does not hold it."""
-        nested = np.flatnonzero(self.parent_id != NONE)
+        nested = rows_of(self.parent_id != NONE)
         if not len(nested):
             return np.full(len(self), NONE, np.int8)
-        order = narrowed(np.argsort(self.id, kind="stable"))
-        wanted = self.parent_id[nested]
-        found = order[np.searchsorted(self.id[order], wanted).clip(max=len(order) - 1)]
-        parent = np.full(len(self), NONE, order.dtype)
-        parent[nested] = np.where((self.id[found] == wanted) & (found < nested), found, NONE)
+        wanted, labels = labelled(self.parent_id[nested])
+        rows = np.full(len(wanted), NONE, np.int32)
+        for part in chunks(len(self)):
+            at = np.searchsorted(wanted, self.id[part]).clip(max=len(wanted) - 1)
+            is_parent = wanted[at] == self.id[part]
+            rows[at[is_parent]] = np.flatnonzero(is_parent) + part.start
+        parent, found = np.full(len(self), NONE, np.int32), looked_up(rows, labels)
+        parent[nested] = np.where(found < nested, found, NONE)
         return parent
 
     @cached_property
     def levels(self) -> list[Ints]:
         """The rows that have a parent: those one deep, those two deep, and so on."""
-        nested = narrowed(np.flatnonzero(self.parent != NONE))
+        nested = rows_of(self.parent != NONE)
         depth, above = (self.parent != NONE).astype(np.int32), self.parent.copy()
         active = nested
         while len(active):  # each turn doubles the reach
@@ -110,7 +122,9 @@ class CallTable(Sequence[Call]):
     @cached_property
     def by_function(self) -> dict[Function, Ints]:
         """The rows of each canonical function that was called."""
-        return {self.functions[n]: rows for n, rows in grouped(self.canonical[self.function])}
+        return {
+            self.functions[n]: rows for n, rows in grouped(looked_up(self.canonical, self.function))
+        }
 
     @property
     def span_ns(self) -> int:

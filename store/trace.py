@@ -1,7 +1,7 @@
 """A trace in memory."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
@@ -30,7 +30,7 @@ class Trace:
     complete: bool  # whether the recorder lived to add names and symbols
     enclaves: list[Enclave]
     calls: Sequence[Call]  # by start time
-    revealed: dict[int, int]  # the hashes of list elements that also appear as arguments
+    revealed: Mapping[int, int]  # the hashes of list elements that also appear as arguments
     # The tracer's own measured time for each call; 0 if it is not known.
     tracer_inside_ns: float = 0  # what falls inside the call's duration
     tracer_total_ns: float = 0  # all of it, which falls inside any enclosing call

@@ -23,10 +23,10 @@ from callfold.store.selection import Selection
 from callfold.store.stack_reader import Stacks
 from callfold.store.table import NONE, CallTable
 from callfold.store.trace import APPLICATION_ID, TRACE_VERSION, PageMove, Trace
+from callfold.store.value_reader import Revealed, read_values, refusing
 from callfold.tables import Table
 
 _EVERYTHING = Selection()
-_IDS_A_QUERY = 900  # old versions of SQLite take 999 parameters
 
 
 def read_trace(
@@ -35,7 +35,7 @@ def read_trace(
     """With an object for each call, which takes about 0.5 kB."""
     with open_trace(path, selection, progress) as trace, without_collection():
         progress("reading the calls' arguments")
-        return replace(trace, calls=list(trace.calls))
+        return replace(trace, calls=list(trace.calls), revealed=dict(trace.revealed.items()))
 
 
 @contextmanager
@@ -44,10 +44,10 @@ def open_trace(
 ) -> Iterator[Trace]:
     """Reads `Trace.table`, at about 30 bytes a call. Objects are made on demand, until the end."""
     _check_header(path)
-    with _refusing(path):
+    with refusing(path):
         db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
     with closing(db):
-        with _refusing(path):
+        with refusing(path):
             db.text_factory = lambda raw: raw.decode(errors="replace")
             db.execute("PRAGMA trusted_schema = OFF")
             (version,) = db.execute("PRAGMA user_version").fetchone()
@@ -73,16 +73,6 @@ def _check_header(path: Path) -> None:
         )
 
 
-@contextmanager
-def _refusing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise CallfoldError(f"cannot read {path}: {error}") from error
-    except (LookupError, TypeError, ValueError) as error:
-        raise CallfoldError(f"{path} is damaged: its tables do not agree ({error!r})") from error
-
-
 def _read(db: sqlite3.Connection, path: Path, selection: Selection, progress: Progress) -> Trace:
     first, last = (
         db.execute(f"SELECT {end}(id) FROM calls").fetchone()[0] for end in ("min", "max")
@@ -93,7 +83,6 @@ def _read(db: sqlite3.Connection, path: Path, selection: Selection, progress: Pr
     meta = dict(db.execute("SELECT key, value FROM meta"))
     enclaves = _enclaves(db)
     functions = _functions(db, enclaves)
-    revealed = db.execute("SELECT hash, value FROM elements")
     paging = db.execute("SELECT time, enclave, direction, address FROM paging")
     return Trace(
         command=json.loads(meta["command"]),
@@ -102,7 +91,7 @@ def _read(db: sqlite3.Connection, path: Path, selection: Selection, progress: Pr
         complete=bool(meta["complete"]),
         enclaves=list(enclaves.values()),
         calls=selection.of(_table(db, path, columns, functions)),
-        revealed={digest & WORD_MASK: value & WORD_MASK for digest, value in revealed},
+        revealed=Revealed(db, path),
         tracer_inside_ns=_cost(meta.get("tracer_inside_ns", 0)),
         tracer_total_ns=_cost(meta.get("tracer_total_ns", 0)),
         partial=[str(reason) for reason in json.loads(meta.get("partial", "[]"))],
@@ -184,18 +173,4 @@ def _table(
         keys, columns[name] = labelled(columns[name])
         used[f"{name}s"] = [by_key[key] for key in keys.tolist()]
     used.update(columns)
-    return CallTable(**used, source=partial(_values, db, path))
-
-
-def _values(db: sqlite3.Connection, path: Path, ids: list[int]) -> dict[int, tuple[bytes, bytes]]:
-    values = {}
-    with _refusing(path):
-        for at in range(0, len(ids), _IDS_A_QUERY):
-            some = ids[at : at + _IDS_A_QUERY]
-            for key, arguments, buffers in db.execute(
-                "SELECT id, CAST(arguments AS BLOB), CAST(buffers AS BLOB) FROM calls"
-                f" WHERE id IN ({','.join('?' * len(some))})",
-                some,
-            ):
-                values[key] = arguments or b"", buffers or b""
-    return values
+    return CallTable(**used, source=partial(read_values, db, path))

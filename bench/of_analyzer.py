@@ -1,0 +1,58 @@
+"""Times `callfold report` on a long trace, and on one a tenth as long."""
+
+import os
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+from harness import CALLFOLD, HERE, NO_INJECTED_COST, build, figures, row, summary, verdict
+
+# sgx-perf's analyzer takes 21 µs a call where Python reads a row of 8 integers in 1.36 µs.
+_PEER_IN_ROWS = 21 / 1.36
+_ROWS_READ = 1_000_000
+
+
+def analyzer(folder: Path, calls: int = 10_000_000) -> None:
+    app, edl = build("analyzer", folder), HERE / "analyzer/analyzer.edl"
+    short, long = folder / "short.db", folder / "long.db"
+    for trace, n in ((short, calls // 10), (long, calls)):
+        command = [*CALLFOLD, "record", "-o", trace, "--edl", edl, "--lossless", "--", *app, n]
+        figures(command, **NO_INJECTED_COST)
+    n, _, backend = summary(long)
+    read = min(_read_rows(long) for _ in range(3))
+    less, _ = min(_report(short) for _ in range(3))
+    seconds, mib = min(_report(long) for _ in range(3))
+    share, growth = seconds / n / (_PEER_IN_ROWS * read), seconds / less
+
+    print(f"\nreport on {n:,} calls ({backend}; the best of 3 runs)")
+    row("yardstick: Python reads a row of the trace", f"{read * 1e6:.2f} µs")
+    row("time", f"{seconds:.1f} s")
+    row(
+        "for each call",
+        f"{seconds / n * 1e6:.2f} µs",
+        f"{share:.3f}× sgx-perf's, scaled by the yardstick; {verdict(share, 1 / 20, '×')}",
+    )
+    row("against a tenth of the calls", f"{growth:.1f}×", verdict(growth, 12, "×"))
+    row("peak memory", f"{mib:.0f} MiB", verdict(mib, 1024, " MiB"))
+
+
+def _read_rows(trace: Path) -> float:
+    query = "SELECT id, thread, function, stack, start, duration, status, switchless FROM calls"
+    with closing(sqlite3.connect(trace)) as db:
+        start = time.perf_counter()
+        rows = db.execute(f"{query} LIMIT {_ROWS_READ}").fetchall()
+        return (time.perf_counter() - start) / len(rows)
+
+
+def _report(trace: Path) -> tuple[float, float]:
+    """Seconds, and MiB."""
+    start = time.perf_counter()
+    quiet = subprocess.DEVNULL
+    with subprocess.Popen([*CALLFOLD, "report", str(trace)], stdout=quiet, stderr=quiet) as report:
+        _, status, usage = os.wait4(report.pid, 0)
+    if status:
+        sys.exit(f"callfold report {trace} failed")
+    return time.perf_counter() - start, usage.ru_maxrss / 1024
