@@ -67,6 +67,7 @@ def build_enclave(spec: EnclaveSpec, out_dir: Path, backend: Backend | None = No
             *backend.enclave_cflags(source),
         ],
         folder / "trusted",
+        listed=True,
     )
     enclave = out_dir.absolute() / "enclave.signed.so"
     archives.append(build_library("trusted", backend, folder))
@@ -95,7 +96,7 @@ def build_app(
     _check_sources(sources)
     app = built.enclave.with_name("app")
     flags = [*built.app_cflags, *cflags]
-    objects = tools.compile_all(sources, lambda _: flags, app.parent / "generated/app")
+    objects = tools.compile_all(sources, lambda _: flags, app.parent / "generated/app", listed=True)
     command = [*tools.compiler(sources), *map(str, objects), *built.app_ldflags, *ldflags]
     tools.run([*command, "-o", app], "linking the program")
     return app

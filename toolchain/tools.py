@@ -44,9 +44,13 @@ def run(command: Sequence[str | Path], doing: str, *, quiet: bool = False) -> No
 
 
 def compile_all(
-    sources: Sequence[Path], flags: Callable[[Path], Sequence[str]], folder: Path
+    sources: Sequence[Path],
+    flags: Callable[[Path], Sequence[str]],
+    folder: Path,
+    *,
+    listed: bool = False,
 ) -> list[Path]:
-    """Compile on every core, into `folder`, which also gets the commands, for `--source`."""
+    """Compile on every core, into `folder`. If `listed`, `--source` finds the commands there."""
 
     def command(source: Path) -> list[str]:
         return [*compiler([source]), *COMMON_CFLAGS, *flags(source), "-c", str(source.absolute())]
@@ -57,11 +61,12 @@ def compile_all(
         return target
 
     folder.mkdir(parents=True, exist_ok=True)
-    entries = [
-        {"directory": os.getcwd(), "file": str(source.absolute()), "arguments": command(source)}
-        for source in sources
-    ]
-    (folder / "compile_commands.json").write_text(json.dumps(entries, indent=1))
+    if listed:
+        entries = [
+            {"directory": os.getcwd(), "file": str(each.absolute()), "arguments": command(each)}
+            for each in sources
+        ]
+        (folder / "compile_commands.json").write_text(json.dumps(entries, indent=1))
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(compile_one, range(len(sources)), sources))
 
