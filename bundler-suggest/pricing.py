@@ -3,8 +3,7 @@
 from collections.abc import Mapping
 
 from callfold.analyzer import Costs
-from callfold.store.prediction import Prediction, Share
-from callfold.suggest.advice import Saving
+from callfold.store.prediction import Share
 from callfold.suggest.habits import Habit
 
 
@@ -25,8 +24,3 @@ def fetching_gain(habit: Habit, fetched: int, used: int, costs: Costs) -> float:
     share = Share(saved=used, graph_calls=fetched)
     share.hits[habit.name], share.fetched[habit.name] = used, fetched
     return time_saved(share, {habit.name: habit}, costs)
-
-
-def total_saving(prediction: Prediction, habits: Mapping[str, Habit], costs: Costs) -> Saving:
-    times = (time_saved(share, habits, costs) for share in prediction.shares.values())
-    return Saving(prediction.saved, sum(times))

@@ -18,7 +18,15 @@ from callfold.store import Plan, Selection, Trace, open_trace, write_plan
 from callfold.store.heap import without_collection
 from callfold.store.plan_writer import format_plan
 from callfold.suggest.source import SourceEffects, derive_effects
-from callfold.ui.options import PATH, include_option, json_option, note, print_json, window_options
+from callfold.ui.options import (
+    PATH,
+    edl_search_path,
+    include_option,
+    json_option,
+    note,
+    print_json,
+    window_options,
+)
 from callfold.ui.output import warn_about
 from callfold.ui.profiles import profile_option
 from callfold.ui.progress import showing_progress
@@ -100,7 +108,7 @@ def _read(path: Path, selection: Selection, progress: Progress) -> Trace:
 def _derive(
     source: Path, include_dirs: tuple[Path, ...], progress: Progress, layout: Layout
 ) -> SourceEffects:
-    effects = derive_effects(source, layout, include_dirs, progress)
+    effects = derive_effects(source, layout, edl_search_path(include_dirs), progress)
     for problem in effects.problems:
         note(problem)
     return effects
