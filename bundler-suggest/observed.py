@@ -74,7 +74,8 @@ class Observations:
         hints = self._habits[name].function.enclave.hints
         guesses: list[Invalidator] = []
         for writer in self._layout.ecalls:
-            by, habit = self._keyed(writer, reader), self._habits.get(writer.name)
+            habit = self._habits.get(writer.name)
+            by = self._keyed(writer, reader) if habit else Invalidator(writer.name)
             said_to_write = writer.name in hints.effects and hints.effects[writer.name].writes
             gives = habit and (writer.result or habit.fills_buffers)
             if by.key:

@@ -20,8 +20,16 @@ def suggest_preloads(case: Case, *, has_runtime: bool) -> list[Rewrite]:
         tier += suggest_prefetches(case, case.plan(chosen + tier), trusted=trusted)
         while (kept := _winners(case, chosen, tier, has_runtime=has_runtime)) != tier:
             tier = kept
-        chosen += tier
+        # A guess must add something, and not just take over what is saved already.
+        if tier and (
+            not chosen or _saved(case, chosen + tier) >= _saved(case, chosen) + LEAST_SAVED
+        ):
+            chosen += tier
     return chosen
+
+
+def _saved(case: Case, rewrites: Sequence[Rewrite]) -> int:
+    return sum(share.saved for share in case.simulate(rewrites).shares)
 
 
 def _winners(

@@ -1,0 +1,297 @@
+"""What the planner suggests for scripted traces, and what it declines."""
+
+import random
+from dataclasses import replace
+
+import pytest
+
+from callfold.store import read_plan, write_plan
+from callfold.store.plan_caches import Invalidator
+from callfold.store.prediction import predict
+from callfold.suggest.source import Access, Derived, PointerUse, SourceEffects
+from scripted import Script, layout
+
+HINTS = """
+[calls]
+create = { reads = [], writes = ["items[return]", "index"] }
+destroy = { reads = [], writes = ["items[item]", "index"] }
+collect = { reads = ["index"], writes = [] }
+is_hidden = { reads = ["items[item]"], writes = [] }
+cookie = { reads = ["items[item]"], writes = [] }
+name = { reads = ["items[item]"], writes = [] }
+get = { reads = ["settings[key]"], writes = [] }
+set = { reads = [], writes = ["settings[slot]"] }
+receive = { reads = ["line"], writes = ["line"] }
+why = { reads = ["line"], writes = [] }
+"""
+
+
+def of_kind(advice, kind):
+    return [s.rewrite for s in advice.suggestions if s.rewrite.kind == kind]
+
+
+def reason(advice, kind, call):
+    (found,) = [d.reason for d in advice.declined if (d.kind, d.calls) == (kind, [call])]
+    return found
+
+
+def deleting(hints=HINTS, asks=lambda item: item % 4, rounds=4):
+    script = Script(hints)
+    for batch in range(1, rounds + 1):
+        items = list(range(100 * batch, 100 * batch + 8 + batch))
+        script.collect(items + [0] * (32 - len(items)), 32, returns=len(items))
+        for item in items:
+            script.is_hidden(item, returns=item % 4 == 0)
+            if asks(item):
+                script.cookie(item, returns=7 * item)
+                script.destroy(item)
+        script.wait(1000)
+    return script
+
+
+def settings(hints=HINTS, reads=20, **options):
+    script, values = Script(hints, **options), [10, 11, 12, 13]
+    for round_ in range(24):
+        values[round_ % 4] += 5
+        script.set(round_ % 4, values[round_ % 4])
+        for key in range(reads):
+            script.get((round_ + key) % 4, returns=values[(round_ + key) % 4])
+    return script
+
+
+def source(**calls):
+    return SourceEffects({call.name: calls.get(call.name, Derived()) for call in layout().ecalls})
+
+
+def writing(state, through="", **more):
+    write = Access(state, through)
+    return Derived(writes=frozenset([write]), witnesses={write: "enclave.c:7"}, **more)
+
+
+@pytest.mark.parametrize(("hints", "basis"), [(HINTS, "declared"), ("", "observed")])
+def test_a_delete_loop_folds_by_preload_and_keeps_its_guard(hints, basis):
+    advice = deleting(hints).advice()
+    (prefetch,), (defer,) = of_kind(advice, "prefetch"), of_kind(advice, "defer")
+    assert (prefetch.calls, defer.calls) == (["collect", "is_hidden", "cookie"], ["destroy"])
+    assert str(prefetch.count) == "return"
+    assert list(map(str, prefetch.do[1].guards)) == ["items[] != 0", "is_hidden() == 0"]
+    assert {(r.basis, r.enabled) for r in (prefetch, defer)} == {(basis, bool(hints))}
+    assert advice.by_preload.transitions == len(deleting().calls) - 5
+    assert advice.enabled.transitions == advice.by_preload.transitions * bool(hints)
+
+
+def test_the_shares_add_up_and_the_written_plan_saves_that(tmp_path):
+    script = deleting()
+    advice = script.advice()
+    write_plan(advice.plan, tmp_path / "plan.toml")
+    plan = read_plan(tmp_path / "plan.toml")
+    prediction = predict(script.trace, plan)
+    assert {s.id: s.transitions_saved for s in plan.suggestions} == {
+        n: share.saved for n, share in prediction.shares.items()
+    }
+    assert prediction.saved == advice.transitions_saved
+    for suggestion in advice.suggestions:
+        alone = predict(script.trace, replace(plan, suggestions=(suggestion.rewrite,)))
+        assert alone.saved == suggestion.transitions_saved_alone
+
+
+@pytest.mark.parametrize(
+    ("asks", "why"),
+    [(lambda item: item % 4 == 1, "mostly false"), (lambda item: item % 4 > 1, "no result shows")],
+)
+def test_a_getter_behind_a_condition_of_the_host_is_not_fetched(asks, why):
+    advice = deleting(asks=asks).advice()
+    assert [prefetch.calls for prefetch in of_kind(advice, "prefetch")] == [
+        ["collect", "is_hidden"]
+    ]
+    assert why in reason(advice, "prefetch", "cookie")
+
+
+def test_a_result_is_passed_on_under_its_own_test():
+    script = Script(HINTS)
+    for status in [-2, 8, -3, 5, -2, -3, 8, -2] * 4:
+        script.receive(b"12345678", returns=status)
+        if status < 0:
+            script.why(status, returns=-status)
+    (prefetch,) = of_kind(script.advice(), "prefetch")
+    (getter,) = prefetch.fetch
+    assert (str(getter.arguments["status"]), str(*getter.guards)) == ("return", "return < 0")
+
+
+def test_an_output_buffer_is_fetched_at_its_constant_size():
+    script = Script(HINTS)
+    for item in range(1, 20):
+        script.create(0, returns=1000 + item)
+        script.name(b"item %03d" % item, 8, 1000 + item)
+    (prefetch,) = of_kind(script.advice(), "prefetch")
+    assert {k: str(v) for k, v in prefetch.fetch[0].arguments.items()} == {
+        "room": "8",
+        "item": "return",
+    }
+    assert prefetch.transitions_saved_by_preload == 19
+
+
+@pytest.mark.parametrize("hints", [HINTS, ""])
+def test_a_setter_drops_only_its_own_key(hints):
+    (memo,) = of_kind(settings(hints).advice(), "memoize")
+    assert Invalidator("set", (("key", "slot"),)) in memo.invalidated_by
+    assert Invalidator("poke") in memo.invalidated_by, "nothing is known of that call"
+    assert memo.enabled == bool(hints)
+
+
+def test_a_destroyed_handle_takes_its_answers_along():
+    hints = HINTS.replace('["items[item]", "index"]', '["index"]')
+    hints += '[handles.item]\ntype = "uint64_t"\ncreate = ["create"]\ndestroy = ["destroy"]\n'
+    (prefetch,) = of_kind(deleting(hints).advice(), "prefetch")
+    assert Invalidator("destroy", (("item", "item"),)) in prefetch.do[0].invalidated_by
+
+
+def test_more_writes_than_reads():
+    assert "more writes than reads" in reason(settings(reads=1).advice(), "memoize", "get")
+
+
+def test_no_cache_that_the_trace_contradicts():
+    advice = settings(HINTS.replace("settings[slot]", "other")).advice()
+    assert "get" not in advice.plan.caches
+    assert "the trace contradicts it" in reason(advice, "memoize", "get")
+
+
+def poking(hints=""):
+    script = Script(hints)
+    for n in range(40):
+        script.poke(n % 2)
+    return script
+
+
+@pytest.mark.parametrize(
+    ("hints", "derived", "why"),
+    [
+        ("", None, "only looks pure"),
+        ('[calls]\npoke = { reads = [], writes = ["x"] }', None, "hints say that it writes x"),
+        ("", source(poke=writing("total")), "it writes total at enclave.c:7"),
+        ("", source(poke=Derived(varies="it reads the clock")), "may change by itself"),
+        (
+            "[calls]\npoke = { reads = [], writes = [] }",
+            source(poke=writing("total")),
+            "nothing; it",
+        ),
+    ],
+)
+def test_a_mutator_with_a_constant_result_is_never_memoized(hints, derived, why):
+    advice = poking(hints).advice(derived)
+    assert not advice.plan.caches
+    assert not any(defer.enabled for defer in advice.plan.defers)
+    assert why in reason(advice, "memoize", "poke")
+    assert len(advice.contradictions) == bool(hints and derived)
+
+
+@pytest.mark.parametrize(
+    ("hints", "derived", "basis"),
+    [
+        ("", None, "observed"),
+        ('[calls]\npoke = { reads = [], writes = ["x"], returns = 0 }', None, "declared"),
+        ("", source(poke=writing("total", constant=0)), "derived"),
+    ],
+)
+def test_a_constant_result_lets_a_call_wait(hints, derived, basis):
+    (defer,) = of_kind(poking(hints).advice(derived), "defer")
+    assert (defer.results, defer.basis, defer.enabled) == ({"poke": 0}, basis, basis != "observed")
+
+
+def test_a_declared_result_that_the_trace_denies():
+    script = poking('[calls]\npoke = { reads = [], writes = ["x"], returns = 0 }')
+    script.poke(0, returns=-1)
+    advice = script.advice()
+    assert not of_kind(advice, "defer")
+    assert advice.contradictions == ["the hints say that poke returns 0; the trace also has -1"]
+
+
+def test_an_idempotent_call_is_skipped():
+    hints = '[calls]\npoke = { reads = [], writes = ["x[key]"], idempotent = { if_result = 0 } }'
+    (memo,) = of_kind(poking(hints).advice(), "memoize")
+    assert (memo.idempotent, memo.only_result, memo.transitions_saved_by_preload) == (True, 0, 38)
+    assert Invalidator("poke", (("key", "key"),)) in memo.invalidated_by
+
+
+def test_the_source_gives_keys_and_corrects_a_hint():
+    reader = Derived(reads=frozenset([Access("settings", "key")]))
+    derived = source(get=reader, set=writing("settings", "slot"))
+    for hints in ("", HINTS.replace("settings[slot]", "other")):
+        advice = settings(hints).advice(derived)
+        (memo,) = of_kind(advice, "memoize")
+        assert (memo.basis, memo.enabled) == ("derived", True)
+        assert memo.invalidated_by == (Invalidator("set", (("key", "slot"),)),)
+        assert ["set leaves get alone" in text for text in advice.contradictions] == [True] * bool(
+            hints
+        )
+
+
+@pytest.mark.parametrize(
+    ("derived", "hint", "why"),
+    [
+        (writing("x", blocks="it waits at enclave.c:9"), "", "may block"),
+        (writing("x", thread_bound="it reads a __thread variable"), "", "depends on its thread"),
+        (writing("x", ocalls=frozenset(["note"])), "", "OCall note would come late"),
+        (None, ", thread_bound = true", "depends on its thread"),
+    ],
+)
+def test_a_call_that_must_not_move_is_not_deferred(derived, hint, why):
+    script = settings(HINTS.replace('["settings[slot]"]', f'["settings[slot]"]{hint}'))
+    assert why in reason(script.advice(derived and source(set=derived)), "defer", "set")
+
+
+@pytest.mark.parametrize(
+    ("hints", "derived", "deferred"),
+    [
+        ("", None, False),
+        ("", source(fill=writing("x", pointers={"target": PointerUse(writes=True)})), False),
+        ("", source(fill=writing("x", pointers={"target": PointerUse()})), True),
+        ('[calls.fill.pointers]\ntarget = "identity"', None, True),
+    ],
+)
+def test_a_void_call_with_a_user_check_pointer_needs_a_role(hints, derived, deferred):
+    script = Script(hints)
+    for n in range(20):
+        script.fill(0x1000 + n)
+    advice = script.advice(derived)
+    assert bool(of_kind(advice, "defer")) == deferred
+    assert deferred or "give that user_check pointer a role" in reason(advice, "defer", "fill")
+
+
+def test_short_calls_go_hot_but_not_the_sdks_synchronisation():
+    script = Script(HINTS)
+    for n in range(300):
+        script.note(n, inside=script.receive(b"%08d" % n, returns=n))
+        script.sgx_thread_wait_untrusted_event_ocall(0, inside=script.poke(n, returns=n))
+    advice = script.advice()
+    hot = {tuple(rewrite.calls): rewrite.enabled for rewrite in of_kind(advice, "switchless")}
+    assert hot == {("receive",): True, ("note",): False}
+    assert "it blocks" in reason(advice, "switchless", "poke")
+    assert "SDK's own" in reason(advice, "switchless", "sgx_thread_wait_untrusted_event_ocall")
+
+
+@pytest.mark.parametrize("options", [{"takes": 500_000}, {"takes": 1000, "pause": 50_000}])
+def test_nothing_is_said_where_nothing_can_be_gained(options):
+    script = Script(HINTS)
+    for n in range(300):
+        script.set(n % 200, n, takes=options["takes"])
+        script.wait(options.get("pause", 0))
+    advice = script.advice()
+    assert (advice.suggestions, advice.transitions_saved) == ([], 0)
+    assert "cookie" in advice.unseen
+    assert not {"set", "enter"} & set(advice.unseen)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_random_questions_get_no_cache_and_no_prefetch(seed):
+    script, chance = Script(), random.Random(seed)
+    for _ in range(600):
+        name = chance.choice(["get", "find", "cookie", "why"])
+        script.call(name, [chance.randrange(40)], returns=chance.randrange(40))
+    assert not script.advice().plan.caches
+
+
+def test_an_enclave_without_the_runtime_is_told_so():
+    advice = settings(has_runtime=False).advice()
+    assert advice.needs_runtime
+    assert of_kind(advice, "memoize")
