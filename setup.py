@@ -66,6 +66,7 @@ class BuildNative(build_ext):
             self.compiler.link_executable(objects, target, libraries=ext.libraries)
 
 
+ENGINE = ["hotcall/fold/*.c", "hotcall/untrusted/*.c"]
 NATIVE = [
     Native("callfold.store", "callfold-scan", ["store/scan.c"], ["sqlite3"]),
     Native(
@@ -76,8 +77,14 @@ NATIVE = [
     Native("callfold.tracer", "callfold-inject", ["tracer/injector/*.c"], []),
     Native(
         "callfold.hotcall",
+        "libcallfold_fold.so",
+        ["hotcall/preload/*.c", *ENGINE],
+        ["dl", "pthread"],
+    ),
+    Native(
+        "callfold.hotcall",
         "callfold-replay",
-        ["hotcall/player/*.c", "hotcall/untrusted/*.c"],
+        ["hotcall/player/*.c", *ENGINE],
         ["dl", "pthread"],
     ),
 ]

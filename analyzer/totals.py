@@ -7,7 +7,7 @@ import numpy as np
 from callfold.analyzer.costs import Costs
 from callfold.store.arrays import Mask, counted
 from callfold.store.status import NEVER_ENTERED
-from callfold.store.table import NONE, CallTable
+from callfold.store.table import INTEL, NONE, SERVICE, CallTable
 
 
 @dataclass(frozen=True)
@@ -23,17 +23,18 @@ class Totals:
 
 def count_totals(table: CallTable, costs: Costs, copies_ns: float = 0) -> Totals:
     made = left_their_side(table)
-    crossed = made & (table.switchless == 0)
-    transitions, crossings = int(made.sum()), int(crossed.sum())
+    crossed = made & ((table.switchless == 0) | (table.switchless == SERVICE))
+    transitions, crossings = int((made & (table.switchless != SERVICE)).sum()), int(crossed.sum())
+    unsure = int((made & (table.switchless == INTEL)).sum())
     ocalls = int((crossed & table.where(lambda function: function.kind == "ocall")).sum())
     return Totals(
         transitions,
-        (crossings, transitions),
+        (crossings, crossings + unsure),
         int(np.count_nonzero(counted(table.thread, len(table.threads)))),
         table.span_ns,
         (crossings - ocalls) * costs.ecall_ns
         + ocalls * costs.ocall_ns
-        + (transitions - crossings) * costs.hot_call_ns,
+        + int((made & ~crossed).sum()) * costs.hot_call_ns,
         copies_ns,
     )
 

@@ -1,18 +1,18 @@
 """Turns a schedule of calls and graphs into the tape of one variant."""
 
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
 
 from callfold.edl import Field
 from callfold.edl.packed import pack_layout
 from callfold.hotcall.compiler import Program
 from callfold.hotcall.handles import Handles
 from callfold.hotcall.placement import Placement, Placer, string_size
-from callfold.hotcall.replayable import nested_in, ocalls_of, with_nested
+from callfold.hotcall.replayable import nested_in, ocalls_of
 from callfold.hotcall.schedule import Entry, calls_of
 from callfold.hotcall.tape import BASE, Code, Op, Tape
-from callfold.store import Bundle, Call, Enclave, Memo
+from callfold.store import Bundle, Call, Enclave
 from callfold.store.calls import is_synchronisation
 from callfold.store.coverage import Instance
 
@@ -23,37 +23,36 @@ _NODE_BYTES = 24
 class Assembled:
     tape: Tape
     placed: dict[Call, Placement]
+    measured: list[Call]
+    agreeing: list[bytes] = field(default_factory=list)  # the last run, if its results were right
 
 
 def assemble(
     schedule: Sequence[Entry],
     measured: range,
+    pauses: Set[Call],
     handles: Handles,
     programs: Mapping[Bundle, Program],
-    memos: Sequence[Memo],
-    *,
-    hot: bool,
+    invalidators: Set[str],
 ) -> Assembled:
-    """`measured` is a range of the schedule's indices."""
-    assembler = _Assembler(handles, programs, memos, hot=hot)
+    """`measured` is a range of the schedule's indices. The program was idle before `pauses`."""
+    assembler = _Assembler(handles, programs, invalidators)
     ops: list[Op] = []
     for index, entry in enumerate(schedule):
         if index == measured.start:
             ops.append((Code.START, assembler.may_wake(schedule[index:])))
+        elif index in measured:
+            ops += [(Code.PAUSE,) for call in calls_of(entry) if call in pauses]
         ops += assembler.graph(entry) if isinstance(entry, Instance) else assembler.call(entry)
         ops += [(Code.STOP,)] * (index == measured.stop - 1)
     assembler.tape.write_word(BASE, assembler.tape.add_ops(assembler.preamble() + ops))
-    return Assembled(assembler.tape, assembler.placer.placed)
+    timed = [call for index in measured for call in calls_of(schedule[index])]
+    return Assembled(assembler.tape, assembler.placer.placed, timed)
 
 
 class _Assembler:
     def __init__(
-        self,
-        handles: Handles,
-        programs: Mapping[Bundle, Program],
-        memos: Sequence[Memo],
-        *,
-        hot: bool,
+        self, handles: Handles, programs: Mapping[Bundle, Program], invalidators: Set[str]
     ) -> None:
         self.tape = Tape()
         self.placer = Placer(self.tape, handles)
@@ -61,11 +60,9 @@ class _Assembler:
             bundle: (program, self.tape.add(program.nodes), self.tape.add_words(program.values))
             for bundle, program in programs.items()
         }
-        self._memos = memos
-        self._hot = hot
+        self._invalidators = invalidators
         self._slots: dict[Enclave, int] = {}
         self._current: Enclave | None = None
-        self._caches: dict[tuple[Enclave, Memo], list[int]] = {}  # slot, key bytes, value bytes
 
     def preamble(self) -> list[Op]:
         ops: list[Op] = []
@@ -73,11 +70,9 @@ class _Assembler:
             paths = (self.tape.add(os.fsencode(p) + b"\0") for p in (enclave.path, enclave.urts))
             entry = -1 if enclave.runtime_ecall is None else enclave.runtime_ecall
             layout = self.tape.add(pack_layout(enclave.layout))
-            ops.append((Code.CREATE, slot, *paths, layout, entry, self._hot))
+            ops.append((Code.CREATE, slot, *paths, layout, entry))
             ocalls = enumerate(enclave.layout.ocalls if enclave.layout else ())
             ops += [(Code.IGNORE, n) for n, ocall in ocalls if is_synchronisation(ocall.name)]
-        for (_, memo), (slot, *sizes) in self._caches.items():
-            ops.append((Code.CACHE, slot, memo.entries, *sizes, memo.policy == "lru"))
         return ops
 
     def may_wake(self, rest: Sequence[Entry]) -> bool:
@@ -89,25 +84,10 @@ class _Assembler:
     def call(self, call: Call) -> list[Op]:
         ops = self._use(call.function.enclave)
         placement = self.placer.place(call, ops)
-        making: list[Op] = []
-        request: Op
-        # The result, or the struct that starts with it, directly follows the written buffers.
-        if self._hot and call.is_foldable and call.function.enclave.runtime_ecall is not None:
-            placement.result = self.tape.add_words([0])
-            words: list[int] = []
-            moves = []
-            for parameter in call.parameters:
-                moves.append((parameter, len(words)))
-                words += [self.placer.word(call, parameter), *string_size(call, parameter)]
-            arguments = self.tape.add_words(words)
-            making += self._remap(call, moves, arguments)
-            request = (Code.HOT, call.function.number, arguments, len(words), placement.result)
-        else:
-            placement.result = self.placer.struct(call, making)
-            request = (Code.ECALL, call.function.number, placement.result)
-        placement.status = self.tape.add_words([0])  # a cache hit leaves it as success
-        making += [*self._expect([call]), (*request, placement.status)]
-        return ops + self._cached(call, placement, making) + self._invalidate([call])
+        placement.result = self.placer.struct(call, ops)
+        placement.report = self.tape.add_words([0, 0])
+        request = (Code.ECALL, call.function.number, placement.result, placement.report)
+        return [*ops, *self._expect([call]), request]
 
     def graph(self, instance: Instance) -> list[Op]:
         program, nodes, values = self._programs[instance.bundle]
@@ -134,9 +114,9 @@ class _Assembler:
         inputs = self.tape.add_words(words)
         for call, moves in supplied:
             ops += self._remap(call, moves, inputs)
-        results, status = self.tape.end + 8, self.tape.add_words([0])
+        report, results = self.tape.add_words([0, 0]), self.tape.end
         for call in instance.calls:
-            self.placer.placed[call].status = status
+            self.placer.placed[call].report = report
             if call.result is not None:
                 self.placer.placed[call].result = self.tape.add_words([0])
         size = self.tape.end - BASE
@@ -144,8 +124,9 @@ class _Assembler:
         lists += [BASE, size // 4, 4, BASE, size // 8, 8]
         counts = [len(program.nodes) // _NODE_BYTES, len(program.values), len(lists) // 3]
         wire = self.tape.add_words([nodes, values, self.tape.add_words(lists), *counts])
-        ops += [*self._expect(instance.calls), (Code.GRAPH, wire, status)]
-        return ops + self._invalidate(instance.calls)
+        ops += [*self._expect(instance.calls), (Code.GRAPH, wire, report)]
+        changing = (call for call in instance.calls if call.name in self._invalidators)
+        return ops + [op for call in changing for op in self._invalidate(call)]
 
     def _use(self, enclave: Enclave) -> list[Op]:
         if enclave is self._current:
@@ -182,38 +163,10 @@ class _Assembler:
                 ops.append((Code.GIVE_BUFFER, index, data, contents.size))
         return ops
 
-    def _cached(self, call: Call, placement: Placement, making: list[Op]) -> list[Op]:
-        memo = next((memo for memo in self._memos if memo.call == call.name), None)
-        if memo is None or not call.is_cacheable:
-            return making
-        result = call.function.signature and call.function.signature.result
-        key = _key(call)
-        value_size = placement.result + (result.size if result else 0) - placement.outputs
-        cache = self._caches.setdefault((call.function.enclave, memo), [len(self._caches), 0, 0])
-        cache[1:] = max(cache[1], len(key)), max(cache[2], value_size)
-        operands = (cache[0], self.tape.add(key), len(key), placement.outputs, value_size)
-        return [(Code.FIND, *operands, len(making) + 1), *making, (Code.STORE, *operands)]
-
-    def _invalidate(self, calls: Sequence[Call]) -> list[Op]:
-        made = {(each.function.enclave, each.name) for call in calls for each in with_nested(call)}
-        return [
-            (Code.CLEAR, slot)
-            for (enclave, memo), (slot, _, _) in self._caches.items()
-            if any((enclave, by.call) in made for by in memo.invalidated_by)
-        ]
-
-
-def _key(call: Call) -> bytes:
-    """Every input, whole."""
-    parts = []
-    for parameter in call.parameters:
-        if not parameter.buffer:
-            parts.append(call.arguments[parameter.offset :][: parameter.size])
-        elif contents := call.contents(parameter, after=False):
-            parts += [
-                contents.size.to_bytes(8, "little"),
-                (contents.payload or b"").ljust(contents.size, b"\0"),
-            ]
-        else:
-            parts.append(b"\xfe" * 8 if parameter.bits(call.arguments) else b"\xff" * 8)
-    return b"".join(parts)
+    def _invalidate(self, call: Call) -> list[Op]:
+        """The engine reads a struct, which a call in a graph does not have."""
+        ops: list[Op] = []
+        ms = self.placer.struct(call, ops)
+        if result := call.function.signature and call.function.signature.result:
+            ops.append((Code.MOVE, ms, self.placer.placed[call].result, result.size))
+        return [*ops, (Code.INVALIDATE, call.function.number, ms)]

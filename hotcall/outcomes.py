@@ -48,7 +48,7 @@ def read_outcomes(
                     data = translated(call, field, data, int(field.buffer.size))
                 buffers[field] = data.rstrip(b"\0")
         digests = tuple(map(tape.number, placement.ocall_digests))
-        outcomes[call] = Outcome(tape.number(placement.status), result, buffers, digests)
+        outcomes[call] = Outcome(tape.number(placement.report), result, buffers, digests)
     return outcomes
 
 

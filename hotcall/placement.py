@@ -10,11 +10,10 @@ from callfold.store import Call
 
 @dataclass
 class Placement:
-    status: int = 0
+    report: int = 0  # its status, and then its time; the calls of a graph share one
     result: int = 0
     buffers: dict[Field, tuple[int, int]] = field(default_factory=dict)  # address and size
     ocall_digests: list[int] = field(default_factory=list)
-    outputs: int = 0  # the buffers that the call writes start here, and its result may follow
 
 
 class Placer:
@@ -24,13 +23,11 @@ class Placer:
         self._handles = handles
 
     def place(self, call: Call, ops: list[Op]) -> Placement:
-        """Add the call's buffers. Those that it writes come last, for a cache to copy whole."""
+        """Add the call's buffers."""
         placement = self.placed[call] = Placement()
-        for outward in (False, True):
-            placement.outputs = self._tape.end
-            for parameter in call.parameters:
-                if parameter.buffer and parameter.buffer.outward == outward:
-                    self._place_buffer(call, parameter, placement, ops)
+        for parameter in call.parameters:
+            if parameter.buffer:
+                self._place_buffer(call, parameter, placement, ops)
         return placement
 
     def _place_buffer(self, call: Call, buffer: Field, placement: Placement, ops: list[Op]) -> None:

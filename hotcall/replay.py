@@ -1,193 +1,205 @@
 """Replays a trace's calls with and without a plan: results first, then time."""
 
 import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
-from statistics import median_low
 
 from callfold.errors import CallfoldError
-from callfold.hotcall.assembler import Assembled, assemble
-from callfold.hotcall.compiler import Program, TooLargeError, compile_bundle
-from callfold.hotcall.handles import Handles
-from callfold.hotcall.outcomes import Outcome, agrees_with_trace, read_outcomes
-from callfold.hotcall.replayable import check_replayable, root_calls, with_nested
+from callfold.hotcall.assembler import Assembled
+from callfold.hotcall.measures import Measured, Run, Variant
+from callfold.hotcall.replayable import root_calls
 from callfold.hotcall.runner import Player, PlayError
-from callfold.hotcall.schedule import Entry, Schedule, calls_of
-from callfold.hotcall.tape import Totals
-from callfold.store import Bundle, Call, Memo, Plan, Trace
-from callfold.store.coverage import cache_hits, only_interface
+from callfold.hotcall.schedule import Schedule, calls_of
+from callfold.hotcall.stage import Stage, call_times
+from callfold.hotcall.tally import read_tallies
+from callfold.hotcall.tape import Mode
+from callfold.progress import Progress
+from callfold.store import Bundle, Call, Plan, Rewrite, Switchless, Trace
+from callfold.store.coverage import only_interface
+from callfold.store.prediction import predict
+from callfold.store.recorded import Recorded
 
 _CAREFUL_CUTS = 8
 
 
-@dataclass
-class Variant:
-    name: str
-    folds: bool = True  # false if the plan gave it nothing to do, so that it shows nothing
-    runs: list[Totals] = field(default_factory=list)
-    problem: str = ""  # how its results differ from the plain replay's; it is then not timed
-
-    def median(self, figure: str) -> int:
-        return int(median_low(getattr(run, figure) for run in self.runs))
-
-
 @dataclass(frozen=True)
-class Replay:
-    variants: list[Variant]  # the plain one first
-    calls: int  # ECalls compared in each run
-    unstable: list[Call]  # not compared, since two plain replays differ on them
-    unlike_trace: list[Call]  # the plain replay differs from the recording
+class Options:
+    rounds: int = 7
+    window: tuple[int, int] | None = None  # in the trace's time: all that is measured
+    each: bool = True  # a variant for each suggestion
+    hot: bool = False  # variants in which every call goes through the worker
+    cold: bool = False
+    time_calls: bool = False
 
 
 def replay(
-    trace: Trace,
-    plan: Plan,
-    *,
-    rounds: int = 5,
-    window: tuple[int, int] | None = None,
-    note: Callable[[str], None] = lambda _: None,
-) -> Replay:
-    """Every call is made and checked. `window`, in the trace's time, limits what is measured."""
-    if trace.partial:
-        raise CallfoldError(
-            f"a replay needs every call since the enclave's creation ({'; '.join(trace.partial)})"
-        )
+    trace: Trace, plan: Plan, options: Options, note: Callable[[str], None], progress: Progress
+) -> Measured:
+    """Every call is made and checked, whatever the window."""
     trace = only_interface(trace, plan.interface)
     roots = root_calls(trace)
-    start, end = window or (0, roots[-1].start)
+    start, end = options.window or (0, roots[-1].start)
     if not any(start <= call.start <= end for call in roots):
         raise CallfoldError("the trace has no ECall in that stretch of time")
+    enclaves = dict.fromkeys(call.function.enclave for call in roots)
+    for path, urts in dict.fromkeys((enclave.path, enclave.urts) for enclave in enclaves):
+        note(f"loading {path} with {urts}")
+    if any(enclave.runtime_ecall is None for enclave in enclaves):
+        note("no hotcall_enter was found in the enclave, so only memoization is replayed")
+        plan = replace(plan, suggestions=tuple(plan.memos))
+        options = replace(options, hot=False)
+
     with tempfile.TemporaryDirectory(prefix="callfold-") as folder:
-        stage = _Stage(roots, (start, end), Player(roots, Path(folder)))
-        enclaves = dict.fromkeys(call.function.enclave for call in roots)
-        for path, urts in dict.fromkeys((enclave.path, enclave.urts) for enclave in enclaves):
-            note(f"loading {path} with {urts}")
-        has_runtime = all(enclave.runtime_ecall is not None for enclave in enclaves)
-        if not has_runtime:
-            note("no hotcall_enter was found in the enclave, so only memoization is replayed")
+        progress("replaying the calls as they were")
+        stage = Stage(roots, (start, end), Player(roots, Path(folder)))
+        acts = [_Act(Variant("plain"), stage.plain)]
+        cast = _Cast(trace, roots, stage, note, predicts=not options.window)
+        for name, chosen, mode in variants_of(plan, options):
+            progress("laying out the variants")
+            acts.append(cast.act(name, chosen, mode))
+        modes = [Mode.WARM, *[Mode.COLD] * options.cold] * options.rounds
+        modes += [Mode.TIME_CALLS] * options.time_calls
+        for done, mode in enumerate(modes):  # interleaved, so that drift hits all alike
+            for act in acts:
+                progress("measuring", done / len(modes))
+                act.measure(stage, mode)
 
-        plain = stage.assemble(roots)
-        stage.set_reference(plain)
-        schedule = Schedule(trace, roots, stage.compile(plan.bundles) if has_runtime else [])
-        _settle_order(stage, schedule, note)
-        for bundle in plan.bundles if has_runtime else []:
-            if not any(instance.bundle is bundle for instance in schedule.instances):
-                note(f"suggestion {bundle.id} is not tested: no calls fit its lines and values")
-        cached = [memo for memo in plan.memos if any(cache_hits(memo, trace.calls, set()))]
-        for memo in plan.memos:
-            if memo not in cached:
-                note(f"suggestion {memo.id} is not tested: no call would be answered from it")
-
-        tapes = {"plain": plain}
-        if has_runtime:
-            tapes["switchless"] = stage.assemble(roots, hot=True)
-            tapes["bundled"] = stage.assemble(schedule.entries())
-        tapes["memoized"] = stage.assemble(roots, plan.memos)
-        if has_runtime:
-            tapes["plan"] = stage.assemble(schedule.entries(), plan.memos)
-            tapes["plan, hot"] = stage.assemble(schedule.entries(), plan.memos, hot=True)
-
-        folds = {"bundled": bool(schedule.instances), "memoized": bool(cached)}
-        folds["plan"] = folds["plan, hot"] = any(folds.values())
-        variants = [Variant(name, folds.get(name, True)) for name in tapes]
-        for _ in range(rounds):  # interleaved, so that the machine's drift hits all alike
-            for variant in variants:
-                if not variant.problem:
-                    stage.measure(variant, tapes[variant.name])
-    return Replay(
-        variants, len(stage.calls) - len(stage.unstable), stage.unstable, stage.unlike_trace
-    )
+    variants = [act.variant for act in acts]
+    whole = next(variant for variant in variants if variant.name == "plan")
+    for tally in whole.tallies:
+        if not any(
+            t.suggestion is tally.suggestion and t.applied for v in variants for t in v.tallies
+        ):
+            note(f"suggestion {tally.suggestion.id} is not tested: no call of this trace fits it")
+    return _measured(stage, variants)
 
 
-def _settle_order(stage: "_Stage", schedule: Schedule, note: Callable[[str], None]) -> None:
-    """Let graphs overtake other threads' calls only where that is seen to change no result."""
-    cuts = 0
-    while schedule.overtaking():
-        gathered = [call for entry in schedule.entries() for call in calls_of(entry)]
+def variants_of(plan: Plan, options: Options) -> Iterator[tuple[str, Plan, Mode]]:
+    def having(*suggestions: Rewrite) -> Plan:
+        return replace(plan, suggestions=suggestions)
+
+    if options.each and len(plan.suggestions) > 1:
+        for suggestion in plan.suggestions:
+            yield f"{suggestion.id} {suggestion.kind}", having(suggestion), Mode.WARM
+    preloaded = [suggestion for suggestion in plan.suggestions if suggestion not in plan.bundles]
+    if preloaded and plan.bundles:
+        yield "bundled", having(*plan.bundles), Mode.WARM
+        yield "preloaded", having(*preloaded), Mode.WARM
+    yield "plan", plan, Mode.WARM
+    if options.hot and plan.layout:
+        unused = max((suggestion.id for suggestion in plan.suggestions), default=0) + 1
+        everything = Switchless(id=unused, ecalls=tuple(call.name for call in plan.layout.ecalls))
+        yield "switchless", having(everything), Mode.WARM
+        yield "plan, hot", having(*plan.suggestions, everything), Mode.HOT_GRAPHS
+
+
+@dataclass
+class _Act:
+    variant: Variant
+    assembled: Assembled
+    mode: Mode = Mode.WARM
+    bundled: Counter[int] | None = None  # transitions that each bundle saves
+
+    def measure(self, stage: Stage, mode: Mode) -> None:
+        variant, plan = self.variant, self.variant.plan
+        if variant.problem:
+            return
         try:
-            differing = stage.differences(stage.assemble(gathered))[1]
-            if not differing:
-                break
-            suspects = schedule.overtaking(differing[0])[-1:]
-        except PlayError:
-            suspects = []
-        suspects = suspects if suspects and cuts < _CAREFUL_CUTS else schedule.overtaking()
-        schedule.cut(suspects)
-        cuts += len(suspects)
-    if cuts:
-        note(f"graphs cut short where another thread's calls had to come in between: {cuts:,}")
-
-
-class _Stage:
-    """What the variants share: the calls, their handles, and the plain replay's results."""
-
-    def __init__(self, roots: Sequence[Call], window: tuple[int, int], player: Player) -> None:
-        self.calls = [call for root in roots for call in with_nested(root)]
-        self.unstable: list[Call] = []
-        self.unlike_trace: list[Call] = []
-        self._handles = Handles(self.calls)
-        check_replayable(self.calls, self._handles)
-        self._window = window
-        self._player = player
-        self._programs: dict[Bundle, Program] = {}
-        self._reference: dict[Call, Outcome] = {}
-        self._unexpected_ocalls = 0
-
-    def compile(self, bundles: Sequence[Bundle]) -> Sequence[Bundle]:
-        layout = self.calls[0].function.enclave.layout
-        assert layout
-        for bundle in bundles:
-            try:
-                self._programs[bundle] = compile_bundle(bundle, layout)
-            except TooLargeError as error:
-                raise CallfoldError(f"suggestion {bundle.id} is too large for one graph") from error
-        return bundles
-
-    def assemble(
-        self, entries: Sequence[Entry], memos: Sequence[Memo] = (), *, hot: bool = False
-    ) -> Assembled:
-        start, end = self._window
-        inside = [
-            index
-            for index, entry in enumerate(entries)
-            if calls_of(entry)[0].start <= end and calls_of(entry)[-1].start >= start
-        ]
-        measured = range(inside[0], inside[-1] + 1)
-        return assemble(entries, measured, self._handles, self._programs, memos, hot=hot)
-
-    def set_reference(self, plain: Assembled) -> None:
-        try:
-            totals, self._reference = self._play(plain)
-            self._unexpected_ocalls = totals.unexpected_ocalls
-            self.unstable = self.differences(plain)[1]
-        except PlayError as error:
-            raise CallfoldError(f"the plain replay failed: {error}") from error
-        for call in self.unstable:
-            del self._reference[call]
-        stable = self._reference.items()
-        self.unlike_trace = [
-            call for call, outcome in stable if not agrees_with_trace(call, outcome)
-        ]
-
-    def differences(self, assembled: Assembled) -> tuple[Totals, list[Call]]:
-        totals, outcomes = self._play(assembled)
-        return totals, [call for call, known in self._reference.items() if outcomes[call] != known]
-
-    def measure(self, variant: Variant, assembled: Assembled) -> None:
-        try:
-            totals, differing = self.differences(assembled)
+            run = stage.play(self.assembled, plan, mode | self.mode)
         except PlayError as error:
             variant.problem = str(error)
             return
-        if differing:
+        if plan:
+            saved = self.bundled or Counter()
+            variant.tallies = [
+                replace(tally, applied=saved.get(tally.suggestion.id, tally.applied))
+                for tally in read_tallies(plan, run.tallies)
+            ]
+            variant.folds = any(tally.applied for tally in variant.tallies)
+        variant.fail_if_any(variant.tallies)
+        if variant.problem:
+            return
+        if differing := stage.differences(self.assembled, run):
             first = differing[0]
             variant.problem = f"{len(differing):,} differ, first {first.name} (call {first.id})"
-        elif totals.unexpected_ocalls != self._unexpected_ocalls:
+        elif run.totals.unexpected_ocalls != stage.unexpected_ocalls:
             variant.problem = "it made other OCalls"
+        elif mode == Mode.TIME_CALLS:
+            variant.call_times = call_times(self.assembled, run)
         else:
-            variant.runs.append(totals)
+            (variant.cold_runs if mode == Mode.COLD else variant.runs).append(Run(*run.totals[:4]))
 
-    def _play(self, assembled: Assembled) -> tuple[Totals, dict[Call, Outcome]]:
-        tape = self._player.play(assembled.tape)
-        return tape.totals, read_outcomes(tape, assembled.placed, self.calls, self._handles)
+
+class _Cast:
+    """Lays out the variants. Those without bundles all play the plain tape."""
+
+    def __init__(
+        self,
+        trace: Trace,
+        roots: Sequence[Call],
+        stage: Stage,
+        note: Callable[[str], None],
+        *,
+        predicts: bool,
+    ) -> None:
+        self._trace, self._roots, self._stage, self._note = trace, roots, stage, note
+        self._recorded = Recorded(trace) if predicts else None
+        self._schedules: dict[tuple[Bundle, ...], Schedule] = {}
+
+    def act(self, name: str, plan: Plan, mode: Mode) -> _Act:
+        bundles = tuple(plan.bundles)
+        if bundles not in self._schedules:
+            self._schedules[bundles] = Schedule(self._trace, self._roots, bundles)
+            if cuts := self._settle_order(self._schedules[bundles]):
+                self._note(f"{name}: graphs cut short to let another thread's calls in: {cuts:,}")
+        schedule, assembled = self._schedules[bundles], self._stage.plain
+        if schedule.instances:
+            invalidators = {by.call for c in plan.caches.values() for by in c.invalidated_by}
+            assembled = self._stage.assemble(schedule.entries(), invalidators)
+        prediction = self._recorded and predict(self._recorded, plan, schedule.instances)
+        saved = Counter[int]()
+        for instance in schedule.instances:
+            saved[instance.bundle.id] += len(instance.calls) - 1
+        return _Act(Variant(name, plan, prediction=prediction), assembled, mode, saved)
+
+    def _settle_order(self, schedule: Schedule) -> int:
+        """Let graphs overtake other threads' calls only where that is seen to change no result."""
+        cuts, stage = 0, self._stage
+        while schedule.overtaking():
+            gathered = stage.assemble([c for entry in schedule.entries() for c in calls_of(entry)])
+            try:
+                differing = stage.differences(gathered, stage.play(gathered))
+                if not differing:
+                    break
+                suspects = schedule.overtaking(differing[0])[-1:]
+            except PlayError:
+                suspects = []
+            suspects = suspects if suspects and cuts < _CAREFUL_CUTS else schedule.overtaking()
+            schedule.cut(suspects)
+            cuts += len(suspects)
+        return cuts
+
+
+def _measured(stage: Stage, variants: list[Variant]) -> Measured:
+    def summary(calls: list[Call]) -> str:
+        return f"{len(calls):,} of {', '.join(dict.fromkeys(call.name for call in calls))}"
+
+    counts = {
+        "calls_compared": len(stage.calls) - len(stage.unstable),
+        "calls_unstable": len(stage.unstable),
+        "calls_unlike_trace": len(stage.unlike_trace),
+    }
+    caveats = {
+        "Calls that were not compared, since two plain replays differ on them": stage.unstable,
+        "Calls on which the plain replay differs from the recording": stage.unlike_trace,
+    }
+    return Measured(
+        variants,
+        stage.backend,
+        "the calls alone",
+        f"the results of {counts['calls_compared']:,} ECalls",
+        [f"{what}: {summary(calls)}." for what, calls in caveats.items() if calls],
+        counts,
+    )

@@ -7,13 +7,17 @@ from callfold.errors import CallfoldError
 from callfold.hotcall.handles import Handles
 from callfold.store import Call, Trace
 
-_NAMED = 5
+_NAMED = 12
+RERUN = "`callfold replay TRACE PLAN -- CMD` measures the program itself instead"
 
 
 def root_calls(trace: Trace) -> list[Call]:
     """The successful root ECalls into the enclaves that the EDL describes."""
     if trace.lost:
-        raise CallfoldError("the trace lost calls, so it cannot be replayed: use record --lossless")
+        raise CallfoldError(f"the trace lost calls (record with --lossless); {RERUN}")
+    if trace.partial:
+        why = "; ".join(trace.partial)
+        raise CallfoldError(f"a replay needs every call since the enclave began ({why}); {RERUN}")
     calls = [
         c for c in trace.calls if not c.parent and _is_replayed(c) and c.function.enclave.layout
     ]
@@ -55,7 +59,7 @@ def check_replayable(calls: list[Call], handles: Handles) -> None:
             f"{', '.join(list(names)[:_NAMED])}{' and others' * (len(names) > _NAMED)}: {problem}"
             for problem, names in problems.items()
         )
-        raise CallfoldError(f"cannot replay {'; nor '.join(reasons)}")
+        raise CallfoldError(f"cannot replay {'; nor '.join(reasons)}; {RERUN}")
 
 
 def _is_replayed(call: Call) -> bool:

@@ -2,13 +2,14 @@
 
 import struct
 from collections.abc import Iterable, Sequence
-from enum import IntEnum
+from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
 from callfold.edl.layout import WORD_MASK
 
 BASE = 0x5500_0000_0000
-_HEADER = struct.Struct("<5Q128s")
+_HEADER = struct.Struct("<9Q128s")
+_PLAN, _TALLIES, _MODE = (BASE + 8 * word for word in (1, 2, 3))
 
 
 class Code(IntEnum):
@@ -16,20 +17,24 @@ class Code(IntEnum):
     CREATE = 1
     USE = 2
     START = 3
-    STOP = 4
-    MOVE = 5
-    ECALL = 6
-    HOT = 7
+    PAUSE = 4
+    STOP = 5
+    MOVE = 6
+    ECALL = 7
     GRAPH = 8
-    CACHE = 9
-    FIND = 10
-    STORE = 11
-    CLEAR = 12
-    EXPECT = 13
-    OCALL = 14
-    GIVE = 15
-    GIVE_BUFFER = 16
-    IGNORE = 17
+    INVALIDATE = 9
+    EXPECT = 10
+    OCALL = 11
+    GIVE = 12
+    GIVE_BUFFER = 13
+    IGNORE = 14
+
+
+class Mode(IntFlag):
+    WARM = 0
+    COLD = 1
+    TIME_CALLS = 2
+    HOT_GRAPHS = 4
 
 
 Op = tuple[int, ...]
@@ -37,6 +42,7 @@ Op = tuple[int, ...]
 
 class Totals(NamedTuple):
     nanoseconds: int
+    cpu_nanoseconds: int
     transitions: int
     crossings: int
     unexpected_ocalls: int
@@ -76,11 +82,24 @@ class Tape:
     def number(self, address: int, size: int = 8) -> int:
         return int.from_bytes(self.read(address, size), "little")
 
+    def set_up(self, plan: bytes, tallies_size: int, mode: Mode) -> "Tape":
+        """A copy that is ready to run. Without a plan, the engine is left out."""
+        tape = Tape(bytes(self.image))
+        tape.write_word(_PLAN, tape.add(plan) if plan else 0)
+        tape.write_word(_TALLIES, tape.add(b"", tallies_size))
+        tape.write_word(_MODE, mode)
+        return tape
+
+    @property
+    def body(self) -> bytes:
+        """What the calls were given and gave."""
+        return bytes(self.image[_HEADER.size : (self.number(_PLAN) or self.end) - BASE])
+
+    @property
+    def tallies(self) -> bytes:
+        return bytes(self.image[self.number(_TALLIES) - BASE :])
+
     @property
     def totals(self) -> Totals:
-        _, nanoseconds, transitions, crossings, unexpected, backend = _HEADER.unpack_from(
-            self.image
-        )
-        return Totals(
-            nanoseconds, transitions, crossings, unexpected, backend.rstrip(b"\0").decode()
-        )
+        *figures, backend = _HEADER.unpack_from(self.image)[4:]
+        return Totals._make([*figures, backend.rstrip(b"\0").decode()])

@@ -169,6 +169,7 @@ class Plan:
     suggestions: tuple[Rewrite, ...]  # where two bundles fit a call, the first has it
     layout: Layout | None = None  # with the hints' buffers
     identities: frozenset[tuple[str, str]] = frozenset()  # (ECall, pointer) that are only names
+    enclaves: tuple[str, ...] = ()  # the SHA-256 of each file that it was made from
 
     def _all(self, kind: type[R]) -> list[R]:
         return [rewrite for rewrite in self.suggestions if isinstance(rewrite, kind)]

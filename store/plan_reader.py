@@ -33,7 +33,7 @@ def read_plan(path: Path, layouts: Sequence[Layout] | None = None) -> Plan:
     root = Table.read(path)
     if (version := root.get("version", int)) != PLAN_VERSION:
         root.fail(f"it has format {version}, and this callfold reads format {PLAN_VERSION}")
-    root.allow("version", "interface", "suggestion", "layout")
+    root.allow("version", "interface", "enclaves", "suggestion", "layout")
     interface = root.get("interface", str)
     own, identities = (
         read_interface(root.table("layout")) if "layout" in root.data else (None, None)
@@ -56,7 +56,9 @@ def read_plan(path: Path, layouts: Sequence[Layout] | None = None) -> Plan:
         identities = frozenset(
             (c.name, p.name) for c in named for p in c.parameters if p.is_unchecked
         )
-    plan = Plan(interface, tuple(suggestions.values()), layout, identities)
+    plan = Plan(
+        interface, tuple(suggestions.values()), layout, identities, root.strings("enclaves")
+    )
     _check_overlaps(root, plan)
     return plan
 

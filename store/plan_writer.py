@@ -35,6 +35,7 @@ def write_plan(plan: Plan, path: Path) -> None:
 
 def format_plan(plan: Plan) -> str:
     lines = [_PREFACE, f"version = {PLAN_VERSION}", f"interface = {_toml(plan.interface)}"]
+    lines += [f"enclaves = {_toml(list(plan.enclaves))}"] * bool(plan.enclaves)
     for suggestion in plan.suggestions:
         lines += ["", "[[suggestion]]", *_common(suggestion), *format_rewrite(suggestion)]
     if plan.layout:

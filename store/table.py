@@ -21,6 +21,7 @@ from callfold.store.calls import Call, Function, Thread
 from callfold.store.stacks import Stack
 
 NONE = -1
+INTEL, HOT, SERVICE = 1, 2, 3  # values of `switchless`, as in edl/detour.h
 _NUMBERS = ("id", "parent_id", "start", "duration", "status", "switchless", "delay")
 _INDEXES = ("thread", "function", "stack")
 

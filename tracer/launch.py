@@ -1,6 +1,5 @@
 """Runs a program with the tracer preloaded, and follows whatever it leaves running."""
 
-import ctypes
 import os
 import shutil
 import signal
@@ -10,10 +9,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from callfold.errors import CallfoldError
+from callfold.processes import adopt_orphans
 from callfold.tracer.binary import Binary
 from callfold.tracer.target import Target, preloading
 
-_PR_SET_CHILD_SUBREAPER = 36
 _GRACE_SECONDS = 2.0
 _MENTION_SECONDS = 0.5
 
@@ -29,7 +28,7 @@ class Launch(Target):
 
     def start(self, token: str, segment: str) -> None:
         self._others = _children()
-        _adopt_orphans(True)
+        adopt_orphans(True)
         environment = os.environ | preloading() | {"CALLFOLD_SESSION": f"{token}:{segment}"}
         try:
             # It gets every descriptor that it would have got without us.
@@ -61,7 +60,7 @@ class Launch(Target):
         return self._give_up_at == float("inf") and bool(_children() - self._others)
 
     def stop(self) -> None:
-        _adopt_orphans(False)
+        adopt_orphans(False)
         if self._program and self._program.returncode is None:
             self._note(f"stopped recording; process {self._program.pid} runs on")
             self._program.returncode = 0  # no longer ours to wait for
@@ -73,11 +72,6 @@ class Launch(Target):
         if not joined:
             return "the tracer was not loaded, as happens with a static or setuid program"
         return "it could not create its enclave, never called it, or reaches its uRTS through dlsym"
-
-
-def _adopt_orphans(adopt: bool) -> None:
-    """A daemon that detaches becomes our child, so we learn when it ends."""
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, ctypes.c_ulong(adopt), 0, 0, 0)
 
 
 def _children() -> set[int]:

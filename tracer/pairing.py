@@ -20,6 +20,8 @@ class Verdict:
     interface: int = 0  # the EDL that fits, counted from 1
     names: dict[tuple[str, int], str] = field(default_factory=dict)  # by kind and id
     digest: str = ""  # of the enclave's file
+    has_symbols: bool = False  # which name some ECall
+    problem: str = ""  # why no EDL fits
 
     def name(self, kind: str, number: int) -> str:
         return self.names.get((kind, number), f"{kind}_{number}")
@@ -44,7 +46,7 @@ class Judge:
         ecalls |= {n: names[0] for n, names in enumerate(fit.ecall_names(enclave)) if names}
         ocalls = fit.ocall_names(program, table)
 
-        problems, interface = [], 0
+        problems, interface, has_symbols = [], 0, bool(ecalls)
         for number, (edl, layout, _) in enumerate(self._options.descriptions, 1):
             problem = self._mismatch(layout, program, table if program else None, enclave)
             if problem := problem or _count_mismatch(layout, n_ocalls if table else None):
@@ -61,7 +63,7 @@ class Judge:
             )
         names = {("ecall", n): name for n, name in ecalls.items()}
         names |= {("ocall", n): name for n, name in ocalls.items()}
-        return Verdict(interface, names, _digest(enclave))
+        return Verdict(interface, names, _digest(enclave), has_symbols, "; ".join(problems))
 
 
 def _proxy_names(program: str, table: int) -> dict[int, str]:

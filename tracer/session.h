@@ -51,7 +51,7 @@ struct record {
     uint16_t depth; /* of the call that it belongs to */
 };
 
-enum { CALL_OCALL = 1, CALL_SWITCHLESS = 2 };
+enum { CALL_OCALL = 1, CALL_ROUTE = 2 }; /* flags are the first, plus a route times the second */
 
 struct enter_record {
     struct record head;
@@ -82,7 +82,8 @@ struct exit_record {
     uint64_t time;
     uint32_t status;
     int32_t error_number;
-    uint32_t incomplete; /* a buffer did not fit the ring */
+    uint16_t incomplete; /* a buffer did not fit the ring */
+    uint16_t fell_back;  /* from its route to the ordinary one */
     uint32_t result_size;
     unsigned char result[];
 };

@@ -1,10 +1,10 @@
 """What is recorded: a program that we start, or one that is already running."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 
+from callfold import processes
 from callfold.paths import native_file
 
 
@@ -14,14 +14,7 @@ def tracer_library() -> Path:
 
 def preloading() -> dict[str, str]:
     """The environment variables that load the tracer. Alone, they leave it dormant."""
-
-    def appended(variable: str, value: object) -> dict[str, str]:
-        return {variable: ":".join(filter(None, [os.environ.get(variable), str(value)]))}
-
-    library = tracer_library()
-    if " " in str(library):  # LD_PRELOAD has no way to quote one
-        return appended("LD_LIBRARY_PATH", library.parent) | appended("LD_PRELOAD", library.name)
-    return appended("LD_PRELOAD", library)
+    return processes.preloading(tracer_library())
 
 
 class Target(ABC):

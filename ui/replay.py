@@ -1,151 +1,122 @@
 """callfold replay"""
 
 import hashlib
-from dataclasses import replace
 from pathlib import Path
 
 import click
 
+from callfold.analyzer import Costs
 from callfold.errors import CallfoldError
 from callfold.hotcall import replay as replayer
-from callfold.hotcall.replay import Replay, Variant
-from callfold.store import Call, Plan, Trace, read_plan, read_trace
+from callfold.hotcall.measures import Measured
+from callfold.hotcall.rerun import Workload, rerun
+from callfold.store import Trace, read_plan, read_trace
+from callfold.store.recorded import Recorded
+from callfold.suggest import Saving
+from callfold.suggest.habits import find_habits
+from callfold.suggest.pricing import time_saved
+from callfold.ui.fitting import Fitting, select
 from callfold.ui.options import PATH, json_option, note, print_json
-from callfold.ui.output import say, table
-from callfold.ui.text import counted, duration
+from callfold.ui.profiles import profile_option
+from callfold.ui.progress import showing_progress
+from callfold.ui.replay_plot import FORMATS, plot_times
+from callfold.ui.replay_views import Forecast, replay_json, show_replay
 
 _SECONDS = click.FloatRange(0, 1e9)
 
 
-@click.command(epilog="Example: callfold replay trace.db plan.toml --only 1 --only 3")
+@click.command(epilog="Example: callfold replay trace.db plan.toml --cold --plot times.svg")
 @click.argument("trace_file", metavar="TRACE", type=PATH)
 @click.argument("plan_file", metavar="PLAN", type=PATH)
 @click.option("--only", type=int, multiple=True, metavar="ID", help="Replay just this suggestion.")
 @click.option("--enabled", is_flag=True, help="Leave out the suggestions that are switched off.")
+@click.option("--total", is_flag=True, help="Do not measure each suggestion by itself.")
+@click.option("--hot", is_flag=True, help="Also send every call through the polling worker.")
+@click.option("--cold", is_flag=True, help="Also measure with the processor's caches cold.")
+@click.option("--from", "start", type=_SECONDS, metavar="SECONDS", help="Measure from this time.")
+@click.option("--to", "end", type=_SECONDS, metavar="SECONDS", help="Measure up to this time.")
 @click.option(
-    "--from",
-    "start",
-    type=_SECONDS,
-    default=0,
-    metavar="SECONDS",
-    help="Measure from this time in the trace.",
+    "--rounds",
+    type=click.IntRange(1, 1000),
+    default=replayer.Options.rounds,
+    show_default=True,
+    help="Runs of each variant.",
 )
-@click.option(
-    "--to", "end", type=_SECONDS, default=1e9, metavar="SECONDS", help="Measure up to this time."
-)
-@click.option(
-    "--rounds", type=click.IntRange(1), default=5, show_default=True, help="Runs of each variant."
-)
+@click.option("--plot", type=PATH, metavar="FILE", help="Draw the times' CDFs: SVG, PNG or PDF.")
+@profile_option
 @json_option
+@click.argument("command", nargs=-1, metavar="[-- CMD...]")
 def replay(
     trace_file: Path,
     plan_file: Path,
     only: tuple[int, ...],
     enabled: bool,
-    start: float,
-    end: float,
+    total: bool,
+    hot: bool,
+    cold: bool,
+    start: float | None,
+    end: float | None,
     rounds: int,
+    plot: Path | None,
+    costs: Costs,
     as_json: bool,
+    command: tuple[str, ...],
 ) -> None:
     """Check a plan's results on the real enclave, and measure its gain.
 
-    This loads the enclave and the uRTS that the trace names, so it runs their code. The exit
-    status is 1 if any variant's results differ from the plain replay's.
+    This loads the enclave and the uRTS that the trace names, so it runs their code. With a
+    command, it runs that instead, with the plan and without. The exit status is 1 if any
+    variant's results differ from the plain one's.
     """
+    window = None
+    if (start, end) != (None, None):
+        window = round((start or 0) * 1e9), round((1e9 if end is None else end) * 1e9)
+    if command and (window or cold):
+        raise click.UsageError("--from, --to and --cold are for recorded calls, not for a command")
+    if plot and plot.suffix.lower() not in FORMATS:
+        raise click.UsageError(f"the file for --plot must end in {', '.join(FORMATS)}")
+    options = replayer.Options(rounds, window, not total, hot, cold, time_calls=bool(plot))
+
     trace = read_trace(trace_file)
     layouts = [enclave.layout for enclave in trace.enclaves if enclave.layout]
-    if not layouts:
+    if not layouts and not command:
         raise CallfoldError("replay needs the calls' arguments: record again with --edl")
-    plan = _select(read_plan(plan_file, layouts), only, enabled=enabled)
+    plan = select(read_plan(plan_file, layouts or None), only, enabled=enabled)
     _warn_if_rebuilt(trace)
-    window = (round(start * 1e9), round(end * 1e9))
-    result = replayer.replay(trace, plan, rounds=rounds, window=window, note=note)
+    with showing_progress() as progress:
+        if command:
+            fitting = Fitting(plan, plan_file, note)
+            fitting.check_program(command[0])
+            workload = Workload(command, fitting, trace)
+            result = rerun(workload, plan, options, note, progress)
+        else:
+            result = replayer.replay(trace, plan, options, note, progress)
+
+    forecast = _forecast(trace, result, costs)
     if as_json:
-        print_json(_as_json(result))
+        print_json(replay_json(result, forecast))
     else:
-        show_replay(result)
-    require_same_results(result)
-
-
-def show_replay(result: Replay) -> None:
-    plain = result.variants[0]
-
-    def row(variant: Variant) -> list[str]:
-        if variant.problem:
-            return [variant.name, "", "", "", "", f"DIFFERENT: {variant.problem}"]
-        counts = (f"{variant.median(figure):,}" for figure in ("transitions", "crossings"))
-        speedup = _speedup(plain, variant)
-        results = "same" if variant.folds else "nothing was folded"
-        time = duration(variant.median("nanoseconds"))
-        return [variant.name, *counts, time, f"{speedup:.1f}×" if speedup else "", results]
-
-    if plain.runs:
-        say(f"Backend: {plain.runs[0].backend}")
-        say(f"Times are measured: the median of {counted(len(plain.runs), 'run')}, calls only.")
-    say()
-    table(
-        ["variant", "transitions>", "crossings>", "time>", "gain>", "results"],
-        map(row, result.variants),
-    )
-    say()
-    say(f"Compared in every run: the results of {counted(result.calls, 'ECall')}.")
-    if result.unstable:
-        say(f"Not compared, since two plain replays differ on them: {_summary(result.unstable)}.")
-    if result.unlike_trace:
-        say(f"The plain replay differs from the recording in {_summary(result.unlike_trace)}.")
-
-
-def require_same_results(result: Replay) -> None:
+        show_replay(result, forecast)
+    if plot:
+        plot_times(result, plot)
+        note(f"wrote {plot}")
     if wrong := [variant.name for variant in result.variants if variant.problem]:
         raise CallfoldError(
-            f"results differ in {' and '.join(map(repr, wrong))}, so the plan is wrong for this "
-            "program; of several suggestions, --only ID finds the one"
+            f"results differ in {' and '.join(map(repr, wrong))}, which is wrong for this program"
         )
 
 
-def _select(plan: Plan, only: tuple[int, ...], *, enabled: bool) -> Plan:
-    if missing := set(only) - {suggestion.id for suggestion in plan.suggestions}:
-        raise CallfoldError(f"the plan has no suggestion {min(missing)}")
-    chosen = (
-        s for s in plan.suggestions if (not only or s.id in only) and (s.enabled or not enabled)
-    )
-    return replace(plan, suggestions=tuple(chosen))
+def _forecast(trace: Trace, result: Measured, costs: Costs) -> Forecast:
+    predictions = {v.name: v.prediction for v in result.variants if v.prediction}
+    habits = find_habits(Recorded(trace), costs) if predictions else {}
+    savings = {
+        name: Saving(each.saved, sum(time_saved(s, habits, costs) for s in each.shares.values()))
+        for name, each in predictions.items()
+    }
+    return Forecast(costs.source, savings)
 
 
 def _warn_if_rebuilt(trace: Trace) -> None:
     for path, digest in {(e.path, e.digest) for e in trace.enclaves if e.digest}:
         if Path(path).is_file() and hashlib.sha256(Path(path).read_bytes()).hexdigest() != digest:
             note(f"{path} has changed since it was recorded")
-
-
-def _summary(calls: list[Call]) -> str:
-    return f"{counted(len(calls), 'call')} of {', '.join(dict.fromkeys(c.name for c in calls))}"
-
-
-def _speedup(plain: Variant, variant: Variant) -> float | None:
-    if plain.problem or variant.problem or not variant.folds:
-        return None
-    return plain.median("nanoseconds") / max(variant.median("nanoseconds"), 1)
-
-
-def _as_json(result: Replay) -> dict[str, object]:
-    plain = result.variants[0]
-    figures = {"transitions": "transitions", "crossings": "crossings", "measured_ns": "nanoseconds"}
-    return {
-        "backend": plain.runs[0].backend if plain.runs else None,
-        "same_results": not any(variant.problem for variant in result.variants),
-        "calls_compared": result.calls,
-        "calls_unstable": len(result.unstable),
-        "calls_unlike_trace": len(result.unlike_trace),
-        "variants": [
-            {
-                "name": variant.name,
-                "same_results": not variant.problem,
-                "folds": variant.folds,
-                "problem": variant.problem or None,
-                **{k: None if variant.problem else variant.median(f) for k, f in figures.items()},
-                "speedup": _speedup(plain, variant),
-            }
-            for variant in result.variants
-        ],
-    }

@@ -1,48 +1,7 @@
 /* The operations of a tape. */
-#include <time.h>
-
-#include "hotcall.h"
 #include "player.h"
 
-enum { MAX_CACHES = 4096 };
-
-uint64_t transitions;
-
-static struct hotcall_cache *caches[MAX_CACHES];
-
-static uint64_t now(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
-}
-
-static void start(bool wake)
-{
-    if (wake) {
-        enclaves_wake_workers();
-    }
-    tape->transitions = transitions;
-    tape->crossings = crossings;
-    tape->nanoseconds = now();
-}
-
-static void stop(void)
-{
-    tape->nanoseconds = now() - tape->nanoseconds;
-    tape->transitions = transitions - tape->transitions;
-    tape->crossings = crossings - tape->crossings;
-}
-
-static void create_cache(const uint64_t a[6])
-{
-    if (a[0] < MAX_CACHES) {
-        caches[a[0]] = hotcall_cache_create(a[1], a[2], a[3], (enum hotcall_policy)a[4]);
-    }
-    if (a[0] >= MAX_CACHES || !caches[a[0]]) {
-        fail("cannot make a cache of %lu entries", a[1]);
-    }
-}
+__thread bool is_playing;
 
 /* The buffer may be smaller than it was in the recording. */
 static void give_buffer(const uint64_t a[6], const struct edl_call *ocall, const void *ms)
@@ -57,21 +16,19 @@ static void give_buffer(const uint64_t a[6], const struct edl_call *ocall, const
 static void make_call(const struct op *op)
 {
     const uint64_t *a = op->a;
-    transitions++;
-    if (op->code == OP_ECALL) {
-        *(uint64_t *)a[2] = enclave_ecall((int)a[0], (void *)a[1]);
-    } else if (op->code == OP_HOT) {
-        *(uint64_t *)a[4] = hotcall_call(enclave->runtime, (uint32_t)a[0], (const uint64_t *)a[1],
-                                         a[2], (uint64_t *)a[3]);
-    } else {
-        *(uint64_t *)a[1] = hotcall_submit(enclave->runtime, (struct hotcall_program *)a[0], NULL);
+    struct report *report = (struct report *)a[op->code == OP_ECALL ? 2 : 1];
+    uint64_t start = tape->mode & MODE_TIME_CALLS ? meter_now() : 0;
+    report->status = op->code == OP_ECALL ? enclave_ecall((int)a[0], (void *)a[1])
+                                          : enclave_graph((const struct hotcall_program *)a[0]);
+    if (start) {
+        report->nanoseconds = meter_now() - start;
     }
-    ocalls_expect(NULL);
 }
 
-void run(const struct op *op, const struct edl_call *ocall, void *ms)
+void run(struct op *op, const struct edl_call *ocall, void *ms)
 {
-    for (uint64_t ticket = 0; op->code != OP_RETURN; op++) {
+    bool was_playing = is_playing;
+    for (is_playing = true; op->code != OP_RETURN; op++) {
         const uint64_t *a = op->a;
         switch (op->code) {
         case OP_CREATE:
@@ -84,30 +41,27 @@ void run(const struct op *op, const struct edl_call *ocall, void *ms)
             enclave->ignored[a[0] % MAX_OCALLS] = true;
             break;
         case OP_START:
-            start(a[0]);
+            enclaves_flush();
+            if (a[0]) {
+                enclaves_wake_workers();
+            }
+            meter_start();
+            break;
+        case OP_PAUSE:
+            meter_pause();
             break;
         case OP_STOP:
-            stop();
+            enclaves_flush();
+            meter_stop();
             break;
         case OP_MOVE:
             memcpy((void *)a[0], (const void *)a[1], a[2]);
             break;
-        case OP_CACHE:
-            create_cache(a);
-            break;
-        case OP_FIND:
-            if (hotcall_cache_find(caches[a[0]], (void *)a[1], a[2], (void *)a[3], a[4], &ticket)) {
-                op += a[5];
-            }
-            break;
-        case OP_STORE:
-            hotcall_cache_store(caches[a[0]], ticket, (void *)a[1], a[2], (void *)a[3], a[4]);
-            break;
-        case OP_CLEAR:
-            hotcall_cache_clear(caches[a[0]]);
+        case OP_INVALIDATE:
+            fold_invalidate(enclave->fold, (int)a[0], (void *)a[1]);
             break;
         case OP_EXPECT:
-            ocalls_expect((const struct op *)a[0]);
+            ocalls_expect(op);
             break;
         case OP_GIVE:
             if (ms) {
@@ -123,4 +77,5 @@ void run(const struct op *op, const struct edl_call *ocall, void *ms)
             make_call(op);
         }
     }
+    is_playing = was_playing;
 }

@@ -10,7 +10,7 @@ struct row {
     uint64_t start, end;                         /* `end` is 0 while it is unfinished */
     uint64_t delay;
     uint32_t status;
-    bool switchless;
+    int route;
     const struct edl_call *layout;
     const struct edl_field *fields;
     unsigned char arguments[EDL_MAX_MS_BYTES];

@@ -226,7 +226,7 @@ void database_call(const struct row *row)
     bind_numbers(CALL, 9,
                  (int64_t[]){row->id, row->thread, row->function, row->parent, row->stack,
                              (int64_t)(row->start - origin), (int64_t)(row->end - row->start),
-                             row->status, row->switchless});
+                             row->status, row->route});
     bind_null_if(!row->parent, CALL, 4);
     bind_null_if(!row->end, CALL, 7);
     bind_null_if(!row->end, CALL, 8);

@@ -64,7 +64,7 @@ static bool on_enter(struct reader *reader, const struct enter_record *record)
     row->start = record->time;
     row->end = 0;
     row->delay = record->delay;
-    row->switchless = record->flags & CALL_SWITCHLESS;
+    row->route = record->flags / CALL_ROUTE;
     row->buffers_size = 0;
     const struct edl_layout *interface = session_layout(session, record->pairing);
     row->layout = interface ? edl_find(interface, is_ocall, (uint32_t)record->number) : NULL;
@@ -105,6 +105,7 @@ static bool on_exit_record(struct reader *reader, const struct exit_record *reco
     struct row *row = &reader->rows[record->head.depth];
     row->end = record->time;
     row->status = record->status;
+    row->route = record->fell_back ? 0 : row->route;
     memcpy(row->arguments, record->result, record->result_size);
     if (row->layout && row->layout->errno_offset != EDL_NO_ERRNO) {
         memcpy(row->arguments + row->layout->errno_offset, &record->error_number, sizeof(int));

@@ -92,7 +92,8 @@ bind(struct thread *self, sgx_enclave_id_t eid, const struct urts_ocall_table *t
     if (binding) {
         const char *path;
         binding->enclave = enclave_announce(self, eid, &path);
-        binding->pairing = await_answer(self->session, ask(self->session, table, path));
+        binding->pairing =
+            await_answer(self->session, ask(self->session, ocalls_original(table), path));
         binding->layout = session_layout(self->session, binding->pairing);
         binding->eid = eid;
         binding->table = table;

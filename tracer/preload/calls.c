@@ -170,6 +170,7 @@ static void write_exit(struct thread *self, struct call *call, sgx_status_t stat
     record->time = time;
     record->status = status;
     record->incomplete = call->incomplete;
+    record->fell_back = call->fell_back;
     record->result_size = result_size;
     record->error_number = 0;
     if (result_size) {

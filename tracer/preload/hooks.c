@@ -1,6 +1,7 @@
 /* The uRTS's entry points, which the dynamic linker binds here first, or we patch in later. */
 #include <errno.h>
 
+#include "detour.h"
 #include "interpose.h"
 #include "preload.h"
 
@@ -34,7 +35,8 @@ static struct entry_point {
     void *_Atomic real;
     const char *name;
     unsigned flags;
-} ordinary = {NULL, "sgx_ecall", 0}, switchless = {NULL, "sgx_ecall_switchless", CALL_SWITCHLESS};
+} ordinary = {NULL, "sgx_ecall", 0},
+  switchless = {NULL, "sgx_ecall_switchless", CALL_ROUTE *ROUTE_INTEL};
 
 void *hooks_real_ecall(void)
 {
@@ -83,6 +85,36 @@ EXPORT sgx_status_t sgx_ecall_switchless(sgx_enclave_id_t eid, int index, const 
                                          void *ms)
 {
     return ecall(eid, index, ocall_table, ms, &switchless);
+}
+
+static sgx_status_t untraced_ecall(sgx_enclave_id_t eid, int index, const void *table, void *ms)
+{
+    return ((ecall_function *)hooks_real_ecall())(eid, index, ocalls_watch(table, eid), ms);
+}
+
+EXPORT sgx_status_t callfold_trace_detour(struct detour *detour)
+{
+    if (dormant()) {
+        return detour->make(detour);
+    }
+    void *return_place = (void **)__builtin_frame_address(0) + 1;
+    struct request request = {
+        CALL_ROUTE * detour->route + CALL_OCALL * detour->is_ocall,
+        detour->id,
+        detour->eid,
+        detour->table,
+        detour->ms,
+        detour->is_ocall ? (void *)ocalls_original(detour->table)->bridges[detour->id]
+                         : return_place,
+    };
+    detour->ecall = untraced_ecall;
+    struct call *call = call_enter(&request);
+    sgx_status_t status = detour->make(detour);
+    if (call) {
+        call->fell_back = detour->fell_back;
+    }
+    call_exit(call, &request, status);
+    return status;
 }
 
 /* One form of sgx_create_enclave may call another. The outer one's record then replaces the inner

@@ -3,6 +3,7 @@
  * program's own. */
 #include <errno.h>
 
+#include "detour.h"
 #include "preload.h"
 
 #define N_THUNKS 4096
@@ -18,7 +19,7 @@ static uintptr_t words[N_THUNKS];
 static size_t n_words;
 static struct {
     const struct watched *table;
-    urts_bridge *bridge;
+    urts_bridge *bridge, *original;
     int number;
 } targets[N_THUNKS];
 
@@ -32,12 +33,20 @@ __attribute__((used)) static sgx_status_t ocall_dispatch(void *ms, uint32_t thun
     }
     const struct watched *table = targets[thunk].table;
     struct request request = {
-        CALL_OCALL, targets[thunk].number, table->eid, table->original, ms, (void *)bridge,
+        CALL_OCALL, targets[thunk].number,           table->eid, table->original,
+        ms,         (void *)targets[thunk].original,
     };
     struct call *call = call_enter(&request);
     sgx_status_t status = bridge(ms);
     call_exit(call, &request, status);
     return status;
+}
+
+#pragma weak callfold_original_table
+
+const struct urts_ocall_table *ocalls_original(const struct urts_ocall_table *table)
+{
+    return callfold_original_table ? callfold_original_table(table) : table;
 }
 
 /* A plug-in that was unloaded may leave its address to another table. */
@@ -68,6 +77,7 @@ static struct watched *add(const struct urts_ocall_table *table)
         }
         return NULL;
     }
+    const struct urts_ocall_table *original = ocalls_original(table);
     struct watched *watched = &tables[n_tables];
     watched->original = table;
     watched->first_bridge = table->bridges[0];
@@ -77,6 +87,7 @@ static struct watched *add(const struct urts_ocall_table *table)
         words[n_words] = (uintptr_t)ocall_thunks[n_words];
         targets[n_words].table = watched;
         targets[n_words].bridge = table->bridges[number];
+        targets[n_words].original = original->bridges[number];
         targets[n_words].number = (int)number;
     }
     n_tables++; /* last: other threads find it without the lock */

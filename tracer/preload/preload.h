@@ -44,7 +44,7 @@ struct call {
     const void *ms;
     uint64_t pending_inputs; /* a bit for each parameter whose buffer is still to be read */
     uint16_t level;          /* how many recorded calls enclose it */
-    bool recorded, dropped, is_ocall, incomplete;
+    bool recorded, dropped, is_ocall, incomplete, fell_back;
     uint32_t cost_before, cost_inside; /* nanoseconds; 0 unless this call is being timed */
 };
 
@@ -179,6 +179,8 @@ extern const struct watched *_Atomic latest_substituted;
 const struct urts_ocall_table *ocalls_watch(const struct urts_ocall_table *table,
                                             sgx_enclave_id_t eid);
 void ocalls_unpatched(void);
+/* Under `callfold run`, the tables that we are given stand for the program's. */
+const struct urts_ocall_table *ocalls_original(const struct urts_ocall_table *table);
 
 /* What ocalls_watch() gave last, if it would give that again; otherwise NULL. */
 static inline const struct urts_ocall_table *ocalls_substitute(const struct urts_ocall_table *table,

@@ -1,0 +1,93 @@
+"""Replay drives the engine that `run` uses, and so holds the predictor to it."""
+
+import json
+import os
+from functools import cache
+from types import SimpleNamespace
+
+import pytest
+from engine_plans import DEFER, EVERYTHING, GET, HOT, HOT_OCALL, memoize, plan_for
+
+from callfold.hotcall.measures import spread
+from support import callfold
+
+
+@pytest.fixture(scope="module")
+def recorded(programs, tmp_path_factory):
+    program = programs("engine")
+
+    @cache
+    def record(case, option=0):
+        trace = tmp_path_factory.mktemp(case) / "trace.db"
+        environment = os.environ | {"NO_BOARD": "1"}
+        program.record(trace, case, option, options=["--payloads", "--lossless"], env=environment)
+        return trace
+
+    return record
+
+
+@pytest.fixture
+def plan(programs, tmp_path):
+    return lambda *suggestions: plan_for(programs("engine"), tmp_path / "plan.toml", *suggestions)
+
+
+def replayed(trace, plan, *options, command=(), status=0):
+    options = ["--rounds", 1, *options, "--json", "--", *command]
+    result = json.loads(callfold("replay", trace, plan, *options, status=status).stdout)
+    return SimpleNamespace(**result, by_name={v["name"]: v for v in result["variants"]})
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_each_suggestion_and_the_whole_plan_save_exactly_what_was_predicted(recorded, plan, seed):
+    result = replayed(recorded("at_random", seed), plan(*EVERYTHING, *[HOT, HOT_OCALL] * seed))
+    assert (result.same_results, result.calls_unstable, result.calls_unlike_trace) == (True, 0, 0)
+    for variant in result.variants[1:]:
+        for each in (variant, *variant["suggestions"]):
+            assert each["transitions_saved"] == each["predicted_transitions_saved"], variant["name"]
+    shares = [each["transitions_saved"] for each in result.by_name["plan"]["suggestions"]]
+    assert all(shares[: len(EVERYTHING)])
+    assert sum(shares) == result.by_name["plan"]["transitions_saved"]
+
+
+def test_the_wrong_suggestion_is_the_one_that_is_named(recorded, plan):
+    result = replayed(recorded("keyed"), plan(memoize("get"), DEFER), status=1)
+    wrong = {name for name, variant in result.by_name.items() if not variant["same_results"]}
+    assert wrong == {"1 memoize", "plan"}
+    assert result.by_name["plan"]["measured_ns"] is None
+
+
+def test_a_late_failure_fails_the_replay(recorded, plan):
+    result = replayed(recorded("late"), plan(DEFER), status=1)
+    assert "then returned -1" in result.by_name["plan"]["problem"]
+
+
+def test_every_figure_is_given_warm_and_cold_and_is_plotted(recorded, plan, tmp_path):
+    picture = tmp_path / "times.svg"
+    options = ["--rounds", 3, "--cold", "--hot", "--plot", picture]
+    result = replayed(recorded("keyed"), plan(GET), *options)
+    assert list(result.by_name) == ["plain", "plan", "switchless", "plan, hot"]
+    assert [variant["transitions"] for variant in result.variants] == [40, 21, 40, 21]
+    for figures in (result.by_name["plan"], result.by_name["plan"]["cold"]):
+        low, high = figures["measured_ns_spread"]["quartiles"]
+        assert len(figures["samples_ns"]) == 3
+        assert 0 < low <= figures["measured_ns"] <= high
+        assert figures["cpu_ns"] > 0
+    assert "time of a call" in picture.read_text()
+
+
+def test_the_interval_is_that_of_the_sign_test():
+    assert spread(range(1, 21))[2:] == ((6, 15), pytest.approx(0.9586, abs=1e-4))
+    assert spread([3, 1, 2]) == (2, (1.5, 2.5), (1, 3), 0.75)
+
+
+def test_a_command_is_measured_with_the_plan_and_without(recorded, plan, programs):
+    command = [programs("engine").app, "copied"]
+    result = replayed(recorded("copied"), plan(DEFER), command=command)
+    assert [variant["transitions"] for variant in result.variants] == [6, 2]
+    assert result.by_name["plan"]["predicted_transitions_saved"] == 4
+
+
+def test_a_command_whose_output_changes_fails(recorded, plan, programs):
+    command = [programs("engine").app, "counter"]
+    result = replayed(recorded("keyed"), plan(memoize("tick")), command=command, status=1)
+    assert result.by_name["plan"]["problem"] == "its standard output differs"

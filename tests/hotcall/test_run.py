@@ -1,0 +1,90 @@
+"""`callfold run`, as a user meets it."""
+
+import hashlib
+import shutil
+import signal
+import subprocess
+
+import pytest
+from engine_plans import DEFER, GET, HOT, HOT_OCALL, memoize, plan_for
+
+from support import CALLFOLD, callfold, callfold_json, facts
+
+
+@pytest.fixture
+def program(programs):
+    return programs("engine")
+
+
+@pytest.fixture
+def plan(program, tmp_path):
+    return lambda *given, **more: plan_for(program, tmp_path / "plan.toml", *given, **more)
+
+
+@pytest.mark.parametrize(("options", "gets"), [((), 30), (["--all"], 11), (["--only", 1], 11)])
+def test_suggestions_that_are_off_apply_only_when_asked(program, plan, options, gets):
+    done = callfold("run", plan(GET, enabled=False), *options, "--", program.app, "keyed")
+    assert facts(done.stdout) == {"sum": 90, "gets": gets}
+    assert f"41 ECalls took {11 + gets} transitions" in done.stderr
+
+
+def test_the_exit_status_is_the_programs(program, plan):
+    done = callfold("run", plan(GET, DEFER), "--", program.app, "endings", 7, status=7)
+    assert facts(done.stdout)["ocall"] == 9
+
+
+def test_a_signal_goes_on_to_the_program(plan):
+    command = [*CALLFOLD, "run", plan(GET), "--", "sh", "-c", "echo; exec sleep 100"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as run:
+        run.stdout.readline()
+        run.terminate()
+        assert run.wait() == 128 + signal.SIGTERM
+
+
+def test_a_daemon_is_folded_too(program, plan):
+    done = callfold("run", plan(GET), "--", "sh", "-c", '"$0" keyed &', program.app)
+    assert "41 ECalls took 22 transitions" in done.stderr
+
+
+def test_verify_names_the_wrong_suggestion_and_repeats_no_call(program, plan):
+    wrong = plan(GET, memoize("tick"))
+    done = callfold("run", wrong, "--verify", "--", program.app, "counter", status=1)
+    assert facts(done.stdout) == {"ticks": 5}
+    assert "suggestion 2 (memoize) failed, and is now off: tick gave another answer" in done.stderr
+    assert "not checked: that get has no effects" in done.stderr
+
+
+def test_a_plan_for_another_interface_is_refused(programs, plan):
+    other = programs("roles")
+    done = callfold("run", plan(GET), "--", other.app, status=1)
+    assert (done.stdout, "made for another interface" in done.stderr) == ("", True)
+    done = callfold("run", plan(GET), "--", "env", other.app, status=1)
+    assert (done.stdout, "is not folded" in done.stderr) == (other.run(), True)
+
+
+def test_stripped_files_must_be_those_that_the_plan_was_made_from(program, plan, tmp_path):
+    app, enclave = (shutil.copy(file, tmp_path) for file in (program.app, program.enclave))
+    subprocess.run(["strip", app, enclave], check=True)
+    assert "has symbols" in callfold("run", plan(GET), "--", app, "keyed", status=1).stderr
+    digest = hashlib.sha256((tmp_path / program.enclave.name).read_bytes()).hexdigest()
+    done = callfold("run", plan(GET, DEFER, enclaves=(digest,)), "--", app, "keyed")
+    assert facts(done.stdout)["gets"] == 11
+    assert "only memoization applies" in done.stderr
+
+
+def test_a_missing_program_is_one_message(plan):
+    done = callfold("run", plan(GET), "--", "/no/such", status=1)
+    assert done.stderr == "callfold: cannot run /no/such: No such file or directory\n"
+
+
+@pytest.mark.parametrize("more", [(), (HOT, HOT_OCALL)])
+def test_a_folded_program_can_be_recorded(program, plan, tmp_path, more):
+    trace, folding = tmp_path / "trace.db", [*CALLFOLD, "run", plan(GET, DEFER, *more), "--"]
+    options = ["-o", trace, "--edl", program.edl, "--lossless"]
+    done = callfold("record", *options, "--", *folding, program.app, "at_random")
+    report = callfold_json("report", trace)
+    counts = {call["name"]: call["count"] for call in report["calls"]}
+    trips = int(done.stderr.partition(" took ")[2].split()[0].replace(",", ""))
+    assert report["transitions"] == trips + counts["host_answer"]
+    assert isinstance(report["crossings"], int)
+    assert more or report["crossings"] == report["transitions"]
