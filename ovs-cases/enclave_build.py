@@ -42,18 +42,26 @@ class Enclave:
     app_ldflags: list[str]
 
 
-def cflags(upstream: Path, directory: Path) -> list[str]:
+def sources(upstream: Path, folder: Path = FOLDER) -> list[Path]:
+    """All that is compiled into the enclave."""
+    borrowed = [upstream / "src" / "lib" / f"{name}.c" for name in _BORROWED]
+    return [*sorted(folder.rglob("*.c")), *borrowed]
+
+
+def cflags(upstream: Path, directory: Path, folder: Path = FOLDER) -> list[str]:
     """How the enclave's sources are compiled in `directory`, on top of what the backend asks for.
 
     The shim is not among the spec's include_dirs, which the switch's own files would see too.
     """
-    shim = [f"-I{FOLDER / 'shim'}", f"-I{directory / 'empty'}"]
+    shim = [f"-I{folder / 'shim'}", f"-I{directory / 'empty'}"]
     heap = f"-DFT_HEAP_BYTES={_HEAP_BYTES}"
     return ["-std=gnu11", *DIALECT, heap, *shim, *system_includes(upstream)]
 
 
-def build(upstream: Path, backend: Backend, progress: Callable[[str], None]) -> Enclave:
-    """Build the enclave, or find it in the cache."""
+def build(
+    upstream: Path, backend: Backend, progress: Callable[[str], None], folder: Path = FOLDER
+) -> Enclave:
+    """Build the enclave, or that of a changed copy of its `folder`, or find it in the cache."""
 
     def fill(directory: Path) -> None:
         progress(f"building the enclave ({backend.name})")
@@ -62,10 +70,10 @@ def build(upstream: Path, backend: Backend, progress: Callable[[str], None]) -> 
             header.parent.mkdir(parents=True, exist_ok=True)
             header.touch()
         spec = EnclaveSpec(
-            edl=EDL,
-            sources=[*SOURCES, *(upstream / "src" / "lib" / f"{name}.c" for name in _BORROWED)],
-            include_dirs=[FOLDER],
-            cflags=[*cflags(upstream, directory), "-idirafter", _compiler_headers()],
+            edl=folder / EDL.name,
+            sources=sources(upstream, folder),
+            include_dirs=[folder],
+            cflags=[*cflags(upstream, directory, folder), "-idirafter", _compiler_headers()],
             threads=_THREADS,
             heap_bytes=_HEAP_BYTES,
             stack_bytes=_STACK_BYTES,
@@ -74,7 +82,7 @@ def build(upstream: Path, backend: Backend, progress: Callable[[str], None]) -> 
         result = [str(built.enclave), built.app_cflags, built.app_ldflags]
         (directory / "built.json").write_text(json.dumps(result))
 
-    inputs = [Path(__file__), EDL, *sorted(FOLDER.rglob("*.[ch]"))]
+    inputs = [Path(__file__), *sorted(folder.glob("*.edl")), *sorted(folder.rglob("*.[ch]"))]
     directory = stage("enclave", digest([upstream.name, backend.fingerprint, *inputs]), fill)
     image, app_cflags, app_ldflags = json.loads((directory / "built.json").read_text())
     return Enclave(directory, Path(image), app_cflags, app_ldflags)

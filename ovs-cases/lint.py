@@ -1,6 +1,5 @@
 """Checks callfold's own C files in the switch, which need Open vSwitch's headers."""
 
-import json
 import subprocess
 import tempfile
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ import click
 from callfold.errors import CallfoldError
 from callfold.ovs import ROOM, build, enclave_build, source, upstream
 from callfold.ovs.cli import report_progress
+from callfold.ovs.derived import write_compile_commands
 from callfold.toolchain import select_backend
 
 
@@ -25,16 +25,6 @@ def compile_flags(host_files: Iterable[Path] = ()) -> dict[Path, list[str]]:
         **dict.fromkeys(enclave_build.SOURCES, inside),
         **dict.fromkeys([*sorted(build.HOST.glob("*.c")), *host_files], outside),
     }
-
-
-def write_compile_commands(flags: dict[Path, list[str]], directory: Path) -> None:
-    """Write `directory`/compile_commands.json."""
-    entries = [
-        {"directory": str(ROOM), "file": str(file), "arguments": ["cc", *words, "-c", str(file)]}
-        for file, words in flags.items()
-    ]
-    directory.mkdir(parents=True, exist_ok=True)
-    (directory / "compile_commands.json").write_text(json.dumps(entries, indent=1))
 
 
 def _passes(command: list[str]) -> bool:

@@ -78,11 +78,15 @@ def patched_copy(tree: Path, target: Path) -> None:
             if path.is_file():
                 shutil.copyfile(path, target / folder / path.name)
     for patch in PATCHES:
-        result = subprocess.run([*_PATCH, patch], cwd=target, capture_output=True, check=False)
-        if result.returncode:
-            raise CallfoldError(
-                f"{patch.name} does not apply to this source: the series is for Open vSwitch 3.1"
-            )
+        apply(patch, target)
+
+
+def apply(patch: Path, tree: Path) -> None:
+    """Apply a diff in a tree of callfold's own."""
+    if subprocess.run([*_PATCH, patch], cwd=tree, capture_output=True, check=False).returncode:
+        raise CallfoldError(
+            f"{patch.name} does not apply to this source: it is for Open vSwitch 3.1"
+        )
 
 
 def check_patches(tree: Path) -> None:

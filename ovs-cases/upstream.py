@@ -73,3 +73,9 @@ def include_dirs(upstream: Path) -> list[Path]:
 def system_includes(upstream: Path) -> list[str]:
     """The same as compiler flags that keep their warnings out of callfold's own files."""
     return [flag for folder in include_dirs(upstream) for flag in ("-isystem", str(folder))]
+
+
+def warnings(upstream: Path) -> list[str]:
+    """The warnings that Open vSwitch's own build turns on."""
+    makefile = (upstream / "build" / "Makefile").read_text()
+    return makefile.partition("\nWARNING_FLAGS =")[2].partition("\n")[0].split()

@@ -19,6 +19,7 @@ from callfold.ovs.switch import BRIDGE, PORTS, Switch
 _NETWORK = IPv4Network("10.0.0.0/16")
 _EVERY_FLOW = f"ip,nw_dst={_NETWORK}"
 _IN_PORT, *_OUT_PORTS, _MODIFIED_PORT = PORTS
+EVICTING_TABLE = 1
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class _Round:
         self._wires = wires
         self._routes = {str(_NETWORK[i + 1]): _OUT_PORTS[i % len(_OUT_PORTS)] for i in range(n)}
 
-    def add(self) -> None:
-        flows = [f"ip,nw_dst={to},actions=output:{port}\n" for to, port in self._routes.items()]
+    def add(self, fields: str = "ip") -> None:
+        flows = [f"{fields},nw_dst={to},actions={port}\n" for to, port in self._routes.items()]
         self._ofctl("add-flows", "-", stdin="".join(flows))
 
     def packets(self) -> None:
@@ -62,6 +63,13 @@ class _Round:
     def delete(self) -> None:
         self._ofctl("del-flows", _EVERY_FLOW)
 
+    def fill(self) -> None:
+        self._switch.vsctl("clear", "Flow_Table", "evicting", "flow_limit")
+        self.add(f"table={EVICTING_TABLE},hard_timeout=3600,ip")
+
+    def evict(self) -> None:
+        self._switch.vsctl("set", "Flow_Table", "evicting", "flow_limit=0")
+
     def expect(self, ports: Iterable[int], when: str) -> None:
         """Check that the table has one flow for each of `ports`, and no other."""
         lines = self._ofctl("dump-flows", _EVERY_FLOW).splitlines()
@@ -73,7 +81,15 @@ class _Round:
         return self._switch.ofctl("--no-names", command, BRIDGE, argument, stdin=stdin)
 
 
-def run(switch: Switch, sizes: Iterable[int]) -> list[Phase]:
+def add_evicting_table(switch: Switch) -> None:
+    """Let a table evict, by the Flow_Table record named `evicting`."""
+    switch.vsctl(
+        *("--", "--id=@t", "create", "Flow_Table", "name=evicting", "overflow_policy=evict"),
+        *("--", "set", "Bridge", BRIDGE, f"flow_tables:{EVICTING_TABLE}=@t"),
+    )
+
+
+def run(switch: Switch, sizes: Iterable[int], evict: bool = False) -> list[Phase]:
     """Run the steps for each size on a started switch, and check what they do.
 
     The dumps that check `modify` and `delete` fall between phases.
@@ -87,6 +103,8 @@ def run(switch: Switch, sizes: Iterable[int]) -> list[Phase]:
         switch.drain()
         phases.append(Phase(step.__name__, n, start, time.monotonic_ns()))
 
+    if evict:
+        add_evicting_table(switch)
     switch.drain()
     for n in sizes:
         steps = _Round(switch, wires, n)
@@ -95,6 +113,10 @@ def run(switch: Switch, sizes: Iterable[int]) -> list[Phase]:
         steps.expect([_MODIFIED_PORT] * n, "after they were modified")
         measure(steps.delete, n)
         steps.expect([], "after they were deleted")
+        if evict:
+            measure(steps.fill, n)
+            measure(steps.evict, n)
+            steps.expect([], "after they were evicted")
     return phases
 
 
@@ -121,11 +143,14 @@ def _parse_sizes(_context: click.Context, _option: click.Parameter, text: str) -
     help="The switch's run directory. [default: a temporary one]",
 )
 @click.option("--baseline", is_flag=True, help="The unmodified switch, with no enclave.")
-def main(sizes: list[int], phases: TextIO, directory: Path | None, baseline: bool) -> None:
+@click.option("--evict", is_flag=True, help="Also fill a table with n flows, and evict them.")
+def main(
+    sizes: list[int], phases: TextIO, directory: Path | None, baseline: bool, evict: bool
+) -> None:
     """Start the switch; add, use, dump, modify and delete n flows for each n; stop it."""
     try:
         with Switch(build_switch(None, baseline, report_progress), directory) as switch:
-            measured = run(switch, sizes)
+            measured = run(switch, sizes, evict)
     except CallfoldError as error:
         raise click.ClickException(str(error)) from error
     json.dump([asdict(phase) for phase in measured], phases, indent=1)
