@@ -6,7 +6,8 @@ from enum import IntEnum
 from itertools import pairwise
 from typing import NamedTuple
 
-from callfold.analyzer.steps import PAUSE_NS, Level, Steps
+from callfold.analyzer.levels import Level
+from callfold.analyzer.steps import PAUSE_NS, Steps
 from callfold.store import Call, Frame, Stack
 
 

@@ -27,7 +27,6 @@ from callfold.analyzer.shapes import Shape
 from callfold.analyzer.short_calls import ShortCalls, find_short_calls, short_call_patterns
 from callfold.analyzer.statistics import CallStatistics, call_statistics
 from callfold.analyzer.totals import Totals, count_totals
-from callfold.analyzer.unrolled import roll_up
 from callfold.analyzer.waits import Waits, find_waits
 from callfold.progress import Progress, silently
 from callfold.store import Stack, Trace
@@ -123,7 +122,6 @@ def _fold(excerpt: Excerpt, costs: Costs) -> tuple[list[Shape], list[Fold]]:
     if not any(stack.sites for stack in excerpt.steps.levels):
         return [], list(burst_folds(excerpt.runs, costs))
     forest = build_forest(excerpt.runs, excerpt.steps)
-    roll_up(forest)
     shapes = function_shapes(forest, explains_choices)
     return shapes, [fold for shape in shapes for fold in find_folds(shape, costs)]
 

@@ -1,7 +1,7 @@
 """Finds a thread that asks the same thing again and again, until the answer changes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise
 
@@ -29,21 +29,17 @@ class _Poll:
 
 
 def polling_patterns(excerpt: Excerpt, costs: Costs) -> Iterator[Pattern]:
-    polls: dict[frozenset[Stack], _Poll] = defaultdict(_Poll)
-    made: Counter[Stack] = Counter()
+    polls: dict[frozenset[int], _Poll] = defaultdict(_Poll)
+    made: Counter[int] = Counter()
+    place_of = excerpt.steps.places
     for run in excerpt.runs:
         for call in run:
-            made[call.stack] += call.weight
-        for start, end, period in _waits(run):
-            _add(
-                polls[frozenset(c.stack for c in run[start : start + period])],
-                run,
-                start,
-                end,
-                period,
-            )
-    for stacks, poll in polls.items():
-        transitions = sum(made[stack] for stack in stacks)
+            made[place_of[call.stack]] += call.weight
+        for start, end, period in _waits(run, place_of):
+            places = frozenset(place_of[call.stack] for call in run[start : start + period])
+            _add(polls[places], run, start, end, period)
+    for places, poll in polls.items():
+        transitions = sum(made[place] for place in places)
         # "Not yet" is one answer. A value that only changes slowly has many.
         is_steady = max(poll.answers.values()) >= _NEARLY_ALWAYS * poll.answers.total()
         is_wasteful = poll.in_vain >= max(_LEAST_IN_VAIN, _LEAST_SHARE * transitions)
@@ -66,12 +62,12 @@ def polling_patterns(excerpt: Excerpt, costs: Costs) -> Iterator[Pattern]:
             )
 
 
-def _waits(run: Sequence[Call]) -> Iterator[tuple[int, int, int]]:
+def _waits(run: Sequence[Call], place_of: Mapping[Stack, int]) -> Iterator[tuple[int, int, int]]:
     """The start, the end and the period of each."""
-    latest: dict[Stack, int] = {}
+    latest: dict[int, int] = {}
     period = streak = 0
     for at, call in enumerate([*run, None]):
-        distance = at - latest.get(call.stack, at) if call else 0
+        distance = at - latest.get(place_of[call.stack], at) if call else 0
         same = call and 0 < distance <= _LONGEST_ROUND and _repeats(run[at - distance], call)
         if not same or distance != period:
             if streak >= period > 0:
@@ -79,7 +75,7 @@ def _waits(run: Sequence[Call]) -> Iterator[tuple[int, int, int]]:
             period, streak = distance, 0
         streak += bool(same)
         if call and call.stack.sites:
-            latest[call.stack] = at
+            latest[place_of[call.stack]] = at
 
 
 def _repeats(earlier: Call, call: Call) -> bool:
@@ -96,8 +92,8 @@ def _add(poll: _Poll, run: Sequence[Call], start: int, end: int, period: int) ->
     poll.waits += weight
     poll.in_vain += calls - period * weight
     poll.rounds.add(calls // (period * weight))
-    poll.answers[frozenset((c.stack, c.outputs()) for c in poll.one_round)] += weight
-    if end < len(run) and run[end].stack is run[end - period].stack:
+    poll.answers[frozenset((c.name, c.outputs()) for c in poll.one_round)] += weight
+    if end < len(run) and run[end].stack.frames == run[end - period].stack.frames:
         poll.answered += weight * (run[end].inputs() == run[end - period].inputs())
 
 

@@ -5,57 +5,41 @@ follow the first directly, or only in a new round of a loop, or only in a new ac
 """
 
 from collections.abc import Collection
-from itertools import pairwise
-from typing import NamedTuple
 
-from callfold.analyzer.copies import as_in_source
+from callfold.analyzer.levels import Level, find_detours, stack_levels
 from callfold.store import Frame, Stack
 
 PAUSE_NS = 1_000_000
-
-
-class Level(NamedTuple):
-    """One step down a stack: into a callee, or into a loop."""
-
-    frame: Frame
-    site: int  # its index in the stack
-    loop: int | None = None  # the loop's first instruction
 
 
 class Steps(dict[tuple[Stack, Stack], tuple[int, bool]]):
     """For two stacks: how many levels stay open, and whether the last begins a new round."""
 
     def __init__(self, stacks: Collection[Stack]) -> None:
-        self._source = as_in_source(stacks)
-        splits = _splits(stacks)
-        self.levels = {stack: _levels(self._source[stack], splits) for stack in stacks}
+        self._whole = stack_levels(stacks)
+        self._detours = find_detours(self._whole)
+        self.levels = dict(self._whole)
+        for stack, (start, end, instead) in self._detours.items():
+            self.levels[stack] = [*self._whole[stack][:start], *instead, *self._whole[stack][end:]]
+        # The copies that a compiler made of one call have one number.
+        numbers: dict[tuple[Frame, ...], int] = {}
+        self.places = {s: numbers.setdefault(tuple(s.frames), len(numbers)) for s in stacks}
 
     def __missing__(self, pair: tuple[Stack, Stack]) -> tuple[int, bool]:
         a, b = pair
-        self[pair] = _step(self._source[a], self._source[b], self.levels[a], self.levels[b])
+        self[pair] = self._without_detours(a, b, *_step(a, b, self._whole[a], self._whole[b]))
         return self[pair]
 
-
-def _splits(stacks: Collection[Stack]) -> set[Frame]:
-    """GCC may split a function in two. The first part then calls the rest from its heading."""
-    inner = {pair for stack in stacks for pair in pairwise(stack.frames)}
-    top: dict[str, int] = {}
-    for frame, _ in inner:
-        top[frame.function] = min(frame.line, top.get(frame.function, frame.line))
-    again = {frame for frame, callee in inner if frame[:2] == callee[:2] and frame != callee}
-    recursive = {callee for frame, callee in inner if frame[:2] == callee[:2]}
-    return {frame for frame in again - recursive if frame.line == top[frame.function]}
-
-
-def _levels(stack: Stack, splits: Collection[Frame]) -> list[Level]:
-    levels = []
-    for index, site in enumerate(stack.sites):
-        for depth, frame in enumerate(site.frames):
-            loops = (loop for loop in site.loops if loop.depth == depth)
-            levels += [Level(frame._replace(line=loop.line), index, loop.head) for loop in loops]
-            if frame not in splits:
-                levels.append(Level(frame, index))
-    return levels
+    def _without_detours(self, a: Stack, b: Stack, kept: int, again: bool) -> tuple[int, bool]:
+        old, new = self._detours.get(a), self._detours.get(b)
+        if not (old and new and old.start == new.start):
+            most = min((detour.start for detour in (old, new) if detour), default=kept)
+            return (kept, again) if kept <= most else (most, False)
+        if kept < new.start + len(new.instead) - 1:
+            return kept, again
+        if old.end == new.end <= kept - again:
+            return kept - new.end + new.start + len(new.instead), again
+        return new.start + 1, True
 
 
 def _step(before: Stack, after: Stack, old: list[Level], new: list[Level]) -> tuple[int, bool]:

@@ -68,6 +68,11 @@ class Binary:
                 yield segment.p_vaddr, self.read(segment.p_vaddr, segment.p_filesz)
 
     @cached_property
+    def loaded(self) -> list[bytes]:
+        """What the file puts into memory."""
+        return [self.read(s.p_vaddr, s.p_filesz) for s in self._segments if s.p_type == "PT_LOAD"]
+
+    @cached_property
     def debug_path(self) -> Path:
         return debug_file(self.path)
 

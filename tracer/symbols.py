@@ -10,9 +10,11 @@ from callfold.store import Frame, Site
 from callfold.store.stacks import CodeLoop
 from callfold.store.trace_writer import StackNode, TraceWriter
 from callfold.tracer.binary import Binary
+from callfold.tracer.copies import SourceLoops, possible_copies
 from callfold.tracer.disassembly import Code, Disassembler
 from callfold.tracer.lines import source_frames
-from callfold.tracer.loops import Cycle, find_cycles, reachable
+from callfold.tracer.loops import Cycle
+from callfold.tracer.references import References
 
 _MAX_TAIL_CALLS = 3
 
@@ -44,19 +46,29 @@ class _Module:
         self._number = number
         self._binary = binary
         self._disassembler = Disassembler(binary)
+        self._references = References(binary)
 
     def tail_calls_between(self, caller: int, callee: int) -> list[int]:
         """The frames that tail calls removed between two return addresses, if that is certain."""
         outer, inner = self._binary.function_at(caller - 1), self._binary.function_at(callee - 1)
         call = outer and self._disassembler.function(outer).ending_at(caller)
-        if not (call and inner and call.mnemonic == "call" and call.target):
+        if not (call and inner and call.mnemonic == "call"):
             return []
-        routes = list(self._routes(call.target, inner.start, _MAX_TAIL_CALLS))
+        starts = {call.target} if call.target else self._pointed_at(inner.start, _MAX_TAIL_CALLS)
+        routes = [r for start in starts for r in self._routes(start, inner.start, _MAX_TAIL_CALLS)]
         # If no direct jumps lead there, one through a pointer must have.
         routes = routes or list(self._routes(call.target, None, _MAX_TAIL_CALLS))
         # Several jumps between the same functions leave only the line in doubt.
         functions = {tuple(self._binary.function_at(a - 1) for a in route) for route in routes}
         return routes[0] if len(functions) == 1 else []
+
+    def _pointed_at(self, goal: int, limit: int) -> set[int]:
+        """The functions that a pointer may hold, and that may lead to `goal` by tail calls."""
+        if self._references.is_taken(goal):
+            return {goal}
+        extents = map(self._binary.function_at, self._references.jumps_to(goal) if limit else ())
+        callers = {extent.start for extent in extents if extent} - {goal}
+        return {start for caller in callers for start in self._pointed_at(caller, limit - 1)}
 
     def _routes(self, start: int | None, goal: int | None, limit: int) -> Iterator[list[int]]:
         """None stands for wherever a pointer leads."""
@@ -80,10 +92,9 @@ class _Module:
         wanted = {address for flow in flows for address in flow.addresses_to_look_up()}
         source = source_frames(self._binary.path, wanted)
         for flow in flows:
-            for address in flow.calls:
+            for address, loops, reach in flow.sites(source):
                 frames = self._trusted(source.get(address - 1, []), flow.entry)
-                loops = tuple(flow.loops_around(address, source, len(frames)))
-                yield Site(self._number, address, flow.entry, frames, loops, flow.reach(address))
+                yield Site(self._number, address, flow.entry, frames, tuple(loops), reach)
 
     def _trusted(self, frames: Sequence[Frame], entry: int) -> tuple[Frame, ...]:
         """In a stripped file addr2line names the nearest symbol, which is some other function's."""
@@ -97,53 +108,40 @@ class _Flow:
 
     def __init__(self, code: Code, entry: int, returns: list[int]) -> None:
         self.entry = entry
-        self._code = code
+        self._code, self._returns = code, returns
         found = {address: code.ending_at(address) for address in returns}
-        self.calls = {address: call and call.address for address, call in found.items()}
-        cycles = find_cycles(code.successors) if code.successors else []
-        self._cycles = [c for c in cycles if not c.body.isdisjoint(self.calls.values())]
+        self._calls = {address: call.address for address, call in found.items() if call}
+        self._copies = {
+            call: code.instructions[call].end - 1
+            for call in possible_copies(code, self._calls.values())
+        }
+        # Only branches and calls tell where a loop is: a compiler moves the rest too freely.
+        branches = (i for i in code.instructions.values() if i.is_jump and i.mnemonic != "jmp")
+        self._witnesses = {i.address: i.address for i in branches} | self._copies
 
-    def addresses_to_look_up(self) -> Iterator[int]:
-        yield from (address - 1 for address in self.calls)
-        for cycle in self._cycles:
-            yield from self._witnesses(cycle)
+    def addresses_to_look_up(self) -> list[int]:
+        return [*(address - 1 for address in self._returns), *self._witnesses.values()]
 
-    def loops_around(
-        self, address: int, source: Mapping[int, list[Frame]], n_frames: int
-    ) -> Iterator[CodeLoop]:
-        for cycle in self._around(address):
-            chains = [source.get(witness, []) for witness in self._witnesses(cycle)]
-            chains = [chain for chain in chains if chain and chain[0].line] or [[Frame("")]]
-            # The loop belongs to the innermost inlined function that holds all of it.
-            depth = 0
-            while depth + 1 < n_frames and _share_callee(chains, depth):
-                depth += 1
-            yield CodeLoop(cycle.head, depth, min(chain[depth].line for chain in chains))
+    def sites(
+        self, source: Mapping[int, list[Frame]]
+    ) -> Iterator[tuple[int, list[CodeLoop], frozenset[int]]]:
+        """Each return address, with its loops and the sites that it reaches."""
+        frames = {call: source.get(last, []) for call, last in self._copies.items()}
+        loops = SourceLoops(self._code, self._calls.values(), frames)
+        yield from ((a, [], frozenset()) for a in self._returns if a not in self._calls)
+        for address, call in self._calls.items():
+            around = [self._place(loop, source, len(frames[call])) for loop in loops.around(call)]
+            reach = (end for end, other in self._calls.items() if loops.leads_to(call, other))
+            yield address, around, frozenset(reach)
 
-    def reach(self, address: int) -> frozenset[int]:
-        start = self.calls[address]
-        if start is None:
-            return frozenset()
-        own = self._around(address)
-        reach: dict[int, set[int]] = {}  # by the number of loops that two sites share
-        following = []
-        for other, call in self.calls.items():
-            shared = sum(call in cycle.body for cycle in own)
-            if shared not in reach:
-                barriers = [cycle.head for cycle in own[:shared]]
-                reach[shared] = reachable(self._code.successors, start, barriers)
-            if other != address and call in reach[shared]:
-                following.append(other)
-        return frozenset(following)
-
-    def _around(self, address: int) -> list[Cycle]:
-        return [cycle for cycle in self._cycles if self.calls[address] in cycle.body]
-
-    def _witnesses(self, cycle: Cycle) -> list[int]:
-        """Its branches and recorded calls: a compiler moves other instructions too freely."""
-        instructions = (self._code.instructions[address] for address in cycle.body)
-        branches = [i.address for i in instructions if i.is_jump and i.mnemonic != "jmp"]
-        return branches + [end - 1 for end, call in self.calls.items() if call in cycle.body]
+    def _place(self, loop: Cycle, source: Mapping[int, list[Frame]], n_frames: int) -> CodeLoop:
+        chains = [source.get(at, []) for i, at in self._witnesses.items() if i in loop.body]
+        chains = [chain for chain in chains if chain and chain[0].line] or [[Frame("")]]
+        # The loop belongs to the innermost inlined function that holds all of it.
+        depth = 0
+        while depth + 1 < n_frames and _share_callee(chains, depth):
+            depth += 1
+        return CodeLoop(loop.head, depth, min(chain[depth].line for chain in chains))
 
 
 def _share_callee(chains: list[list[Frame]], depth: int) -> bool:

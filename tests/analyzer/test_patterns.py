@@ -99,7 +99,7 @@ def test_each_thread_counts_on_its_own(recorded):
 
 def test_wrappers_and_the_event_loop_get_no_pattern(recorded):
     found = {p.place.function for p in analysis_of(recorded("shapes", *SIZES)).folds}
-    assert found == {*LOOPS, "move", "straight"}
+    assert found == {*LOOPS, "move", "straight", "descend"}
 
 
 def test_a_wait_ends_a_sequence(recorded):
@@ -114,7 +114,8 @@ def test_single_calls_in_a_straight_line_give_no_pattern(recorded):
 
 def test_recursion_does_not_count_a_call_twice(recorded):
     report = callfold_json("report", recorded("shapes", "recursive", 40))
-    assert (report["transitions"], report["patterns"]) == (40, [])
+    found = [(p["kind"], p["function"], p["transitions"]) for p in report["patterns"]]
+    assert (report["transitions"], found) == (40, [("loop", "descend", 40)])
 
 
 def test_cxx_names_are_demangled(recorded):
