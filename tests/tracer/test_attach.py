@@ -2,8 +2,9 @@
 
 import os
 import signal
+import sqlite3
 import subprocess
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
@@ -50,9 +51,14 @@ def hooked_memory(target, pid):
     return words, [line.split()[:2] for line in maps if line.endswith(str(target.app))]
 
 
+def threads_with_ocalls(growing_trace):
+    with closing(sqlite3.connect(f"file:{growing_trace}?mode=ro", uri=True)) as db:
+        return db.execute("SELECT count(DISTINCT thread) FROM calls WHERE parent").fetchone()[0]
+
+
 @contextmanager
-def recorder(pid, trace_path, *options):
-    command = [*CALLFOLD, "record", "-p", str(pid), "-o", trace_path, "--last", "0.2", *options]
+def recorder(pid, trace_path, options=("--last", "0.2")):
+    command = [*CALLFOLD, "record", "-p", str(pid), "-o", trace_path, *options]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert "recording process" in process.stderr.readline()
@@ -67,11 +73,10 @@ def recorder(pid, trace_path, *options):
 def test_both_kinds_of_call_are_seen_with_arguments_and_stacks(target, trace_path, environment):
     with (
         running(target, "busy", environment) as process,
-        recorder(process.pid, trace_path, "--edl", target.edl) as attached,
+        recorder(process.pid, trace_path, ["--edl", target.edl, "--lossless"]) as attached,
     ):
-        refused = callfold("record", "-p", process.pid, "-o", f"{trace_path}2", status=1)
+        wait_until(lambda: threads_with_ocalls(trace_path) >= 2)
     assert attached.returncode == 0
-    assert "already being recorded" in refused.stderr
     assert not Path(f"/dev/shm/callfold-{process.pid}").exists()
 
     trace = read_trace(trace_path)
@@ -81,6 +86,13 @@ def test_both_kinds_of_call_are_seen_with_arguments_and_stacks(target, trace_pat
     assert len({call.thread for call in trace.calls}) >= 2
     assert {call.result == call.parent.result for call in echoes if call.parent.duration} == {True}
     assert "make_calls" in [frame.function for frame in echoes[0].stack.frames]
+
+
+@pytest.mark.parametrize("environment", [{}, DORMANT], ids=["injected", "dormant"])
+def test_a_second_recorder_is_refused(target, trace_path, environment):
+    with running(target, "busy", environment) as process, recorder(process.pid, trace_path):
+        refused = callfold("record", "-p", process.pid, "-o", f"{trace_path}2", status=1)
+    assert "already being recorded" in refused.stderr
 
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
