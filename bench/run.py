@@ -6,6 +6,8 @@ from pathlib import Path
 import click
 
 from of_analyzer import analyzer
+from of_patterns import patterns
+from of_prediction import prediction
 from of_runtime import runtime
 from of_tracer import flood, tracer
 
@@ -15,6 +17,8 @@ BENCHMARKS = {
     "flood": flood,
     "runtime": runtime,
     "analyzer": analyzer,
+    "prediction": prediction,
+    "patterns": patterns,
 }
 
 

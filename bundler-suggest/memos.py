@@ -70,8 +70,8 @@ def _check_gain(case: Case, memo: Memo, share: Share, memos: Sequence[Memo]) -> 
     skipped = {other.call for other in memos if other.idempotent}
     writers = {by.call for by in memo.invalidated_by} & habits.keys() - skipped
     writes = sum(len(habits[name].calls) for name in writers)
-    few = f"only {hits:,} of {reads:,} calls would hit the cache"
+    few = f"{hits:,} of {reads:,} calls would hit the cache"
     if hits < max(LEAST_SAVED, _LEAST_HIT_RATE * reads) or case.time_saved(share) <= 0:
         if writes >= reads:
-            raise UnfitError(f"more writes than reads: {writes:,} calls invalidate it, so {few}")
-        raise UnfitError(few)
+            raise UnfitError(f"more writes than reads: {writes:,} calls invalidate it, and {few}")
+        raise UnfitError(f"too little gain: {few}")

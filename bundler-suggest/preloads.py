@@ -7,8 +7,9 @@ from callfold.store import Memo, Prefetch, Rewrite
 from callfold.suggest.advice import LEAST_SAVED
 from callfold.suggest.case import Case
 from callfold.suggest.defers import suggest_defers
+from callfold.suggest.getters import without_losers
 from callfold.suggest.memos import STALE, suggest_memos
-from callfold.suggest.prefetches import suggest_prefetches, without_losers
+from callfold.suggest.prefetches import suggest_prefetches
 
 
 def suggest_preloads(case: Case, *, has_runtime: bool) -> list[Rewrite]:

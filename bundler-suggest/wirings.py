@@ -1,6 +1,6 @@
 """Finds, for each call of a getter, the earlier calls after which it could have been fetched."""
 
-from collections import defaultdict, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice, product
 from typing import NamedTuple
@@ -31,16 +31,25 @@ class Use(NamedTuple):
     first: Call  # the first since the answer was last invalidated: a cache alone would miss it
 
 
+Uses = dict[Slot, Use]
+
+
+class Findings(NamedTuple):
+    uses: dict[Wiring, Uses]
+    too_late: Counter[tuple[str, str]]  # by trigger and getter: elements invalidated before use
+
+
 def find_wirings(
     recorded: Recorded, getters: Mapping[str, Collection[Invalidator]], deferred: Collection[str]
-) -> dict[Wiring, dict[Slot, Use]]:
+) -> Findings:
     anchors = {name: _anchor(recorded.by_name[name]) for name in getters}
     wanted = {number(c, p.name) for n, p in anchors.items() if p for c in recorded.by_name[n]}
     spoiling = _Spoiling(getters)
     offers: dict[tuple[Enclave, int], dict[tuple[str, Operand], Call]] = defaultdict(dict)
     recent: dict[object, deque[Call]] = defaultdict(lambda: deque(maxlen=_RECENT))
     firsts: dict[object, Call] = {}
-    uses: dict[Wiring, dict[Slot, Use]] = defaultdict(dict)
+    uses: dict[Wiring, Uses] = defaultdict(dict)
+    too_late = Counter[tuple[str, str]]()
     flushed_at = -1  # the start of the last call that could not wait
     for call in recorded.made:
         spoiling.note(call)
@@ -54,7 +63,9 @@ def find_wirings(
             offered = offers.get((enclave, number(call, anchor.name)), {}) if anchor else {}
             for trigger, operand in [*found, *((t, o) for (_, o), t in offered.items())]:
                 still_queued = trigger.name in deferred and flushed_at < trigger.start
-                if trigger.start >= since and trigger.name != call.name and not still_queued:
+                if trigger.start < since:
+                    too_late[trigger.name, call.name] += bool(operand and operand.kind == "element")
+                elif trigger.name != call.name and not still_queued:
                     for wiring, slot in _wirings(trigger, call, anchor, operand):
                         uses[wiring].setdefault(slot, Use(call, first))
         for operand, value in _offers(recorded, call):
@@ -62,7 +73,7 @@ def find_wirings(
                 offers[enclave, value][call.name, operand] = call
         recent[enclave, call.thread].append(call)
         flushed_at = flushed_at if call.name in deferred else call.start
-    return uses
+    return Findings(uses, too_late)
 
 
 def _anchor(calls: list[Call]) -> Field | None:

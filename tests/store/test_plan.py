@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -30,7 +32,33 @@ id = 2
 kind = "memoize"
 call = "flow_lookup"
 entries = 16
-invalidated_by = ["flow_add"]
+invalidated_by = ["flow_add", {{ call = "flow_destroy", value = "flow" }}]
+
+[[suggestion]]
+id = 3
+kind = "prefetch"
+after = "flow_collect"
+fetch = [{{ call = "flow_lookup", with = {{ address = 7 }}, if = ["port != 0"] }}]
+for_each = "flows"
+count = "return"
+do = [
+  {{ call = "flow_is_hidden", with = {{ flow = "flows[]" }} }},
+  {{ call = "flow_cookie", with = {{ flow = "flows[]" }}, if = ["flow_is_hidden() == 0"] }},
+]
+invalidated_by.flow_lookup = ["flow_unlink"]
+invalidated_by.flow_is_hidden = [{{ call = "flow_add", key = {{ flow = "return" }} }}]
+invalidated_by.flow_cookie = []
+
+[[suggestion]]
+id = 4
+kind = "defer"
+capacity = 8
+calls = [{{ call = "flow_unlink" }}, {{ call = "flow_add", result = 1, ignored = true }}]
+
+[[suggestion]]
+id = 5
+kind = "switchless"
+ecalls = ["flow_collect"]
 """
 
 
@@ -46,6 +74,26 @@ def test_a_plan_survives_writing_and_reading(tmp_path):
     assert bundle.calls == ["flow_collect", "flow_is_hidden", "flow_destroy"]
     assert (memo.entries, memo.policy, memo.enabled) == (16, "lru", False)
     assert format_plan(read(tmp_path, format_plan(plan))) == format_plan(plan)
+
+
+def test_a_call_has_one_cache_whichever_suggestions_name_it(tmp_path):
+    cache = read(tmp_path, PLAN).caches["flow_lookup"]
+    assert (cache.entries, cache.owner) == (1024, 2)
+    assert [by.call for by in cache.invalidated_by] == ["flow_add", "flow_destroy", "flow_unlink"]
+
+
+def test_a_written_plan_carries_its_interface(tmp_path):
+    path, identities = tmp_path / "own.toml", frozenset([("it's", "a name")])
+    write_plan(replace(read(tmp_path, PLAN), identities=identities), path)
+    plan = read_plan(path)
+    assert (plan.layout, plan.identities) == (LAYOUT, identities)
+    assert plan.defers[0].results == {"flow_unlink": None, "flow_add": 1}
+
+    path.write_text(path.read_text().replace('"offset":8', '"offset":9'))
+    with pytest.raises(CallfoldError, match="layout: it was changed"):
+        read_plan(path)
+    with pytest.raises(CallfoldError, match=r"it has no \[layout\]"):
+        read_plan(tmp_path / "plan.toml")
 
 
 @pytest.mark.parametrize(
@@ -83,6 +131,22 @@ def test_any_name_stays_text(tmp_path_factory, name):
         ("hidden == 0", "hidden is 0", "a comparison such as"),
         ("all.flows[]", "all.port[]", "fills a buffer 'port'"),
         ("all.flows[]", "all.flows", "one is a buffer, and the other is not"),
+        ('value = "flow"', 'value = "flw"', "no parameter 'flw'; did you mean 'flow'"),
+        ('value = "flow"', 'value = "return"', "flow_destroy has no result"),
+        ('flow = "return"', 'return = "return"', "use 'value'"),
+        ("invalidated_by.flow_cookie = []", "", "'flow_cookie' is missing"),
+        ("address = 7", "", "'address' is missing"),
+        ("address = 7", 'address = "flows[]"', "only possible in 'do'"),
+        ("address = 7", 'address = "flows"', "neither an integer nor a handle"),
+        ("address = 7", "address = 7.5", "a value must be a number"),
+        ('for_each = "flows"', 'for_each = "port"', "fills no list 'port'"),
+        ("flow_is_hidden()", "flow_cookie()", "no earlier getter is 'flow_cookie'"),
+        ("port != 0", "port != 99999999999999999999", "does not fit in 64 bits"),
+        ('{ call = "flow_unlink" }', '{ call = "flow_collect" }', "'flows' is an output"),
+        ('{ call = "flow_unlink" }', '{ call = "flow_cookie", result = 0 }', "cannot be a getter"),
+        ("result = 1, ", "", "'result' is missing"),
+        ("capacity = 8", "capacity = 0", "'capacity' must be from 1"),
+        ("ecalls", "ocalls", "no OCall 'flow_collect'"),
     ],
 )
 def test_a_mistake_is_named(tmp_path, old, new, message):
