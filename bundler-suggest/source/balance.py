@@ -107,14 +107,17 @@ class _Frame:
         sources = self._sources.get(register, [])
         if RESULT < register <= RESULT + self._function.parameters:
             return self._arguments(register - RESULT - 1) if self._arguments else object()
-        terms = {self._made_by(op) for op in sources}
-        return terms.pop() if len(terms) == 1 else None
+        terms = map(self._made_by, sources)
+        first = next(terms, None)
+        return first if first is not None and all(term == first for term in terms) else None
 
     def _made_by(self, op: Op) -> Any:
         if op.kind == "const":
             return op.detail
         if op.kind == "call":
             return self._result(op)
+        if not self._walk.actions and op.kind not in ("copy", "widen"):
+            return None  # only a constant is sought
         if op.kind == "address":
             variable = op.detail
             if not isinstance(variable, Variable) or variable.is_global:

@@ -9,6 +9,7 @@ from callfold.suggest.source.code import NUMBER, Block, Function, Op, Symbol, Va
 from callfold.suggest.source.cursors import bare, kind_of, operator
 from callfold.suggest.source.typetable import ARRAYS, TypeTable, is_function, is_pointer, is_record
 
+_ADDRESSES = range(4096, 1 << 56)
 _REAL_ARRAYS = ("MEMBER_REF_EXPR", "ARRAY_SUBSCRIPT_EXPR", "COMPOUND_LITERAL_EXPR")
 
 
@@ -74,15 +75,23 @@ class Builder:
         self.emit("assign" if is_record(ctype) else "store", address, value, ctype=ctype)
 
     def convert(self, value: int, source: str, target: str) -> int:
-        if source != target and is_pointer(source) and is_pointer(target):
+        if source == target:
+            return value
+        if is_pointer(source) and is_pointer(target):
             if value not in self.constants:
                 self.linker.cast_functions.update(filter(is_function, (source[:-1], target[:-1])))
-        elif is_pointer(source) and target not in (source, "void"):
+        elif is_pointer(source) and target != "void":
             if target != "b1":
                 self.emit("lose", value, ctype=source)
             return self.emit("compute", value, detail=target)
         elif is_pointer(target) and not is_pointer(source):
-            return value if self.constants.get(value) == 0 else self.emit("forge", value)
+            known = self.constants.get(value)
+            is_poison = known is not None and known not in _ADDRESSES  # as harmless as null
+            return (
+                value
+                if known == 0
+                else self.emit("forge", self.constant(0) if is_poison else value)
+            )
         elif not is_pointer(target) and not is_record(target):
             size = self.types.size
             keeps = source[0] == target[0] == "i" and size(source) <= size(target)

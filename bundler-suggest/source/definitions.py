@@ -13,6 +13,7 @@ from callfold.suggest.source.variants import Variants
 
 _UNTRUSTED = re.compile(r"(\w+_u|sgx_urts)\.h")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<](?:.*/)?(.+?)[">]', re.MULTILINE)
+_MOST_FILES = 64  # that are worth parsing on the off chance
 _SCOPES = ("LINKAGE_SPEC", "UNEXPOSED_DECL", "NAMESPACE")
 # After a call comes an operator or a semicolon; after a definition's parameters, neither.
 _BODY_FOLLOWS = (
@@ -23,6 +24,7 @@ _BODY_FOLLOWS = (
 class Definitions:
     def __init__(self, tree: SourceTree) -> None:
         self._tree = tree
+        self.trusts_commands = True
         self._indexes: dict[Unit, dict[str, list[Cursor]]] = {}
         self._variants: dict[Unit, Variants] = {}
         self._units: dict[int, Unit] = {}
@@ -39,18 +41,20 @@ class Definitions:
         return self._indexes[unit].get(name, [])
 
     def function(self, name: str, linked_as: str) -> list[Cursor]:
-        """A macro may hide a definition from the text, so all files are the last resort."""
         mentions = self._mentions(name)
-        attempts = [self._likely(name, mentions)] + [mentions] * (not is_known(name))
-        return self._exported(name, linked_as, attempts)
+        likely = self._likely(name, mentions)
+        return self._exported(name, linked_as, [likely] if is_known(name) else [likely, mentions])
 
     def variable(self, name: str, linked_as: str) -> list[Cursor]:
         return self._exported(name, linked_as, [self._mentions(name)])
 
     def _exported(self, name: str, linked_as: str, attempts: list[list[Path]]) -> list[Cursor]:
-        """A file without a compile command counts only if none with one has the name."""
+        """If the enclave's files have compile commands, those without one count only after them."""
+        everywhere = list(filter(self._is_trusted, self._tree.commands or self._tree.sources))
+        if not is_known(name) and len(everywhere) <= _MOST_FILES:  # a macro may hide the name
+            attempts = [*attempts, everywhere]
         compiled = [[path for path in paths if path in self._tree.commands] for paths in attempts]
-        for paths in compiled + attempts:
+        for paths in compiled * self.trusts_commands + attempts:
             found = [
                 cursor
                 for unit in self._trusted_units(paths)
@@ -133,11 +137,10 @@ class Definitions:
             kind = kind_of(cursor)
             if kind in _SCOPES:
                 self._index(cursor, index)
-            elif kind == "FUNCTION_DECL" and cursor.is_definition():
+            elif (kind == "FUNCTION_DECL" and cursor.is_definition()) or (kind == "VAR_DECL" and (
+                cursor.storage_class != StorageClass.EXTERN or initializer(cursor)
+            )):
                 index[cursor.spelling].append(cursor)
-            elif kind == "VAR_DECL":
-                if cursor.storage_class != StorageClass.EXTERN or initializer(cursor):
-                    index[cursor.spelling].append(cursor)
 
 
 def _lines(cursor: Cursor) -> tuple[str, int, int]:

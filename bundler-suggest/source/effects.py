@@ -10,15 +10,15 @@ ANYTHING = "anything"
 class Access:
     """A piece of state that outlives a call."""
 
-    # A variable or an allocation, and maybe a member of it: "table", "table.cookie". Or ANYTHING.
+    # A global, "table"; a member within one, "table.cookie"; that member of any other object,
+    # "struct flow.cookie"; "untyped memory"; "the heap"; or ANYTHING.
     state: str
     # The parameter whose value picks the one object touched; "" if it may be any.
     through: str = ""
 
     def overlaps(self, other: "Access") -> bool:
-        ours, theirs = self.state + ".", other.state + "."
-        is_nested = ours.startswith(theirs) or theirs.startswith(ours)
-        return is_nested or ANYTHING in (self.state, other.state)
+        """Compare a write with a read: reads list every other name for the same memory."""
+        return self.state == other.state or ANYTHING in (self.state, other.state)
 
 
 @dataclass(frozen=True)
@@ -34,8 +34,8 @@ class PointerUse:
 class Derived:
     """An upper bound on what one ECall does. Each reason is a sentence with file:line, or ""."""
 
-    # Buffers that the bridge copies are in neither. What a user_check pointer leads to is in both,
-    # since it may be the enclave's own memory. An unknown call has ANYTHING in both.
+    # Buffers are no state, whether the bridge copies them or a hint declares them. What any other
+    # user_check pointer leads to is, since it may be the enclave's. Unknown calls have ANYTHING.
     reads: frozenset[Access] = frozenset()
     writes: frozenset[Access] = frozenset()
     witnesses: Mapping[Access, str] = field(default_factory=dict)  # file:line of each write

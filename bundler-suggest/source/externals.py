@@ -23,6 +23,7 @@ from callfold.suggest.source.targets import (
     Root,
     Target,
     Values,
+    is_fresh,
     targets_in,
 )
 
@@ -62,21 +63,27 @@ class Externals(Memory, ABC):
     ) -> Values:
         result = NOTHING
         for pointer in pointers - {NULL}:
-            symbols = [pointer] if isinstance(pointer, Symbol) else self._candidates(pointer)
+            symbols = (
+                [pointer] if isinstance(pointer, Symbol) else self._candidates(pointer, arguments)
+            )
             if not symbols:
-                self.note("unknown", op.cursor, "it is not known which function a pointer holds")
+                since = f" ({self.sharing.unseen})" if self.sharing.unseen else ""
+                self.note("unknown", op.cursor, f"a pointer may hold any function{since}")
             for symbol in sorted(symbols, key=lambda symbol: symbol.name):
                 result |= self.call(symbol, arguments, op, caller)
         return result
 
-    def _candidates(self, pointer: object) -> list[Symbol]:
-        if not isinstance(pointer, Target) or pointer.root is not STATE:
-            return []
-        if self.sharing.has_unseen_code:
+    def _candidates(self, pointer: object, arguments: Sequence[Values]) -> list[Symbol]:
+        if not isinstance(pointer, Target) or pointer.root is not STATE or self.sharing.unseen:
             return []
         cast = self.program.cast_functions
         types = cast if pointer.type in cast else {pointer.type}
-        return [s for s in self.program.pointed_to if not pointer.type or s.type in types]
+        return [
+            symbol
+            for symbol in self.program.pointed_to
+            if not pointer.type or symbol.type in types
+            if all(function.parameters <= len(arguments) for function in symbol.definitions)
+        ]
 
     def external(self, symbol: Symbol, given: Sequence[Values], op: Op, caller: Function) -> Values:
         if symbol.is_ocall:
@@ -170,7 +177,9 @@ class Externals(Memory, ABC):
     def _copy(self, to: Values, source: Values, size: int | None, op: Op) -> None:
         for there in self._spans(source, size):
             for here in self._spans(to, size):
-                if here == Target(here.root) and here.root.kind is Kind.HEAP and there.type:
+                if is_fresh(there):
+                    self.touch(self.writes, here, op)
+                elif is_fresh(here) and there.type and there.reach is not Reach.INSIDE:
                     self.view(here, there.type)  # a fresh block takes the type of what it copies
                 elif here.type == there.type != "" and Reach.INSIDE not in (
                     here.reach,
@@ -179,7 +188,7 @@ class Externals(Memory, ABC):
                     self.assign(here, there, here.type, op)
                 else:
                     self.read_bytes(there, op, copies=True)
-                    self.write_bytes(here, op)
+                    self.write_bytes(here, op, there)
 
     def _ocall(self, call: Signature, arguments: Sequence[Values], op: Op) -> Values:
         self.ocalls.add(call.name)

@@ -6,9 +6,10 @@ parameter is an effect only where it is given state.
 
 from collections import defaultdict
 from collections.abc import Sequence
+from heapq import heappop, heappush
 
 from callfold.edl import Layout
-from callfold.suggest.source.code import NUMBER, RESULT, Function, Op, Symbol, Variable
+from callfold.suggest.source.code import RESULT, Function, Op, Symbol, Variable
 from callfold.suggest.source.externals import Externals
 from callfold.suggest.source.program import Program
 from callfold.suggest.source.sharing import Sharing
@@ -28,7 +29,6 @@ from callfold.suggest.source.targets import (
 from callfold.suggest.source.typetable import is_pointer
 
 _BUDGET = 400_000  # operations for one call: a few seconds
-_NULLS: Values = frozenset([NULL])
 _Context = tuple[Function, Op | None, tuple[Values, ...]]
 
 
@@ -46,14 +46,18 @@ class Interpreter(Externals):
         self._roots: dict[Variable, Root] = {}
         self._steps = 0
 
-    def run(self, function: Function, arguments: Sequence[Values]) -> Values:
-        while True:
-            before = self.growth
+    def run(self, entries: Sequence[tuple[Function, Sequence[Values]]]) -> None:
+        before = -1
+        while before != self.growth:
+            before, shared = self.growth, len(self.shared)
             self._visited.clear()
-            result = self._enter(function, arguments, None)
-            self.give_to_host(result, function.result)
-            if before == self.growth:
-                return result
+            for function, arguments in entries:
+                self.give_to_host(self._enter(function, arguments, None), function.result)
+            if shared != len(self.shared):
+                self.forget()
+                self._results.clear()
+        for held in self.foreign:
+            self.sharing.hold_foreign(*held)
 
     def call(self, symbol: Symbol, arguments: Sequence[Values], op: Op, caller: Function) -> Values:
         self.callees[op].add(symbol)
@@ -84,23 +88,23 @@ class Interpreter(Externals):
     def _body(self, function: Function, arguments: tuple[Values, ...]) -> Values:
         if function.polls is not None:
             self.note("blocks", function.polls, "a loop waits for another thread")
-        registers = [NOTHING] * function.registers
-        registers[NUMBER] = NUMBERS
+        initial, ops, users = self.program.schedules[function]
+        registers = list(initial)
         registers[RESULT + 1 : RESULT + 1 + len(arguments)] = arguments
-        ops = function.ops
-        done: list[list[Values] | None] = [None] * len(ops)
-        is_changed = True
-        while is_changed:
-            is_changed = False
-            for index, op in enumerate(ops):
-                values = [registers[arg] for arg in op.args]
-                if values != done[index]:
-                    done[index] = values
-                    self._steps += 1
-                    result = self._step(op, values, function)
-                    if not result <= registers[op.out]:
-                        registers[op.out] |= result
-                        is_changed = True
+        waiting = list(range(len(ops)))
+        is_waiting = set(waiting)
+        while waiting:
+            index = heappop(waiting)
+            is_waiting.remove(index)
+            op = ops[index]
+            self._steps += 1
+            result = self._step(op, [registers[arg] for arg in op.args], function)
+            if not result <= registers[op.out]:
+                registers[op.out] |= result
+                for user in users[op.out]:
+                    if user not in is_waiting:
+                        is_waiting.add(user)
+                        heappush(waiting, user)
         if self._steps > _BUDGET:
             raise TooLargeError
         return registers[RESULT]
@@ -109,8 +113,6 @@ class Interpreter(Externals):
         kind, ctype = op.kind, op.type
         if kind in ("copy", "widen"):
             return values[0]
-        if kind in ("const", "compute"):
-            return _NULLS if op.detail == 0 else NUMBERS
         if kind == "address":
             return frozenset([self._address(op)])
         if kind == "call":
@@ -158,6 +160,8 @@ class Interpreter(Externals):
         if variable not in self._roots:
             kind = Kind.GLOBAL if variable.is_global else Kind.LOCAL
             self._roots[variable] = Root(kind, variable.name, variable.type, variable.is_const)
+        if variable in self.program.undefined:
+            self.note("unknown", op.cursor, f"{variable.name} has no definition in the source")
         if variable.is_thread_local:
             self.note("thread_bound", op.cursor, f"{variable.name} is thread-local")
         at = Target(self._roots[variable], variable.type)

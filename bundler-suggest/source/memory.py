@@ -19,6 +19,8 @@ from callfold.suggest.source.targets import (
     Root,
     Target,
     Values,
+    is_fresh,
+    is_number,
     targets_in,
 )
 from callfold.suggest.source.typetable import (
@@ -42,9 +44,15 @@ class Memory(Views):
         self.kept: set[Root] = set()  # the host's pointers that are stored in state
         self.borrowed: set[Root] = set()  # the buffers that are the host's own memory
         self.lost: set[Root] = set()  # those that are turned into numbers or bytes
+        self.foreign: set[tuple[Target, str, Root]] = set()  # for Sharing, once the call is done
         self._contents: dict[Root, dict[str, Values]] = defaultdict(dict)
         self._loaded: set[tuple[Root, str]] = set()
         self._blurred: set[Root] = set()  # written without regard to their types
+
+    def forget(self) -> None:
+        """Drop what was concluded while an object passed for private that is shared."""
+        for facts in (self.reads, self.writes, self.foreign, self._contents):
+            facts.clear()
 
     def touch(self, touches: Touches, at: Target, op: Op) -> None:
         root = at.root
@@ -66,8 +74,9 @@ class Memory(Views):
                 self.lose(self.arguments)
             return self.arguments if is_pointer(ctype) else NUMBERS
         if is_pointer(ctype):
-            return self._pointers(at, ctype)
-        if at.reach is Reach.LOOSE:
+            found = self._pointers(at, ctype)
+            return frozenset(WILD if is_number(value) else value for value in found)
+        if at.reach is Reach.LOOSE or is_union(at.type):
             self._leak(at)
         return NUMBERS
 
@@ -78,8 +87,8 @@ class Memory(Views):
             self._add(self._blurred, at.root)
         if is_pointer(ctype):
             self._put(at, ctype, values)
-        elif at.reach is Reach.INSIDE and ctype == "i8" and any(type(v) is Key for v in values):
-            self.sharing.hold_foreign(None, "void*", KEPT)
+        elif is_union(at.type):
+            self._put(at, "void*", values if ctype == "i8" else NUMBERS)
 
     def assign(self, to: Target, source: Target, ctype: str, op: Op) -> None:
         to, source = self.view(to, ctype), self.view(source, ctype)
@@ -89,24 +98,33 @@ class Memory(Views):
             self._add(self._blurred, to.root)
         if source.reach is Reach.LOOSE:
             self._leak(source)
+        if source.reach is Reach.INSIDE and is_union(to.type):
+            self._put(to, "void*", NUMBERS)
         for (here, leaf), (there, _) in zip(
             self._pointer_slots(to, ctype), self._pointer_slots(source, ctype), strict=True
         ):
-            self._put(here, leaf, self._pointers(there, leaf))
+            if not is_union(there.type) or self._may_hold_pointers(there):
+                self._put(here, leaf, self._pointers(there, leaf))
+            else:
+                self._put(here, leaf, NUMBERS)
 
     def read_bytes(self, at: Target, op: Op, *, copies: bool = False) -> None:
         self.touch(self.reads, at, op)
         if copies:
             self._leak(at)
 
-    def write_bytes(self, at: Target, op: Op) -> None:
-        """Pointers that are overwritten so may point anywhere."""
+    def write_bytes(self, at: Target, op: Op, source: Target = WILD) -> None:
+        """Pointers that are overwritten so may point anywhere, unless the bytes are state."""
+        at = self.view(at, "i1") if is_fresh(at) else at
         self.touch(self.writes, at, op)
         if at.reach is Reach.LOOSE:
             self._add(self._blurred, at.root)
-        elif at.reach is not Reach.INSIDE:
+        elif at.reach is not Reach.INSIDE or is_union(at.type):
             for slot, ctype in self._pointer_slots(at, at.type):
-                self._put(slot, ctype, frozenset([WILD]))
+                if source.root.kind in (Kind.STATE, Kind.GLOBAL):
+                    self._put(slot, ctype, self._pointers(UNTYPED, ctype))
+                else:
+                    self._put(slot, ctype, NUMBERS if is_union(slot.type) else frozenset([WILD]))
 
     def lose(self, values: Values) -> None:
         """The pointers go where they cannot be followed. If they come back, they are wild."""
@@ -122,6 +140,12 @@ class Memory(Views):
         """The pointers outlive the call: in state at `at`, or else with the host."""
         pointee = ctype[:-1]
         for value in values:
+            if (
+                at
+                and isinstance(value, Key)
+                and (not is_union(at.type) or self._may_hold_pointers(at))
+            ):
+                self.foreign.add((at, ctype, KEPT))
             if not isinstance(value, Target) or value.root.kind is Kind.CONSTANT:
                 continue
             root = value.root
@@ -129,7 +153,7 @@ class Memory(Views):
                 self._add(self.shared, root)
             if at and (root.kind in (Kind.HOST, Kind.WILD) or root in self.borrowed):
                 self.kept.add(root)
-                self.sharing.hold_foreign(at, ctype, root if root is WILD.root else KEPT)
+                self.foreign.add((at, ctype, root if root is WILD.root else KEPT))
             seen = self.view(value, pointee) if is_struct(pointee) else value
             is_exact = seen.type == pointee and seen.reach in (Reach.ONE, Reach.MANY)
             if is_exact and is_struct(pointee) and (at is None or self.sharing.is_typed(at)):
@@ -155,14 +179,21 @@ class Memory(Views):
                 self.sharing.expose_type(ctype)
 
     def _pointer_slots(self, at: Target, ctype: str) -> list[tuple[Target, str]]:
-        if not is_struct(ctype):
-            return [(at, ctype)] if is_pointer(ctype) else []
+        """With the type of each. A union is one slot, which holds numbers too."""
         is_vague = at.reach in (Reach.INSIDE, Reach.LOOSE)
+        leaves = [(leaf.type, leaf.slot) for leaf in self.types.leaves(ctype)] or [(ctype, at.slot)]
         return [
-            (at if is_vague else Target(at.root, leaf.type, leaf.slot), leaf.type)
-            for leaf in self.types.leaves(ctype)
-            if is_pointer(leaf.type)
+            (
+                at if is_vague else Target(at.root, leaf, slot, _reach_of(leaf)),
+                "void*" if is_union(leaf) else leaf,
+            )
+            for leaf, slot in leaves
+            if is_pointer(leaf) or is_union(leaf)
         ]
+
+    def _may_hold_pointers(self, union: Target) -> bool:
+        is_declared = any(is_pointer(member.type) for _, member in self.types.parts(union.type))
+        return is_declared or (union.root.kind in (Kind.LOCAL, Kind.HEAP))
 
     def _pointers(self, at: Target, ctype: str) -> Values:
         root, pointee = at.root, ctype[:-1]
@@ -173,8 +204,7 @@ class Memory(Views):
         if root.kind in PRIVATE:
             self._loaded.add((root, at.slot))
             found |= self._contents[root].get(at.slot, NOTHING)
-            is_vague = at.reach in (Reach.INSIDE, Reach.LOOSE) or root in self._blurred
-            if is_vague or (root.kind is Kind.BUFFER and not at.type):
+            if (_is_bytes(at) or root in self._blurred) and root not in self.shared:
                 found.add(WILD)
         if root.kind in (Kind.BUFFER, Kind.HOST):
             found.add(Target(KEPT if root.kind is Kind.BUFFER else root, typed))
@@ -190,7 +220,7 @@ class Memory(Views):
             self.publish(values, ctype, at)
         elif root.kind is Kind.BUFFER:
             self.publish(values, ctype)
-        if root.kind in PRIVATE and at.reach in (Reach.INSIDE, Reach.LOOSE):
+        if root.kind in PRIVATE and _is_bytes(at):
             self._hide(values)
         elif root.kind in PRIVATE:
             old = self._contents[root].get(at.slot, NOTHING)
@@ -204,9 +234,13 @@ class Memory(Views):
             self._loaded.update((at.root, slot) for slot in self._slots_of(at.root))
             for values in list(self._contents.get(at.root, {}).values()):
                 self._hide(values)
-        elif at.reach is not Reach.INSIDE and not is_union(at.type):
+        elif not _is_bytes(at):
             for slot, ctype in self._pointer_slots(at, at.type):
-                self._hide(self._pointers(slot, ctype))
+                if not is_union(slot.type):
+                    self._hide(self._pointers(slot, ctype))
+                elif slot.root.kind in PRIVATE:
+                    self._loaded.add((slot.root, slot.slot))
+                    self._hide(self._contents[slot.root].get(slot.slot, NOTHING))
 
     def _slots_of(self, root: Root) -> list[str]:
         wholes = self.heap_types.get(root) or [root.type]
@@ -216,9 +250,18 @@ class Memory(Views):
         self.lose(values)
         for value in values:
             if isinstance(value, Target) and value.root.kind is Kind.HOST:
-                self.sharing.hold_foreign(None, "void*", value.root)
+                self.foreign.add((UNTYPED, "void*", KEPT))
 
     def _add(self, roots: set[Root], root: Root) -> None:
         if root.kind in PRIVATE and root not in roots:
             roots.add(root)
             self.growth += 1
+
+
+def _is_bytes(at: Target) -> bool:
+    """Whether it is used as what it was not declared to be."""
+    return at.reach is Reach.LOOSE or (at.reach is Reach.INSIDE and not is_union(at.type))
+
+
+def _reach_of(ctype: str) -> Reach:
+    return Reach.INSIDE if is_union(ctype) else Reach.ONE

@@ -11,6 +11,7 @@ from callfold.suggest.source.code import Block, Function, Op, Symbol, Variable
 from callfold.suggest.source.cursors import attributes, initializer, kind_of
 from callfold.suggest.source.definitions import Definitions
 from callfold.suggest.source.library import is_known
+from callfold.suggest.source.schedule import schedule_of
 from callfold.suggest.source.statements import Statements
 from callfold.suggest.source.tree import SourceTree
 from callfold.suggest.source.typetable import TypeTable, UnmodelledError
@@ -23,7 +24,8 @@ class Program:
         self.functions: list[Function] = []
         self.setup: list[Function] = []  # initializers and constructors
         self.problems: dict[str, None] = {}
-        self.has_unseen_code = False  # which may put any function into a pointer
+        self.unseen = ""  # why there may be code that runs and that is not lowered
+        self.undefined: set[Variable] = set()
         self._tree = tree
         self._ocalls = ocalls
         self._definitions = Definitions(tree)
@@ -32,10 +34,13 @@ class Program:
         self._unlowered: list[Callable[[], None]] = []
 
         self.ecalls = {name: self._exported(name, name, "") for name in ecalls}
+        units = (self._definitions.unit_of(function.cursor) for function in self.functions)
+        self._definitions.trusts_commands = all(unit.has_command for unit in units)
         self._lower_all()
         self.setup += map(self._function, self._definitions.constructors())
         self._lower_all()
         drop_abort_paths(self.functions)
+        self.schedules = {function: schedule_of(function) for function in self.functions}
         details = (op.detail for f in self.functions for op in f.ops if op.kind == "address")
         self.pointed_to = list(dict.fromkeys(d for d in details if isinstance(d, Symbol)))
 
@@ -87,7 +92,8 @@ class Program:
             is_global=True,
             is_thread_local=declaration.tls_kind != TLSKind.NONE,
         )
-        self.has_unseen_code |= not found
+        if not found:
+            self.undefined.add(variable)
         for definition in found:
             if kind_of(definition) == "VAR_DECL" and (value := initializer(definition)):
                 lower = partial(Statements.lower_initializer, variable=variable, value=value)
@@ -123,7 +129,8 @@ class Program:
             self._unlowered.pop()()
 
     def _lower(self, function: Function, lower: Callable[[Statements], None]) -> None:
-        self.has_unseen_code |= self._definitions.unit_of(function.cursor).is_cxx
+        if self._definitions.unit_of(function.cursor).is_cxx:
+            self.unseen = "the constructors of C++ globals are not modelled"
         if why := self._definitions.doubt(function.cursor):
             self.problems[why] = None
         else:

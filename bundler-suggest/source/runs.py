@@ -14,7 +14,7 @@ def run_all(
     program: Program, layout: Layout, progress: Progress
 ) -> tuple[dict[str, Interpreter], Sharing]:
     sharing = Sharing(program.types)
-    sharing.has_unseen_code = program.has_unseen_code
+    sharing.unseen = program.unseen
     runs: dict[str, Interpreter] = {}
     entries: list[Signature | None] = [None, *layout.ecalls]
     versions: dict[Signature | None, object] = {}
@@ -28,7 +28,7 @@ def run_all(
             if call:
                 runs[call.name] = run
             if "unknown" in run.reasons:
-                sharing.has_unseen_code = True
+                sharing.unseen = sharing.unseen or run.reasons["unknown"]
                 sharing.has_unseen_pointers |= bool(call and user_check_pointers(call))
     return runs, sharing
 
@@ -46,14 +46,14 @@ def _finishes(run: Interpreter, call: Signature | None) -> bool:
         run.reasons["unknown"] = call.unknown or program.why_missing(call.name)
         return False
     for function in functions:
-        entry = function.blocks[0]
-        if call and entry.aborts:
+        if call and function.blocks[0].aborts:
             run.note("unknown", function.cursor, f"{call.name} always aborts")
-        try:
-            run.run(function, _arguments(run, call, function) if call else [])
-        except (TooLargeError, RecursionError):
-            run.note("unknown", function.cursor, f"{function.name} reaches too much to follow")
-            return False
+    try:
+        run.run([(each, _arguments(run, call, each) if call else []) for each in functions])
+    except (TooLargeError, RecursionError):
+        run.note("unknown", functions[0].cursor, "it reaches too much code to follow")
+        run.sharing.has_unseen_pointers |= bool(run.foreign)
+        return False
     return True
 
 

@@ -7,7 +7,7 @@ its type. A slot that is also reached in another way is *exposed*, and all that 
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from callfold.suggest.source.targets import KEPT, WILD, Kind, Reach, Root, Target
+from callfold.suggest.source.targets import KEPT, Kind, Reach, Root, Target
 from callfold.suggest.source.typetable import TypeTable, is_struct
 
 
@@ -32,13 +32,13 @@ class Sharing:
             for _, member in types.parts(record):
                 self._around.setdefault(member.type, set()).add(record)
                 self._around.setdefault(member.slot, set()).add(record)
-        self.has_unseen_code = False
+        self.unseen = ""  # why some code cannot be followed
         self.has_unseen_pointers = False  # unseen code was given pointers of the host's
 
     @property
     def version(self) -> tuple[int, ...]:
         sizes = len(self._exposed), len(self._escaped), len(self._foreign)
-        return *sizes, self.has_unseen_code, self.has_unseen_pointers
+        return *sizes, bool(self.unseen), self.has_unseen_pointers
 
     def expose_type(self, name: str, *, around: bool = False) -> None:
         """Expose a struct or a slot, and maybe every struct that it is a part of."""
@@ -66,10 +66,10 @@ class Sharing:
         name = _name(at)
         return at.reach in (Reach.ONE, Reach.MANY) and bool(name) and name not in self._exposed
 
-    def hold_foreign(self, at: Target | None, ctype: str, root: Root) -> None:
+    def hold_foreign(self, at: Target, ctype: str, root: Root) -> None:
         """Note that a pointer of the host's, or a wild one, is stored."""
-        slot = _name(at) if at and self.is_typed(at) else ""
-        self._foreign.add((slot, ctype, KEPT if root.kind is Kind.HOST else WILD.root))
+        slot = _name(at) if self.is_typed(at) else ""
+        self._foreign.add((slot, ctype, root))
 
     def foreign(self, at: Target, ctype: str) -> Iterable[Root]:
         """What a pointer that is loaded from there may be, besides the enclave's own."""
@@ -86,10 +86,10 @@ class Sharing:
             is_same = one.slot == other.slot or not (one.slot and other.slot)
             return one.owner == other.owner and is_same
         owner = one.owner or other.owner
-        if owner and owner not in self._escaped and not self.has_unseen_code:
+        if owner and owner not in self._escaped and not self.unseen:
             return False
         if not (one.slot and other.slot):
-            return self.has_unseen_code or (self._is_exposed(one) and self._is_exposed(other))
+            return bool(self.unseen) or (self._is_exposed(one) and self._is_exposed(other))
         if one.slot.partition(".")[0] == other.slot.partition(".")[0]:
             return one.slot == other.slot
         return self._is_exposed(one) and self._is_exposed(other)

@@ -1,11 +1,11 @@
 """What a register may hold."""
 
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from typing import NamedTuple
 
 
-class Kind(Enum):
+class Kind(IntEnum):
     LOCAL = auto()
     HEAP = auto()  # allocated by this call
     BUFFER = auto()  # the caller's, for this call: copied by the bridge, or declared by a hint
@@ -27,7 +27,7 @@ class Root:
     is_const: bool = False
 
 
-class Reach(Enum):
+class Reach(IntEnum):
     ONE = auto()
     MANY = auto()  # an element of an array
     INSIDE = auto()  # somewhere in a union, or in an array that is used as another type
@@ -65,6 +65,15 @@ Values = frozenset[object]
 NULL, OTHER = "null", "a number"
 NOTHING: Values = frozenset()
 NUMBERS: Values = frozenset([OTHER])
+
+
+def is_fresh(at: Target) -> bool:
+    """Whether it is a new block that nothing has given a type."""
+    return at.root.kind is Kind.HEAP and at == Target(at.root)
+
+
+def is_number(value: object) -> bool:
+    return value is OTHER or isinstance(value, Key)
 
 
 def targets_in(values: Values) -> list[Target]:

@@ -6,6 +6,7 @@ them followed by "*". An array has the name of its element.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 from clang.cindex import Cursor, Type, TypeKind
 
@@ -54,6 +55,7 @@ def is_function(name: str) -> bool:
 class TypeTable:
     def __init__(self) -> None:
         self.members: dict[str, tuple[Member, ...]] = {}
+        self.beside_their_like: set[str] = set()  # slots that the next member is of one type with
         self._sizes: dict[str, int] = {}
         self._names: dict[int, str] = {}  # by clang's address for the type
         self._leaves: dict[str, tuple[Member, ...]] = {}
@@ -140,6 +142,8 @@ class TypeTable:
             if self.members.setdefault(name, members) == members:
                 self._sizes[name] = ctype.get_size()
                 self._sizes.update((member.slot, member.size) for member in members)
+                alike = (one.slot for one, other in pairwise(members) if one.type == other.type)
+                self.beside_their_like.update(alike)
                 return name
             name += "'"
 

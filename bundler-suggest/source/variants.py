@@ -8,6 +8,7 @@ from pathlib import Path
 from callfold.suggest.source.tree import SourceTree, Unit
 
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:.*\\\n)*.*)", re.MULTILINE)
+_DEFINED = re.compile(r"#[ \t]*define[ \t]+(\w+)")
 _WORD = re.compile(r"\b[A-Za-z_]\w*")
 _COMPILERS_OWN = re.compile(r"__\w+|_WIN(32|64)|_MSC_VER|defined|true|false")
 _FEATURE_TEST = re.compile(r"__has_\w+\s*\(.*?\)")
@@ -38,12 +39,16 @@ class Variants:
         self._groups: dict[Path, list[_Group]] = {}
         macros: list[_Macro] = []
         files = [] if unit.has_command else [unit.path, *unit.includes]
-        for path in filter(tree.headers.is_the_programs, files):
-            self._groups[path] = []
-            macros += _scan(tree.text(path), self._groups[path])
+        fixed: set[str] = set()
+        for path in files:
+            if tree.headers.is_the_programs(path):
+                self._groups[path] = []
+                macros += _scan(tree.text(path), self._groups[path])
+            elif path.is_file():
+                fixed.update(_DEFINED.findall(tree.text(path)))
         tested = {name for groups in self._groups.values() for g in groups for name in g.tested}
         # What stands under an #ifndef of its own name is a default, which the build may override.
-        fixed = {m.name for m in macros if not any(m.name in g.tested for g in m.groups)}
+        fixed |= {m.name for m in macros if not any(m.name in g.tested for g in m.groups)}
         self._open = {name: name for name in tested - fixed}
         self._unsure: dict[str, str] = {}  # a macro, and the open one on which its body depends
         self._spread(macros)

@@ -21,14 +21,14 @@ def verdicts(layout: Layout, runs: dict[str, Interpreter], sharing: Sharing) -> 
     known = [call for call in layout.ecalls if "unknown" not in runs[call.name].reasons]
     stepped = {cell for call in known for cell in _settle(call, runs[call.name])}
     names = _Names(sharing, {call: runs[call.name] for call in known})
-    forges = sharing.has_unseen_code or any(
+    forges = bool(sharing.unseen) or any(
         WILD.root in _roots(run.reads | run.writes) for run in runs.values()
     )
     derived = {call.name: _unknown(call, runs[call.name]) for call in layout.ecalls}
     for call in known:
         run = runs[call.name]
         for (_, cell, _), op in run.reads.items():
-            if any(sharing.overlap(cell, other) for other in stepped):
+            if cell in stepped:
                 run.note("varies", op.cursor, "it reads a count of the calls that are under way")
         derived[call.name] = _derived(call, run, names, forges=forges)
     return _with_nested(layout, derived)
@@ -82,7 +82,7 @@ def _derived(call: Signature, run: Interpreter, names: _Names, *, forges: bool) 
         written.setdefault(names.access(*touch), op)
     leaked = [op for root, op in run.allocated.items() if root not in run.freed]
     kept = [op for root, op in run.allocated.items() if root in run.shared]
-    released = [op for root, op in run.freed.items() if root.kind is not Kind.HEAP]
+    released = [op for root, op in run.freed.items() if root.kind not in (Kind.HEAP, Kind.LOCAL)]
     for op in (leaked + kept + released)[:1]:
         written[Access(_HEAP)] = op
     reads = {Access(_HEAP)} if leaked or kept else set()
@@ -91,11 +91,6 @@ def _derived(call: Signature, run: Interpreter, names: _Names, *, forges: bool) 
         is_number = root.kind is Kind.HOST and root.name not in _pointer_names(call)
         if root in (KEPT, WILD.root) or is_number:
             run.note("varies", op.cursor, "it reads through a pointer that may be the host's")
-    functions = run.program.ecalls[call.name].definitions
-    (constant, *others) = {constant_result(function) for function in functions}
-    is_integer = call.result and call.result.kind in ("int", "uint")
-    if call.result and call.result.kind == "uint" and constant is not None:
-        constant %= 1 << 8 * call.result.size
     may_keep = forges and bool(written)
     return Derived(
         frozenset(reads),
@@ -105,9 +100,18 @@ def _derived(call: Signature, run: Interpreter, names: _Names, *, forges: bool) 
         blocks=run.reasons.get("blocks", ""),
         thread_bound=run.reasons.get("thread_bound", ""),
         varies=run.reasons.get("varies", ""),
-        constant=constant if is_integer and not others else None,
+        constant=_constant(call, run),
         pointers={name: _use(run, name, may_keep=may_keep) for name in _pointer_names(call)},
     )
+
+
+def _constant(call: Signature, run: Interpreter) -> int | None:
+    constant, *others = set(map(constant_result, run.program.ecalls[call.name].definitions))
+    if constant is None or others or not call.result or call.result.kind not in ("int", "uint"):
+        return None
+    size = call.result.size
+    bits = (constant % (1 << 8 * size)).to_bytes(size, "little")
+    return int.from_bytes(bits, "little", signed=call.result.kind == "int")
 
 
 def _use(run: Interpreter, parameter: str, *, may_keep: bool) -> PointerUse:

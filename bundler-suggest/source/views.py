@@ -103,9 +103,10 @@ class Views:
         if at.back and at.type == "i1" and at.reach is Reach.MANY and ctype in _BYTES:
             return at
         if at.type == ctype and not at.back:
-            # C forbids stepping from one member to the next, but state is too dear to rely on it.
+            # C forbids stepping from one member to the next, but programs do.
             is_lone = at.slot and at.reach is Reach.ONE
-            return self.loosen(at) if is_lone and self.is_state(at.root) else at
+            may_leave = is_known or at.slot in self.types.beside_their_like
+            return self.loosen(at) if is_lone and may_leave else at
         seen = self.view(at, ctype)
         is_container = is_struct(seen.type) and self.types.size(seen.type) > self.types.size(
             at.type
