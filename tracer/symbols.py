@@ -16,7 +16,7 @@ from callfold.tracer.lines import source_frames
 from callfold.tracer.loops import Cycle
 from callfold.tracer.references import References
 
-_MAX_TAIL_CALLS = 3
+_MAX_TAIL_CALLS = 5
 
 
 def add_symbols(trace: TraceWriter, binaries: Mapping[int, Binary]) -> None:
