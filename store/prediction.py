@@ -195,16 +195,16 @@ class _Engine:
 
     def _run_queue(self) -> None:
         for call in self._queue:
-            self._run(call, fetches=False)
+            self._run(call)
         self._queue.clear()
 
-    def _run(self, call: Call, *, fetches: bool = True) -> None:
+    def _run(self, call: Call) -> None:
         self._invalidate(call)
         answers = self._caches.get(call.name)
         if answers and call.is_cacheable and not self._is_opaque(call):
             answers.store(self._recorded.key(call), Answer(answers.cache.owner, call))
         prefetch = self._prefetches.get(call.name)
-        if prefetch and fetches and call.is_foldable:
+        if prefetch and call.is_foldable:
             run_getters(self._recorded, prefetch, call, partial(self._fetch, prefetch.id))
 
     def _fetch(self, owner: int, getter: Getter, key: Key) -> Call | None:

@@ -36,6 +36,10 @@ PREFETCH = f"""kind = "prefetch"
     invalidated_by.get = [{BY_KEY}]
     invalidated_by.item_is_hidden = {_BY_ITEM}
     invalidated_by.item_name = {_BY_ITEM}"""
+AFTER_SET = f"""kind = "prefetch"
+    after = "set"
+    fetch = [{{ call = "get", with = {{ key = "key" }}, if = ["return == 0", "value >= 1"] }}]
+    invalidated_by.get = [{BY_KEY}]"""
 HOT = 'kind = "switchless"\necalls = ["get", "set", "item_list", "ask_host"]'
 HOT_OCALL = 'kind = "switchless"\nocalls = ["host_answer"]'
 EVERYTHING = (
@@ -47,6 +51,7 @@ EVERYTHING = (
     memoize("ask_host"),
     defer("deadline_us = 0\ncapacity = 3"),
     PREFETCH,
+    AFTER_SET,
 )
 
 

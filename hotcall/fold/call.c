@@ -70,7 +70,9 @@ size_t call_words(const struct call *call, uint64_t words[HOTCALL_MAX_ARGUMENTS]
         EACH_FIELD(field, call)
         {
             const char *ms = call->ms;
-            words[n++] = field->width > 8 ? (uintptr_t)(ms + field->offset) : edl_bits(field, ms);
+            words[n++] = field->width > 8
+                             ? (uintptr_t)(ms + field->offset)
+                             : (uint64_t)call_number(call, 1 + (size_t)(field - call->fields));
             if (field->flags & EDL_STRING) {
                 memcpy(&words[n++], ms + field->length_offset, sizeof *words);
             }

@@ -23,6 +23,7 @@ struct queued {
     struct queued *next;
     struct call call; /* its struct and buffers follow */
     sgx_status_t status;
+    bool was_alone; /* made without a graph, and so without its getters */
 };
 
 struct queue {
@@ -38,17 +39,18 @@ struct trip {
     pthread_t thread;
     struct call call;
     fold_entry *entry; /* NULL for a flush */
-    bool is_nested, has_key, has_getters, is_hot, was_refused;
+    bool is_nested, has_key, is_hot, was_refused;
     struct bytes key;
     struct queue queue;
     size_t n_left; /* the last queued calls, which found no TCS */
     uint64_t departed;
-    /* Which call runs, counted from 0, with all getters as the last. The enclave writes it. */
+    /* Which call runs, counted from 0, with its own call's getters as the last. The enclave writes
+     * it. */
     int64_t stage;
-    struct bytes made_ocall; /* by stage */
-    struct bytes columns;    /* the queued calls' results, ids and arguments */
-    struct bytes answers;    /* the getters' */
-    uint64_t result, n_elements, room;
+    struct bytes made_ocall;       /* by stage */
+    struct bytes columns;          /* the queued calls' results, ids and arguments */
+    struct bytes fetches, answers; /* as in prefetch.h */
+    uint64_t result, n_elements;
     struct hotcall_graph graph;
 };
 
@@ -77,6 +79,11 @@ enum { NOT_STARTED = -1 };
 static inline int64_t trip_stage(const struct trip *trip)
 {
     return __atomic_load_n(&trip->stage, __ATOMIC_ACQUIRE);
+}
+
+static inline bool trip_is_graph(const struct trip *trip)
+{
+    return trip->queue.n || trip->fetches.size;
 }
 
 /* fold.c. Locking fails only in a signal handler that interrupted the engine. */
@@ -141,11 +148,6 @@ sgx_status_t entry_plain(struct fold *fold, const struct call *call, fold_entry 
 sgx_status_t entry_send(struct trip *trip);
 sgx_status_t entry_detour(struct detour *detour);
 void entry_borrowed(struct fold *fold);
-
-/* prefetch.c. Only the last needs the lock. */
-bool prefetch_prepare(const struct fold *fold, struct trip *trip);
-void prefetch_build(const struct fold *fold, struct trip *trip, hotcall_value result);
-void prefetch_store(struct fold *fold, struct trip *trip);
 
 /* ocalls.c */
 struct presence {

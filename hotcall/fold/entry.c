@@ -69,7 +69,7 @@ sgx_status_t entry_for_runtime(sgx_enclave_id_t fold, void *request)
 
 static sgx_status_t send(struct hotcall *runtime, struct trip *trip)
 {
-    if (trip->queue.n || trip->has_getters) {
+    if (trip_is_graph(trip)) {
         return hotcall_run(runtime, &trip->graph, NULL);
     }
     uint64_t words[HOTCALL_MAX_ARGUMENTS];
@@ -98,7 +98,7 @@ sgx_status_t entry_send(struct trip *trip)
     struct detour detour = detour_into(trip->fold, ROUTE_HOT);
     detour.make = make_hot;
     detour.context = trip;
-    if (!trip->queue.n && !trip->has_getters) {
+    if (!trip_is_graph(trip)) {
         detour.id = trip->call.id;
         detour.ms = trip->call.ms;
     }

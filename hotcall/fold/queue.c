@@ -1,7 +1,7 @@
 /* Deferred calls. Every call that departs takes the whole queue along, and no other departs or is
  * queued until those have run. So a queued call only ever overlaps calls that were already in
  * flight when the program made it, and which it would have overlapped anyway. */
-#include "engine.h"
+#include "prefetch.h"
 
 #define POLL_NS UINT64_C(200000)
 #define NESTED_PATIENCE_NS UINT64_C(2000000000)
@@ -76,14 +76,18 @@ void queue_await_nested(struct fold *fold)
     }
 }
 
-static void settle(struct fold *fold, const struct trip *trip, struct queued *queued, size_t i)
+static void settle(struct fold *fold, struct trip *trip, struct queued *queued, size_t i)
 {
     const struct call *call = &queued->call;
     const struct fold_rule *rule = call->rule;
     bool made_ocall = trip->made_ocall.data[i];
     bool has_key = rule->flags & FOLD_CACHED && call_key(call, &fold->key);
-    call_set_result(call, __atomic_load_n((uint64_t *)trip->columns.data + i, __ATOMIC_RELAXED));
+    uint64_t word = __atomic_load_n((uint64_t *)trip->columns.data + i, __ATOMIC_RELAXED);
+    call_set_result(call, word);
     answers_settle(fold, trip, call, has_key ? &fold->key : NULL, queued->status, made_ocall);
+    if (!queued->was_alone && !made_ocall) {
+        prefetch_store(fold, trip, call, i, word);
+    }
 
     int64_t result = call_number(call, FOLD_RESULT);
     call_set_result(call, (uint64_t)rule->deferred_result);

@@ -1,5 +1,5 @@
 /* The bookkeeping before and after a transition. */
-#include "engine.h"
+#include "prefetch.h"
 
 struct trip *trip_take(struct fold *fold)
 {
@@ -24,6 +24,7 @@ void trip_free(struct trip *trip)
     free(trip->key.data);
     free(trip->made_ocall.data);
     free(trip->columns.data);
+    free(trip->fetches.data);
     free(trip->answers.data);
     free(trip);
 }
@@ -44,7 +45,7 @@ static bool depart(struct fold *fold, struct trip *trip)
     }
     bool fits = rule && !trip->is_nested && fold_fits(fold, &trip->call);
     trip->is_hot = fits && rule->flags & FOLD_HOT && fold_is_on(fold, rule->hot_owner);
-    trip->has_getters = fits && rule->prefetch.getters.n && fold_is_on(fold, rule->prefetch.owner);
+    prefetch_prepare(fold, trip);
     trip->was_refused = false;
     trip->stage = NOT_STARTED;
     trip->n_left = 0;
@@ -72,7 +73,7 @@ static void note_refusal(struct fold *fold, const struct trip *trip)
         return;
     }
     fold->refused[call->id] = true;
-    if (trip->has_getters) {
+    if (prefetch_of(trip, call)) {
         fold_fail(fold, call->rule->prefetch.owner, FOLD_REFUSED, call->id, 0);
     }
 }
@@ -92,7 +93,7 @@ static sgx_status_t land_own(struct fold *fold, struct trip *trip, sgx_status_t 
     answers_settle(fold, trip, call, trip->has_key ? &trip->key : NULL, status,
                    trip->made_ocall.data[own_stage]);
     if (reached_getters && !trip->made_ocall.data[own_stage + 1]) {
-        prefetch_store(fold, trip);
+        prefetch_store(fold, trip, call, 0, trip->result);
     }
     answers_outdate(fold, call);
     fold->n_unknown -= (call->rule->flags & FOLD_UNKNOWN) != 0;
