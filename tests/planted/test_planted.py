@@ -1,6 +1,5 @@
 """A seed for each optimisation level. `python -m planted` runs many, at the published costs."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -25,8 +24,7 @@ def patterns_of(recording):
 @pytest.fixture(scope="module")
 def judged(tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
-    with ThreadPoolExecutor() as pool:  # the programs mostly sleep
-        recordings = list(pool.map(lambda seed: record(KNOWN, seed, folder / str(seed)), SEEDS))
+    recordings = [record(KNOWN, seed, folder / str(seed)) for seed in SEEDS]
     return [(recording, patterns_of(recording)) for recording in recordings]
 
 
