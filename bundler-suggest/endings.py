@@ -22,12 +22,13 @@ def what_ends_loop(recorded: Recorded, loop: Term, runs: Sequence[Sequence[Pass]
     ]
     if any(_walks_lists(recorded, calls) for calls in in_every_round):
         return ""
+    is_counted = any(_has_counter(max(calls, key=len)) for calls in in_every_round)
     for calls in in_every_round:
         for what, given in evidence.outputs(list(chain(*calls))):
             rest = iter(given)
             if evidence.ends_loop([list(islice(rest, len(run))) for run in calls]):
                 return f"{what} ends the loop"
-        if _may_stop_at_bound(calls):
+        if _may_stop_at_bound(calls, is_counted=is_counted):
             return f"the loop may end when the result of {calls[0][0].name} reaches a bound"
     return ""
 
@@ -40,7 +41,7 @@ def _walks_lists(recorded: Recorded, runs: Runs) -> bool:
     )
 
 
-def _may_stop_at_bound(runs: Runs) -> bool:
+def _may_stop_at_bound(runs: Runs, *, is_counted: bool) -> bool:
     if runs[0][0].function.creates_handle or any(call.result is None for call in chain(*runs)):
         return False
     last = [run[-1].signed_result for run in runs]
@@ -52,7 +53,7 @@ def _may_stop_at_bound(runs: Runs) -> bool:
     # Runs of one length fit either reading, unless an argument shows the loop's own counter.
     first = [call.signed_result for call in runs[0]]
     is_steady = first in (sorted(first), sorted(first, reverse=True))
-    return (is_steady or len(earlier) >= _LONG) and not _has_counter(runs[0])
+    return (is_steady or len(earlier) >= _LONG) and not is_counted
 
 
 def _has_counter(run: Sequence[Call]) -> bool:

@@ -111,8 +111,6 @@ class _Builder:
             giver = None  # a result of 1 or 0 is as likely a flag
         if not giver and counted and len(set(lengths)) > 1:
             raise UnfoldableError("the host sizes a loop inside one whose length it cannot know")
-        if not giver and (ending := what_ends_loop(self._recorded, loop, runs)):
-            raise UnfoldableError(ending)
         inside = [
             Moment(one, moment, index, run[index - 1] if index else None)
             for moment, run in zip(moments, runs, strict=True)
@@ -120,6 +118,8 @@ class _Builder:
         ]
         self._every_round.update(t for t in loop.body.terms if all(t in m.done for m in inside))
         body = self.steps(loop.body.terms, inside, scope, counted=counted or bool(giver))
+        if not giver and (ending := what_ends_loop(self._recorded, loop, runs)):
+            raise UnfoldableError(ending)
         return ForEach(self._use(giver) if giver else None, body)
 
     def _call(

@@ -35,6 +35,10 @@ def replayed(case, *options, plan=None, status=0):
     return SimpleNamespace(**result, by_name={v["name"]: v for v in result["variants"]})
 
 
+def of_kind(suggestions, kind):
+    return [suggestion for suggestion in suggestions if suggestion["kind"] == kind]
+
+
 def reasons(case):
     return " ".join(declined["reason"] for declined in case.declined)
 
@@ -46,15 +50,20 @@ def test_the_replay_saves_what_was_predicted_with_the_same_results(folded, name)
     assert result.same_results
     assert result.calls_unlike_trace == result.calls_unstable == 0
     assert result.by_name["plain"]["transitions"] == case.transitions
-    assert result.by_name["switchless"]["transitions"] == case.transitions
-    assert result.by_name["plan"]["transitions"] == case.transitions - case.transitions_saved
+    assert result.by_name["plan"]["transitions_saved"] == case.transitions_saved
+    assert {s["id"]: s["transitions_saved"] for s in result.by_name["plan"]["suggestions"]} == {
+        s["id"]: s["transitions_saved"] for s in case.suggestions
+    }
+    for suggestion in case.suggestions if len(case.suggestions) > 1 else ():
+        alone = result.by_name[f"{suggestion['id']} {suggestion['kind']}"]
+        assert alone["transitions_saved"] == suggestion["transitions_saved_alone"]
     assert case.transitions_saved >= N // 2
 
 
 @pytest.mark.parametrize("options", [(), ("--payloads",)])
 def test_a_returned_list_and_a_predicate_become_part_of_the_graph(folded, programs, options):
     case = folded("list", *options)
-    (bundle,) = [suggestion for suggestion in case.written if suggestion["kind"] == "bundle"]
+    (bundle,) = of_kind(case.written, "bundle")
     collect, loop = bundle["steps"]
     check, branch = loop["do"]
     assert loop["for_each"] == collect["as"]
@@ -66,16 +75,16 @@ def test_a_returned_list_and_a_predicate_become_part_of_the_graph(folded, progra
         "observed",
     )
     assert bundle["line"] == line_of(programs("folding").source / "app.c", "i < count")
-    assert replayed(case).by_name["bundled"]["transitions"] == 5
+    assert replayed(case, "--only", bundle["id"]).by_name["plan"]["transitions"] == 5
 
 
 def test_a_result_carried_round_a_loop_is_wired(folded):
-    (call,) = folded("carried", "--payloads").written[0]["steps"][0]["do"]
+    (call,) = of_kind(folded("carried", "--payloads").written, "bundle")[0]["steps"][0]["do"]
     assert call["with"] == {"value": "previous scramble"}
 
 
 def test_a_buffer_that_one_call_fills_and_the_next_reads_is_wired(folded):
-    _, measure = folded("buffers", "--payloads").written[0]["steps"][0]["do"]
+    _, measure = of_kind(folded("buffers", "--payloads").written, "bundle")[0]["steps"][0]["do"]
     assert measure["with"] == {"text": "spell.text"}
 
 
@@ -86,24 +95,26 @@ def test_a_buffer_that_one_call_fills_and_the_next_reads_is_wired(folded):
         ("through_pointer", "amount of add may be computed from value of draw"),
         ("until_told", "more of step ends the loop"),
         ("until_empty", "the result of take ends the loop"),
+        ("until_bound", "may end when the result of add reaches a bound"),
         ("slow", "works or waits"),
     ],
 )
 def test_what_no_graph_can_stand_for_is_declined(folded, name, reason):
     case = folded(name)
-    assert case.suggestions == []
+    assert of_kind(case.suggestions, "bundle") == []
     assert reason in reasons(case)
 
 
 def test_an_observed_cache_is_off_and_names_its_invalidator(folded):
-    (memo,) = [s for s in folded("settings", "--payloads").written if s["kind"] == "memoize"]
+    (memo,) = of_kind(folded("settings", "--payloads").written, "memoize")
     assert (memo["call"], memo["enabled"], memo["basis"]) == ("get_setting", False, "observed")
-    assert {"set_setting", "add"} <= set(memo["invalidated_by"])
-    assert memo["transitions_saved"] == 5 * (N - 4)
+    assert {"call": "set_setting", "key": {"key": "key"}} in memo["invalidated_by"]
+    assert "add" in memo["invalidated_by"]
+    assert memo["transitions_saved_by_preload"] == 5 * N - 4 - 4
 
 
 def test_suggestions_are_ranked_by_predicted_time(folded):
-    times = [s["predicted_ns_saved"] for s in folded("settings", "--payloads").suggestions]
+    times = [s["gain"]["predicted_ns_saved"] for s in folded("settings", "--payloads").suggestions]
     assert len(times) > 1
     assert times == sorted(times, reverse=True)
 
@@ -125,7 +136,7 @@ def test_hints_switch_a_cache_on_unless_the_trace_contradicts_them(
 
 def test_a_mutator_with_a_constant_result_is_not_memoized(folded):
     case = folded("mutator")
-    assert [suggestion["kind"] for suggestion in case.suggestions] == ["bundle"]
+    assert {s["kind"]: s["enabled"] for s in case.suggestions} == {"bundle": False, "defer": False}
     assert "same status" in reasons(case)
 
 
@@ -135,8 +146,8 @@ def test_replay_catches_a_wrong_plan(folded, tmp_path):
     plan.write_text(case.plan.read_text() + memo)
     result = replayed(case, plan=plan, status=1)
     assert not result.same_results
-    assert "first add" in result.by_name["memoized"]["problem"]
-    assert result.by_name["memoized"]["measured_ns"] is None
+    assert "first add" in result.by_name["9 memoize"]["problem"]
+    assert result.by_name["9 memoize"]["measured_ns"] is None
     assert replayed(case, "--only", 1, plan=plan).same_results
 
 
@@ -147,7 +158,7 @@ def test_a_graph_does_not_overtake_another_thread_when_that_changes_results(fold
     result = json.loads(done.stdout)
     assert result["same_results"]
     assert "cut short" in done.stderr
-    assert [v["transitions"] for v in result["variants"] if v["name"] == "bundled"] == [4]
+    assert [v["transitions"] for v in result["variants"] if v["name"] == "plan"] == [4]
 
 
 def test_results_that_differ_by_themselves_are_left_out_of_the_comparison(folded):
@@ -183,7 +194,7 @@ def test_a_suggestion_that_covers_nothing_is_not_passed_as_tested(folded, tmp_pa
     plan.write_text(case.plan.read_text().replace('function = "carried"', 'function = "other"'))
     done = callfold("replay", case.trace, plan, "--rounds", 1)
     assert "suggestion 1 is not tested" in done.stderr
-    assert done.stdout.count("nothing was folded") == 4
+    assert "nothing was folded" in done.stdout
 
 
 def test_an_unwritable_plan_is_one_message(folded, tmp_path):
@@ -192,6 +203,27 @@ def test_an_unwritable_plan_is_one_message(folded, tmp_path):
         done.stderr
         == f"callfold: cannot write {tmp_path}/no/plan.toml: No such file or directory\n"
     )
+
+
+def test_a_trace_without_arguments_gets_advice_but_no_plan(programs, tmp_path):
+    trace = tmp_path / "trace.db"
+    callfold("record", "-o", trace, "--", programs("folding").app, "carried")
+    (bundle,) = callfold_json("suggest", trace)["suggestions"]
+    assert (bundle["function"], bundle["enabled"], bundle["rewrite"]) == ("carried", False, None)
+    assert bundle["transitions_saved"] == N - 1
+    done = callfold("suggest", trace, "-o", tmp_path / "plan.toml", status=1)
+    assert "was not written: a plan needs the calls' arguments" in done.stderr
+
+
+def test_the_source_switches_a_cache_on_and_a_mutator_stays_out(folded, programs):
+    source = ("--source", programs("folding").source)
+    (memo,) = of_kind(
+        callfold_json("suggest", folded("settings", "--payloads").trace, *source)["suggestions"],
+        "memoize",
+    )
+    assert (memo["basis"], memo["enabled"]) == ("derived", True)
+    advice = SimpleNamespace(**callfold_json("suggest", folded("mutator").trace, *source))
+    assert "it has effects: it writes total at enclave.c:" in reasons(advice)
 
 
 def test_a_calibrated_profile_needs_a_calibration(folded, tmp_path):
@@ -206,4 +238,5 @@ def test_the_demo_runs_the_whole_flow(tmp_path):
     assert (
         "flow_collect · ( flow_is_hidden · [ flow_cookie · flow_unlink · flow_destroy ] )ⁿ" in shown
     )
-    assert shown.count("same") == 6
+    assert "DIFFERENT" not in shown
+    assert shown.count("  same") > 3

@@ -102,7 +102,8 @@ def _read(path: Path, selection: Selection, progress: Progress) -> Trace:
                 f"up to {table.start[_MOST_CALLS] / 1e9:.3f} s: choose others with --from"
             )
         progress("reading the calls' arguments")
-        return replace(trace, calls=table.at(np.arange(min(len(table), _MOST_CALLS))))
+        calls = table.at(np.arange(min(len(table), _MOST_CALLS)))
+        return replace(trace, calls=calls, revealed=dict(trace.revealed.items()))
 
 
 def _derive(

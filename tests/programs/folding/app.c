@@ -75,6 +75,13 @@ static void until_empty(void)
     }
 }
 
+static void until_bound(void)
+{
+    for (int64_t total = 0; total < 1000;) {
+        OK(add(eid, &total, 30));
+    }
+}
+
 static void through_pointer(void)
 {
     for (int i = 0; i < n; i++) {
@@ -181,7 +188,7 @@ int main(int argc, char **argv)
         CASE(until_empty), CASE(buffers),         CASE(ocalls),
         CASE(slow),        CASE(settings),        CASE(mutator),
         CASE(threads),     CASE(unchecked),       CASE(random_results),
-        {NULL, NULL}};
+        CASE(until_bound), {NULL, NULL}};
     eid = open_enclave();
     run_case(cases, argc, argv);
     return 0;
