@@ -2,7 +2,9 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 
+from callfold.edl.effects import Effects
 from callfold.edl.hints import held_type
 from callfold.edl.layout import Field, Layout, Signature
 
@@ -32,10 +34,24 @@ _INTRODUCTION = """\
 """
 
 
-def draft_hints(layout: Layout) -> str:
+@dataclass(frozen=True)
+class Findings:
+    """What the enclave's source showed, by ECall."""
+
+    effects: dict[str, Effects] = field(default_factory=dict)
+    # By parameter: a role, or "kept" for a pointer that is stored and otherwise an identity.
+    roles: dict[str, dict[str, str]] = field(default_factory=dict)
+
+
+def draft_hints(layout: Layout, findings: Findings | None = None) -> str:
+    found = findings or Findings()
     handles = _handle_types(layout)
     blocks = [_handle(layout, ctype, name) for ctype, name in handles.items()]
-    blocks += [list(_pointers(call, handles)) for call in layout.ecalls + layout.ocalls]
+    for call in layout.ecalls + layout.ocalls:
+        if effects := found.effects.get(call.name):
+            reads, writes = _list(sorted(effects.reads)), _list(sorted(effects.writes))
+            blocks.append([f"[calls.{call.name}]", f"reads = {reads}", f"writes = {writes}"])
+        blocks.append(list(_pointers(call, handles, found.roles.get(call.name, {}))))
     return "\n".join([_INTRODUCTION, *("\n".join(lines) + "\n" for lines in blocks if lines)])
 
 
@@ -63,7 +79,7 @@ def _handle(layout: Layout, ctype: str, name: str) -> list[str]:
     ]
 
 
-def _pointers(call: Signature, handles: dict[str, str]) -> Iterator[str]:
+def _pointers(call: Signature, handles: dict[str, str], roles: dict[str, str]) -> Iterator[str]:
     if call.unknown:
         yield f"# {call.name} is left out: {call.unknown}"
     pointers = [parameter for parameter in call.parameters if parameter.is_unchecked]
@@ -72,20 +88,25 @@ def _pointers(call: Signature, handles: dict[str, str]) -> Iterator[str]:
     for pointer in pointers:
         is_text = pointer.pointee in ("char", "wchar_t")
         extent = _extent(pointer, call)
-        if not extent and is_text:
+        seen = roles.get(pointer.name)
+        if seen == "identity":
+            yield f'{pointer.name} = "identity"  # {pointer.type}'
+        elif seen == "kept":
+            yield f'# {pointer.name} = "identity"  # {pointer.type}; the enclave keeps it'
+        elif not extent and is_text:
             yield f"# '{pointer.name}' ({pointer.type}) may be a string, which no role describes"
         elif not extent or held_type(pointer) in handles:
             yield f'# {pointer.name} = "identity"  # {pointer.type}'
         else:
             role = "out" if _OUTPUT.search(pointer.name) else "inout"
-            role = "in" if pointer.type.startswith("const ") else role
+            role = seen or ("in" if pointer.type.startswith("const ") else role)
             yield f'# {pointer.name} = {{ role = "{role}", {extent} }}  # {pointer.type}'
 
 
 def _extent(pointer: Field, call: Signature) -> str:
     """A length usually follows its pointer."""
     following = call.parameters[call.parameters.index(pointer) + 1 :][:1]
-    for name in (field.name for field in following if field.kind in ("int", "uint")):
+    for name in (each.name for each in following if each.kind in ("int", "uint")):
         if _LENGTH.search(name) or (_COUNT.search(name) and pointer.pointee == "void"):
             return f'size = "{name}"'
         if _COUNT.search(name) and pointer.pointee_size:

@@ -8,8 +8,12 @@ import click
 
 from callfold.edl import Function, apply_hints, lay_out, read_edl, read_hints
 from callfold.edl.draft import draft_hints
+from callfold.suggest.source import derive_effects
+from callfold.suggest.source.hints import findings
+from callfold.ui.effects import as_data, describe
 from callfold.ui.options import PATH, edl_search_path, include_option, json_option, note, print_json
-from callfold.ui.text import counted
+from callfold.ui.progress import showing_progress
+from callfold.ui.text import counted, plain
 
 
 @click.command(epilog="Example: callfold edl Enclave/Enclave.edl -I Include")
@@ -17,9 +21,17 @@ from callfold.ui.text import counted
 @include_option
 @click.option("--hints", type=PATH, help="Check these hints too.")
 @click.option("--draft-hints", "draft", is_flag=True, help="Print a first draft of the hints.")
+@click.option(
+    "--source", type=PATH, metavar="DIR", help="Derive each ECall's effects from this source tree."
+)
 @json_option
 def edl(
-    file: Path, include_dirs: tuple[Path, ...], hints: Path | None, draft: bool, as_json: bool
+    file: Path,
+    include_dirs: tuple[Path, ...],
+    hints: Path | None,
+    draft: bool,
+    source: Path | None,
+    as_json: bool,
 ) -> None:
     """Check an EDL file and list its calls by id."""
     if draft and (as_json or hints):
@@ -31,22 +43,32 @@ def edl(
         layout = apply_hints(layout, read_hints(hints, layout))
     for problem, n in Counter(c.unknown for c in layout.by_name.values() if c.unknown).items():
         note(f"the arguments of {counted(n, 'call')} cannot be recorded: {problem}")
+    effects = None
+    if source:
+        with showing_progress() as progress:
+            effects = derive_effects(source, layout, search_path, progress)
     if draft:
-        click.echo(draft_hints(layout), nl=False)
+        for problem in effects.problems if effects else ():
+            note(problem)
+        click.echo(draft_hints(layout, findings(effects) if effects else None), nl=False)
         return
     if as_json:
         sides = {"ecalls": layout.ecalls, "ocalls": layout.ocalls}
-        print_json(
-            {
-                side: [{"id": index, **asdict(call)} for index, call in enumerate(calls)]
-                for side, calls in sides.items()
-            }
-        )
+        data = {
+            side: [{"id": index, **asdict(call)} for index, call in enumerate(calls)]
+            for side, calls in sides.items()
+        }
+        if effects:
+            for entry in data["ecalls"]:
+                entry["effects"] = as_data(effects, entry["name"])
+        print_json(data)
         return
     for title, functions in (("ECalls", interface.ecalls), ("OCalls", interface.ocalls)):
         click.echo(title if functions else f"No {title}")
         for index, function in enumerate(functions):
             click.echo(f"{index:5}  {_prototype(function)}")
+            for line in describe(effects, function.name) if effects and function.is_ecall else ():
+                click.echo(plain(f"{'':9}{line}"))
 
 
 def _prototype(function: Function) -> str:

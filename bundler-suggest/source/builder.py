@@ -16,6 +16,7 @@ _REAL_ARRAYS = ("MEMBER_REF_EXPR", "ARRAY_SUBSCRIPT_EXPR", "COMPOUND_LITERAL_EXP
 class Linker(Protocol):
     types: TypeTable
     cast_functions: set[str]  # the function types from or to which a pointer is converted
+    has_writing_format: bool  # whether any string has a %n
 
     def symbol(self, declaration: Cursor) -> Symbol: ...
     def named(self, name: str, user: Cursor) -> Symbol: ...

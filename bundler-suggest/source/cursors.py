@@ -40,7 +40,7 @@ _BINARY = (
     "? .* ->* * / % + - << >> <=> < > <= >= == != & ^ | && || = *= /= %= += -= <<= >>= &= ^= |= ,"
 )
 _UNARY = "? ++ -- ++ -- & * + - ~ ! real imag extension await"
-_KINDS = {kind.value: kind.name for kind in cindex.CursorKind.get_all_kinds()}
+_KINDS: dict[int, str] = {kind.value: kind.name for kind in cindex.CursorKind.get_all_kinds()}
 
 
 def kind_of(cursor: Cursor) -> str:

@@ -15,10 +15,9 @@ _UNTRUSTED = re.compile(r"(\w+_u|sgx_urts)\.h")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<](?:.*/)?(.+?)[">]', re.MULTILINE)
 _MOST_FILES = 64  # that are worth parsing on the off chance
 _SCOPES = ("LINKAGE_SPEC", "UNEXPOSED_DECL", "NAMESPACE")
+_PARAMETERS = r"\((?:[^;{}()]|\((?:[^;{}()]|\([^;{}()]*\))*\))*\)"
 # After a call comes an operator or a semicolon; after a definition's parameters, neither.
-_BODY_FOLLOWS = (
-    r"\b{}[\s)]*\((?:[^;{{}}()]|\((?:[^;{{}}()]|\([^;{{}}()]*\))*\))*\)\s*(?:[\w#{{]|\)\s*\()"
-)
+_BODY_FOLLOWS = r"\s*(?:[\w#{]|\)\s*\()"
 
 
 class Definitions:
@@ -69,7 +68,7 @@ class Definitions:
         return list(filter(self._is_trusted, self._tree.mentioning(name)))
 
     def _likely(self, name: str, paths: list[Path]) -> list[Path]:
-        pattern = re.compile(_BODY_FOLLOWS.format(re.escape(name)))
+        pattern = re.compile(rf"\b{re.escape(name)}[\s)]*{_PARAMETERS}{_BODY_FOLLOWS}")
         return [path for path in paths if pattern.search(self._tree.text(path))]
 
     def constructors(self) -> list[Cursor]:
@@ -84,6 +83,21 @@ class Definitions:
         """An error that may have hidden a definition of `name`, or ""."""
         units = self._trusted_units(self._likely(name, self._mentions(name)))
         return next((self._first_error(unit, None) for unit in units if unit.errors), "")
+
+    def rival(self, name: str, found: list[Cursor]) -> str:
+        """Why the enclave may be linked to another definition than those found, or ""."""
+        if all("((weak" in attributes(each) for each in found):
+            file, line, _ = _lines(found[0])
+            return f"{self._tree.place(file, line)}: {name} is weak, so a library may replace it"
+        if all(self.unit_of(each).has_command for each in found):
+            return ""
+        pattern = re.compile(rf"\b{re.escape(name)}\s*{_PARAMETERS}\s*\{{")
+        for unit in self._trusted_units(self._likely(name, self._mentions(name))):
+            text = self._tree.text(unit.path)
+            if not self.in_unit(name, unit) and (seen := pattern.search(text)):
+                place = self._tree.place(str(unit.path), text.count("\n", 0, seen.start()) + 1)
+                return f"{place}: an #if or an error hides this definition of {name}"
+        return ""
 
     def doubt(self, definition: Cursor) -> str:
         """Why what clang saw of a definition may not be what is compiled, or ""."""
@@ -137,9 +151,10 @@ class Definitions:
             kind = kind_of(cursor)
             if kind in _SCOPES:
                 self._index(cursor, index)
-            elif (kind == "FUNCTION_DECL" and cursor.is_definition()) or (kind == "VAR_DECL" and (
-                cursor.storage_class != StorageClass.EXTERN or initializer(cursor)
-            )):
+            elif (kind == "FUNCTION_DECL" and cursor.is_definition()) or (
+                kind == "VAR_DECL"
+                and (cursor.storage_class != StorageClass.EXTERN or initializer(cursor))
+            ):
                 index[cursor.spelling].append(cursor)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from callfold.edl import Layout
 from callfold.progress import Progress, silently
+from callfold.store.heap import without_collection
 from callfold.suggest.source.effects import SourceEffects
 from callfold.suggest.source.headers import OWN_HEADERS
 from callfold.suggest.source.program import Program
@@ -27,6 +28,7 @@ def derive_effects(
     flags = ["-include", str(OWN_HEADERS / "prelude.h")]
     tree = SourceTree(source_dir, include_dirs, progress, flags)
     ecalls, ocalls = ([call.name for call in side] for side in (layout.ecalls, layout.ocalls))
-    program = Program(tree, ecalls, ocalls)
-    calls = verdicts(layout, *run_all(program, layout, progress))
+    with without_collection():
+        program = Program(tree, ecalls, ocalls)
+        calls = verdicts(layout, *run_all(program, layout, progress))
     return SourceEffects(calls, tuple(program.problems))

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 
 from clang.cindex import Cursor
 
-from callfold.suggest.source.builder import has_variable_length, holds_array, is_array, is_atomic
+from callfold.suggest.source.builder import has_variable_length, holds_array, is_atomic
 from callfold.suggest.source.code import NUMBER, Block, Variable
 from callfold.suggest.source.cursors import bare, children, integer, kind_of, operands, operator
 from callfold.suggest.source.places import Places
@@ -20,7 +20,6 @@ _LITERALS = ("INTEGER_LITERAL", "CHARACTER_LITERAL", "FLOATING_LITERAL", "CXX_BO
 _NULLS = ("GNU_NULL_EXPR", "CXX_NULL_PTR_LITERAL_EXPR")
 _CASTS = re.compile(r"(CSTYLE|CXX_(STATIC|REINTERPRET|CONST|FUNCTIONAL))_CAST_EXPR")
 _LVALUES = ("MEMBER_REF_EXPR", "ARRAY_SUBSCRIPT_EXPR", "COMPOUND_LITERAL_EXPR", "DECL_REF_EXPR")
-_WRITING_FORMAT = re.compile(r"%[-+ #0-9$.*hlqjzt]*n")
 
 
 class Expressions(Places, ABC):
@@ -45,7 +44,7 @@ class Expressions(Places, ABC):
         if kind in _LITERALS + _NULLS:
             return self.constant(0 if kind in _NULLS else integer(node))
         if kind == "STRING_LITERAL":
-            return self.literal()
+            return self.literal(node)
         if kind == "CXX_UNARY_EXPR":  # sizeof evaluates only what sizes a variable array
             size = integer(node)
             return self._any_of(operands(node)) if size is None else self.constant(size)
@@ -83,6 +82,8 @@ class Expressions(Places, ABC):
         if len(inner) == 1 and inner[0].extent == node.extent:
             return self._cast(node, inner[0])
         parts = operands(node)
+        if node.location.file is None:
+            raise UnmodelledError("a default argument is not modelled")
         if any(kind_of(child) == "MEMBER_REF" for child in inner) or not parts:
             if (known := integer(node)) is not None:  # offsetof, or a question about types
                 return self.constant(known)
@@ -151,6 +152,7 @@ class Expressions(Places, ABC):
         if is_atomic(lvalue.type) and sign in "+-" and not is_pointer(ctype):
             amount = self.constants.get(by)
             step = self.constant(amount and (amount if sign == "+" else -amount))
+            self.atomic_steps += 1
             counter = self.linker.named("__callfold_step", self.at)
             return self.emit("call", address, step, ctype=ctype, detail=counter)
         volatile = lvalue.type.get_canonical().is_volatile_qualified()
@@ -191,10 +193,9 @@ class Expressions(Places, ABC):
             return self.value(arguments[0]) if arguments else self.declare(empty)
         if declared in ("CONSTRUCTOR", "DESTRUCTOR", "CXX_METHOD", "CONVERSION_FUNCTION"):
             raise UnmodelledError(f"the C++ method {node.spelling} is not modelled")
-        for text in (bare(a).spelling for a in arguments if is_array(bare(a).type)):
-            if _WRITING_FORMAT.search(text.replace("%%", "")):
-                raise UnmodelledError("a format with %n is not modelled")
         callee = operands(node)[0]
+        if not self.type_of(callee).startswith("fn "):
+            raise UnmodelledError("a C++ operator is not modelled")
         values = [self.value(argument) for argument in arguments]
         name = bare(callee)
         if kind_of(name) != "DECL_REF_EXPR" or kind_of(name.referenced) != "FUNCTION_DECL":

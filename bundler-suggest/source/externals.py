@@ -173,6 +173,8 @@ class Externals(Memory, ABC):
     def _read_strings(self, values: Values, op: Op) -> None:
         for at in self._spans(frozenset(v for v in values if isinstance(v, Target)), None):
             self.read_bytes(at, op)
+            if self.program.has_writing_format:
+                self.write_bytes(at, op)
 
     def _copy(self, to: Values, source: Values, size: int | None, op: Op) -> None:
         for there in self._spans(source, size):

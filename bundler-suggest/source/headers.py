@@ -24,6 +24,9 @@ class Headers:
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         for path in files:
             self._by_name[path.name].append(path)
+        sdks = [folder for folder in self._include_dirs if (folder / "sgx_trts.h").is_file()]
+        foreign = ["/usr/include", "/usr/lib", _NOWHERE, _SDK_HEADERS, OWN_HEADERS, *sdks]
+        self._foreign = tuple(f"{os.path.normpath(str(folder))}/" for folder in foreign)
         # libclang's wheel has no <stddef.h> and the like, so the C compiler lends its own.
         last = [*self._include_dirs, OWN_HEADERS, _SDK_HEADERS, _NOWHERE]
         with suppress(OSError):
@@ -40,15 +43,7 @@ class Headers:
 
     def is_the_programs(self, path: Path) -> bool:
         """Whether a file is neither the system's, the SDK's nor generated here."""
-        foreign = [
-            Path("/usr/include"),
-            Path("/usr/lib"),
-            Path(_NOWHERE),
-            _SDK_HEADERS,
-            OWN_HEADERS,
-        ]
-        foreign += [folder for folder in self._include_dirs if (folder / "sgx_trts.h").is_file()]
-        return not any(map(Path(os.path.normpath(path)).is_relative_to, foreign))
+        return not os.path.normpath(path).startswith(self._foreign)
 
     def supply(self, name: str, source: Path, flags: list[str], generated: dict[str, str]) -> None:
         """Add to `flags` or to `generated` what lets `source` find a missing header."""

@@ -156,12 +156,13 @@ class Memory(Views):
                 self.foreign.add((at, ctype, root if root is WILD.root else KEPT))
             seen = self.view(value, pointee) if is_struct(pointee) else value
             is_exact = seen.type == pointee and seen.reach in (Reach.ONE, Reach.MANY)
+            is_in_row = seen.reach is Reach.ONE and seen.slot in self.types.beside_their_like
             if is_exact and is_struct(pointee) and (at is None or self.sharing.is_typed(at)):
                 if root.kind is Kind.GLOBAL:
                     self.sharing.escape(root)
             else:
                 self.sharing.expose_type(pointee)
-                self._give_away(seen, around=not is_exact)
+                self._give_away(seen, around=not is_exact or is_in_row)
 
     def give_to_host(self, values: Values, ctype: str) -> None:
         if is_pointer(ctype):

@@ -1,5 +1,6 @@
 """Lowers what names memory: variables, lvalues, pointer arithmetic and initializers."""
 
+import re
 from abc import ABC, abstractmethod
 
 from clang.cindex import Cursor, Type
@@ -16,6 +17,7 @@ from callfold.suggest.source.cursors import (
 )
 from callfold.suggest.source.typetable import Member, UnmodelledError, is_pointer, is_record
 
+_WRITING_FORMAT = re.compile(r"%[-+ #0-9$.*hlqjzt]*n")
 _LITERAL = Variable("a string literal", "i1", is_array=True, is_const=True, is_global=True)
 
 
@@ -24,6 +26,7 @@ class Places(Builder, ABC):
         super().__init__(function, linker)
         self.locals: dict[int, list[tuple[Cursor, int]]] = {}  # addresses, by the cursor's hash
         self.shared_reads = 0  # how many reads were volatile or atomic so far
+        self.atomic_steps = 0
 
     @abstractmethod
     def value(self, node: Cursor) -> int: ...
@@ -34,7 +37,10 @@ class Places(Builder, ABC):
             self.locals.setdefault(declaration.hash, []).append((declaration, address))
         return address
 
-    def literal(self) -> int:
+    def literal(self, node: Cursor) -> int:
+        self.linker.has_writing_format |= bool(
+            _WRITING_FORMAT.search(node.spelling.replace("%%", ""))
+        )
         return self.declare(_LITERAL)
 
     def pointee(self, ctype: Type) -> Type:
@@ -120,7 +126,9 @@ class Places(Builder, ABC):
             if not in_array:
                 value = self.convert(self.value(node), self.type_of(node), ctype)
                 self.store(address, value, ctype)
-            elif kind_of(bare(node)) != "STRING_LITERAL":
+            elif kind_of(bare(node)) == "STRING_LITERAL":
+                self.literal(bare(node))
+            else:
                 self._somewhere(address, node)
             return
         members = None if in_array else self.types.members.get(ctype)
@@ -147,6 +155,7 @@ class Places(Builder, ABC):
                 continue
             if path and path[-1].is_array and not nested:
                 if kind_of(bare(value)) == "STRING_LITERAL" and not is_pointer(inner):
+                    self.literal(bare(value))
                     position = None if position is None else position + 1
                     continue
                 position = None

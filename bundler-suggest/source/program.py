@@ -21,6 +21,7 @@ class Program:
     def __init__(self, tree: SourceTree, ecalls: Collection[str], ocalls: Collection[str]) -> None:
         self.types = TypeTable()
         self.cast_functions: set[str] = set()
+        self.has_writing_format = False
         self.functions: list[Function] = []
         self.setup: list[Function] = []  # initializers and constructors
         self.problems: dict[str, None] = {}
@@ -41,6 +42,7 @@ class Program:
         self._lower_all()
         drop_abort_paths(self.functions)
         self.schedules = {function: schedule_of(function) for function in self.functions}
+        self.starts_threads = "pthread_create" in self._symbols
         details = (op.detail for f in self.functions for op in f.ops if op.kind == "address")
         self.pointed_to = list(dict.fromkeys(d for d in details if isinstance(d, Symbol)))
 
@@ -109,7 +111,12 @@ class Program:
             # An OCall's proxy is generated, and its namesake in the tree is the untrusted side's.
             is_ocall = name in self._ocalls and name == linked_as
             found = [] if is_ocall else self._definitions.function(name, linked_as)
-            self._symbols[linked_as] = Symbol(name, "", list(map(self._function, found)), is_ocall)
+            definitions = list(map(self._function, found))
+            if found and (why := self._definitions.rival(name, found)):
+                self.problems[why] = None
+                definitions.append(_unknown(Function(name, found[0]), why))
+                self.functions.append(definitions[-1])
+            self._symbols[linked_as] = Symbol(name, "", definitions, is_ocall)
         symbol = self._symbols[linked_as]
         if ctype and symbol.type not in ("", ctype):
             self.cast_functions.update((ctype, symbol.type))
@@ -139,13 +146,20 @@ class Program:
                 lower(statements)
             except UnmodelledError as error:
                 why = f"{self.place(statements.at)}: {error}"
+            except (ValueError, LookupError):  # the binding's word for a kind that it lacks
+                why = f"{self.place(statements.at)}: this code is not modelled"
             except RecursionError:
                 why = f"{self.place(function.cursor)}: {function.name} is nested too deeply"
         if why:
-            unknown = Op("unknown", 0, (), "", why, function.cursor)
-            function.exit = Block()
-            function.blocks = [Block([unknown], [function.exit]), function.exit]
+            _unknown(function, why)
         function.promote()
+
+
+def _unknown(function: Function, why: str) -> Function:
+    function.exit = Block()
+    unknown = Op("unknown", 0, (), "", why, function.cursor)
+    function.blocks = [Block([unknown], [function.exit]), function.exit]
+    return function
 
 
 def _is_constant(definition: Cursor) -> bool:

@@ -52,7 +52,7 @@ class Statements(Expressions):
             variable = Variable(parameter.spelling, self.decayed(parameter.type))
             self.store(self.declare(variable, parameter), register, variable.type)
             self._sizes(parameter)
-        self._statement(next(p for p in parts if kind_of(p).endswith("_STMT")))
+        self._statement([part for part in parts if kind_of(part).endswith("_STMT")][-1])
         self.enter(function.exit)
         heading = function.cursor.type.spelling + attributes(function.cursor)
         function.exit.aborts = bool(_NO_RETURN.search(heading))
@@ -174,7 +174,11 @@ class Statements(Expressions):
         pending = len(self._cleanups)
         jumps = {"BREAK_STMT": _Jump(after, pending), "CONTINUE_STMT": _Jump(again, pending)}
         self._jumps = outer | jumps
+        reads, steps = self.shared_reads, self.atomic_steps
         self._statement(body)
+        # One that also counts itself in is taken to retry, not to wait.
+        if known and self.shared_reads > reads and self.atomic_steps == steps:
+            self.function.polls = node
         self._jumps = outer
         self.enter(again)
         for step in header[1:] if is_clear else []:

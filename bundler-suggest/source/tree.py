@@ -20,6 +20,7 @@ from callfold.suggest.source.headers import Headers
 _CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".C")
 _COMMENT = re.compile(r"""("(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])*')|//[^\n]*|/\*.*?\*/""", re.S)
 _NOT_FOUND = re.compile(r"'(.+)' file not found")
+_GENERATED = re.compile(r'#[ \t]*include[ \t]*"(\w+_[tu]\.h)"')
 _KEEP_GOING = 0x200
 # What gcc lets pass, clang must too. -w alone leaves the warnings that are errors by default.
 _LENIENT = ("-Wno-everything", "-ferror-limit=0")
@@ -113,12 +114,15 @@ class SourceTree:
         return index
 
     def _parse_all(self, path: Path) -> list[Unit]:
-        return [self._parse(path, flags) for flags in self.commands.get(path) or [None]]
+        compiled = [self._parse(path, flags) for flags in self.commands.get(path, [])]
+        return compiled or [self._parse(path, None)]
 
     def _parse(self, path: Path, command: tuple[str, ...] | None) -> Unit:
         own = self.headers.default_flags(path.suffix in _CXX_SUFFIXES) if command is None else []
         flags = [*self._flags, *(command or own), *self.headers.fallback_flags]
         generated: dict[str, str] = {}
+        for name in _GENERATED.findall(self.text(path)) if command is None else ():
+            self.headers.supply(name, path, flags, generated)  # now, to save parsing twice
         while True:
             try:
                 parsed = cindex.Index.create().parse(

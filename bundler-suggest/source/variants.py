@@ -3,8 +3,10 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 
+from callfold.paths import read_text
 from callfold.suggest.source.tree import SourceTree, Unit
 
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(\w+)((?:.*\\\n)*.*)", re.MULTILINE)
@@ -45,7 +47,7 @@ class Variants:
                 self._groups[path] = []
                 macros += _scan(tree.text(path), self._groups[path])
             elif path.is_file():
-                fixed.update(_DEFINED.findall(tree.text(path)))
+                fixed |= _defined_in(path, path.stat().st_mtime_ns)
         tested = {name for groups in self._groups.values() for g in groups for name in g.tested}
         # What stands under an #ifndef of its own name is a default, which the build may override.
         fixed |= {m.name for m in macros if not any(m.name in g.tested for g in m.groups)}
@@ -89,6 +91,11 @@ class Variants:
                 ):
                     self._unsure.setdefault(macro.name, cause)
                     self._open.setdefault(macro.name, cause)
+
+
+@cache
+def _defined_in(path: Path, _version: int) -> frozenset[str]:
+    return frozenset(_DEFINED.findall(read_text(path)))
 
 
 def _scan(text: str, groups: list[_Group]) -> Iterator[_Macro]:

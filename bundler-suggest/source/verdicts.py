@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 
-from callfold.edl import Layout, Signature
+from callfold.edl import Buffer, Layout, Signature
 from callfold.suggest.source.balance import cancels_out, constant_result
 from callfold.suggest.source.code import Op
 from callfold.suggest.source.effects import ANYTHING, Access, Derived, PointerUse
@@ -28,6 +28,8 @@ def verdicts(layout: Layout, runs: dict[str, Interpreter], sharing: Sharing) -> 
     for call in known:
         run = runs[call.name]
         for (_, cell, _), op in run.reads.items():
+            if run.program.starts_threads:
+                run.note("varies", op.cursor, "the enclave has threads of its own")
             if cell in stepped:
                 run.note("varies", op.cursor, "it reads a count of the calls that are under way")
         derived[call.name] = _derived(call, run, names, forges=forges)
@@ -80,6 +82,12 @@ def _derived(call: Signature, run: Interpreter, names: _Names, *, forges: bool) 
     written: dict[Access, Op] = {}
     for touch, op in _of_state(run, run.writes).items():
         written.setdefault(names.access(*touch), op)
+    for (root, _, _), op in run.writes.items():
+        if root in run.borrowed and not _buffer(call, root).outward:
+            written.setdefault(Access(f"the caller's {root.name}"), op)
+    for (root, _, _), op in run.reads.items():
+        if root in run.borrowed and not _buffer(call, root).inward:
+            run.note("varies", op.cursor, f"it reads {root.name}, whose role is out")
     leaked = [op for root, op in run.allocated.items() if root not in run.freed]
     kept = [op for root, op in run.allocated.items() if root in run.shared]
     released = [op for root, op in run.freed.items() if root.kind not in (Kind.HEAP, Kind.LOCAL)]
@@ -112,6 +120,10 @@ def _constant(call: Signature, run: Interpreter) -> int | None:
     size = call.result.size
     bits = (constant % (1 << 8 * size)).to_bytes(size, "little")
     return int.from_bytes(bits, "little", signed=call.result.kind == "int")
+
+
+def _buffer(call: Signature, root: Root) -> Buffer:
+    return next(p.buffer for p in call.parameters if p.name == root.name and p.buffer)
 
 
 def _use(run: Interpreter, parameter: str, *, may_keep: bool) -> PointerUse:
