@@ -1,5 +1,6 @@
 """The examples do their real work, and callfold finds in each what its study found."""
 
+import re
 import struct
 import subprocess
 from collections import defaultdict
@@ -13,6 +14,7 @@ from cryptography.hazmat.primitives.ciphers.aead import ChaCha20Poly1305
 from callfold.errors import CallfoldError
 from callfold.examples import EXAMPLES
 from callfold.examples.traffic import FRAMES
+from callfold.store import read_plan
 from support import callfold, callfold_json
 
 KEY = b"callfold's example: not a secret"
@@ -29,7 +31,10 @@ class Demo:
         return {(each["function"], *each["calls"]) for each in found if each["kind"] == kind}
 
     def suggestions(self):
-        return callfold_json("suggest", self.out / "trace.db")["suggestions"]
+        return read_plan(self.out / "plan.toml").suggestions
+
+    def replays_alike(self):
+        return bool(re.search(r"^plan .* same$", self.shown, re.MULTILINE))
 
     def run(self, *arguments):
         command = [self.out / "app", self.out / "enclave.signed.so", *arguments]
@@ -43,8 +48,6 @@ def report(out):
 
 @pytest.fixture(scope="module")
 def demo(tmp_path_factory):
-    """A demo exits with 0 only if its replay gave the same results."""
-
     @cache
     def run(name):
         out = tmp_path_factory.mktemp(name) / "a b"
@@ -74,6 +77,7 @@ def test_tls_polls_as_in_its_study(demo):
     assert tls.patterns("polling") == {("run_switch", *empty_receive)}
     assert ("receive_message", *empty_receive) in tls.patterns("sequence")
     assert ("send_message", "tls_get_state", "tls_write") in tls.patterns("sequence")
+    assert tls.replays_alike()
 
 
 def test_kv_has_oversized_buffers_and_mergeable_calls(demo):
@@ -85,17 +89,19 @@ def test_kv_has_oversized_buffers_and_mergeable_calls(demo):
     }
     calls = ("kv_is_open", "kv_from_client", "kv_from_store", "kv_charge")
     assert ("serve_request", *calls) in kv.patterns("sequence")
+    assert kv.replays_alike()
 
 
 def test_a_call_for_each_packet_is_a_loop(demo):
     packets = demo("packets")
     assert packets.patterns("loop") == {("forward_frames", "packets_forward")}
-    assert [each["calls"] for each in packets.suggestions()] == [["packets_forward"]]
+    assert {each.function for each in packets.suggestions()} == {"forward_frames"}
+    assert packets.replays_alike()
 
 
 def test_rings_leave_nothing_to_fold(demo):
     ring = demo("packets-ring")
-    assert ring.suggestions() == []
+    assert not ring.suggestions()
     assert "nothing to replay" in ring.shown.splitlines()[-1]
     assert frames(ring.out / "forwarded.pcap") == frames(demo("packets").out / "forwarded.pcap")
 
@@ -150,3 +156,13 @@ def test_a_missing_library_is_named_by_its_package(tmp_path):
     example = replace(EXAMPLES["tls"], enclave_libraries=(replace(library, binary=tmp_path / "a"),))
     with pytest.raises(CallfoldError, match="apt-get install libbearssl-dev"):
         example.build_options()
+
+
+@pytest.mark.parametrize("name", ["flows", "kv", "packets"])
+def test_each_suggestion_saves_exactly_the_transitions_that_were_predicted(demo, name):
+    out = demo(name).out
+    result = callfold_json("replay", out / "trace.db", out / "plan.toml", "--rounds", 1)
+    for variant in result["variants"][1:]:
+        for each in (variant, *variant["suggestions"]):
+            assert each["transitions_saved"] == each["predicted_transitions_saved"], variant["name"]
+    assert result["variants"][-1]["transitions_saved"] > 0
