@@ -2,12 +2,14 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-PACKAGES := gcc g++ libc6-dev binutils patch libsqlite3-dev libunwind-dev python3-venv \
-	openvswitch-source libbearssl-dev libpcap-dev
+PACKAGES := gcc g++ libc6-dev binutils graphviz patch libsqlite3-dev libunwind-dev python3-venv \
+	pkg-config openvswitch-source libbearssl-dev libpcap-dev
 LINT_PACKAGES := clang-tidy clang-format
+FUZZ_PACKAGES := clang libclang-rt-dev
+FUZZ_SECONDS ?= 60
 NATIVE_SOURCES := $(shell find edl store tracer hotcall toolchain -name '*.[ch]')
 
-.PHONY: help setup packages demo test lint sanitize check soak bench clean
+.PHONY: help setup packages demo test lint sanitize check soak fuzz bench clean
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
@@ -45,6 +47,10 @@ check: lint sanitize test ## What CI runs: lint, sanitize, test
 
 soak: setup ## Attach and detach 200 times each to the switch and to four test programs
 	CALLFOLD_TEST_CYCLES=200 $(BIN)/pytest tests/ovs/test_attach.py tests/tracer/test_attach.py
+
+fuzz: ## Fuzz the runtime's trusted half with libFuzzer, for FUZZ_SECONDS
+	@sh .ci/install-packages $(FUZZ_PACKAGES)
+	sh .ci/fuzz $(FUZZ_SECONDS)
 
 bench: setup ## Time every part against its yardstick; ONLY=runtime picks one
 	@$(BIN)/python bench/run.py $(ONLY)

@@ -1,21 +1,44 @@
-"""Times the runtime against the physical limit."""
+"""Times the runtime against the physical limit, the HotCall Bundler, and plain ECalls."""
 
 from pathlib import Path
 
 from callfold.toolchain import select_backend
-from harness import NO_INJECTED_COST, build, figures, row
+from harness import NO_INJECTED_COST, build, figures, row, verdict
+
+# The Bundler is not part of this project, so it stands here as a multiple of a yardstick, taken
+# with the two side by side (docs/performance.md). Each row: what, yardstick, multiple, target.
+AGAINST_BUNDLER = {
+    "sequence": ("each call of a graph of 16, built anew", "ping_pong", 0.6, 0.6),
+    "loop": ("each round of a FOR of 1,000", "bare_call", 12, 1),
+    "for_each": ("each element of a FOR_EACH of 1,000", "bare_call", 1.6, 1.5),
+    "map": ("each element of a MAP of 1,000", "bare_call", 2.2, 1.5),
+    "cache_hit": ("cache hit, LRU, over 64 keys", "bare_call", 7.5, 1),
+}
+CROWDS = ((1, 1), (2, 2), (2, 4), (2, 8))  # cores and callers
 
 
 def runtime(folder: Path) -> None:
     app, backend = build("runtime", folder), select_backend().name
     times = figures(app, **NO_INJECTED_COST)
-    print(f"\nHotCall runtime ({backend}; medians of 31 interleaved rounds)")
+    print(f"\nHotCall runtime ({backend}; no injected cost; medians of 31 interleaved rounds)")
     row("yardstick: two-thread ping-pong on one cache line", f"{times['ping_pong']:.1f} ns")
-    for name, what in {
-        "ecall": "ordinary ECall",
-        "hot_call": "hot call",
-        "sequence": "each call of a hot graph of 16",
-        "iterator": "each element of a hot FOR_EACH over 1,000",
-        "cache_hit": "cache hit",
-    }.items():
-        row(what, f"{times[name]:.1f} ns", f"{times[name] / times['ping_pong']:.2f}× the ping-pong")
+    row("yardstick: each call of a bare loop in the enclave", f"{times['bare_call']:.1f} ns")
+    row("ordinary ECall", f"{times['ecall']:.1f} ns")
+    _against("hot call", times["hot_call"], times["ping_pong"], "the ping-pong", 1.5)
+    for name, (what, yardstick, multiple, limit) in AGAINST_BUNDLER.items():
+        _against(what, times[name], multiple * times[yardstick], "the Bundler's estimate", limit)
+    _against("each call with a buffer", times["buffer"], times["bare_bridge"], "its bridge", 1.3)
+
+    # An ECall that costs nothing could not be compared with any way around it.
+    print(f"\nThe hot route with no core to spare ({backend}; the simulator's cost is injected)")
+    for cores, callers in CROWDS:
+        crowd = figures([*app, cores, callers])
+        what = f"each call, {callers} callers on {cores} cores"
+        _against(what, crowd["hot"], crowd["plain"], "plain ECalls", 1.1)
+    idle = 100 * figures([*app, 2, 0])["idle"]
+    row("both workers, idle for a second", f"{idle:.2f}% of a core", verdict(idle, 1, "%"))
+
+
+def _against(what: str, time: float, other: float, name: str, limit: float) -> None:
+    ratio = time / other
+    row(what, f"{time:.1f} ns", f"{ratio:.2f}× {name}; {verdict(ratio, limit, '×')}")

@@ -89,7 +89,8 @@ def _graph_macro(function: Function) -> str:
         f"#define HOTCALL_ADD_{name}({', '.join(formals)}) "
         f"HOTCALL_NAMED_{name}({', '.join(['HOTCALL_FRESH_', *formals])})\n"
         f"#define HOTCALL_NAMED_{name}({', '.join(['_in', *formals])}) "
-        f"HOTCALL_CALL_(HOTCALL_ID_{name}, {result}, _in, {_n_words(function)}, {' '.join(steps)})\n"
+        f"HOTCALL_CALL_(HOTCALL_ID_{name}, {result}, _in, {_n_words(function)}, "
+        f"{' '.join(steps)})\n"
     )
 
 

@@ -13,9 +13,7 @@ _PROLOGUE = """\
 
 #pragma GCC diagnostic ignored "-Wcast-qual"
 """
-_PARAMETERS = (
-    "const volatile uint64_t *_values, const uint8_t *_in, uint64_t *_result, uint64_t *_scratch"
-)
+_PARAMETERS = "const volatile uint64_t *_values, const uint8_t *_in, struct hotcall_context *_c"
 
 
 def refusal(function: Function, excluded: Collection[str]) -> str | None:
@@ -73,20 +71,18 @@ def _thunk(function: Function, index: int) -> str:
     struct = f"struct hotcall_ms_{index}"
     body = [f"union {{ uint64_t words[(sizeof({struct}) + 7) / 8]; {struct} ms; }} _u = {{{{0}}}};"]
     body += [
-        f"HOTCALL_TAKE(_u.ms.{name}, _values[_in[{position}]])"
+        f"HOTCALL_TAKE(_u.ms.{name}, _values[_in[{position}]], _c)"
         for position, (_, name) in enumerate(_arguments(function))
     ]
+    body.append("(void)_values, (void)_in, (void)_c, (void)_u;")
     if _has_buffers(function):
-        bridge = f"hotcall_bridge({index}, _u.words, sizeof _u.words / 8, _scratch)"
-        body.append(f"sgx_status_t _status = {bridge};")
+        body.append(f"hotcall_bridge({index}, _u.words, sizeof _u.words / 8, _c);")
     else:
         passed = [f"{'(void *)' * p.is_pointer}_u.ms.ms_{p.name}" for p in function.parameters]
         target = "" if function.result.is_void else "_u.ms.ms_retval = "
-        body.append("sgx_status_t _status = SGX_SUCCESS;")
         body.append(f"{target}{function.name}({', '.join(passed)});")
-    body.append(f"*_result = {0 if function.result.is_void else 'HOTCALL_WIDEN(_u.ms.ms_retval)'};")
-    body += ["(void)_values, (void)_in, (void)_scratch, (void)_u;", "return _status;"]
+    body.append(f"return {0 if function.result.is_void else 'HOTCALL_WIDEN(_u.ms.ms_retval)'};")
     return (
         f"/* {function.name} */\n{marshalling_struct(function, f'hotcall_ms_{index}')}\n"
-        + c_function(f"static sgx_status_t hotcall_thunk_{index}({_PARAMETERS})", body)
+        + c_function(f"static uint64_t hotcall_thunk_{index}({_PARAMETERS})", body)
     )

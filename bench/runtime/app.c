@@ -1,132 +1,218 @@
-/* Times the HotCall runtime, and the ping-pong that is its physical limit. */
-#include <pthread.h>
-#include <stdatomic.h>
-#include <unistd.h>
+/* app ENCLAVE: times the HotCall runtime and its yardsticks. Graphs are built anew for each run.
+ * app ENCLAVE CORES CALLERS: times it with no core to spare, or with no callers, idle. */
+#include <sched.h>
 
-#include "../timing.h"
-#include "hotcall.h"
-#include "runtime_u.h"
+#include "ping_pong.h"
+#include "runtime_hotcall_u.h"
 
-enum { INCREMENT = 0, CALLS = 20000, GRAPH_CALLS = 16, ELEMENTS = 1000, KEYS = 64 };
+enum { CALLS = 5000, GRAPH_CALLS = 16, ELEMENTS = 1000, RUNS = 100, KEYS = 64, MAX_CALLERS = 8 };
 
+static long callers;
 static sgx_enclave_id_t eid;
 static struct hotcall *runtime;
-static _Alignas(128) _Atomic int ball;
+static struct hotcall_report report;
+static uint64_t elements[ELEMENTS], results[ELEMENTS];
 
-static void *return_balls(void *unused)
+/* Times `runs` of something that makes `calls` calls, once the worker is up and caches are warm. */
+static double per_call(void (*run)(void), int runs, int calls)
 {
-    for (int i = 0; i < 2 * CALLS; i++) {
-        while (atomic_load_explicit(&ball, memory_order_acquire) != 1) {
-            __builtin_ia32_pause();
-        }
-        atomic_store_explicit(&ball, 0, memory_order_release);
+    uint64_t wanted = hotcall_count(runtime, HOTCALL_HOT) + 1000, result;
+    for (double limit = now() + 3e8;
+         hotcall_count(runtime, HOTCALL_HOT) < wanted && now() < limit;) {
+        check(HOTCALL_NOW(runtime, increment, &result, 0));
     }
-    return unused;
-}
-
-static double time_ping_pong(void)
-{
-    pthread_t other;
-    double start = 0;
-    usleep(5000); /* the worker falls asleep, and frees its core */
-    pthread_create(&other, NULL, return_balls, NULL);
-    for (int i = 0; i < 2 * CALLS; i++) {
-        start = i == CALLS ? now() : start; /* the first half lets the threads settle */
-        atomic_store_explicit(&ball, 1, memory_order_release);
-        while (atomic_load_explicit(&ball, memory_order_acquire) != 0) {
-            __builtin_ia32_pause();
-        }
-    }
-    double time = (now() - start) / CALLS;
-    pthread_join(other, NULL);
-    return time;
-}
-
-static double time_ecall(void)
-{
-    double start = now();
-    for (uint64_t i = 0, result; i < CALLS / 10; i++) {
-        check(increment(eid, &result, i));
-    }
-    return 10 * (now() - start) / CALLS;
-}
-
-static void make_hot_calls(void)
-{
-    for (uint64_t i = 0, result; i < CALLS; i++) {
-        check(hotcall_call(runtime, INCREMENT, &i, 1, &result));
-    }
-}
-
-static double time_hot_call(void)
-{
-    make_hot_calls(); /* wakes the worker */
-    double start = now();
-    make_hot_calls();
-    return (now() - start) / CALLS;
-}
-
-static double time_graph(const struct hotcall_graph *graph, int calls, int runs)
-{
-    make_hot_calls();
+    run();
     double start = now();
     for (int i = 0; i < runs; i++) {
-        check(hotcall_run(runtime, graph, NULL));
+        run();
     }
+    check(report.status);
     return (now() - start) / runs / calls;
 }
 
-static double time_sequence(void)
+#define TIMED(name, runs, calls)                                                                   \
+    static void name(void);                                                                        \
+    static double time_##name(void)                                                                \
+    {                                                                                              \
+        return per_call(name, runs, calls);                                                        \
+    }                                                                                              \
+    static void name(void)
+
+TIMED(ecall, CALLS / 10, 1)
 {
-    struct hotcall_graph graph;
-    hotcall_graph_init(&graph);
-    hotcall_value value = hotcall_graph_constant(&graph, 0);
-    for (int i = 0; i < GRAPH_CALLS; i++) {
-        value = hotcall_graph_call(&graph, INCREMENT, &value, 1);
-    }
-    return time_graph(&graph, GRAPH_CALLS, 2000);
+    check(increment(eid, results, 1));
 }
 
-static double time_iterator(void)
+TIMED(hot_call, CALLS, 1)
 {
-    static uint64_t elements[ELEMENTS];
-    struct hotcall_graph graph;
-    hotcall_graph_init(&graph);
-    hotcall_list list = hotcall_graph_list(&graph, elements, ELEMENTS, sizeof *elements);
-    hotcall_value index = hotcall_graph_for_each(&graph, hotcall_graph_constant(&graph, ELEMENTS));
-    hotcall_value element = hotcall_graph_get(&graph, list, index);
-    hotcall_graph_call(&graph, INCREMENT, &element, 1);
-    hotcall_graph_end(&graph);
-    return time_graph(&graph, ELEMENTS, 200);
+    check(HOTCALL_NOW(runtime, increment, results, 1));
+}
+
+TIMED(sequence, CALLS / 5, GRAPH_CALLS)
+{
+    HOTCALL_BUNDLE (runtime, &report) {
+        HOTCALL_LET(value, HOTCALL(increment, 0));
+        for (int i = 1; i < GRAPH_CALLS; i++) {
+            HOTCALL_SET(value, HOTCALL(increment, value));
+        }
+    }
+}
+
+TIMED(bare_call, RUNS, ELEMENTS)
+{
+    check(HOTCALL_NOW(runtime, increment_bare, results, elements, ELEMENTS));
+}
+
+/* The branch keeps it from being run as an iterator. */
+TIMED(loop, RUNS, ELEMENTS)
+{
+    HOTCALL_BUNDLE (runtime, &report) {
+        HOTCALL_FOR (i, ELEMENTS) {
+            HOTCALL_IF (1) {
+                HOTCALL(increment, HOTCALL_GET(elements, ELEMENTS, i));
+            }
+        }
+    }
+}
+
+TIMED(for_each, RUNS, ELEMENTS)
+{
+    HOTCALL_BUNDLE (runtime, &report) {
+        HOTCALL_FOR_EACH (element, elements, ELEMENTS) {
+            HOTCALL(increment, element);
+        }
+    }
+}
+
+TIMED(map, RUNS, ELEMENTS)
+{
+    HOTCALL_BUNDLE (runtime, &report) {
+        HOTCALL_MAP(results, element, elements, ELEMENTS, HOTCALL(increment, element));
+    }
+}
+
+TIMED(bare_bridge, RUNS / 10, ELEMENTS)
+{
+    static _Alignas(128) uintptr_t ms[16] = {0, (uintptr_t)elements};
+    check(HOTCALL_NOW(runtime, first_of_bare, ms, ELEMENTS));
+}
+
+TIMED(buffer, RUNS / 10, ELEMENTS)
+{
+    HOTCALL_BUNDLE (runtime, &report) {
+        HOTCALL_FOR (i, ELEMENTS) {
+            HOTCALL(first_of, elements);
+        }
+    }
 }
 
 static double time_cache_hit(void)
 {
-    struct hotcall_cache *cache = hotcall_cache_create(KEYS, 8, 8, HOTCALL_LRU);
-    double start = now();
-    for (uint64_t i = 0, value = 0, ticket; i < CALLS; i++) {
-        uint64_t key = i % KEYS;
-        if (!hotcall_cache_find(cache, &key, sizeof key, &value, sizeof value, &ticket)) {
-            hotcall_cache_store(cache, ticket, &key, sizeof key, &value, sizeof value);
-        }
+    struct hotcall_cache *cache = hotcall_cache_create(KEYS, 16, 8, HOTCALL_LRU);
+    double start = 0;
+    for (uint64_t i = 0; i < KEYS + 4 * CALLS; i++) {
+        start = i == KEYS ? now() : start;
+        check(HOTCALL_CACHED(runtime, cache, increment, results, i % KEYS));
     }
-    double time = (now() - start) / CALLS;
+    double time = (now() - start) / (4 * CALLS);
     hotcall_cache_destroy(cache);
     return time;
 }
 
+static void *call_for_a_while(void *through_runtime)
+{
+    uintptr_t calls = 0;
+    for (double end = now() + 3e7; now() < end;) {
+        for (uint64_t i = 0, result; i < 32; i++, calls++) {
+            check(through_runtime ? HOTCALL_NOW(runtime, increment, &result, i)
+                                  : increment(eid, &result, i));
+        }
+    }
+    return (void *)calls;
+}
+
+static double time_crowd(struct hotcall *through)
+{
+    pthread_t threads[MAX_CALLERS];
+    double start = now(), calls = 0;
+    for (int i = 0; i < callers; i++) {
+        pthread_create(&threads[i], NULL, call_for_a_while, through);
+    }
+    for (int i = 0; i < callers; i++) {
+        void *made;
+        pthread_join(threads[i], &made);
+        calls += (double)(uintptr_t)made;
+    }
+    return (now() - start) / calls;
+}
+
+static double time_crowd_plain(void)
+{
+    return time_crowd(NULL);
+}
+
+static double time_crowd_hot(void)
+{
+    return time_crowd(runtime);
+}
+
+static sgx_status_t no_ocall(void *ms)
+{
+    return ms ? SGX_SUCCESS : SGX_ERROR_UNEXPECTED;
+}
+
+/* The share of a core that both workers take, from the end of a burst. */
+static void print_idle(void)
+{
+    check(hotcall_choose_ocall(runtime, 0, no_ocall));
+    time_hot_call();
+    double start = now(), used = (double)clock();
+    sleep(1);
+    printf("idle %.4f\n", ((double)clock() - used) * 1e9 / CLOCKS_PER_SEC / (now() - start));
+}
+
+static void keep_cores(long n)
+{
+    cpu_set_t cores;
+    sched_getaffinity(0, sizeof cores, &cores);
+    for (size_t core = 0; CPU_COUNT(&cores) > n; core++) {
+        CPU_CLR(core, &cores);
+    }
+    sched_setaffinity(0, sizeof cores, &cores);
+}
+
 int main(int argc, char **argv)
 {
-    static const struct timed cases[] = {
-        {"ping_pong", time_ping_pong}, {"ecall", time_ecall},       {"hot_call", time_hot_call},
-        {"sequence", time_sequence},   {"iterator", time_iterator}, {"cache_hit", time_cache_hit},
+    static const struct timed alone[] = {
+        {"ping_pong", time_ping_pong},
+        {"hot_call", time_hot_call},
+        {"sequence", time_sequence},
+        {"bare_call", time_bare_call},
+        {"loop", time_loop},
+        {"for_each", time_for_each},
+        {"map", time_map},
+        {"bare_bridge", time_bare_bridge},
+        {"buffer", time_buffer},
+        {"cache_hit", time_cache_hit},
+        {"ecall", time_ecall},
     };
-    if (argc != 2) {
+    static const struct timed crowd[] = {{"plain", time_crowd_plain}, {"hot", time_crowd_hot}};
+    callers = argc == 4 ? strtol(argv[3], NULL, 10) : 0;
+    if ((argc != 2 && argc != 4) || callers > MAX_CALLERS) {
         return 2;
+    }
+    if (argc == 4) {
+        keep_cores(strtol(argv[2], NULL, 10));
     }
     check(sgx_create_enclave(argv[1], 1, NULL, NULL, &eid, NULL));
     runtime = hotcall_open(eid, hotcall_enter, HOTCALL_HOT);
-    time_cases(cases, sizeof cases / sizeof *cases);
+    if (argc == 2) {
+        time_cases(alone, sizeof alone / sizeof *alone);
+    } else if (callers) {
+        time_cases(crowd, sizeof crowd / sizeof *crowd);
+    } else {
+        print_idle();
+    }
     hotcall_close(runtime);
     return 0;
 }

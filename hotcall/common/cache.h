@@ -20,12 +20,14 @@ INLINE bool may_fill(const struct hotcall_cache *cache);
 
 INLINE bool try_lock(uint64_t *word)
 {
-    return !__atomic_exchange_n(word, 1, __ATOMIC_ACQUIRE);
+    uint64_t even = load(word) & ~(uint64_t)1;
+    return __atomic_compare_exchange_n(word, &even, even + 1, false, __ATOMIC_ACQUIRE,
+                                       __ATOMIC_RELAXED);
 }
 
 INLINE void release(uint64_t *word)
 {
-    __atomic_store_n(word, 0, __ATOMIC_RELEASE);
+    __atomic_store_n(word, load(word) + 1, __ATOMIC_RELEASE);
 }
 
 static void begin_invalidation(struct hotcall_cache *cache)
@@ -49,6 +51,7 @@ static void replace(struct hotcall_cache *cache, const void *key, size_t key_siz
                     const void *value, size_t value_size)
 {
     const struct table *shared = cache->tables;
+    table_apply_hits(shared);
     remove_key(cache, key, key_size);
     uint64_t oldest = bound(load(&shared->pool[NEWER]), shared->slots);
     if (oldest && key_size <= shared->key_bytes && value_size <= shared->value_bytes &&

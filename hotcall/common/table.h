@@ -6,8 +6,11 @@
 
 #include "words.h"
 
-/* The words at its start. The buckets follow, and then the entries. */
-enum { LOCK, INVALIDATIONS, OWNED, ENTRIES, KEY_BYTES, VALUE_BYTES, HEAD_WORDS = 8 };
+/* The words at its start; the buckets follow, and then the entries. LOCK counts up, and is odd
+ * while held, so a reader can do without it. LRU hits are only noted in HITS, for the next holder
+ * to act on. */
+enum { LOCK, INVALIDATIONS, OWNED, ENTRIES, KEY_BYTES, VALUE_BYTES };
+enum { N_HITS = 15, HITS, MAX_HITS = 32, HEAD_WORDS = HITS + MAX_HITS };
 
 /* The words of an entry. The entries form a ring with the unused ones at its old end. Entry 0 holds
  * nothing: its NEWER is the oldest, its OLDER the newest, and it ends each bucket's chain. */
@@ -135,6 +138,28 @@ INLINE void table_move(const struct table *table, uint64_t index, bool newest)
     store(&moved[outward], 0);
     store(&entry(table, neighbour)[outward], index);
     store(&ring[inward], index);
+}
+
+/* As table_move() on each, but with the ring's new end kept in registers. */
+INLINE void table_apply_hits(const struct table *table)
+{
+    uint64_t n = load(&table->head[N_HITS]), newest = load(&table->pool[OLDER]);
+    uint64_t *last = entry(table, newest);
+    for (size_t i = 0; i < n && i < MAX_HITS; i++) {
+        uint64_t index = load(&table->head[HITS + i]), *hit = entry(table, index);
+        uint64_t older = load(&hit[OLDER]), newer = load(&hit[NEWER]);
+        if (index != newest && load(&hit[KEY_SIZE]) != UNUSED) {
+            store(&entry(table, older)[NEWER], newer);
+            store(&entry(table, newer)[OLDER], older);
+            store(&hit[OLDER], newest);
+            store(&last[NEWER], index);
+            newest = index;
+            last = hit;
+        }
+    }
+    store(&last[NEWER], 0);
+    store(&table->pool[OLDER], newest);
+    store(&table->head[N_HITS], 0);
 }
 
 static inline void table_evict(const struct table *table, uint64_t index)

@@ -6,8 +6,6 @@
 #include <stddef.h>
 #include <stdint.h>
 
-#include "hotcall_wire.h"
-
 #define INLINE static inline __attribute__((always_inline))
 
 /* Exactly one access, to the whole word. */
@@ -27,14 +25,6 @@ INLINE uint64_t clamp(uint64_t index, uint64_t count)
     uint64_t mask;
     __asm__("cmp %2, %1; sbb %0, %0" : "=r"(mask) : "r"(index), "r"(count) : "cc");
     return index & mask;
-}
-
-/* Keeps the bytes that a type has, and fills the rest of the word as it says. */
-INLINE uint64_t narrow(uint64_t word, unsigned type)
-{
-    unsigned unused = -8 * type & 63;
-    word <<= unused;
-    return type & HOTCALL_SIGNED ? (uint64_t)((int64_t)word >> unused) : word >> unused;
 }
 
 #endif

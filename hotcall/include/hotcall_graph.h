@@ -33,11 +33,12 @@ typedef struct {
 
 /* Private; start with hotcall_graph_init(). */
 struct hotcall_graph {
-    size_t n_nodes, n_values, n_lists, depth;
+    /* Those that change together lie apart, or compilers load them as a vector, which stalls. */
+    size_t n_nodes, n_lists, n_values, depth;
+    size_t unnamed; /* the last node's result, while nothing else can refer to it */
     bool broken;
     unsigned line, broken_line;
-    size_t unnamed; /* the last node's result, while nothing else can refer to it */
-    struct hotcall_report *report;
+    struct hotcall_report *outcome;
     size_t open[HOTCALL_MAX_DEPTH];
     uint64_t values[HOTCALL_MAX_VALUES];
     struct hotcall_node nodes[HOTCALL_MAX_NODES];

@@ -11,7 +11,6 @@ extern "C" {
 
 struct hotcall_graph *hotcall_begin_(struct hotcall_graph *graph, struct hotcall_report *report);
 hotcall_value hotcall_name_(struct hotcall_graph *graph, hotcall_value value);
-void hotcall_assign_(struct hotcall_graph *graph, hotcall_value target, hotcall_value value);
 hotcall_value hotcall_get_(struct hotcall_graph *graph, hotcall_list list, hotcall_value at,
                            unsigned code);
 /* `outcomes` has a bit each for less, equal and greater. */
@@ -27,26 +26,11 @@ void hotcall_break_unless_(struct hotcall_graph *graph, hotcall_value condition)
 }
 #endif
 
-static inline struct hotcall_graph *hotcall_at_line_(struct hotcall_graph *graph, unsigned line)
-{
-    graph->line = line;
-    return graph;
-}
-
-static inline hotcall_value hotcall_zero_(void)
-{
-    hotcall_value zero = {0};
-    return zero;
-}
-
 // clang-format off
 #define HOTCALL_HERE_ hotcall_at_line_(hotcall_graph_, __LINE__)
 #define HOTCALL_RESULT_(T, value) (__extension__({ HOTCALL_DEFER_(T, value); }))
-#define HOTCALL_TAKE_(name, x) HOTCALL_AUTO_ name = ((void)0, (x))
-#define HOTCALL_CODE_OF_(name) HOTCALL_CODE_(HOTCALL_TYPE_(name))
-#define HOTCALL_VALUE_OF_(name) HOTCALL_AS_(HOTCALL_TYPE_(name), name)
 #define HOTCALL_NEEDS_WORD_(T)                                                                     \
-    HOTCALL_ASSERT_(!(HOTCALL_CODE_(T) & (HOTCALL_OPAQUE_ | HOTCALL_WIDE_)),                       \
+    HOTCALL_ASSERT_(HOTCALL_IS_WORD_(T),                                                           \
                     "a graph computes only on integers and pointers")
 #define HOTCALL_NEEDS_INTEGER_(T)                                                                  \
     HOTCALL_NEEDS_WORD_(T);                                                                        \
@@ -58,7 +42,7 @@ static inline hotcall_value hotcall_zero_(void)
 #define HOTCALL_WORD_(x) HOTCALL_CHECKED_(HOTCALL_NEEDS_WORD_, x, HOTCALL_FRESH_)
 #define HOTCALL_INDEX_(x) HOTCALL_CHECKED_(HOTCALL_NEEDS_INTEGER_, x, HOTCALL_FRESH_)
 #define HOTCALL_CHECKED_(check, x, a)                                                              \
-    (__extension__({ HOTCALL_TAKE_(a, x); check(HOTCALL_TYPE_(a)); HOTCALL_VALUE_OF_(a); }))
+    (__extension__({ HOTCALL_TAKE_(a, x); check(HOTCALL_T_(a)); HOTCALL_VALUE_OF_(a); }))
 
 /* For generated code. A string is plain, since its length is taken now. */
 #define HOTCALL_CALL_(id, T, in, n, steps)                                                         \
@@ -66,7 +50,7 @@ static inline hotcall_value hotcall_zero_(void)
         HOTCALL_ASSERT_(sizeof(T) <= 8, "the runtime returns no result wider than 8 bytes");       \
         hotcall_value in[n + 1] = {{0}};                                                           \
         steps                                                                                      \
-        HOTCALL_DEFER_(T, hotcall_graph_call(HOTCALL_HERE_, id, in, n));                           \
+        HOTCALL_DEFER_(T, hotcall_call_(HOTCALL_HERE_, id, in, n));                                \
     }))
 #define HOTCALL_STRING_(T, x, in, k) HOTCALL_STRING_NAMED_(T, x, in, k, HOTCALL_FRESH_)
 #define HOTCALL_STRING_NAMED_(T, x, in, k, text)                                                   \
@@ -79,7 +63,7 @@ static inline hotcall_value hotcall_zero_(void)
 #define HOTCALL_LET_(x, a)                                                                         \
     (__extension__({                                                                               \
         HOTCALL_TAKE_(a, x);                                                                       \
-        HOTCALL_DEFER_(HOTCALL_TYPE_(a), hotcall_name_(HOTCALL_HERE_, HOTCALL_VALUE_OF_(a)));      \
+        HOTCALL_DEFER_(HOTCALL_T_(a), hotcall_name_(HOTCALL_HERE_, HOTCALL_VALUE_OF_(a)));         \
     }))
 
 #define HOTCALL_LIST_(first, array, n)                                                             \
@@ -93,7 +77,8 @@ static inline hotcall_value hotcall_zero_(void)
     HOTCALL_RESULT_(HOTCALL_DECAY_(&(first)),                                                      \
                     hotcall_graph_at(HOTCALL_HERE_, HOTCALL_LIST_(first, array, n),                \
                                      HOTCALL_INDEX_(i)))
-#define HOTCALL_PUT_(first, array, n, i, x) HOTCALL_PUT_NAMED_(first, array, n, i, x, HOTCALL_FRESH_)
+#define HOTCALL_PUT_(first, array, n, i, x)                                                        \
+    HOTCALL_PUT_NAMED_(first, array, n, i, x, HOTCALL_FRESH_)
 #define HOTCALL_PUT_NAMED_(first, array, n, i, x, value)                                           \
     (__extension__({                                                                               \
         HOTCALL_ASSERT_(HOTCALL_IS_WRITABLE_(first) && sizeof(HOTCALL_DECAY_(first)) <= 8,         \
@@ -107,7 +92,7 @@ static inline hotcall_value hotcall_zero_(void)
     (__extension__({                                                                               \
         HOTCALL_TAKE_(a, x);                                                                       \
         HOTCALL_NEEDS_WORD_(T);                                                                    \
-        HOTCALL_NEEDS_WORD_(HOTCALL_TYPE_(a));                                                     \
+        HOTCALL_NEEDS_WORD_(HOTCALL_T_(a));                                                        \
         HOTCALL_DEFER_(T, HOTCALL_CONVERT_(a, T));                                                 \
     }))
 
@@ -118,7 +103,7 @@ static inline hotcall_value hotcall_zero_(void)
                         (0 op 1) + (1 op 1) + (1 op 0) < 3, "HOTCALL_IS needs a comparison");      \
         HOTCALL_TAKE_(a, x);                                                                       \
         HOTCALL_TAKE_(b, y);                                                                       \
-        typedef HOTCALL_DECAY_(1 ? (HOTCALL_TYPE_(a))0 : (HOTCALL_TYPE_(b))0) T;                   \
+        typedef HOTCALL_DECAY_(1 ? (HOTCALL_T_(a))0 : (HOTCALL_T_(b))0) T;                         \
         HOTCALL_NEEDS_WORD_(T);                                                                    \
         HOTCALL_DEFER_(int, hotcall_compare_(HOTCALL_HERE_, HOTCALL_CONVERT_(a, T),                \
                                              1U * (0 op 1) + 2U * (1 op 1) + 4U * (1 op 0),        \
@@ -134,9 +119,9 @@ static inline hotcall_value hotcall_zero_(void)
                         "HOTCALL_OP needs one of + - * & | ^");                                    \
         HOTCALL_TAKE_(a, x);                                                                       \
         HOTCALL_TAKE_(b, y);                                                                       \
-        HOTCALL_NEEDS_INTEGER_(HOTCALL_TYPE_(a));                                                  \
-        HOTCALL_NEEDS_INTEGER_(HOTCALL_TYPE_(b));                                                  \
-        typedef HOTCALL_DECAY_((HOTCALL_TYPE_(a))0 + (HOTCALL_TYPE_(b))0) T;                       \
+        HOTCALL_NEEDS_INTEGER_(HOTCALL_T_(a));                                                     \
+        HOTCALL_NEEDS_INTEGER_(HOTCALL_T_(b));                                                     \
+        typedef HOTCALL_DECAY_((HOTCALL_T_(a))0 + (HOTCALL_T_(b))0) T;                             \
         HOTCALL_DEFER_(T, hotcall_graph_compute(HOTCALL_HERE_, HOTCALL_VALUE_OF_(a),               \
                                                 HOTCALL_OPERATION_(22 op 7), HOTCALL_VALUE_OF_(b), \
                                                 HOTCALL_CODE_(T)));                                \
@@ -151,7 +136,7 @@ static inline hotcall_value hotcall_zero_(void)
 /* A `break` skips the step that closes the body, and the graph is then refused. */
 #define HOTCALL_IF_(condition, pass)                                                               \
     for (int pass = (hotcall_graph_if(HOTCALL_HERE_, HOTCALL_WORD_(condition), HOTCALL_NE,         \
-                                      hotcall_zero_()), 0);                                        \
+                                      hotcall_value_(0)), 0);                                      \
          pass < 2; (pass++ ? hotcall_graph_end : hotcall_graph_else)(hotcall_graph_))              \
         if (pass == 0)
 #define HOTCALL_WHILE_(condition, done)                                                            \
@@ -165,8 +150,8 @@ static inline hotcall_value hotcall_zero_(void)
 #define HOTCALL_COUNT_(n, a)                                                                       \
     (__extension__({                                                                               \
         HOTCALL_TAKE_(a, n);                                                                       \
-        HOTCALL_NEEDS_INTEGER_(HOTCALL_TYPE_(a));                                                  \
-        HOTCALL_DEFER_(HOTCALL_TYPE_(a),                                                           \
+        HOTCALL_NEEDS_INTEGER_(HOTCALL_T_(a));                                                     \
+        HOTCALL_DEFER_(HOTCALL_T_(a),                                                              \
                        hotcall_for_(HOTCALL_HERE_, HOTCALL_VALUE_OF_(a), HOTCALL_CODE_OF_(a)));    \
     }))
 #define HOTCALL_ELEMENT_(array, n, count, i, ...)                                                  \

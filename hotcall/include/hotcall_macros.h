@@ -15,7 +15,8 @@
     for (struct hotcall_graph hotcall_bundle_,                                                     \
          *hotcall_graph_ = hotcall_begin_(&hotcall_bundle_, report);                               \
          hotcall_graph_;                                                                           \
-         hotcall_run_reporting(runtime, hotcall_graph_, hotcall_graph_->report), hotcall_graph_ = NULL)
+         hotcall_run_reporting(runtime, hotcall_graph_, hotcall_graph_->outcome),                  \
+         hotcall_graph_ = NULL)
 /* Only builds it, for hotcall_run_reporting() to run any number of times. */
 #define HOTCALL_GRAPH_OF(graph)                                                                    \
     for (struct hotcall_graph *hotcall_graph_ = hotcall_begin_(graph, NULL); hotcall_graph_;       \
@@ -50,7 +51,7 @@
 #define HOTCALL_OR(a, b) HOTCALL_LOGIC_(a, HOTCALL_EQ, b, HOTCALL_FRESH_)
 #define HOTCALL_NOT(x)                                                                             \
     HOTCALL_RESULT_(int, hotcall_graph_test(HOTCALL_HERE_, HOTCALL_WORD_(x), HOTCALL_EQ,           \
-                                            hotcall_zero_()))
+                                            hotcall_value_(0)))
 
 /* Each is followed by its body. An IF may have C's own `else`, and `else HOTCALL_IF`. */
 #define HOTCALL_IF(condition) HOTCALL_IF_(condition, HOTCALL_FRESH_)

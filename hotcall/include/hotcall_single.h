@@ -23,7 +23,7 @@
 #define HOTCALL_FORGET(cache, function, ...)                                                       \
     ((void)hotcall_do_##function(HOTCALL_FORGETTING_, NULL, cache, ##__VA_ARGS__))
 
-/* Makes an OCall hot. The EDL's OCalls that allow ECalls, or belong to the SDK, have no name here. */
+/* Makes an OCall hot. One that allows ECalls, or that makes threads wait, has no name here. */
 #define HOTCALL_CHOOSE_OCALL(runtime, function)                                                    \
     hotcall_choose_ocall(runtime, HOTCALL_OCALL_ID_##function, hotcall_bridge_##function)
 

@@ -8,10 +8,17 @@
 #include "hotcall_wire.h"
 #include "sgx_error.h"
 
-/* Argument k is values[in[k]], which may lie outside the enclave and so is read once. `in` and
- * `result` lie inside, and `scratch` outside. */
-typedef sgx_status_t hotcall_thunk(const volatile uint64_t *values, const uint8_t *in,
-                                   uint64_t *result, uint64_t *scratch);
+#pragma GCC visibility push(hidden)
+
+struct hotcall_context {
+    uint64_t *scratch;   /* outside the enclave */
+    sgx_status_t status; /* set only by a call that fails, which then gives 0 */
+};
+
+/* Argument k is values[in[k]], which may lie outside the enclave and so is read once. Giving
+ * only the result lets most thunks end in a jump. */
+typedef uint64_t hotcall_thunk(const volatile uint64_t *values, const uint8_t *in,
+                               struct hotcall_context *context);
 
 struct hotcall_function {
     hotcall_thunk *thunk; /* NULL where the runtime may not, or cannot, make the call */
@@ -25,8 +32,10 @@ extern const size_t hotcall_n_functions;
 /* Copies in from outside, after the same check and fence as a bridge's. */
 int hotcall_copy_in(void *inside, uint64_t outside, size_t size);
 
-/* Calls the SDK's bridge, with `ms` copied to `scratch`, and reads back its first word. */
-sgx_status_t hotcall_bridge(size_t id, uint64_t *ms, size_t n_words, uint64_t *scratch);
+/* Calls the SDK's bridge, with `ms` copied to the scratch space, and reads back its first word. */
+void hotcall_bridge(size_t id, uint64_t *ms, size_t n_words, struct hotcall_context *context);
+
+#pragma GCC visibility pop
 
 static inline int hotcall_take(void *parameter, size_t size, uint64_t word)
 {
@@ -47,9 +56,10 @@ static inline uint64_t hotcall_widen(const void *result, size_t size, int is_sig
     return (word ^ sign) - sign;
 }
 
-#define HOTCALL_TAKE(parameter, word)                                                              \
-    if (!hotcall_take((void *)(uintptr_t) & (parameter), sizeof(parameter), word)) {               \
-        return SGX_ERROR_INVALID_PARAMETER;                                                        \
+#define HOTCALL_TAKE(parameter, word, context)                                                     \
+    if (!hotcall_take((void *)&(parameter), sizeof(parameter), word)) {                            \
+        (context)->status = SGX_ERROR_INVALID_PARAMETER;                                           \
+        return 0;                                                                                  \
     }
 
 // clang-format off

@@ -5,11 +5,7 @@
 #ifndef HOTCALL_TYPES_H
 #define HOTCALL_TYPES_H
 
-#include "hotcall_graph.h"
-
-/* A type's code is as in hotcall_wire.h, with these. An opaque type is no integer or pointer, and
- * a wide one stands in a value by its address. */
-enum { HOTCALL_BOOL_ = 0x2000, HOTCALL_OPAQUE_ = 0x4000, HOTCALL_WIDE_ = 0x8000 };
+#include "hotcall_inline.h"
 
 struct hotcall_void {
     char nothing;
@@ -18,6 +14,8 @@ struct hotcall_void {
 // clang-format off
 #define HOTCALL_JOIN_(a, b) a##b
 #define HOTCALL_NAME_(number) HOTCALL_JOIN_(hotcall_local_, number)
+#define HOTCALL_T_(name) HOTCALL_JOIN_(name, _type)
+#define HOTCALL_CODE_OF_(name) ((unsigned)HOTCALL_JOIN_(name, _code))
 #define HOTCALL_FRESH_ HOTCALL_NAME_(__COUNTER__)
 #define HOTCALL_ENCODE_(size, is_signed, is_bool, is_opaque)                                       \
     (((size) > 8 ? (unsigned)HOTCALL_WIDE_ : (unsigned)(size)) |                                   \
@@ -26,21 +24,17 @@ struct hotcall_void {
 #define HOTCALL_MISMATCH_ "this operand's type does not suit its parameter or destination"
 
 #ifdef __cplusplus
-extern "C" {
-#endif
-hotcall_value hotcall_literal_(struct hotcall_graph *graph, const void *bytes, size_t size,
-                               unsigned code);
-hotcall_value hotcall_convert_(struct hotcall_graph *graph, hotcall_value value, unsigned from,
-                               unsigned to);
-#ifdef __cplusplus
-}
-
 extern "C++" {
 #include <type_traits>
 
 template <class T> struct hotcall_deferred {
     hotcall_value value;
 };
+
+template <class T> hotcall_deferred<T> hotcall_defer(hotcall_value value)
+{
+    return {value};
+}
 
 template <class T> struct hotcall_type_of {
     typedef T type;
@@ -78,12 +72,14 @@ template <class T> struct hotcall_as {
 #define HOTCALL_AUTO_ auto
 #define HOTCALL_DECAY_(x) typename std::decay<decltype(x)>::type
 #define HOTCALL_IS_ARRAY_(x) (std::is_array<__typeof__(x)>::value)
+#define HOTCALL_IS_WORD_(T) (hotcall_code<T>::value < (unsigned)HOTCALL_OPAQUE_)
 #define HOTCALL_IS_POINTER_(T) (std::is_pointer<T>::value)
 #define HOTCALL_IS_WRITABLE_(x) (std::is_assignable<decltype((x)), HOTCALL_DECAY_(x)>::value)
 #define HOTCALL_CODE_(T) (hotcall_code<typename std::remove_cv<T>::type>::value)
-#define HOTCALL_DEFER_(T, value) (hotcall_deferred<T>{value})
+#define HOTCALL_DEFER_(T, value) (hotcall_defer<T>(value))
 #define HOTCALL_TYPE_(name) typename hotcall_type_of<HOTCALL_DECAY_(name)>::type
 #define HOTCALL_AS_(T, x) (hotcall_as<typename std::remove_cv<T>::type>::of(HOTCALL_HERE_, x))
+#define HOTCALL_VALUE_OF_(a) HOTCALL_AS_(HOTCALL_T_(a), a)
 
 #else
 
@@ -94,8 +90,9 @@ template <class T> struct hotcall_as {
 #define HOTCALL_IS_ARRAY_(x) (!HOTCALL_SAME_(__typeof__(x), HOTCALL_DECAY_(x)))
 #define HOTCALL_IS_WRITABLE_(x) HOTCALL_SAME_(__typeof__(&(x)), HOTCALL_DECAY_(x) *)
 #define HOTCALL_AN_(T) (*(__typeof__(T) *)0)
-/* The compilers' classes: integers are below 5, which is a pointer, and 13 is a union. */
+/* The compilers' classes: integers are below 5, which is a pointer; 8 is real, 13 a union. */
 #define HOTCALL_CLASS_(T) __builtin_classify_type(HOTCALL_AN_(T))
+#define HOTCALL_IS_WORD_(T) (HOTCALL_CLASS_(T) <= 5 && sizeof(T) <= 8)
 #define HOTCALL_IS_POINTER_(T) (HOTCALL_CLASS_(T) == 5)
 #define HOTCALL_CODE_(T)                                                                           \
     HOTCALL_ENCODE_(sizeof(T),                                                                     \
@@ -115,35 +112,46 @@ typedef HOTCALL_WRAPPER_(char) hotcall_wrapper_;
     __typeof__(__builtin_choose_expr(HOTCALL_IS_DEFERRED_(__typeof__(name)),                       \
                                      *HOTCALL_IF_DEFERRED_(__typeof__(name), name).type[0], name))
 
+#define HOTCALL_VALUE_OF_(a)                                                                       \
+    __builtin_choose_expr(HOTCALL_IS_DEFERRED_(__typeof__(a)),                                     \
+                          HOTCALL_IF_DEFERRED_(__typeof__(a), a).value,                            \
+                          hotcall_literal_(HOTCALL_HERE_, &a, sizeof a, HOTCALL_CODE_OF_(a)))
+
 #define HOTCALL_POINTEE_(T)                                                                        \
     __typeof__(*__builtin_choose_expr(HOTCALL_IS_POINTER_(T), HOTCALL_AN_(T), (char *)0))
-/* What C only warns of is an error here, as is a deferred conversion that would change the bits. */
-#define HOTCALL_SUITS_(U, T, is_deferred)                                                          \
-    (HOTCALL_IS_POINTER_(T)                                                                        \
-         ? HOTCALL_IS_POINTER_(U) && (HOTCALL_SAME_(HOTCALL_POINTEE_(U), HOTCALL_POINTEE_(T)) ||   \
-                                      HOTCALL_SAME_(HOTCALL_POINTEE_(U), void) ||                  \
-                                      HOTCALL_SAME_(HOTCALL_POINTEE_(T), void))                    \
-     : HOTCALL_IS_POINTER_(U)                                                                      \
-         ? HOTCALL_SAME_(T, _Bool)                                                                 \
-         : HOTCALL_SAME_(U, T) || !(is_deferred) ||                                                \
-               (HOTCALL_CLASS_(U) < 5 && HOTCALL_CLASS_(T) < 5))
+#define HOTCALL_POINTS_ALIKE_(From, To)                                                            \
+    ((HOTCALL_SAME_(From, To) || HOTCALL_SAME_(From, void) || HOTCALL_SAME_(To, void)) &&          \
+     HOTCALL_SAME_(From *, const From *) <= HOTCALL_SAME_(To *, const To *))
 
-#define HOTCALL_AS_(T, x)                                                                          \
-    HOTCALL_AS_NAMED_(T, x, HOTCALL_FRESH_, HOTCALL_FRESH_, HOTCALL_FRESH_, HOTCALL_FRESH_)
-#define HOTCALL_AS_NAMED_(To, x, T, A, U, plain)                                                   \
+/* What C only warns of is an error here, as is a deferred conversion that would change the bits. */
+#define HOTCALL_AS_(T, x) HOTCALL_AS_FRESH_(T, x, HOTCALL_FRESH_)
+#define HOTCALL_AS_FRESH_(T, x, a) HOTCALL_AS_NAMED_(T, x, a)
+#define HOTCALL_AS_NAMED_(T, x, a)                                                                 \
     (__extension__({                                                                               \
-        typedef To T;                                                                              \
-        typedef HOTCALL_DECAY_(x) A;                                                               \
-        typedef HOTCALL_TYPE_(HOTCALL_AN_(A)) U;                                                   \
-        _Static_assert(HOTCALL_SUITS_(U, T, HOTCALL_IS_DEFERRED_(A)), HOTCALL_MISMATCH_);          \
-        T plain = __builtin_choose_expr(HOTCALL_IS_DEFERRED_(A), (U){0}, x);                       \
-        __builtin_choose_expr(                                                                     \
-            HOTCALL_IS_DEFERRED_(A),                                                               \
-            hotcall_convert_(HOTCALL_HERE_, HOTCALL_IF_DEFERRED_(A, x).value, HOTCALL_CODE_(U),    \
-                             HOTCALL_CODE_(T)),                                                    \
-            hotcall_literal_(HOTCALL_HERE_, &plain, sizeof(T), HOTCALL_CODE_(T)));                 \
+        HOTCALL_TAKE_(a, x);                                                                       \
+        typedef HOTCALL_POINTEE_(a##_type) a##_From;                                               \
+        typedef HOTCALL_POINTEE_(T) a##_To;                                                        \
+        enum { a##_deferred = HOTCALL_IS_DEFERRED_(__typeof__(a)),                                 \
+               a##_from = HOTCALL_CLASS_(a##_type), a##_to = HOTCALL_CLASS_(T) };                  \
+        _Static_assert(a##_to == 5     ? a##_from == 5 && HOTCALL_POINTS_ALIKE_(a##_From, a##_To)  \
+                       : a##_from == 5 ? HOTCALL_SAME_(T, _Bool)                                   \
+                                       : HOTCALL_SAME_(a##_type, T) ||                             \
+                                             (a##_from < (a##_deferred ? 5 : 9) &&                 \
+                                              a##_to < (a##_deferred ? 5 : 9)),                    \
+                       HOTCALL_MISMATCH_);                                                         \
+        T a##_plain = (T)__builtin_choose_expr(a##_deferred, (a##_type){0}, a);                    \
+        a##_deferred ? hotcall_convert_(HOTCALL_HERE_,                                             \
+                                        HOTCALL_IF_DEFERRED_(__typeof__(a), a).value,              \
+                                        HOTCALL_CODE_OF_(a), HOTCALL_CODE_(T))                     \
+                     : hotcall_literal_(hotcall_graph_, &a##_plain, sizeof(T), HOTCALL_CODE_(T));  \
     }))
 #endif
+
+/* Names an operand `a`, with its type and that type's code. */
+#define HOTCALL_TAKE_(a, x)                                                                        \
+    HOTCALL_AUTO_ a = ((void)0, (x));                                                              \
+    typedef HOTCALL_TYPE_(a) HOTCALL_T_(a);                                                        \
+    enum { HOTCALL_JOIN_(a, _code) = HOTCALL_CODE_(HOTCALL_T_(a)) }
 // clang-format on
 
 #endif

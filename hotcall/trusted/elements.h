@@ -5,6 +5,15 @@
 #define HOTCALL_ELEMENTS_H
 
 #include "../common/words.h"
+#include "hotcall_wire.h"
+
+/* Keeps the bytes that a type has, and fills the rest of the word as it says. */
+INLINE uint64_t narrow(uint64_t word, unsigned type)
+{
+    unsigned unused = -8 * type & 63;
+    word <<= unused;
+    return type & HOTCALL_SIGNED ? (uint64_t)((int64_t)word >> unused) : word >> unused;
+}
 
 INLINE uint64_t read_word(uint64_t address)
 {
@@ -16,6 +25,9 @@ INLINE uint64_t read_word(uint64_t address)
 INLINE uint64_t read_element(uint64_t address, unsigned type)
 {
     unsigned skipped = address % 8;
+    if (type % 16 == 8 && !skipped) {
+        return read_word(address);
+    }
     uint64_t word = read_word(address - skipped) >> 8 * skipped;
     if (skipped + (type & HOTCALL_SIZE) > 8) {
         word |= read_word(address - skipped + 8) << (-8 * skipped & 63);

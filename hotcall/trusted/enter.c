@@ -24,27 +24,25 @@ int hotcall_copy_in(void *inside, uint64_t outside, size_t size)
     return 1;
 }
 
-sgx_status_t hotcall_bridge(size_t id, uint64_t *ms, size_t n_words, uint64_t *scratch)
+void hotcall_bridge(size_t id, uint64_t *ms, size_t n_words, struct hotcall_context *context)
 {
+    uint64_t *scratch = context->scratch;
     for (size_t i = 0; i < n_words; i++) {
         store(&scratch[i], ms[i]);
     }
-    sgx_status_t status = g_ecall_table.ecalls[id].bridge(scratch);
-    ms[0] = load(&scratch[0]);
-    return status;
+    context->status = g_ecall_table.ecalls[id].bridge(scratch);
+    ms[0] = context->status == SGX_SUCCESS ? load(&scratch[0]) : 0;
 }
 
 INLINE sgx_status_t call(struct hotcall_request *request, size_t id)
 {
     static const uint8_t in_order[HOTCALL_MAX_ARGUMENTS] = {0, 1, 2,  3,  4,  5,  6,  7,
                                                             8, 9, 10, 11, 12, 13, 14, 15};
-    uint64_t result = 0;
-    sgx_status_t status = check_function(id);
-    if (status == SGX_SUCCESS) {
-        status = thunk_of(id)(request->words, in_order, &result, request->scratch);
+    struct hotcall_context context = {request->scratch, check_function(id)};
+    if (context.status == SGX_SUCCESS) {
+        store(&request->words[0], thunk_of(id)(request->words, in_order, &context));
     }
-    store(&request->words[0], result);
-    return status;
+    return context.status;
 }
 
 static sgx_status_t run(struct hotcall_request *request)

@@ -3,11 +3,9 @@
 #include "elements.h"
 #include "trusted.h"
 
-/* How a body ended: with a status, or with one of these. */
-enum { BROKE = -1, CONTINUED = -2 };
-
-static int execute(struct run *run, const struct hotcall_node *node,
-                   const struct hotcall_node *end);
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+#define HOTCALL_MAX_ROUNDS 256
+#endif
 
 INLINE bool holds(const uint64_t *values, const struct hotcall_node *node)
 {
@@ -38,28 +36,29 @@ INLINE uint64_t compute(const uint64_t *values, const struct hotcall_node *node)
     }
 }
 
-INLINE int call(struct run *run, const struct hotcall_node *node)
+INLINE uint64_t call(struct run *run, const struct hotcall_node *node)
 {
-    uint64_t *values = run->values;
-    sgx_status_t status =
-        thunk_of(node->function)(values, node->in, &values[node->target], run->scratch);
-    run->calls += status == SGX_SUCCESS;
-    if (node->mode) {
-        values[node->target] = status == SGX_SUCCESS ? values[node->target] : 0;
-        values[node->list] = status;
-        return SGX_SUCCESS;
-    }
-    return (int)status;
+    return thunk_of(node->function)(run->values, node->in, &run->context);
 }
 
-INLINE int access_list(struct run *run, const struct hotcall_node *node, enum hotcall_op op)
+INLINE const struct hotcall_array *list_of(const struct run *run, const struct hotcall_node *node)
 {
-    const struct hotcall_array *list = &run->lists[clamp(node->list, run->n_lists)];
+    return &run->lists[clamp(node->list, run->n_lists)];
+}
+
+INLINE uint64_t address_in(const struct hotcall_array *list, uint64_t index)
+{
+    return list->address + clamp(index, list->count) * list->width;
+}
+
+INLINE bool access_list(struct run *run, const struct hotcall_node *node, enum hotcall_op op)
+{
+    const struct hotcall_array *list = list_of(run, node);
     uint64_t *values = run->values, index = values[node->in[0]];
     if (index >= list->count) {
-        return SGX_ERROR_INVALID_PARAMETER;
+        return false;
     }
-    uint64_t address = list->address + clamp(index, list->count) * list->width;
+    uint64_t address = address_in(list, index);
     if (node->mode) {
         values[node->in[0]] = index + node->mode;
     }
@@ -69,82 +68,161 @@ INLINE int access_list(struct run *run, const struct hotcall_node *node, enum ho
         values[node->target] =
             op == HOTCALL_OP_AT ? address : read_element(address, node->function);
     }
-    return SGX_SUCCESS;
+    return true;
 }
+
+/* Notes where the graph stopped, unless a body inside this node already has. */
+static bool fail(struct run *run, const struct hotcall_node *node, uint64_t round)
+{
+    if (!run->failed) {
+        run->failed = node;
+        run->round = round;
+    }
+    if (run->context.status == SGX_SUCCESS) {
+        run->context.status = SGX_ERROR_INVALID_PARAMETER;
+    }
+    return false;
+}
+
+static bool steps_through(const struct run *run, const struct hotcall_node *node,
+                          enum hotcall_op op, const struct hotcall_node *loop, uint64_t count)
+{
+    return node->op == op && node->in[0] == loop->target && !node->mode &&
+           count <= list_of(run, node)->count;
+}
+
+/* Whether a counted loop only gets its element, makes one call, and perhaps puts the result. */
+static bool is_iterator(const struct run *run, const struct hotcall_node *loop, uint64_t count)
+{
+    const struct hotcall_node *get = loop + 1, *made = loop + 2, *put = loop + 3;
+    return (loop->length == 2 || (loop->length == 3 && put->in[1] == made->target &&
+                                  steps_through(run, put, HOTCALL_OP_PUT, loop, count))) &&
+           steps_through(run, get, HOTCALL_OP_GET, loop, count) && get->target != loop->target &&
+           made->op == HOTCALL_OP_CALL && !made->mode && made->target != loop->target;
+}
+
+/* Does what execute() would, with all the decoding taken out of the loop. A `to_type` of 0 puts
+ * nothing. Gives the rounds that went well. */
+INLINE uint64_t step(struct run *run, const struct hotcall_node *loop, uint64_t count,
+                     unsigned from_type, unsigned to_type, uint64_t alignment)
+{
+    const struct hotcall_node *get = loop + 1, *made = loop + 2;
+    const struct hotcall_array from = *list_of(run, get), to = *list_of(run, loop + loop->length);
+    uint64_t *values = run->values, *counter = &values[loop->target];
+    uint64_t *element = &values[get->target], *result = &values[made->target];
+    hotcall_thunk *thunk = thunk_of(made->function);
+    for (uint64_t round = 0; round < count; round++) {
+        uint64_t index = clamp(round, count);
+        uint64_t word = read_element((from.address + index * from.width) & -alignment, from_type);
+        *counter = round;
+        *element = word;
+        *result = word = thunk(values, made->in, &run->context);
+        if (run->context.status != SGX_SUCCESS) {
+            return round;
+        }
+        if (to_type) {
+            write_element((to.address + index * to.width) & -alignment, to_type, word);
+        }
+    }
+    return count;
+}
+
+static bool holds_words(const struct run *run, const struct hotcall_node *node)
+{
+    const struct hotcall_array *list = list_of(run, node);
+    return (node->function & HOTCALL_SIZE) == 8 && (list->address | list->width) % 8 == 0;
+}
+
+static __attribute__((noinline)) bool iterate(struct run *run, const struct hotcall_node *loop,
+                                              uint64_t count)
+{
+    const struct hotcall_node *get = loop + 1, *put = loop->length == 3 ? loop + 3 : NULL;
+    uint64_t rounds;
+    if (!holds_words(run, get) || (put && !holds_words(run, put))) {
+        sgx_lfence(); /* not on the guess that the lists are long enough */
+        rounds = step(run, loop, count, get->function, put ? put->function : 0, 1);
+    } else if (put) {
+        sgx_lfence();
+        rounds = step(run, loop, count, 8, 8, 8);
+    } else {
+        sgx_lfence();
+        rounds = step(run, loop, count, 8, 0, 8);
+    }
+    run->calls += rounds;
+    run->rounds_left -= rounds;
+    return rounds == count || fail(run, loop + 2, rounds);
+}
+
+static bool execute(struct run *run, const struct hotcall_node *loop, size_t first, size_t end,
+                    uint64_t rounds);
 
 /* A counted loop that could outrun the graph's budget is refused before its first round. */
-static int loop(struct run *run, const struct hotcall_node *node)
+static bool enter_loop(struct run *run, const struct hotcall_node *loop, size_t first)
 {
-    bool counted = node->op == HOTCALL_OP_FOR_EACH;
-    uint64_t count = counted ? run->values[node->in[0]] : UINT64_MAX;
-    if (counted && (node->function & HOTCALL_SIGNED) && (int64_t)count < 0) {
-        return SGX_SUCCESS;
-    }
-    if (counted && count > run->rounds_left) {
-        return SGX_ERROR_INVALID_PARAMETER;
-    }
-    for (uint64_t round = 0; round < count; round++) {
-        int ending = SGX_ERROR_INVALID_PARAMETER;
-        if (run->rounds_left) {
-            run->rounds_left--;
-            if (counted) {
-                run->values[node->target] = round;
-            }
-            ending = execute(run, node + 1, node + 1 + node->length);
+    uint64_t count = UINT64_MAX;
+    if (loop->op == HOTCALL_OP_FOR_EACH) {
+        count = run->values[loop->in[0]];
+        count = (loop->function & HOTCALL_SIGNED) && (int64_t)count < 0 ? 0 : count;
+        if (count > run->rounds_left) {
+            return false;
         }
-        if (ending == BROKE) {
-            break;
-        }
-        if (ending > 0) {
-            run->round = run->round == UINT64_MAX ? round : run->round;
-            return ending;
+        if (is_iterator(run, loop, count)) {
+            return iterate(run, loop, count);
         }
     }
-    return SGX_SUCCESS;
+    return execute(run, loop, first, first + loop->length, count);
 }
 
-static int execute(struct run *run, const struct hotcall_node *node, const struct hotcall_node *end)
+/* Runs the rounds of a loop's body, or with no loop the whole graph. Branches only skip ahead. */
+static bool execute(struct run *run, const struct hotcall_node *loop, size_t first, size_t end,
+                    uint64_t rounds)
 {
-    for (bool taken = false; node < end; node += 1 + node->length) {
-        int ending = SGX_SUCCESS;
-        switch (node->op) {
-        case HOTCALL_OP_CALL:
-            ending = call(run, node);
-            break;
-        case HOTCALL_OP_GET:
-            ending = access_list(run, node, HOTCALL_OP_GET);
-            break;
-        case HOTCALL_OP_PUT:
-            ending = access_list(run, node, HOTCALL_OP_PUT);
-            break;
-        case HOTCALL_OP_AT:
-            ending = access_list(run, node, HOTCALL_OP_AT);
-            break;
-        case HOTCALL_OP_FOR_EACH:
-        case HOTCALL_OP_LOOP:
-            ending = loop(run, node);
-            break;
-        case HOTCALL_OP_IF:
-        case HOTCALL_OP_ELSE:
-            taken = node->op == HOTCALL_OP_IF ? holds(run->values, node) : !taken;
-            ending = taken ? execute(run, node + 1, node + 1 + node->length) : SGX_SUCCESS;
-            break;
-        case HOTCALL_OP_TEST:
-            run->values[node->target] = holds(run->values, node);
-            break;
-        case HOTCALL_OP_BREAK:
-            return BROKE;
-        case HOTCALL_OP_CONTINUE:
-            return CONTINUED;
-        default:
-            run->values[node->target] = narrow(compute(run->values, node), node->function);
+    uint64_t *values = run->values;
+    for (uint64_t round = 0; round < rounds; round++) {
+        if (loop && !run->rounds_left--) {
+            return fail(run, loop, round);
         }
-        if (ending != SGX_SUCCESS) {
-            run->failed = run->failed || ending < 0 ? run->failed : node;
-            return ending;
+        if (loop && loop->op == HOTCALL_OP_FOR_EACH) {
+            values[loop->target] = round;
+        }
+        for (size_t next = first; next < end;) {
+            const struct hotcall_node *node = &run->nodes[clamp(next++, run->n_nodes)];
+            bool went_well = true;
+            if (node->op == HOTCALL_OP_CALL) {
+                values[node->target] = call(run, node);
+                went_well = run->context.status == SGX_SUCCESS;
+                run->calls += went_well;
+                if (node->mode) {
+                    values[node->list] = run->context.status;
+                    run->context.status = SGX_SUCCESS;
+                    continue;
+                }
+            } else if (node->op == HOTCALL_OP_GET) {
+                went_well = access_list(run, node, HOTCALL_OP_GET);
+            } else if (node->op == HOTCALL_OP_IF) {
+                if (!holds(values, node)) {
+                    next += node->length;
+                }
+            } else if (node->op == HOTCALL_OP_PUT || node->op == HOTCALL_OP_AT) {
+                went_well = access_list(run, node, (enum hotcall_op)node->op);
+            } else if (node->op == HOTCALL_OP_FOR_EACH || node->op == HOTCALL_OP_LOOP) {
+                went_well = enter_loop(run, node, next);
+                next += node->length;
+            } else if (node->op <= HOTCALL_OP_XOR) {
+                values[node->target] = narrow(compute(values, node), node->function);
+            } else if (node->op == HOTCALL_OP_TEST) {
+                values[node->target] = holds(values, node);
+            } else if (node->op == HOTCALL_OP_BREAK) {
+                return true;
+            } else {
+                next = node->op == HOTCALL_OP_ELSE ? next + node->length : end;
+            }
+            if (!went_well) {
+                return fail(run, node, round);
+            }
         }
     }
-    return SGX_SUCCESS;
+    return true;
 }
 
 sgx_status_t hotcall_run_program(const struct hotcall_program *program,
@@ -152,17 +230,16 @@ sgx_status_t hotcall_run_program(const struct hotcall_program *program,
 {
     struct run run;
     run.rounds_left = HOTCALL_MAX_ROUNDS;
-    run.calls = 0;
-    run.round = UINT64_MAX;
-    run.scratch = scratch;
-    sgx_status_t status = hotcall_load(&run, program);
-    if (status == SGX_SUCCESS) {
+    run.calls = run.round = 0;
+    run.failed = NULL;
+    run.context.scratch = scratch;
+    run.context.status = hotcall_load(&run, program);
+    if (run.context.status == SGX_SUCCESS) {
         sgx_lfence(); /* nothing runs on the guess that the graph is valid */
-        run.failed = NULL;
-        status = (sgx_status_t)execute(&run, run.nodes, run.nodes + run.n_nodes);
+        execute(&run, NULL, 0, run.n_nodes, 1);
     }
     outcome->node = run.failed ? (uint64_t)(run.failed - run.nodes) : 0;
     outcome->calls = run.calls;
-    outcome->round = run.round == UINT64_MAX ? 0 : run.round;
-    return status;
+    outcome->round = run.round;
+    return run.context.status;
 }

@@ -39,10 +39,17 @@ static bool copy_in(struct run *run, const struct hotcall_program *program)
         return false;
     }
     sgx_lfence();
+    /* Another core has just written all this, so fetch its lines side by side. */
+    __builtin_prefetch(program->values);
+    for (size_t offset = 0; offset < program->n_nodes * sizeof *run->nodes; offset += 64) {
+        __builtin_prefetch((const char *)program->nodes + offset + 63);
+    }
     run->n_nodes = program->n_nodes;
     run->n_values = program->n_values;
     run->n_lists = program->n_lists;
-    run->lists[0] = (struct hotcall_array){0, 0, 0}; /* where a clamped index ends up */
+    /* Where a clamped index ends up. */
+    run->lists[0] = (struct hotcall_array){0};
+    run->nodes[0] = (struct hotcall_node){.op = HOTCALL_OP_ELSE};
     copy_words(run->nodes, program->nodes, run->n_nodes * sizeof *run->nodes);
     copy_words(run->values, program->values, run->n_values * sizeof *run->values);
     copy_words(run->lists, program->lists, run->n_lists * sizeof *run->lists);
@@ -87,59 +94,63 @@ static bool is_sound(const struct run *run, struct hotcall_node *node,
     }
 }
 
-/* A value that the host did not supply would be whatever lay on the enclave's stack. */
-INLINE bool values_exist(const struct run *run, const struct hotcall_node *node, size_t n_inputs)
+/* A value that the host did not supply would be whatever lay on the enclave's stack. Even unused
+ * operands are checked, since a mispredicted branch may use them. */
+INLINE bool values_exist(size_t n_values, const struct hotcall_node *node)
 {
-    bool exist = node->target < run->n_values;
-    for (size_t i = 0; i < n_inputs; i++) {
-        exist &= node->in[i] < run->n_values;
-    }
-    return exist;
+    typedef uint8_t bytes __attribute__((vector_size(HOTCALL_MAX_ARGUMENTS)));
+    typedef uint64_t words __attribute__((vector_size(HOTCALL_MAX_ARGUMENTS)));
+    bytes in;
+    __builtin_memcpy(&in, node->in, sizeof in);
+    words beyond = (words)(in > (uint8_t)(n_values - 1));
+    return !(beyond[0] | beyond[1]) && node->target < n_values;
 }
 
-INLINE sgx_status_t validate_call(const struct run *run, const struct hotcall_node *node)
+static sgx_status_t validate(struct run *run, struct hotcall_node *node,
+                             const struct hotcall_node *end, size_t depth, bool in_loop);
+
+static sgx_status_t validate_other(struct run *run, struct hotcall_node *node,
+                                   struct hotcall_node *previous, const struct hotcall_node *end,
+                                   size_t depth, bool in_loop)
 {
-    sgx_status_t status = check_function(node->function);
-    if (status != SGX_SUCCESS) {
-        return status;
+    bool loops = node->op == HOTCALL_OP_FOR_EACH || node->op == HOTCALL_OP_LOOP;
+    bool has_body = loops || node->op == HOTCALL_OP_IF || node->op == HOTCALL_OP_ELSE;
+    if (!is_sound(run, node, previous, in_loop) || node->length >= (has_body ? end - node : 1) ||
+        depth + has_body > HOTCALL_MAX_DEPTH) {
+        return SGX_ERROR_INVALID_PARAMETER;
     }
-    size_t n_inputs = hotcall_functions[clamp(node->function, hotcall_n_functions)].n_arguments;
-    return values_exist(run, node, n_inputs) && !node->length &&
-                   (!node->mode || node->list < run->n_values)
-               ? SGX_SUCCESS
-               : SGX_ERROR_INVALID_PARAMETER;
+    if (node->op == HOTCALL_OP_ELSE) {
+        previous->length++; /* a false IF skips the ELSE too, which then only skips its own body */
+    }
+    return has_body ? validate(run, node + 1, node + 1 + node->length, depth + 1, in_loop || loops)
+                    : SGX_SUCCESS;
 }
 
 static sgx_status_t validate(struct run *run, struct hotcall_node *node,
                              const struct hotcall_node *end, size_t depth, bool in_loop)
 {
-    for (const struct hotcall_node *previous = NULL; node < end;) {
+    const size_t n_values = run->n_values;
+    for (struct hotcall_node *previous = NULL, *next; node < end; previous = node, node = next) {
         sgx_status_t status = SGX_ERROR_INVALID_PARAMETER;
-        struct hotcall_node *next = node + 1;
-        run->failed = node;
-        if (node->op == HOTCALL_OP_CALL) {
-            status = validate_call(run, node);
-        } else if (is_sound(run, node, previous, in_loop) && values_exist(run, node, 2)) {
-            bool loops = node->op == HOTCALL_OP_FOR_EACH || node->op == HOTCALL_OP_LOOP;
-            if (!loops && node->op != HOTCALL_OP_IF && node->op != HOTCALL_OP_ELSE) {
-                status = node->length ? status : SGX_SUCCESS;
-            } else if (depth < HOTCALL_MAX_DEPTH && node->length < end - node) {
-                next += node->length;
-                status = validate(run, node + 1, next, depth + 1, in_loop || loops);
-            }
+        next = node + 1;
+        if (!values_exist(n_values, node)) {
+            /* refused */
+        } else if (node->op != HOTCALL_OP_CALL) {
+            status = validate_other(run, node, previous, end, depth, in_loop);
+            next += status == SGX_SUCCESS ? node->length : 0;
+        } else if (!node->length && (!node->mode || node->list < n_values)) {
+            status = check_function(node->function);
         }
         if (status != SGX_SUCCESS) {
+            run->failed = run->failed ? run->failed : node;
             return status;
         }
-        previous = node;
-        node = next;
     }
     return SGX_SUCCESS;
 }
 
 sgx_status_t hotcall_load(struct run *run, const struct hotcall_program *program)
 {
-    run->failed = run->nodes;
     if (!copy_in(run, program)) {
         return SGX_ERROR_INVALID_PARAMETER;
     }

@@ -31,7 +31,7 @@ static inline bool is_shared(uint64_t address, size_t size)
 struct run {
     size_t n_nodes, n_values, n_lists;
     uint64_t rounds_left, calls, round;
-    uint64_t *scratch;
+    struct hotcall_context context;
     const struct hotcall_node *failed;
     uint64_t values[HOTCALL_MAX_VALUES];
     struct hotcall_node nodes[HOTCALL_MAX_NODES];

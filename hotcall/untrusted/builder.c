@@ -1,8 +1,16 @@
 /* Builds a graph. */
 #include "builder.h"
 
+enum { LIKELY_NODES = 16 };
+
 void hotcall_graph_init(struct hotcall_graph *graph)
 {
+    /* A worker may have the lines that come next, from the last graph here: ask for them at once.
+     */
+    for (size_t offset = 0; offset < LIKELY_NODES * sizeof *graph->nodes + 64; offset += 64) {
+        __asm__("prefetchw %0" : : "m"(((const char *)graph->nodes)[offset]));
+    }
+    __asm__("prefetchw %0; prefetchw %1" : : "m"(graph->values[0]), "m"(graph->lists[0]));
     graph->n_nodes = graph->n_lists = graph->depth = graph->unnamed = graph->line = 0;
     graph->broken = false;
     /* Value 0 stands in the operands that a node does not use. */
@@ -10,18 +18,15 @@ void hotcall_graph_init(struct hotcall_graph *graph)
     graph->values[0] = 0;
 }
 
-INLINE hotcall_value new_value(struct hotcall_graph *graph, uint64_t value)
+hotcall_value hotcall_overflow_(struct hotcall_graph *graph)
 {
-    if (!require(graph, graph->n_values < HOTCALL_MAX_VALUES)) {
-        return ZERO;
-    }
-    graph->values[graph->n_values] = value;
-    return (hotcall_value){(uint8_t)graph->n_values++};
+    require(graph, false);
+    return ZERO;
 }
 
 hotcall_value hotcall_graph_constant(struct hotcall_graph *graph, uint64_t value)
 {
-    return new_value(graph, value);
+    return hotcall_constant_(graph, value);
 }
 
 /* A full graph is broken, and writes over its last node. */
@@ -38,7 +43,7 @@ INLINE struct hotcall_node *add(struct hotcall_graph *graph, enum hotcall_op op,
 
 INLINE hotcall_value result_of(struct hotcall_graph *graph, struct hotcall_node *node)
 {
-    hotcall_value result = new_value(graph, 0);
+    hotcall_value result = hotcall_constant_(graph, 0);
     graph->unnamed = node->target = result.index;
     return result;
 }
@@ -68,15 +73,7 @@ hotcall_value hotcall_graph_test(struct hotcall_graph *graph, hotcall_value a,
 hotcall_value hotcall_graph_call(struct hotcall_graph *graph, uint32_t id,
                                  const hotcall_value *arguments, size_t n)
 {
-    struct hotcall_node *node = add(graph, HOTCALL_OP_CALL, ZERO, ZERO);
-    node->function = (uint16_t)id;
-    if (require(graph, id <= UINT16_MAX && n <= HOTCALL_MAX_ARGUMENTS)) {
-        for (size_t i = 0; i < n; i++) {
-            /* Volatile, or this becomes a call to memcpy, which costs more than all the rest. */
-            ((volatile uint8_t *)node->in)[i] = arguments[i].index;
-        }
-    }
-    return result_of(graph, node);
+    return hotcall_call_(graph, id, arguments, n);
 }
 
 hotcall_value hotcall_graph_status(struct hotcall_graph *graph, hotcall_value call)
@@ -88,7 +85,7 @@ hotcall_value hotcall_graph_status(struct hotcall_graph *graph, hotcall_value ca
     struct hotcall_node *node = last_node(graph);
     if (!node->mode) {
         node->mode = 1;
-        node->list = new_value(graph, 0).index;
+        node->list = hotcall_constant_(graph, 0).index;
     }
     return (hotcall_value){node->list};
 }
@@ -145,7 +142,7 @@ static struct hotcall_node *open_body(struct hotcall_graph *graph, enum hotcall_
 
 hotcall_value hotcall_graph_for_each(struct hotcall_graph *graph, hotcall_value count)
 {
-    hotcall_value index = new_value(graph, 0);
+    hotcall_value index = hotcall_constant_(graph, 0);
     open_body(graph, HOTCALL_OP_FOR_EACH, count, ZERO)->target = index.index;
     return index;
 }

@@ -2,7 +2,7 @@
 #define HOTCALL_BUILDER_H
 
 #include "../common/words.h"
-#include "hotcall_graph.h"
+#include "hotcall_inline.h"
 
 static const hotcall_value ZERO = {0};
 

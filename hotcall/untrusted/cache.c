@@ -16,7 +16,7 @@ INLINE uint64_t bound(uint64_t index, uint64_t count)
 static __attribute__((noinline)) void wait_for(uint64_t *word)
 {
     enum { SPINS = 100 };
-    for (unsigned spins = 0, times = 0; load(word) || !try_lock(word); spins++) {
+    for (unsigned spins = 0, times = 0; load(word) % 2 || !try_lock(word); spins++) {
         if (spins < SPINS) {
             __builtin_ia32_pause();
         } else {
@@ -78,33 +78,73 @@ void *hotcall_cache_memory(struct hotcall_cache *cache)
     return cache->tables->head;
 }
 
-INLINE bool find(struct hotcall_cache *cache, const void *key, size_t key_size, void *value,
-                 size_t value_size, uint64_t *ticket)
+static __attribute__((noinline)) void apply_hits(struct hotcall_cache *cache)
 {
-    lock(cache);
     const struct table table = cache->tables[0]; /* a copy, which no store to a word can change */
-    uint64_t index = table_search(&table, key, key_size);
-    const uint64_t *found = entry(&table, index);
+    lock(cache);
+    table_apply_hits(&table);
+    unlock(cache);
+}
+
+/* Threads that race here lose a note, which only makes the order of eviction less exact. */
+INLINE void note_hit(struct hotcall_cache *cache, uint64_t index)
+{
+    uint64_t *head = cache->tables->head, n = load(&head[N_HITS]);
+    if (!cache->lru ||
+        (n ? load(&head[HITS + n - 1]) : load(&cache->tables->pool[OLDER])) == index) {
+        return;
+    }
+    store(&head[HITS + n % MAX_HITS], index);
+    store(&head[N_HITS], n % MAX_HITS + 1);
+    if (n + 1 == MAX_HITS) {
+        apply_hits(cache);
+    }
+}
+
+static bool find_locked(struct hotcall_cache *cache, const void *key, size_t key_size, void *value,
+                        size_t value_size, uint64_t *ticket)
+{
+    const struct table *table = cache->tables;
+    lock(cache);
+    uint64_t index = table_search(table, key, key_size);
+    const uint64_t *found = entry(table, index);
     bool hit = index && found[VALUE_SIZE] == value_size;
     if (hit && value_size) {
-        memcpy(value, &found[table.value_at], value_size);
+        memcpy(value, &found[table->value_at], value_size);
     }
-    if (hit && cache->lru && found[NEWER]) {
-        table_move(&table, index, true);
+    *ticket = table->head[INVALIDATIONS];
+    unlock(cache);
+    if (hit) {
+        note_hit(cache, index);
     }
-    *ticket = table.head[INVALIDATIONS];
-    release(&table.head[LOCK]);
     return hit;
+}
+
+/* A hit on a value of one word needs no lock, if nobody took that in the meantime. */
+INLINE bool find_word(struct hotcall_cache *cache, const void *key, size_t key_size, void *value,
+                      uint64_t *ticket)
+{
+    const struct table *table = cache->tables;
+    uint64_t version = __atomic_load_n(&table->head[LOCK], __ATOMIC_ACQUIRE);
+    uint64_t index = table_search(table, key, key_size);
+    const uint64_t *found = entry(table, index);
+    if (index && load(&found[VALUE_SIZE]) == 8) {
+        uint64_t word = load(&found[table->value_at]);
+        __atomic_signal_fence(__ATOMIC_ACQUIRE); /* x86 keeps loads in order */
+        if (version % 2 == 0 && load(&table->head[LOCK]) == version) {
+            memcpy(value, &word, 8);
+            note_hit(cache, index);
+            return true;
+        }
+    }
+    return find_locked(cache, key, key_size, value, 8, ticket);
 }
 
 bool hotcall_cache_find(struct hotcall_cache *cache, const void *key, size_t key_size, void *value,
                         size_t value_size, uint64_t *ticket)
 {
-    /* The commonest sizes get code without loops. */
-    if (value_size == 8 && key_size == 8) {
-        return find(cache, key, 8, value, 8, ticket);
-    }
-    return find(cache, key, key_size, value, value_size, ticket);
+    return value_size == 8 ? find_word(cache, key, key_size, value, ticket)
+                           : find_locked(cache, key, key_size, value, value_size, ticket);
 }
 
 void hotcall_cache_store(struct hotcall_cache *cache, uint64_t ticket, const void *key,
@@ -157,8 +197,8 @@ sgx_status_t hotcall_memoize_(struct hotcall *runtime, struct hotcall_cache *cac
     if (call->n_buffers) {
         return memoize_buffers(runtime, cache, call, result);
     }
-    if (call->n_words == 2
-            ? find(cache, call->words, 16, result, 8, &ticket)
+    if (call->n_words == 2 /* the commonest key gets code without loops */
+            ? find_word(cache, call->words, 16, result, &ticket)
             : hotcall_cache_find(cache, call->words, 8 * call->n_words, result, 8, &ticket)) {
         return SGX_SUCCESS;
     }

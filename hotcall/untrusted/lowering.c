@@ -1,4 +1,4 @@
-/* What the macros call. A value always holds its C type's bits, extended to the whole word. */
+/* What the macros call. */
 #include <string.h>
 
 #include "builder.h"
@@ -7,7 +7,7 @@
 struct hotcall_graph *hotcall_begin_(struct hotcall_graph *graph, struct hotcall_report *report)
 {
     hotcall_graph_init(graph);
-    graph->report = report;
+    graph->outcome = report;
     if (report) { /* it stays so if the program jumps out of the block */
         *report = (struct hotcall_report){.status = SGX_ERROR_INVALID_STATE};
     }
@@ -15,7 +15,7 @@ struct hotcall_graph *hotcall_begin_(struct hotcall_graph *graph, struct hotcall
 }
 
 /* The original may be a temporary, so the graph keeps a copy among its values. */
-static hotcall_value wide_literal(struct hotcall_graph *graph, const void *bytes, size_t size)
+hotcall_value hotcall_wide_literal_(struct hotcall_graph *graph, const void *bytes, size_t size)
 {
     uint64_t *copy = &graph->values[graph->n_values];
     size_t words = (size + 7) / 8;
@@ -27,57 +27,19 @@ static hotcall_value wide_literal(struct hotcall_graph *graph, const void *bytes
     return hotcall_graph_constant(graph, (uintptr_t)copy);
 }
 
-hotcall_value hotcall_literal_(struct hotcall_graph *graph, const void *bytes, size_t size,
-                               unsigned code)
+hotcall_value hotcall_narrow_(struct hotcall_graph *graph, hotcall_value value, unsigned code)
 {
-    uint64_t word = 0;
-    if (size > 8) {
-        return wide_literal(graph, bytes, size);
-    }
-    if (size == 8) {
-        memcpy(&word, bytes, 8);
-    } else {
-        for (size_t i = size; i--;) {
-            word = word << 8 | ((const uint8_t *)bytes)[i];
-        }
-    }
-    return hotcall_graph_constant(graph, narrow(word, code));
-}
-
-hotcall_value hotcall_convert_(struct hotcall_graph *graph, hotcall_value value, unsigned from,
-                               unsigned to)
-{
-    unsigned from_size = from & HOTCALL_SIZE, to_size = to & HOTCALL_SIZE;
-    if (from == to || to_size == 8 || (to_size > from_size && (to | ~from) & HOTCALL_SIGNED)) {
-        return value;
-    }
-    return to & HOTCALL_BOOL_ ? hotcall_graph_test(graph, value, HOTCALL_NE, ZERO)
-                              : hotcall_graph_compute(graph, value, HOTCALL_OP_ADD, ZERO, to);
-}
-
-static bool is_unnamed(const struct hotcall_graph *graph, hotcall_value value)
-{
-    return value.index && value.index == graph->unnamed;
+    return code & HOTCALL_BOOL_ ? hotcall_graph_test(graph, value, HOTCALL_NE, ZERO)
+                                : hotcall_graph_compute(graph, value, HOTCALL_OP_ADD, ZERO, code);
 }
 
 hotcall_value hotcall_name_(struct hotcall_graph *graph, hotcall_value value)
 {
-    if (!is_unnamed(graph, value)) {
+    if (!value.index || value.index != graph->unnamed) {
         value = hotcall_graph_compute(graph, value, HOTCALL_OP_ADD, ZERO, 0);
     }
     graph->unnamed = 0;
     return value;
-}
-
-void hotcall_assign_(struct hotcall_graph *graph, hotcall_value target, hotcall_value value)
-{
-    if (is_unnamed(graph, value)) {
-        last_node(graph)->target = target.index;
-        graph->n_values -= value.index == graph->n_values - 1;
-        graph->unnamed = 0;
-    } else {
-        hotcall_graph_set(graph, target, value);
-    }
 }
 
 hotcall_value hotcall_get_(struct hotcall_graph *graph, hotcall_list list, hotcall_value at,

@@ -106,8 +106,8 @@ static sgx_status_t send_ordinary(struct hotcall *runtime, bool holding, uint64_
     }
     struct hotcall_request request;
     request.header = header;
-    for (size_t i = 0; i < HOTCALL_MAX_ARGUMENTS; i++) {
-        request.words[i] = i < n ? words[i] : 0;
+    for (size_t i = 0; i < n; i++) {
+        store(&request.words[i], words[i]);
     }
     sgx_status_t status = enter(runtime, &request);
     if (status == SGX_SUCCESS && command_of(request.header) != HOTCALL_DONE) {
@@ -115,7 +115,7 @@ static sgx_status_t send_ordinary(struct hotcall *runtime, bool holding, uint64_
     } else if (status == SGX_SUCCESS) {
         status = (sgx_status_t)detail_of(request.header);
         for (size_t i = 0; i < n_answer; i++) {
-            answer[i] = request.words[i];
+            answer[i] = load(&request.words[i]);
         }
     }
     /* Afterwards, so that it does not take the last TCS from the call that woke it. */

@@ -1,0 +1,1 @@
+#include "macros.c" // NOLINT(bugprone-suspicious-include)

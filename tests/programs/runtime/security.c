@@ -1,0 +1,203 @@
+/* A graph can do nothing that the host could not do with ECalls of its own. */
+#include "harness.h"
+
+#define REFUSED SGX_ERROR_INVALID_PARAMETER
+#define NODE(...) ((struct hotcall_node){__VA_ARGS__})
+
+static struct hotcall_graph graph;
+static struct hotcall_report report;
+static uint64_t words[2];
+
+static uint64_t inside_address(void)
+{
+    void *address = NULL;
+    OK(HOTCALL_NOW(runtime, inside, &address));
+    return (uintptr_t)address;
+}
+
+static sgx_status_t call(uint32_t id, uint64_t first, uint64_t second)
+{
+    return hotcall_call(runtime, id, (uint64_t[]){first, second}, 2, NULL);
+}
+
+/* Each graph begins with add(1), so the total shows whether any of it ran. */
+static void begin(void)
+{
+    HOTCALL_GRAPH_OF (&graph) {
+        HOTCALL(add, 1);
+    }
+    hotcall_graph_list(&graph, words, 2, 8);
+    hotcall_graph_list(&graph, words, 1, 16);
+}
+
+static sgx_status_t run(void)
+{
+    return hotcall_run_reporting(runtime, &graph, &report);
+}
+
+static sgx_status_t run_with(struct hotcall_node node)
+{
+    begin();
+    graph.nodes[graph.n_nodes++] = node;
+    return run();
+}
+
+static void only_public_ecalls_that_are_not_excluded(void)
+{
+    for (uint16_t *id = (uint16_t[]){SECRET, EXCLUDED, ENTER, 0}; *id; id++) {
+        REQUIRE(call(*id, 0, 0) == SGX_ERROR_ECALL_NOT_ALLOWED);
+        REQUIRE(run_with(NODE(.function = *id, .mode = 1)) == SGX_ERROR_ECALL_NOT_ALLOWED);
+    }
+    REQUIRE(call(ENTER + 1, 0, 0) == SGX_ERROR_INVALID_FUNCTION);
+    REQUIRE(call(UINT32_MAX, 0, 0) == SGX_ERROR_INVALID_FUNCTION);
+    REQUIRE(run_with(NODE(.function = ENTER + 1)) == SGX_ERROR_INVALID_FUNCTION);
+    REQUIRE(total() == 0);
+    OK(excluded(eid));
+}
+
+static void malformed_nodes_are_refused_before_any_call(void)
+{
+    const struct hotcall_node nodes[] = {
+        {.op = HOTCALL_OP_CONTINUE + 1},
+        {.op = HOTCALL_OP_CALL, .in = {200}},
+        {.op = HOTCALL_OP_CALL, .target = 200},
+        {.op = HOTCALL_OP_CALL, .mode = 1, .list = 200},
+        {.op = HOTCALL_OP_CALL, .length = 1},
+        {.op = HOTCALL_OP_ADD, .in = {0, 200}},
+        {.op = HOTCALL_OP_ADD, .function = 9},
+        {.op = HOTCALL_OP_IF, .mode = HOTCALL_NOT_BELOW + 1},
+        {.op = HOTCALL_OP_FOR_EACH, .length = 1},
+        {.op = HOTCALL_OP_ELSE},
+        {.op = HOTCALL_OP_BREAK},
+        {.op = HOTCALL_OP_AT, .list = 2},
+        {.op = HOTCALL_OP_GET, .list = 1},
+        {.op = HOTCALL_OP_PUT, .list = 1, .function = 16},
+        {.op = HOTCALL_OP_PUT, .function = HOTCALL_SIGNED},
+    };
+    for (size_t i = 0; i < sizeof nodes / sizeof *nodes; i++) {
+        REQUIRE(run_with(nodes[i]) == REFUSED && report.node == 1);
+    }
+    begin();
+    for (uint16_t below = HOTCALL_MAX_DEPTH + 1; below--;) {
+        graph.nodes[graph.n_nodes++] = NODE(.op = HOTCALL_OP_IF, .length = below);
+    }
+    REQUIRE(run() == REFUSED && total() == 0);
+}
+
+static void pointers_into_the_enclave(void)
+{
+    uint64_t address = inside_address();
+    REQUIRE(call(HOTCALL_ID_fill, address, 1) == REFUSED);
+    REQUIRE(call(HOTCALL_ID_sum_wide, address, 0) == REFUSED);
+    for (uint64_t count = 0; count < 2; count++) {
+        begin();
+        hotcall_graph_list(&graph, (void *)address, count, 8);
+        REQUIRE(run() == REFUSED);
+    }
+    begin();
+    hotcall_graph_list(&graph, (void *)8, address / 8, 8); /* it only ends there */
+    REQUIRE(run() == REFUSED);
+
+    const void *in = (const void *)address;
+    const struct hotcall_program programs[] = {
+        {in, graph.values, graph.lists, 1, 3, 1},
+        {graph.nodes, in, graph.lists, 1, 3, 1},
+        {graph.nodes, graph.values, in, 1, 3, 1},
+    };
+    for (size_t i = 0; i < 3; i++) {
+        REQUIRE(hotcall_submit(runtime, &programs[i], NULL) == REFUSED);
+    }
+    REQUIRE(total() == 0);
+}
+
+static void requests_and_channels_in_the_enclave(void)
+{
+    uint64_t line = inside_address() & ~(uint64_t)63;
+    struct hotcall_request serve = {.header = HOTCALL_SERVE, .words = {line, UINT64_MAX}};
+    struct hotcall_request choose = {.header = HOTCALL_OCALLS, .words = {line, 0, 1}};
+    bool attached = true;
+    OK(hotcall_enter(eid, (void *)line));
+    OK(hotcall_enter(eid, NULL));
+    OK(hotcall_enter(eid, &serve));
+    OK(hotcall_enter(eid, &choose));
+    REQUIRE(choose.header == hotcall_header(HOTCALL_DONE, REFUSED));
+    OK(use_cache(eid, &attached, (void *)line, 0));
+    REQUIRE(!attached && total() == 0);
+}
+
+static void sizes_that_overflow(void)
+{
+    const uint64_t shapes[][2] = {{SIZE_MAX / 4, 8}, {2, 1UL << 63}, {SIZE_MAX, 1}, {1, 0}};
+    for (size_t i = 0; i < sizeof shapes / sizeof *shapes; i++) {
+        begin();
+        hotcall_graph_list(&graph, words, shapes[i][0], shapes[i][1]);
+        REQUIRE(run() == REFUSED);
+    }
+    const struct hotcall_program programs[] = {
+        {graph.nodes, graph.values, graph.lists, HOTCALL_MAX_NODES + 1, 3, 1},
+        {graph.nodes, graph.values, graph.lists, 1, 1UL << 61, 1},
+        {graph.nodes, graph.values, graph.lists, 1, 3, HOTCALL_MAX_LISTS + 1},
+    };
+    for (size_t i = 0; i < 3; i++) {
+        REQUIRE(hotcall_submit(runtime, &programs[i], NULL) == REFUSED);
+    }
+    REQUIRE(call(HOTCALL_ID_fill, (uintptr_t)words, (1UL << 62) + 1) == REFUSED && total() == 0);
+}
+
+static void an_index_out_of_range_stops_the_graph(void)
+{
+    uint64_t guarded[3] = {1, 2, 3};
+    HOTCALL_BUNDLE (runtime, &report) {
+        HOTCALL_FOR (i, 3) {
+            HOTCALL_PUT(guarded, 2, i, HOTCALL(mix, HOTCALL_GET(guarded, 3, i), 0));
+        }
+    }
+    REQUIRE(report.status == REFUSED && report.round == 2 && report.calls == 3 && guarded[2] == 3);
+    HOTCALL_BUNDLE (runtime, &report) {
+        HOTCALL(add, HOTCALL_GET(guarded, 2, -1));
+    }
+    REQUIRE(report.status == REFUSED && report.calls == 0);
+}
+
+static void endless_loops_end(void)
+{
+    HOTCALL_BUNDLE (runtime, &report) {
+        HOTCALL_FOR (i, UINT64_MAX) {
+            HOTCALL(add, 1);
+        }
+    }
+    REQUIRE(report.status == REFUSED && total() == 0);
+    begin();
+    hotcall_graph_loop(&graph);
+    hotcall_graph_end(&graph);
+    REQUIRE(run() == REFUSED && report.node == 1 && report.round == HOTCALL_MAX_ROUNDS);
+}
+
+/* poke() stands in for another thread of the host's, at exactly the worst moment. */
+static void a_graph_changed_while_it_runs(void)
+{
+    uint64_t address = inside_address(), secret_call = 0;
+    memcpy(&secret_call, &NODE(.function = SECRET), sizeof secret_call);
+    HOTCALL_GRAPH_OF (&graph) {
+        HOTCALL(poke, (uint64_t *)&graph.nodes[3], secret_call);
+        HOTCALL(poke, &graph.lists[0].address, address);
+        HOTCALL(poke, &graph.lists[0].count, UINT64_MAX);
+        HOTCALL(add, 1);
+        HOTCALL_PUT(words, 2, 0, 77U);
+        HOTCALL_PUT(words, 2, 2, 77U);
+    }
+    REQUIRE(run() == REFUSED && report.node == 5 && words[0] == 77 && total() == 1);
+    REQUIRE(graph.nodes[3].function == SECRET && graph.lists[0].address == address);
+}
+
+const struct named_case cases[] = {
+    CASE(only_public_ecalls_that_are_not_excluded),
+    CASE(malformed_nodes_are_refused_before_any_call),
+    CASE(pointers_into_the_enclave),
+    CASE(requests_and_channels_in_the_enclave),
+    CASE(sizes_that_overflow),
+    CASE(an_index_out_of_range_stops_the_graph),
+    CASE(endless_loops_end),
+    CASE(a_graph_changed_while_it_runs),
+    {NULL, NULL},
+};
