@@ -49,8 +49,7 @@ def draft_hints(layout: Layout, findings: Findings | None = None) -> str:
     blocks = [_handle(layout, ctype, name) for ctype, name in handles.items()]
     for call in layout.ecalls + layout.ocalls:
         if effects := found.effects.get(call.name):
-            reads, writes = _list(sorted(effects.reads)), _list(sorted(effects.writes))
-            blocks.append([f"[calls.{call.name}]", f"reads = {reads}", f"writes = {writes}"])
+            blocks.append([f"[calls.{call.name}]", *_effects(effects)])
         blocks.append(list(_pointers(call, handles, found.roles.get(call.name, {}))))
     return "\n".join([_INTRODUCTION, *("\n".join(lines) + "\n" for lines in blocks if lines)])
 
@@ -77,6 +76,14 @@ def _handle(layout: Layout, ctype: str, name: str) -> list[str]:
         f"# create = {_list(list(filter(_CREATES.search, givers)) or givers)}",
         f"# destroy = {_list(list(filter(_DESTROYS.search, takers)))}",
     ]
+
+
+def _effects(effects: Effects) -> Iterator[str]:
+    yield f"reads = {_list(sorted(effects.reads))}"
+    yield f"writes = {_list(sorted(effects.writes))}"
+    if effects.returns is not None:
+        yield f"returns = {effects.returns}"
+    yield from (f"{flag} = true" for flag in ("blocks", "thread_bound") if getattr(effects, flag))
 
 
 def _pointers(call: Signature, handles: dict[str, str], roles: dict[str, str]) -> Iterator[str]:

@@ -68,9 +68,10 @@ class Builder:
         return name + "*" if is_function(name) or is_array(ctype) else name
 
     def load(self, address: int, ctype: str, *, volatile: bool = False) -> int:
-        if is_record(ctype):
+        if is_record(ctype) and not volatile:
             return address
-        return self.emit("load", address, ctype=ctype, detail=volatile)
+        value = self.emit("load", address, ctype=ctype, detail=volatile)
+        return address if is_record(ctype) else value
 
     def store(self, address: int, value: int, ctype: str) -> None:
         self.emit("assign" if is_record(ctype) else "store", address, value, ctype=ctype)

@@ -112,9 +112,10 @@ class Function:
             is_direct = op.kind in ("load", "store") and plain.get(op.args[0]) == op.type
             for arg in op.args[is_direct:]:
                 plain.pop(arg, None)
+        assigned = {op.args[0] for op in ops if op.kind == "store"}
         for op in ops:
             if op.kind == "load" and op.args[0] in plain:
-                op.kind = "copy"
+                op.kind, op.args = "copy", op.args if op.args[0] in assigned else (NUMBER,)
             elif op.kind == "store" and op.args[0] in plain:
                 op.kind, op.out, op.args = "copy", op.args[0], op.args[1:]
         for block in self.blocks:

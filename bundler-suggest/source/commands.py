@@ -28,7 +28,7 @@ def read_commands(path: Path) -> Iterator[tuple[Path, tuple[str, ...]]]:
             yield (folder / entry["file"]).resolve(), tuple(_flags(iter(words), folder))
     except KeyError as error:
         raise CallfoldError(f"{path}: an entry has no {error}") from error
-    except (ValueError, TypeError, AttributeError) as error:
+    except (ValueError, TypeError, AttributeError, RecursionError) as error:
         raise CallfoldError(f"{path} is not a compilation database: {error}") from error
 
 
@@ -36,6 +36,8 @@ def _flags(words: Iterator[str], folder: Path) -> Iterator[str]:
     for word in words:
         if word.startswith("@"):
             yield from _flags(iter(shlex.split(read_text(folder / word[1:]))), folder)
+        elif word.startswith("-Wp,"):
+            yield from _flags(iter(word.split(",")[1:]), folder)
         elif _ALONE.fullmatch(word):
             yield word
         elif flag := next(filter(word.startswith, _WITH_PATH + _WITH_WORD), None):

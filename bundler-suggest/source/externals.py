@@ -201,6 +201,8 @@ class Externals(Memory, ABC):
         for field, values in zip(fields, arguments, strict=False):
             if field is None or (field.kind != "pointer" and field is not call.result):
                 self.lose(values)
+                for at in self._spans(values, 1) if field and field.kind == "struct" else ():
+                    self.read_bytes(at, op, copies=True)
                 continue
             buffer = field.buffer
             if buffer and buffer.deep:

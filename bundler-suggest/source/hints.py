@@ -12,6 +12,9 @@ def findings(effects: SourceEffects) -> Findings:
             name: Effects(
                 frozenset(access.state for access in call.reads),
                 frozenset(access.state for access in call.writes),
+                returns=call.constant,
+                blocks=bool(call.blocks),
+                thread_bound=bool(call.thread_bound),
             )
             for name, call in known.items()
             if _is_only_state(call)
@@ -26,7 +29,7 @@ def findings(effects: SourceEffects) -> Findings:
 def _is_only_state(call: Derived) -> bool:
     """Hints have no word for the rest, so declaring such a call would make it look harmless."""
     states = {access.state for access in call.reads | call.writes}
-    return not (call.varies or call.thread_bound or call.ocalls or ANYTHING in states)
+    return not (call.varies or call.ocalls or ANYTHING in states)
 
 
 def _role(use: PointerUse) -> str:

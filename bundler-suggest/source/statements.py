@@ -17,10 +17,10 @@ from callfold.suggest.source.cursors import (
     printed,
 )
 from callfold.suggest.source.expressions import Expressions
-from callfold.suggest.source.typetable import UnmodelledError
+from callfold.suggest.source.typetable import UnmodelledError, is_record
 
 _CLEANUP = re.compile(r"\bcleanup\((\w+)\)")
-_NO_RETURN = re.compile(r"\b(_Noreturn|noreturn)\b")
+_NO_RETURN = re.compile(r"\b_Noreturn\b|\[\[noreturn]]|\(\(noreturn\)\)$")
 _ASSEMBLY = re.compile(r'\basm (?:volatile |goto )*\("((?:\\.|[^"\\])*)"')
 _FENCE = re.compile(r"|[lms]fence|nop|pause|rep;? nop")
 
@@ -54,8 +54,8 @@ class Statements(Expressions):
             self._sizes(parameter)
         self._statement([part for part in parts if kind_of(part).endswith("_STMT")][-1])
         self.enter(function.exit)
-        heading = function.cursor.type.spelling + attributes(function.cursor)
-        function.exit.aborts = bool(_NO_RETURN.search(heading))
+        heading = f"{attributes(function.cursor)} {function.cursor.type.get_canonical().spelling}"
+        function.exit.aborts = function.result == "void" and bool(_NO_RETURN.search(heading))
         if any(len(depths) > 1 for depths in self._pending.values()):
             raise UnmodelledError("a goto past a cleanup is not modelled")
 
@@ -93,7 +93,10 @@ class Statements(Expressions):
             self._statement(parts[-1])
         elif kind in self._jumps:
             for value in parts:
-                self.emit("copy", self.value(value), out=RESULT)
+                result = self.value(value)
+                if is_record(self.function.result):  # its value is its address, so read it now
+                    self.emit("load", result, ctype=self.function.result)
+                self.emit("copy", result, out=RESULT)
             self._clean_up(self._jumps[kind].cleanups)
             self.go(self._jumps[kind].to)
         elif kind == "GOTO_STMT":
@@ -101,6 +104,8 @@ class Statements(Expressions):
             self.function.loops |= label in self.function.blocks
             self.go(label)
         elif kind == "LABEL_STMT":
+            if self._label(node.spelling) in self.function.blocks:
+                raise UnmodelledError("a local label is not modelled")
             self.enter(self._label(node.spelling))
             return self._statement(parts[0])
         elif kind == "ASM_STMT":

@@ -24,6 +24,7 @@ HIDDEN_WRITES = {
     "int f(int k) { int x; r(&x, k); return 0; }",
     "pointer set later in a loop": "int f(int k) { int x, *p = &x, *q = &x;"
     "while (k--) { *q = 1; q = p; p = &g; } return 0; }",
+    "pointer never set": "int f(int k) { int *p; *p = 1; return 0; }",
     "through a struct": "int f(int k) { struct box b = {1, &g}; *b.p = 1; return 0; }",
     "designated": "int f(int k) { struct box b = {.p = &g}; *b.p = 1; return 0; }",
     "elided braces": "int f(int k) { struct { struct box b; int z; } w = {1, &g, 2};"
@@ -137,6 +138,8 @@ HIDDEN_WRITES = {
     "int f(int k) { if (k) { s(); abort(); } return 0; }",
     "noreturn that serves": "_Noreturn static void s(void) { for (;;) g++; }"
     "int f(int k) { if (k) s(); return 0; }",
+    "takes a noreturn": "static void w(void (*p)(void) __attribute__((noreturn))) { g++; }"
+    "int f(int k) { if (k) w(abort); return 0; }",
     "written before the check": "int f(int k) { g++; if (k) abort(); return 0; }",
     "inside an assert": "int f(int k) { assert(++g); return 0; }",
     "syntax error": "int f(int k) { g = = 1; return 0; }",
@@ -202,6 +205,8 @@ NO_EFFECTS = {
     "assert": "int f(int k) { assert(k > 0); return g; }",
     "report and abort": "static void die(int k) { h++; say(k); abort(); }"
     "int f(int k) { if (k < 0) die(k); return g; }",
+    "noreturn": "__attribute__((noreturn)) static void die(void) { if (h++) abort(); }"
+    "int f(int k) { if (k < 0) die(); return g; }",
     "function table": "static int a(void) { return g; } static void w(int k) { g = k; }"
     "static struct { int (*get)(void); void (*set)(int); } t = {a, w};"
     "int f(int k) { return t.get(); }",

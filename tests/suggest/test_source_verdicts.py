@@ -127,3 +127,9 @@ def test_an_ocall_may_lead_to_the_ecalls_that_it_allows(tmp_path):
     code = HEADER + "static int n; void f(void) { o(); } void g(void) { n++; }"
     call = derive_from(tmp_path, edl, {"e.c": code}).calls["f"]
     assert (call.ocalls, call.writes) == ({"o"}, {Access("n")})
+
+
+def test_a_struct_that_is_returned_is_read(tmp_path):
+    edl = "struct s { int n; }; trusted { public struct s get(void); public void set(void); };"
+    code = HEADER + "static s kept; s get(void) { return kept; } void set(void) { kept.n++; }"
+    assert derive_from(tmp_path, edl, {"e.c": code}).invalidation("set", "get").state == "kept.n"
