@@ -16,10 +16,15 @@ def against_source(hints: Hints, call: Signature, derived: Derived) -> Iterator[
     if declared and not declared.writes and named:
         write = f"it writes {named[0].state} at {derived.witnesses[named[0]]}"
         yield f"the hints say that {call.name} writes nothing; {write}"
+    roles = hints.pointers.get(call.name, {})
+    # Filling an output in steps reads it too, and an OCall's answer is never stored.
+    excused = derived.ocalls or any(role and not role.inward for role in roles.values())
+    if declared and not declared.writes and derived.varies and not excused:
+        yield f"the hints say that {call.name} depends on its state alone; {derived.varies}"
     said = declared.returns if declared else None
     if said is not None and derived.constant not in (None, said):
         yield f"the hints say that {call.name} returns {said}; the source says {derived.constant}"
-    for name, role in hints.pointers.get(call.name, {}).items():
+    for name, role in roles.items():
         use = derived.pointers.get(name)
         if use and use.writes and role and not role.outward:
             yield f"the hints say that {call.name} only reads '{name}'; it may write through it"

@@ -18,7 +18,7 @@ def suggest_defers(case: Case) -> list[Rewrite]:
     chosen: dict[bool, dict[str, str]] = {True: {}, False: {}}
     for habit in case.ecalls:
         result_basis = _result_basis(case, habit)
-        if result_basis and followed[habit.name] + len(habit.calls) >= LEAST_SAVED:
+        if result_basis and len(habit.calls) >= LEAST_SAVED:
             with case.declining(Defer.kind, habit):
                 _check(case, habit, followed[habit.name])
                 basis = weakest([result_basis, case.knowledge.basis(habit.name)])

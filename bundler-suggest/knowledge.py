@@ -1,6 +1,7 @@
 """What may be relied on about each call, and on what basis: the source, the hints or the trace."""
 
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache
 from itertools import chain
@@ -9,11 +10,12 @@ from callfold.edl import Field, Hints, Layout, Signature
 from callfold.store.plan import BASES
 from callfold.store.plan_caches import Invalidator
 from callfold.suggest.advice import UnfitError
+from callfold.suggest.clashes import reconcile
 from callfold.suggest.contradictions import against_source, against_trace
-from callfold.suggest.declared import declared_invalidators, generations, keyed
+from callfold.suggest.declared import declared_invalidators, generations
 from callfold.suggest.habits import Habit
 from callfold.suggest.observed import Observations
-from callfold.suggest.source import ANYTHING, Derived, PointerUse, SourceEffects
+from callfold.suggest.source import Derived, PointerUse, SourceEffects
 
 DERIVED, DECLARED, OBSERVED = BASES
 _MOSTLY = 0.5
@@ -47,7 +49,7 @@ class Knowledge:
             name: list(against_source(hints, layout.by_name[name], derived))
             for name, derived in self._derived.items()
         }
-        self.contradictions = [*chain(*self._disputed.values()), *against_trace(hints, habits)]
+        self._denied: dict[str, list[str]] = defaultdict(list)  # writes, by the call they spoil
         self.identities = frozenset(
             (call.name, parameter.name)
             for call in layout.ecalls
@@ -55,6 +57,13 @@ class Knowledge:
             if parameter.is_unchecked and self._is_identity(call.name, parameter)
         )
         self.cacheable = cache(self._cacheable)
+
+    def contradictions(self) -> Iterator[str]:
+        """Omitted writers are known only for the calls whose caches have been considered."""
+        yield from chain(*self._disputed.values(), against_trace(self.hints, self.habits))
+        for reader, (first, *others) in self._denied.items():
+            more = f", and {len(others)} more" * bool(others)
+            yield f"the hints leave out what may change {reader}: {first}{more}"
 
     def derived(self, name: str) -> Derived | None:
         return self._derived.get(name)
@@ -108,11 +117,8 @@ class Knowledge:
 
     def _cacheable(self, name: str) -> Cacheable:
         """Raises UnfitError if its answers may not be kept."""
-        habit, declared, derived = (
-            self.habits[name],
-            self.hints.effects.get(name),
-            self.derived(name),
-        )
+        habit, derived = self.habits[name], self.derived(name)
+        declared = self.hints.effects.get(name)
         self.check_pointers(habit)
         self.check_movable(habit)
         if declared and declared.writes and not declared.idempotent:
@@ -143,8 +149,8 @@ class Knowledge:
                 if Invalidator(writer.name) not in found:
                     found += generations(self.hints, writer, habit.signature)
                 invalidators += found
-        result = declared and (declared.returns, declared.idempotent_result)
-        only = next((n for n in reversed(result or ()) if n is not None), None) if skips else None
+        results = (declared.idempotent_result, declared.returns) if declared and skips else ()
+        only = next((result for result in results if result is not None), None)
         return Cacheable(weakest(bases), tuple(dict.fromkeys(invalidators)), skips, only)
 
     def _invalidators(self, writer: Signature, reader: Signature) -> tuple[str, list[Invalidator]]:
@@ -153,8 +159,13 @@ class Knowledge:
         declared = None
         if writer.name in self.hints.effects and reader.name in self.hints.effects:
             declared = declared_invalidators(self.hints, writer, reader)
-        if {writer.name, reader.name} <= self._derived.keys() and self.is_pure(reader.name):
-            return self._reconcile(writer, reader, declared)
+        both_known = {writer.name, reader.name} <= self._derived.keys()
+        if self._source and both_known and self.is_pure(reader.name):
+            derived, denied = reconcile(self._source, writer, reader, declared)
+            if denied:
+                self._denied[reader.name].append(denied)
+            if derived is not None:
+                return DERIVED, derived
         if declared is not None:
             return DERIVED if declared == whole else DECLARED, declared
         if self.is_pure(writer.name):
@@ -162,23 +173,3 @@ class Knowledge:
         if self.basis(reader.name) != OBSERVED:
             return DERIVED, whole
         return OBSERVED, self._observations.invalidators(writer, reader)
-
-    def _reconcile(
-        self, writer: Signature, reader: Signature, declared: list[Invalidator] | None
-    ) -> tuple[str, list[Invalidator]]:
-        """The hints may narrow what the source shows, but not deny it."""
-        assert self._source
-        clash = self._source.invalidation(writer.name, reader.name)
-        if clash is None:
-            return DERIVED, []
-        derived = [keyed(writer, reader, [clash.key[::-1]] if clash.key else [])]
-        if declared is None or declared == [Invalidator(writer.name)] or declared == derived:
-            return DERIVED, derived
-        reads_anything = any(read.state == ANYTHING for read in self._derived[reader.name].reads)
-        if declared or clash.state == ANYTHING or reads_anything:
-            return DECLARED, declared
-        self.contradictions.append(
-            f"the hints say that {writer.name} leaves {reader.name} alone; "
-            f"it writes {clash.state} at {clash.witness}, which that may read"
-        )
-        return DERIVED, derived

@@ -17,6 +17,7 @@ from callfold.suggest.case import Case
 from callfold.suggest.habits import find_habits
 from callfold.suggest.knowledge import Knowledge
 from callfold.suggest.observed import Observations
+from callfold.suggest.patching import for_patching
 from callfold.suggest.preloads import suggest_preloads
 from callfold.suggest.sketches import sketch
 from callfold.suggest.source import SourceEffects
@@ -74,14 +75,14 @@ def _advise(analysis: Analysis, case: Case, enclave: Enclave, progress: Progress
     on = case.simulate([rewrite for rewrite in preloads if rewrite.enabled])
     own = (c.name for n, c in enumerate(knowledge.layout.ecalls) if n != enclave.runtime_ecall)
     return Advice(
-        case.plan(rewrites),
+        replace(case.plan(rewrites), patching=for_patching(analysis, case, rewrites)),
         ranked,
         _unrepeated(case.declined, case.plan(rewrites)),
         whole=total(Saving(s.rewrite.transitions_saved, s.predicted_ns_saved) for s in ranked),
         by_patch=total(suggestion.gain for suggestion in bundles),
         by_preload=total(suggestion.gain for suggestion in priced),
         enabled=total(Saving(share.saved, case.time_saved(share)) for share in on.shares),
-        contradictions=list(dict.fromkeys(knowledge.contradictions)),
+        contradictions=list(knowledge.contradictions()),
         unseen=[name for name in own if name not in knowledge.habits],
         needs_runtime=not has_runtime and any(rewrite.kind != "memoize" for rewrite in rewrites),
     )

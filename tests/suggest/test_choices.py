@@ -213,6 +213,20 @@ def test_an_idempotent_call_is_skipped():
     assert Invalidator("poke", (("key", "key"),)) in memo.invalidated_by
 
 
+def test_what_the_source_cannot_tell_apart_is_left_to_the_hints():
+    reader = Derived(reads=frozenset([Access("untyped memory"), Access("line")]))
+    advice = settings().advice(source(get=reader, receive=writing("line"), set=writing("line")))
+    (memo,) = of_kind(advice, "memoize")
+    assert (memo.basis, advice.contradictions) == ("declared", [])
+    assert memo.invalidated_by == (Invalidator("set", (("key", "slot"),)),)
+
+
+def test_a_result_that_varies_contradicts_the_hints():
+    advice = settings().advice(source(get=Derived(varies="enclave.c:3: it reads the clock")))
+    assert not advice.plan.caches
+    assert ["it reads the clock" in text for text in advice.contradictions] == [True]
+
+
 def test_the_source_gives_keys_and_corrects_a_hint():
     reader = Derived(reads=frozenset([Access("settings", "key")]))
     derived = source(get=reader, set=writing("settings", "slot"))
@@ -221,9 +235,9 @@ def test_the_source_gives_keys_and_corrects_a_hint():
         (memo,) = of_kind(advice, "memoize")
         assert (memo.basis, memo.enabled) == ("derived", True)
         assert memo.invalidated_by == (Invalidator("set", (("key", "slot"),)),)
-        assert ["set leaves get alone" in text for text in advice.contradictions] == [True] * bool(
-            hints
-        )
+        assert [
+            "may change get: set writes settings" in text for text in advice.contradictions
+        ] == [True] * bool(hints)
 
 
 @pytest.mark.parametrize(
