@@ -5,6 +5,7 @@
 #include "preload.h"
 
 #define PATIENCE_NS UINT64_C(5000000000)
+#define LOSSLESS_PATIENCE_NS UINT64_C(120000000000)
 
 static const struct binding *find(struct link *link, sgx_enclave_id_t eid, const void *table)
 {
@@ -55,7 +56,7 @@ static uint32_t ask(struct session *session, const struct urts_ocall_table *tabl
 
 static uint16_t await_answer(struct session *session, uint32_t index)
 {
-    uint64_t deadline = session_now() + PATIENCE_NS;
+    uint64_t deadline = session_now() + (session->lossless ? LOSSLESS_PATIENCE_NS : PATIENCE_NS);
     while (index < MAX_PAIRINGS && session->pairings[index].state != PAIRING_ANSWERED) {
         if (session_now() > deadline || !collector_lives(session)) {
             return MAX_PAIRINGS;
