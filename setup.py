@@ -16,6 +16,7 @@ PACKAGES = {
     "callfold.ovs": "ovs-cases",
     "callfold.store": "store",
     "callfold.suggest": "bundler-suggest",
+    "callfold.suggest.patch": "bundler-suggest/patch",
     "callfold.suggest.source": "bundler-suggest/source",
     "callfold.toolchain": "toolchain",
     "callfold.tracer": "tracer",
@@ -96,8 +97,11 @@ if __name__ == "__main__":
         package_data={
             "": [
                 "py.typed",
-                *(f"**/*.{end}" for end in ("c", "h", "edl", "lark", "mk", "sql", "toml", "ld")),
-                "patches/*",
+                *(
+                    f"**/*.{end}"
+                    for end in ("c", "h", "edl", "lark", "mk", "html", "sql", "toml", "ld")
+                ),
+                "**/*.patch",
             ]
         },
         include_package_data=False,

@@ -19,6 +19,7 @@ class CallNode:
     kind: str  # "function", "ecall" or "ocall"
     enclave: str = ""  # the file of a call's enclave
     count: int = 0  # of the calls themselves; 0 for a function
+    duration_ns: int = 0  # of the calls themselves, with those nested in them
     transitions: int = 0  # at and below this node
     children: dict[_Step, "CallNode"] = field(default_factory=dict)
 
@@ -44,7 +45,7 @@ def call_graph(table: CallTable) -> CallNode:
     pairs, labels = paired(table.stack[roots], table.function[roots], len(table.functions))
     # For each different way to a call: the nodes on it, from the root down.
     ways = [_extended([root], _from_source(table.stacks[s], table.functions[f])) for s, f in pairs]
-    _count(ways, labels)
+    _count(ways, labels, table.duration[roots])
     way_of = np.zeros(len(table) if table.levels else 0, np.int32)
     way_of[roots[: len(way_of)]] = labels[: len(way_of)]
     for rows in table.levels:
@@ -52,14 +53,16 @@ def call_graph(table: CallTable) -> CallNode:
             way_of[table.parent[rows]], table.function[rows], len(table.functions)
         )
         ways = [_extended(ways[above], [_call_step(table.functions[f])]) for above, f in pairs]
-        _count(ways, labels)
+        _count(ways, labels, table.duration[rows])
         way_of[rows] = labels
     return root
 
 
-def _count(ways: list[list[CallNode]], labels: Ints) -> None:
-    for way, count in zip(ways, counted(labels, len(ways)).tolist(), strict=True):
+def _count(ways: list[list[CallNode]], labels: Ints, durations: Ints) -> None:
+    counts, times = counted(labels, len(ways)), counted(labels, len(ways), durations.clip(min=0))
+    for way, count, time in zip(ways, counts.tolist(), times.tolist(), strict=True):
         way[-1].count += count
+        way[-1].duration_ns += time
         for node in way:
             node.transitions += count
 

@@ -27,7 +27,7 @@ _LONG_SEQUENCE = 4  # worth a mention even if it ran only once
 _MOSTLY = 4
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fold:
     kind: str  # "loop" or "sequence"
     place: Frame  # with no function if the calls have no stacks

@@ -15,6 +15,7 @@ from callfold.store.table import NONE, CallTable
 _LEAST_ROUNDS = 3
 _LEAST_CALLS = 8
 _USUALLY = 0.8
+_EDGE = 0.1  # of a long ECall; its first OCall finds the caches cold
 _SAMPLE = 100_000
 
 
@@ -104,7 +105,8 @@ class _Inside:
             distance = table.start[rows].astype(np.int64) - table.delay[rows] - table.start[parents]
         else:
             distance = table.ends(parents) - table.ends(rows)
-        near: Mask = (distance >= 0) & (distance <= self._costs.short_ns)
+        edge = np.maximum(_EDGE * table.duration[parents], self._costs.short_ns)
+        near: Mask = (distance >= 0) & (distance <= edge)
         return near
 
     def _reorder(self, ocall: str, side: str, near: int) -> Pattern:

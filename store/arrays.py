@@ -35,11 +35,12 @@ def looked_up(table: NDArray[_T], indexes: Ints) -> NDArray[_T]:
     return found
 
 
-def counted(indexes: Ints, n: int) -> Ints:
-    """How often each index below `n` occurs."""
+def counted(indexes: Ints, n: int, weights: Ints | None = None) -> Ints:
+    """How often each index below `n` occurs, or the sum of its weights."""
     counts = np.zeros(n, np.int64)
     for part in chunks(len(indexes)) if n < _CHUNK else [slice(None)]:
-        counts += np.bincount(indexes[part], minlength=n)
+        own = None if weights is None else weights[part]
+        counts += np.bincount(indexes[part], own, n).astype(np.int64)
     return counts
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from callfold.paths import native_file
 from callfold.progress import Progress
 from callfold.store.arrays import Ints, looked_up, narrowed
 
@@ -17,7 +18,6 @@ _COLUMNS = (
     *("id", "thread", "function", "parent_id", "stack"),
     *("start", "duration", "status", "switchless", "delay"),
 )
-_SCANNER = Path(__file__).with_name("callfold-scan")
 _CHUNK_ROWS = 1 << 13  # small enough to stay in the processor's cache
 _LEAST_SHARE = 200_000
 _MOST_PROCESSES = 8
@@ -25,13 +25,14 @@ _MOST_PROCESSES = 8
 
 def scan_calls(path: Path, first: int, last: int, progress: Progress) -> dict[str, Ints]:
     """Each column of the calls with these ids, by start time. NULL is -1, but 0 in `delay`."""
+    program = native_file(__file__, "callfold-scan")
     span = last - first + 1
     n = max(min(span // _LEAST_SHARE, len(os.sched_getaffinity(0)), _MOST_PROCESSES), 1)
     bounds = [first + span * index // n for index in range(n + 1)]
     sizes: list[int] = []
 
     def scan(share: tuple[int, int]) -> list[dict[str, Ints]]:
-        command = [str(_SCANNER), str(path.absolute()), str(share[0]), str(share[1] - 1)]
+        command: list[Path | str] = [program, path.absolute(), str(share[0]), str(share[1] - 1)]
         chunks = []
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as scanner:
             assert scanner.stdout and scanner.stderr

@@ -100,3 +100,35 @@ CREATE TABLE wakeups (
     sleeper INTEGER PRIMARY KEY REFERENCES calls,
     waker INTEGER NOT NULL REFERENCES calls
 );
+
+-- Views, for people's own questions.
+
+-- Each stack's frames. Level 0 is the proxy that made the ECall, and 1 its caller.
+CREATE VIEW stack_frames (stack, level, function, file, line) AS
+    WITH RECURSIVE up (stack, node, height) AS (
+        SELECT id, id, 0 FROM stacks
+        UNION ALL
+        SELECT stack, parent, height + 1 FROM up JOIN stacks ON id = node WHERE parent NOTNULL
+    )
+    SELECT stack, row_number() OVER (PARTITION BY stack ORDER BY height, depth DESC) - 1,
+        function, file, line
+    FROM up JOIN stacks ON id = node JOIN frames USING (module, address);
+
+CREATE VIEW named_calls AS
+    SELECT calls.id, parent, functions.name, kind, threads.name AS thread, pid, tid,
+        start AS start_ns, duration AS duration_ns, status, switchless, stack
+    FROM calls JOIN functions ON functions.id = function JOIN threads ON threads.id = thread;
+
+CREATE VIEW call_totals AS
+    SELECT name, kind, count(*) AS calls, count(nullif(status, 0)) AS failed,
+        sum(duration_ns) AS total_ns, avg(duration_ns) AS mean_ns, max(duration_ns) AS max_ns
+    FROM named_calls GROUP BY name, kind ORDER BY calls DESC;
+
+-- The ECalls that were made at or below each line of the source.
+CREATE VIEW line_totals AS
+    SELECT function, file, line, name, sum(calls) AS calls
+    FROM (
+        SELECT stack, name, count(*) AS calls FROM named_calls WHERE kind = 'ecall' GROUP BY 1, 2
+    ) JOIN (SELECT DISTINCT stack, function, file, line FROM stack_frames WHERE level > 0)
+        USING (stack)
+    GROUP BY function, file, line, name ORDER BY calls DESC;

@@ -15,7 +15,9 @@ _SECTIONS = {
     "The flow": ("record", "report", "suggest", "replay", "run"),
     "Viewing": (
         "top",
+        "graph",
         "diff",
+        "export",
         "import",
     ),
     "Set-up": ("demo", "build", "runtime", "edl", "doctor", "calibrate"),

@@ -27,39 +27,46 @@ def title(pattern: Pattern) -> str:
     return f"{pattern.kind} in {place(pattern.place)}" if pattern.place.function else pattern.kind
 
 
-def _show_pattern(pattern: Pattern) -> None:
+def figures(pattern: Pattern) -> str:
     ranges = "".join(
         f", {name} = {low:,}" + f" to {high:,}" * (low != high)
         for name, (low, high) in pattern.variables.items()
     )
+    return (
+        f"{pattern.formula} transition{'s' * (pattern.formula != '1')}{ranges}; "
+        f"{pattern.transitions:,} in all; {duration(pattern.wasted_ns)} predicted waste"
+    )
+
+
+def evidence(pattern: Pattern) -> str:
+    return f"{pattern.agreeing:,} of {pattern.instances:,} {pattern.agreement}"
+
+
+def _show_pattern(pattern: Pattern) -> None:
     say(title(pattern), style="bold")
     say(pattern.expression, style="cyan", indent=4)
-    say(
-        f"{pattern.formula} transition{'s' * (pattern.formula != '1')}{ranges}; "
-        f"{pattern.transitions:,} in all; {duration(pattern.wasted_ns)} predicted waste",
-        indent=4,
-    )
-    for remark in pattern.remarks:
-        say(remark, indent=4)
-    say(f"{pattern.agreeing:,} of {pattern.instances:,} {pattern.agreement}", style="dim", indent=4)
+    for line in (figures(pattern), *pattern.remarks):
+        say(line, indent=4)
+    say(evidence(pattern), style="dim", indent=4)
+
+
+def interface_parts(hints: InterfaceHints) -> dict[str, list[str]]:
+    allow = [f"{ocall} allow({', '.join(names)})" for ocall, names in hints.narrowest_allow.items()]
+    unchecked = [f"{call}({', '.join(names)})" for call, names in hints.user_check.items()]
+    parts = {
+        "Never called, so unused or a gap in this trace's coverage": hints.never_used,
+        "Called only inside OCalls, so they could be private": hints.could_be_private,
+        "The narrowest allow lists for this trace": allow,
+        "user_check pointers, which the enclave must check itself": unchecked,
+    }
+    return {what: items for what, items in parts.items() if items}
 
 
 def show_interface(hints: Sequence[InterfaceHints], limit: int | None) -> None:
     for one in hints:
-        allow = [
-            f"{ocall} allow({', '.join(names)})" for ocall, names in one.narrowest_allow.items()
-        ]
-        unchecked = [f"{call}({', '.join(names)})" for call, names in one.user_check.items()]
-        parts = {
-            "Never called, so a gap in this trace's coverage or in need of removal": one.never_used,
-            "Called only inside OCalls, so they could be private": one.could_be_private,
-            "The narrowest allow lists for this trace": allow,
-            "user_check pointers, which the enclave must check itself": unchecked,
-        }
-        if any(parts.values()):
+        if parts := interface_parts(one):
             heading(f"Interface of {PurePosixPath(one.enclave).name or 'the enclave'}")
         for what, items in parts.items():
-            if items:
-                hidden = len(items[limit:]) if limit else 0
-                say(f"{what}:")
-                say(", ".join(items[:limit]) + f", and {hidden} more" * bool(hidden), indent=4)
+            hidden = len(items[limit:]) if limit else 0
+            say(f"{what}:")
+            say(", ".join(items[:limit]) + f", and {hidden} more" * bool(hidden), indent=4)

@@ -1,0 +1,129 @@
+"""Draws one suggestion of a plan: its calls as they are, beside what they become."""
+
+from collections.abc import Sequence
+from itertools import count
+
+import graphviz
+
+from callfold.store import Frame, Rewrite
+from callfold.store.plan import Bundle, CallStep, Defer, ForEach, Memo, Prefetch, Step, Switchless
+from callfold.store.plan_caches import Getter
+from callfold.ui.dot import LOOKS, label, new_graph
+from callfold.ui.output import place
+from callfold.ui.text import counted
+
+_MOST_CALLS = 8
+
+
+def rewrite_drawing(rewrite: Rewrite) -> graphviz.Digraph:
+    where = Frame(rewrite.function, rewrite.file, rewrite.line)
+    saved = rewrite.transitions_saved_by_preload or rewrite.transitions_saved
+    title = f"{rewrite.id}. {rewrite.kind}{f' in {place(where)}' * bool(rewrite.function)}"
+    gain = f"saves {counted(saved, 'transition')} of its trace" * bool(saved)
+    graph = new_graph(label(title, gain, longest=100), ranksep="0.25")
+    pen = _Pen(graph)
+    with graph.subgraph(name="cluster_before") as before:
+        before.attr(label="before: a transition for each bold shape", color="gray60")
+        _draw_before(pen, before, rewrite)
+    with graph.subgraph(name="cluster_after") as after:
+        after.attr(label="after", color="gray60")
+        _draw_after(pen, after, rewrite)
+    return graph
+
+
+class _Pen:
+    def __init__(self, graph: graphviz.Digraph) -> None:
+        self._graph = graph
+        self._ids = map("n{}".format, count())
+
+    def node(self, into: graphviz.Digraph, look: str, *lines: str) -> str:
+        name = next(self._ids)
+        into.node(name, label(*lines), **LOOKS[look])
+        return name
+
+    def edge(self, start: str | None, end: str, text: str = "", **attributes: str) -> None:
+        if start:
+            self._graph.edge(start, end, label(f" {text}" * bool(text)), **attributes)
+
+    def frame(self, title: str, **attributes: str) -> graphviz.Digraph:
+        attributes = {"label": label(title), "labeljust": "l", "color": "black", **attributes}
+        return graphviz.Digraph(f"cluster_{next(self._ids)}", graph_attr=attributes)
+
+    def transition(self, title: str = "one transition") -> graphviz.Digraph:
+        return self.frame(title, style="filled,bold", fillcolor=LOOKS["ecall"]["fillcolor"])
+
+    def steps(
+        self, into: graphviz.Digraph, steps: Sequence[Step], look: str, last: str | None = None
+    ) -> str | None:
+        """Returns the last node."""
+        for step in steps:
+            if isinstance(step, CallStep):
+                given = (f"{name} ← {source}" for name, source in step.arguments.items())
+                node = self.node(into, look, step.call, *given)
+                self.edge(last, node)
+                last = node
+                continue
+            if isinstance(step, ForEach):
+                frame = self.frame(
+                    f"for each of {step.count}" if step.count else "loop", style="dashed"
+                )
+            else:
+                frame = self.frame(f"if {step.test or 'the host says so'}", style="dotted")
+            last = self.steps(frame, step.body, look, last)
+            into.subgraph(frame)
+        return last
+
+
+def _steps_of(rewrite: Rewrite) -> Sequence[Step]:
+    def calls(getters: Sequence[Getter]) -> tuple[Step, ...]:
+        return tuple(CallStep(getter.call, 0) for getter in getters)
+
+    if isinstance(rewrite, Prefetch):
+        each = [ForEach(rewrite.for_each, calls(rewrite.do))] * bool(rewrite.do)
+        return (CallStep(rewrite.after, 0), *calls(rewrite.fetch), *each)
+    return rewrite.steps if isinstance(rewrite, Bundle) else ()
+
+
+def _names(calls: Sequence[str]) -> list[str]:
+    hidden = len(calls) - _MOST_CALLS
+    return [*calls[:_MOST_CALLS], *[f"and {hidden} more"] * (hidden > 0)]
+
+
+def _draw_before(pen: _Pen, into: graphviz.Digraph, rewrite: Rewrite) -> None:
+    if steps := _steps_of(rewrite):
+        pen.steps(into, steps, "ecall")
+        return
+    ocalls = rewrite.ocalls if isinstance(rewrite, Switchless) else ()
+    ecalls = [name for name in rewrite.calls if name not in ocalls]
+    for caller, look, names in (("the program", "ecall", ecalls), ("the enclave", "ocall", ocalls)):
+        if names:
+            start = pen.node(into, "function", caller)
+            pen.edge(start, pen.node(into, look, *_names(names)), "every time")
+
+
+def _draw_after(pen: _Pen, into: graphviz.Digraph, rewrite: Rewrite) -> None:
+    if steps := _steps_of(rewrite):
+        frame = pen.transition()
+        last = pen.steps(frame, steps, "function")
+        into.subgraph(frame)
+        if isinstance(rewrite, Prefetch):
+            cache = pen.node(into, "store", "cache")
+            pen.edge(last, cache, "answers")
+            pen.edge(cache, pen.node(into, "function", "the program’s own calls"), "no transition")
+    elif isinstance(rewrite, Memo):
+        cache = pen.node(into, "store", f"cache of {rewrite.entries:,}, {rewrite.policy.upper()}")
+        pen.edge(pen.node(into, "function", "the program"), cache, "every time")
+        pen.edge(cache, pen.node(into, "ecall", rewrite.call), "on a miss")
+        if writers := list(dict.fromkeys(rule.call for rule in rewrite.invalidated_by)):
+            pen.edge(pen.node(into, "ecall", *_names(writers)), cache, "invalidate", style="dashed")
+    elif isinstance(rewrite, Defer):
+        queue, frame = pen.node(into, "store", f"queue of {rewrite.capacity:,}"), pen.transition()
+        pen.edge(pen.node(into, "function", "the program"), queue, "no transition")
+        queued = pen.node(frame, "function", *_names(rewrite.calls))
+        pen.edge(queue, queued, "with the next call")
+        pen.edge(queued, pen.node(frame, "function", "that call"))
+        into.subgraph(frame)
+    else:
+        worker = pen.node(into, "store", "polling worker")
+        pen.edge(pen.node(into, "function", "the caller"), worker, "no crossing")
+        pen.edge(worker, pen.node(into, "function", *_names(rewrite.calls)))
