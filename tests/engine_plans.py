@@ -6,6 +6,7 @@ from functools import cache
 from callfold.store import Plan
 from callfold.store.plan_writer import format_plan
 from callfold.ui.target import describe
+from support import PROGRAMS
 
 _BY_ITEM = '[{ call = "item_new", key = { item = "return" } }, { call = "item_free", key = { item = "item" } }]'  # noqa: E501
 
@@ -57,12 +58,12 @@ EVERYTHING = (
 
 @cache
 def _empty_plan(edl):
-    layout = describe([edl], ())[0].layout
+    layout = describe([edl], (PROGRAMS / "plugins",))[0].layout
     return Plan(layout.digest, (), layout)
 
 
-def plan_for(program, path, *suggestions, enabled=True, enclaves=()):
-    text = format_plan(replace(_empty_plan(program.edl), enclaves=enclaves))
+def plan_for(edl, path, *suggestions, enabled=True, enclaves=()):
+    text = format_plan(replace(_empty_plan(edl), enclaves=enclaves))
     for number, suggestion in enumerate(suggestions, 1):
         text += f"[[suggestion]]\nid = {number}\nenabled = {str(enabled).lower()}\n{suggestion}\n"
     path.write_text(text)

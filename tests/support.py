@@ -14,6 +14,7 @@ import pytest
 from callfold import tracer
 from callfold.store.live import read_interval
 from callfold.toolchain import EnclaveSpec, build_app, build_enclave
+from callfold.toolchain.tools import compiler
 
 ROOT = Path(__file__).resolve().parent.parent
 PROGRAMS = ROOT / "tests/programs"
@@ -101,3 +102,14 @@ def build_program(name, folder, cflags=(), ldflags=(), **spec):
     built = build_enclave(EnclaveSpec(edl, [source / "enclave.c"], cflags=flags, **spec), folder)
     app = build_app(sorted(source.glob("app.c*")), built, ["-D_GNU_SOURCE", *flags], ldflags)
     return Program(source, edl, app, built.enclave)
+
+
+def build_plugin(folder, imports):
+    source = PROGRAMS / "plugins"
+    folder.mkdir()
+    edl = folder / "plugins.edl"
+    edl.write_text("enclave {" + "".join(f'from "{name}.edl" import *;' for name in imports) + "};")
+    built = build_enclave(EnclaveSpec(edl, [source / "enclave.c"], [source]), folder)
+    flags = ["-shared", "-fPIC", "-g", *built.app_cflags, source / "plugin.c", *built.app_ldflags]
+    subprocess.run([*compiler([]), *flags, "-o", folder / "plugin.so"], check=True)
+    return edl, [folder / "plugin.so", built.enclave]

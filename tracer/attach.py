@@ -93,6 +93,11 @@ class Attach(Target):
         """A program that stays inside one long ECall would never show us its OCall table."""
         tables = []
         for module in loaded_modules(self.pid):
+            if Path(module.path).name == "libcallfold_fold.so":
+                # Our hooks would take its calls past the queue and the caches.
+                raise CallfoldError(
+                    f"{self.name} runs under a plan: use `callfold record -- callfold run ...`"
+                )
             binary = Binary.open(module.readable_path)
             for table in ocall_tables(binary) if binary and b"sgx_ecall" in binary.data else ():
                 assert binary

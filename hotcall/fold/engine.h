@@ -86,6 +86,16 @@ static inline bool trip_is_graph(const struct trip *trip)
     return trip->queue.n || trip->fetches.size;
 }
 
+static inline bool is_lost(sgx_status_t status)
+{
+    return status == SGX_ERROR_ENCLAVE_LOST || status == SGX_ERROR_INVALID_ENCLAVE_ID;
+}
+
+static inline bool is_fatal(sgx_status_t status)
+{
+    return is_lost(status) || status == SGX_ERROR_ENCLAVE_CRASHED;
+}
+
 /* fold.c. Locking fails only in a signal handler that interrupted the engine. */
 bool fold_lock(struct fold *fold);
 void fold_unlock(struct fold *fold);
@@ -140,7 +150,6 @@ void trip_free(struct trip *trip);
 
 /* travel.c, without the lock */
 sgx_status_t travel(struct fold *fold, struct trip *trip);
-bool is_fatal(sgx_status_t status);
 
 /* entry.c. The runtime passes on the fold as if it were an enclave's id. */
 sgx_status_t entry_for_runtime(sgx_enclave_id_t fold, void *request);

@@ -93,7 +93,7 @@ static void settle(struct fold *fold, struct trip *trip, struct queued *queued, 
     call_set_result(call, (uint64_t)rule->deferred_result);
     bool is_expected = result == call_number(call, FOLD_RESULT);
     fold->setup.tallies[rule->defer_owner].checked++;
-    if (queued->status == SGX_ERROR_ENCLAVE_LOST) {
+    if (is_lost(queued->status)) {
         fold->setup.totals->lost++; /* no fault of the plan's: the next enclave is folded too */
     } else if (queued->status != SGX_SUCCESS) {
         fold_fail(fold, rule->defer_owner, FOLD_LATE_STATUS, call->id, queued->status);

@@ -1,12 +1,6 @@
 /* Makes a trip's calls: as they are, through the worker, or as one graph. */
 #include "prefetch.h"
 
-bool is_fatal(sgx_status_t status)
-{
-    return status == SGX_ERROR_ENCLAVE_LOST || status == SGX_ERROR_ENCLAVE_CRASHED ||
-           status == SGX_ERROR_INVALID_ENCLAVE_ID;
-}
-
 static void set_stage(struct trip *trip, int64_t stage)
 {
     __atomic_store_n(&trip->stage, stage, __ATOMIC_RELEASE);

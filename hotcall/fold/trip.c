@@ -84,7 +84,7 @@ static sgx_status_t land_own(struct fold *fold, struct trip *trip, sgx_status_t 
     size_t own_stage = trip->queue.n;
     bool reached_getters = trip_stage(trip) > (int64_t)own_stage;
     if (reached_getters && status != SGX_SUCCESS) {
-        if (status != SGX_ERROR_ENCLAVE_LOST) {
+        if (!is_lost(status)) {
             fold_fail(fold, call->rule->prefetch.owner, FOLD_GETTER_STATUS, call->id, status);
         }
         reached_getters = false;

@@ -28,7 +28,9 @@ def recorded(programs, tmp_path_factory):
 
 @pytest.fixture
 def plan(programs, tmp_path):
-    return lambda *suggestions: plan_for(programs("engine"), tmp_path / "plan.toml", *suggestions)
+    return lambda *suggestions: plan_for(
+        programs("engine").edl, tmp_path / "plan.toml", *suggestions
+    )
 
 
 def replayed(trace, plan, *options, command=(), status=0):

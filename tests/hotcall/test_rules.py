@@ -16,7 +16,7 @@ def folded(programs, tmp_path):
 
     def run(case, *suggestions, option=0, runtime=True, verify=False, **build):
         program = programs("engine", **build)
-        plan = read_plan(plan_for(program, tmp_path / "plan.toml", *suggestions))
+        plan = read_plan(plan_for(program.edl, tmp_path / "plan.toml", *suggestions))
         entry = len(plan.layout.ecalls) if runtime else NO_RUNTIME
         with open_session(plan, lambda _: entry, verify=verify) as session:
             output = program.run(case, option, env=session.environment, timeout=120)
@@ -26,6 +26,7 @@ def folded(programs, tmp_path):
             plain=lambda: program.run(case, option),
             trips=session.counts.trips - 1,  # without attach()
             failures=[tally.failure for tally in session.tallies if tally.failure],
+            lost=session.counts.lost,
             tallies=session.tallies,
         )
 
@@ -92,6 +93,23 @@ def test_the_queue_is_flushed_before_fork_destroy_and_exit_and_no_cache_outlives
     done = folded("endings", GET, DEFER)
     assert (done.child, done.sets, done.destroyed, done.ocall) == (0, 3, 0x2002, 9)
     assert (done.fresh, done.gets) == (0, 3)
+
+
+def test_a_lost_enclave_takes_its_caches_and_queue_with_it_and_the_next_is_folded(folded):
+    done = folded("lost", GET, DEFER)
+    assert (done.told, done.lost, done.failures) == (1, 1, [])
+    assert (done.fresh, done.gets) == (0, 2)
+
+
+def test_calls_that_the_enclave_keeps_from_its_runtime_are_made_as_they_are(folded):
+    done = folded("at_random", *EVERYTHING, HOT, excluded=("append", "item_name", "get"))
+    assert done.output == done.plain()
+    assert ["refused the graph" in failure for failure in done.failures] == [True] * 3
+
+
+def test_our_threads_never_cost_the_program_its_only_tcs(folded):
+    done = folded("at_random", defer("deadline_us = 1"), HOT, threads=1)
+    assert (done.output, done.failures) == (done.plain(), [])
 
 
 @pytest.mark.parametrize("seed", range(4))

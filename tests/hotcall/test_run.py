@@ -8,7 +8,8 @@ import subprocess
 import pytest
 from engine_plans import DEFER, GET, HOT, HOT_OCALL, memoize, plan_for
 
-from support import CALLFOLD, callfold, callfold_json, facts
+from callfold.toolchain.tools import compiler
+from support import CALLFOLD, PROGRAMS, build_plugin, callfold, callfold_json, facts
 
 
 @pytest.fixture
@@ -18,7 +19,7 @@ def program(programs):
 
 @pytest.fixture
 def plan(program, tmp_path):
-    return lambda *given, **more: plan_for(program, tmp_path / "plan.toml", *given, **more)
+    return lambda *given, **more: plan_for(program.edl, tmp_path / "plan.toml", *given, **more)
 
 
 @pytest.mark.parametrize(("options", "gets"), [((), 30), (["--all"], 11), (["--only", 1], 11)])
@@ -33,10 +34,11 @@ def test_the_exit_status_is_the_programs(program, plan):
     assert facts(done.stdout)["ocall"] == 9
 
 
-def test_a_signal_goes_on_to_the_program(plan):
-    command = [*CALLFOLD, "run", plan(GET), "--", "sh", "-c", "echo; exec sleep 100"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as run:
-        run.stdout.readline()
+def test_the_program_gets_signals_and_cannot_be_attached_to(plan, tmp_path):
+    command = [*CALLFOLD, "run", plan(GET), "--", "sh", "-c", "echo $$; read line"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+        pid = int(run.stdout.readline())
+        assert "runs under a plan" in callfold("record", "-p", pid, cwd=tmp_path, status=1).stderr
         run.terminate()
         assert run.wait() == 128 + signal.SIGTERM
 
@@ -60,6 +62,18 @@ def test_a_plan_for_another_interface_is_refused(programs, plan):
     assert (done.stdout, "made for another interface" in done.stderr) == ("", True)
     done = callfold("run", plan(GET), "--", "env", other.app, status=1)
     assert (done.stdout, "is not folded" in done.stderr) == (other.run(), True)
+
+
+def test_of_two_enclaves_behind_dlopen_only_the_one_that_fits_is_folded(tmp_path):
+    edl, first = build_plugin(tmp_path / "first", ["apples", "pears"])
+    _, second = build_plugin(tmp_path / "second", ["pears", "apples"])
+    loader = tmp_path / "loader"
+    subprocess.run([*compiler([]), PROGRAMS / "plugins/loader.c", "-ldl", "-o", loader], check=True)
+    both = 'calls = [{call = "count_apples", result = 0, ignored = true}, {call = "weigh_pears"}]'
+    plan = plan_for(edl, tmp_path / "plan.toml", f'kind = "defer"\ndeadline_us = 0\n{both}')
+    notes = callfold("run", plan, "--", loader, *second, *first).stderr
+    assert f"{second[1]} is not folded" in notes
+    assert "2 ECalls took 1 transition" in notes
 
 
 def test_stripped_files_must_be_those_that_the_plan_was_made_from(program, plan, tmp_path):

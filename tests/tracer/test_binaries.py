@@ -10,10 +10,9 @@ from pathlib import Path
 import pytest
 
 from callfold.store import read_trace
-from callfold.toolchain import EnclaveSpec, build_enclave
 from callfold.toolchain.tools import compiler
 from callfold.tracer.binary import Binary
-from support import PROGRAMS, callfold, needs_simulator
+from support import PROGRAMS, build_plugin, callfold, needs_simulator
 
 EXPECTED = {"tick": 20, "host_tock": 2, "host_started": 1}
 
@@ -107,17 +106,6 @@ def test_an_edl_that_does_not_fit_is_never_used(hazards, trace_path, tmp_path, o
     assert "no EDL describes" in done.stderr
     assert names(trace_path) == EXPECTED
     assert not any(call.arguments or call.buffers for call in read_trace(trace_path).calls)
-
-
-def build_plugin(folder, imports):
-    source = PROGRAMS / "plugins"
-    folder.mkdir()
-    edl = folder / "plugins.edl"
-    edl.write_text("enclave {" + "".join(f'from "{name}.edl" import *;' for name in imports) + "};")
-    built = build_enclave(EnclaveSpec(edl, [source / "enclave.c"], [source]), folder)
-    flags = ["-shared", "-fPIC", "-g", *built.app_cflags, source / "plugin.c", *built.app_ldflags]
-    run(*compiler([]), *flags, "-o", folder / "plugin.so")
-    return edl, [folder / "plugin.so", built.enclave]
 
 
 @pytest.mark.parametrize("with_edls", [True, False])

@@ -160,6 +160,22 @@ static void endings(void)
     exit(option);
 }
 
+/* Behind the back of any preloaded library, as a power cut would. */
+static void lost(void)
+{
+    Dl_info urts;
+    int value;
+    read_key(2);
+    write_key(1, 1);
+    REQUIRE(dladdr(dlsym(RTLD_DEFAULT, "sgx_oc_cpuidex"), &urts));
+    void *destroy = dlsym(dlopen(urts.dli_fname, RTLD_LAZY), "sgx_destroy_enclave");
+    OK(((__typeof__(sgx_destroy_enclave) *)destroy)(eid));
+    show("told", get(eid, &value, 1) != SGX_SUCCESS && get(eid, &value, 2) != SGX_SUCCESS);
+    start();
+    show("fresh", read_key(1) + read_key(1));
+    show("gets", board.gets);
+}
+
 static unsigned draw(unsigned limit)
 {
     static uint64_t state;
@@ -213,4 +229,5 @@ static void at_random(void)
 
 #define ALONE_CASES                                                                                \
     CASE(keyed), CASE(copied), CASE(opaque), CASE(unknown), CASE(listed), CASE(reused),            \
-        CASE(late), CASE(counter), CASE(with_ocall), CASE(nested), CASE(endings), CASE(at_random)
+        CASE(late), CASE(counter), CASE(with_ocall), CASE(nested), CASE(endings), CASE(lost),      \
+        CASE(at_random)

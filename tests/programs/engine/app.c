@@ -1,5 +1,6 @@
 /* One case for each rule of folding. Each prints the same with a plan as without, but for counts.
  */
+#include <dlfcn.h>
 #include <pthread.h>
 #include <sys/wait.h>
 
