@@ -55,5 +55,11 @@ fuzz: ## Fuzz the runtime's trusted half with libFuzzer, for FUZZ_SECONDS
 bench: setup ## Time every part against its yardstick; ONLY=runtime picks one
 	@$(BIN)/python bench/run.py $(ONLY)
 
+study: setup ## Time every variant of Open vSwitch, for three minutes, into out/
+	@$(BIN)/callfold ovs bench -o out
+
+suite: setup ## Run Open vSwitch's own tests on three variants (several minutes each)
+	for variant in slow refactor bundle; do $(BIN)/callfold ovs check --variant $$variant || exit; done
+
 clean: ## Remove what was built here; the switch stays in its cache
 	rm -rf $(VENV) build out *.egg-info */*.so */callfold-*

@@ -8,18 +8,14 @@ import click
 
 from callfold.errors import CallfoldError
 from callfold.ovs import rundir, upstream
-from callfold.ovs.build import build_switch
+from callfold.ovs.bench import bench
+from callfold.ovs.check import check
+from callfold.ovs.options import report_progress, source_option, variant_option
 from callfold.ovs.switch import BRIDGE, PORTS, Switch
+from callfold.ovs.variants import build_variant
 
 _CLIENTS = sorted(name.removeprefix("ovs-") for name in upstream.TOOLS if name.startswith("ovs-"))
 
-_source = click.option(
-    "--source",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="An Open vSwitch 3.1 source tree, only ever read. [default: Debian's openvswitch-source]",
-)
-_baseline = click.option("--baseline", is_flag=True, help="The unmodified switch, with no enclave.")
 _directory = click.option(
     "--dir",
     "directory",
@@ -30,36 +26,35 @@ _directory = click.option(
 )
 
 
-def report_progress(step: str) -> None:
-    """Say which step of the build has begun."""
-    click.echo(f"{step} ...", err=True)
-
-
 @click.group()
 def ovs() -> None:
     """Build and run Open vSwitch with its flow tables in an enclave."""
 
 
+ovs.add_command(bench)
+ovs.add_command(check)
+
+
 @ovs.command()
-@_source
-@_baseline
-def build(source: Path | None, baseline: bool) -> None:
+@source_option
+@variant_option
+def build(source: Path | None, variant: str) -> None:
     """Build the switch, or find it in the cache, and print its path."""
-    click.echo(build_switch(source, baseline, report_progress).vswitchd)
+    click.echo(build_variant(variant, source, report_progress).vswitchd)
 
 
 @ovs.command()
 @_directory
-@_source
-@_baseline
-def start(directory: Path, source: Path | None, baseline: bool) -> None:
+@source_option
+@variant_option
+def start(directory: Path, source: Path | None, variant: str) -> None:
     """Start the switch in the background, building it first if need be."""
     Switch(directory=directory).prepare()  # Before a build that may take minutes.
-    switch = Switch(build_switch(source, baseline, report_progress), directory)
+    switch = Switch(build_variant(variant, source, report_progress), directory)
     switch.start()
     where = "" if directory == rundir.default_path() else f" --dir {shlex.quote(str(directory))}"
     click.echo(
-        f"The {'baseline' if baseline else 'SGX'} switch is running (pid {switch.pid}), "
+        f"The {variant} switch is running (pid {switch.pid}), "
         f"with bridge {BRIDGE} and dummy ports {PORTS[0]} to {PORTS[-1]}.\n"
         f"  callfold ovs ctl{where} ofctl add-flow {BRIDGE} in_port=1,actions=output:2\n"
         f"  callfold ovs ctl{where} ofctl dump-flows {BRIDGE}\n"

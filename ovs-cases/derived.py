@@ -23,12 +23,14 @@ def compile_flags(compiled: Compiled, folder: Path) -> dict[Path, list[str]]:
     """The flags of each file of a switch, and of its enclave in `folder`."""
     base, tree, enclave = compiled.upstream, compiled.tree, compiled.enclave
     assert enclave
-    inside = [*enclave.app_cflags, *enclave_build.cflags(base, enclave.directory, folder)]
+    own = enclave_build.cflags(base, enclave.directory, folder)
+    inside = [f"-I{folder}", *enclave.app_cflags, *own]
+    glue = [*build.glue_flags(base, tree), *enclave.app_cflags]
     outside = [*tree.glob("ofproto/*.c"), *tree.glob("vswitchd/*.c")]
     return {
         **dict.fromkeys(sorted(outside), build.ovs_flags(base, tree)),
-        **dict.fromkeys(compiled.glue, [*build.glue_flags(base, tree), *enclave.app_cflags]),
-        **dict.fromkeys(enclave_build.sources(base, folder), [f"-I{folder}", *inside]),
+        **dict.fromkeys(compiled.glue, glue),
+        **dict.fromkeys(enclave_build.sources(base, folder), inside),
     }
 
 
@@ -88,7 +90,7 @@ def compile_tree(
             for file in filter(is_same, set(port.tree.rglob("*.c")) - set(port.glue)):
                 # A copy is newer than its source, so make leaves it.
                 shutil.copyfile(port.objects / f"{file.stem}.o", directory / f"{file.stem}.o")
-        flags = [*upstream.warnings(base), *enclave.app_cflags]
+        flags = [*upstream.variable(base, "WARNING_FLAGS"), *enclave.app_cflags]
         build.compile_objects(Compiled(base, directory, tree, enclave), flags)
 
     base = port.upstream

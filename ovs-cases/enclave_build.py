@@ -9,7 +9,7 @@ from pathlib import Path
 from callfold.ovs import EDL
 from callfold.ovs.stage import digest, stage
 from callfold.ovs.upstream import DIALECT, system_includes
-from callfold.toolchain import Backend, EnclaveSpec, build_enclave
+from callfold.toolchain import Backend, EnclaveSpec, build_enclave, tools
 
 FOLDER = EDL.parent
 SOURCES = sorted(FOLDER.rglob("*.c"))
@@ -44,8 +44,7 @@ class Enclave:
 
 def sources(upstream: Path, folder: Path = FOLDER) -> list[Path]:
     """All that is compiled into the enclave."""
-    borrowed = [upstream / "src" / "lib" / f"{name}.c" for name in _BORROWED]
-    return [*sorted(folder.rglob("*.c")), *borrowed]
+    return [*sorted(folder.rglob("*.c")), *_borrowed(upstream)]
 
 
 def cflags(upstream: Path, directory: Path, folder: Path = FOLDER) -> list[str]:
@@ -65,15 +64,11 @@ def build(
 
     def fill(directory: Path) -> None:
         progress(f"building the enclave ({backend.name})")
-        for name in _EMPTY_HEADERS:
-            header = directory / "empty" / name
-            header.parent.mkdir(parents=True, exist_ok=True)
-            header.touch()
         spec = EnclaveSpec(
             edl=folder / EDL.name,
-            sources=sources(upstream, folder),
+            sources=[*sorted(folder.rglob("*.c")), _library(upstream, backend, folder)],
             include_dirs=[folder],
-            cflags=[*cflags(upstream, directory, folder), "-idirafter", _compiler_headers()],
+            cflags=_prepare(upstream, directory, folder),
             threads=_THREADS,
             heap_bytes=_HEAP_BYTES,
             stack_bytes=_STACK_BYTES,
@@ -86,6 +81,37 @@ def build(
     directory = stage("enclave", digest([upstream.name, backend.fingerprint, *inputs]), fill)
     image, app_cflags, app_ldflags = json.loads((directory / "built.json").read_text())
     return Enclave(directory, Path(image), app_cflags, app_ldflags)
+
+
+def _borrowed(upstream: Path) -> list[Path]:
+    return [upstream / "src" / "lib" / f"{name}.c" for name in _BORROWED]
+
+
+def _library(upstream: Path, backend: Backend, folder: Path) -> Path:
+    """Open vSwitch's files take longest, and are the same for every variant and runtime."""
+
+    def fill(directory: Path) -> None:
+        flags = _prepare(upstream, directory, folder)
+        objects = tools.compile_all(
+            files, lambda file: [*flags, *backend.enclave_cflags(file)], directory
+        )
+        tools.archive(objects, directory / "libovs.a")
+
+    files = _borrowed(upstream)
+    inputs = [Path(__file__), *sorted(folder.glob("shim/*.h")), *tools.COMMON_CFLAGS]
+    key = digest(
+        [upstream.name, *inputs, *tools.compiler(files), *backend.enclave_cflags(files[0])]
+    )
+    return stage("classifier", key, fill) / "libovs.a"
+
+
+def _prepare(upstream: Path, directory: Path, folder: Path) -> list[str]:
+    """Write the headers that `cflags` names, and return all the flags."""
+    for name in _EMPTY_HEADERS:
+        header = directory / "empty" / name
+        header.parent.mkdir(parents=True, exist_ok=True)
+        header.touch()
+    return [*cflags(upstream, directory, folder), "-idirafter", _compiler_headers()]
 
 
 def _compiler_headers() -> str:

@@ -9,21 +9,35 @@ from pathlib import Path
 import click
 
 from callfold.errors import CallfoldError
-from callfold.ovs import ROOM, build, enclave_build, source, upstream
-from callfold.ovs.cli import report_progress
+from callfold.ovs import ROOM, build, enclave_build, source, upstream, variants
 from callfold.ovs.derived import write_compile_commands
+from callfold.ovs.options import report_progress
 from callfold.toolchain import select_backend
 
 
 def compile_flags(host_files: Iterable[Path] = ()) -> dict[Path, list[str]]:
-    """Each file's flags. Configures Open vSwitch and builds the enclave, but not the switch."""
+    """Each file's flags. Configures Open vSwitch and builds the enclaves, but not the switch."""
     base = upstream.configured(source.locate(None), report_progress)
     enclave = enclave_build.build(base, select_backend(), report_progress)
-    inside = [*build.WARNINGS, *enclave.app_cflags, *enclave_build.cflags(base, enclave.directory)]
-    outside = [*build.glue_flags(base, build.patched(base) / "src"), *enclave.app_cflags]
+    directory = build.patched(base)
+    port = build.Compiled(base, directory, directory / "src", enclave)
+    # Refactor's own files, where they lie, against the headers of the tree that they go into.
+    tree = variants.refactored_tree(port)
+    refactored = enclave_build.build(base, select_backend(), report_progress, tree / "enclave")
+
+    def inside(built: enclave_build.Enclave) -> list[str]:
+        return [*build.WARNINGS, *built.app_cflags, *enclave_build.cflags(base, built.directory)]
+
+    def outside(built: enclave_build.Enclave, tree: Path) -> list[str]:
+        return [*build.glue_flags(base, tree), *built.app_cflags]
+
     return {
-        **dict.fromkeys(enclave_build.SOURCES, inside),
-        **dict.fromkeys([*sorted(build.HOST.glob("*.c")), *host_files], outside),
+        **dict.fromkeys(enclave_build.SOURCES, inside(enclave)),
+        **dict.fromkeys(sorted(build.HOST.glob("*.c")), outside(enclave, port.tree)),
+        **dict.fromkeys(sorted(variants.REFACTOR.glob("enclave/*.c")), inside(refactored)),
+        **dict.fromkeys(
+            [*sorted(variants.REFACTOR.glob("ofproto/*.c")), *host_files], outside(refactored, tree)
+        ),
     }
 
 

@@ -11,10 +11,10 @@ from typing import TextIO
 import click
 
 from callfold.errors import CallfoldError
-from callfold.ovs.build import build_switch
-from callfold.ovs.cli import report_progress
+from callfold.ovs.options import report_progress, sizes_option, variant_option
 from callfold.ovs.packets import Wires, udp_packet
 from callfold.ovs.switch import BRIDGE, PORTS, Switch
+from callfold.ovs.variants import build_variant
 
 _NETWORK = IPv4Network("10.0.0.0/16")
 _EVERY_FLOW = f"ip,nw_dst={_NETWORK}"
@@ -82,7 +82,12 @@ class _Round:
 
 
 def add_evicting_table(switch: Switch) -> None:
-    """Let a table evict, by the Flow_Table record named `evicting`."""
+    """Let a table evict, by the Flow_Table record named `evicting`.
+
+    The switch would then rank that table's flows anew every second, in the midst of whatever is
+    being counted, so this also stops its clock.
+    """
+    switch.appctl("time/stop")
     switch.vsctl(
         *("--", "--id=@t", "create", "Flow_Table", "name=evicting", "overflow_policy=evict"),
         *("--", "set", "Bridge", BRIDGE, f"flow_tables:{EVICTING_TABLE}=@t"),
@@ -120,15 +125,8 @@ def run(switch: Switch, sizes: Iterable[int], evict: bool = False) -> list[Phase
     return phases
 
 
-def _parse_sizes(_context: click.Context, _option: click.Parameter, text: str) -> list[int]:
-    size = click.IntRange(1, _NETWORK.num_addresses - 1)
-    return [size(word) for word in text.split(",")]
-
-
 @click.command()
-@click.option(
-    "--sizes", default="1,2,4,8,16", show_default=True, callback=_parse_sizes, help="Each n."
-)
+@sizes_option([1, 2, 4, 8, 16])
 @click.option(
     "--phases",
     type=click.File("w", lazy=False),
@@ -142,14 +140,14 @@ def _parse_sizes(_context: click.Context, _option: click.Parameter, text: str) -
     metavar="RUNDIR",
     help="The switch's run directory. [default: a temporary one]",
 )
-@click.option("--baseline", is_flag=True, help="The unmodified switch, with no enclave.")
+@variant_option
 @click.option("--evict", is_flag=True, help="Also fill a table with n flows, and evict them.")
 def main(
-    sizes: list[int], phases: TextIO, directory: Path | None, baseline: bool, evict: bool
+    sizes: list[int], phases: TextIO, directory: Path | None, variant: str, evict: bool
 ) -> None:
     """Start the switch; add, use, dump, modify and delete n flows for each n; stop it."""
     try:
-        with Switch(build_switch(None, baseline, report_progress), directory) as switch:
+        with Switch(build_variant(variant, None, report_progress), directory) as switch:
             measured = run(switch, sizes, evict)
     except CallfoldError as error:
         raise click.ClickException(str(error)) from error

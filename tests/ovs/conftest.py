@@ -1,7 +1,10 @@
+from functools import cache
+
 import pytest
 
 from callfold.ovs.build import build_switch
 from callfold.ovs.switch import Switch
+from callfold.ovs.variants import build_variant
 
 
 @pytest.fixture(scope="session")
@@ -30,3 +33,14 @@ def switch(sgx_build, tmp_path):
 @pytest.fixture
 def baseline(baseline_build, tmp_path):
     yield from running(baseline_build, tmp_path / "baseline")
+
+
+@pytest.fixture(scope="session")
+def built():
+    return cache(build_variant)
+
+
+@pytest.fixture
+def variant(request, built, tmp_path):
+    """The running switch that an indirect parameter names."""
+    yield from running(built(request.param), tmp_path / request.param)

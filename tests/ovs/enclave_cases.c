@@ -202,6 +202,36 @@ static void memory_is_reclaimed_beside_readers(void)
     }
 }
 
+#ifdef REQUESTS_TYPES_H /* The refactored enclave. */
+static void bad_requests(void)
+{
+    struct one_word match = match_word(WORD_OF(metadata), 1, UINT64_MAX);
+    ft_rule_t answers[3] = {0}, *askew = (ft_rule_t *)((uintptr_t)answers + 1);
+#define ADD(version, ...)                                                                          \
+    CALL(ft_request_add, bridge, 0, version, &match, sizeof match, 5, 0, 0, NULL, 0, __VA_ARGS__)
+    CHECK(ADD(2, NULL, 2) == FT_BAD_ARGUMENT);
+    CHECK(ADD(2, askew, 2) == FT_BAD_ARGUMENT);
+    CHECK(ADD(2, answers, 1) == FT_BAD_ARGUMENT);
+    CHECK(ADD(UINT64_MAX, answers, 2) == FT_BAD_ARGUMENT);
+    CHECK(ADD(2, answers, 2) == FT_ADDED);
+    CHECK(ADD(1, answers, 2) == FT_BAD_ARGUMENT); /* Before the rule that it would replace. */
+
+    ft_rule_t twice[] = {answers[0], answers[0]};
+    CHECK(CALL(ft_request_delete, bridge, 0, 3, 3, &match, sizeof match, FT_LOOSE, answers, 3) ==
+          FT_BAD_HANDLE);
+    CHECK(CALL(ft_request_delete, bridge, 0, 1, 3, &match, sizeof match, FT_LOOSE, answers, 0) ==
+          FT_BAD_ARGUMENT);
+    CHECK(CALL(ft_rules_replace, twice, 1, 3, NULL, 0, answers, 1) == FT_BAD_ARGUMENT);
+    CHECK(CALL(ft_rules_destroy, twice, 1) == FT_BAD_STATE);
+    CHECK(lookup(1, LATEST) == twice[0]);
+
+    CHECK(CALL(ft_rules_retire, twice, 2, 3) == FT_BAD_STATE);
+    CHECK(CALL(ft_rules_remove, twice, 2) == FT_BAD_STATE);
+    CHECK(CALL(ft_rules_destroy, twice, 2) == FT_BAD_HANDLE);
+    CHECK(CALL(ft_bridge_destroy, bridge) == FT_OK);
+}
+#endif
+
 #define CASE(name)                                                                                 \
     {                                                                                              \
 #name, name                                                                                \
@@ -217,6 +247,9 @@ static const struct {
     CASE(calls_out_of_order),
     CASE(deferred_subtables_stay_readable),
     CASE(memory_is_reclaimed_beside_readers),
+#ifdef REQUESTS_TYPES_H
+    CASE(bad_requests),
+#endif
 };
 
 int main(int argc, char **argv)

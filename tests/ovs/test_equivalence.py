@@ -1,14 +1,20 @@
-"""The SGX switch answers as the unmodified one does."""
+"""Every variant of the SGX switch answers as the unmodified one does."""
 
 import random
 import re
-from collections import Counter
+from functools import cache
+from itertools import islice
 
 import pytest
 
 from callfold.errors import CallfoldError
+from callfold.ovs import workload
+from callfold.ovs.switch import Switch
+from callfold.ovs.variants import VARIANTS, is_hot
 
 STEPS = 250
+HOT_STEPS = 30  # A hot variant makes the same calls as its ordinary twin.
+OURS = VARIANTS[1:]
 TABLES = 3
 PRIORITIES = (0, 10, 10, 20, 30)
 # No table takes this flow, so a bundle that ends with it is begun and then reverted.
@@ -119,31 +125,81 @@ def dump(switch, query=""):
     return re.sub(r"(duration|idle_age|hard_age)=[\d.s]+, ", "", text)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
-def test_same_flows_and_traces_after_random_changes(switch, baseline, seed):
+def random_changes(switch, seed):
+    """For each step, what was asked and what the switch said."""
     requests = Requests(seed)
-    outcomes = Counter()
-    traces = []
     for step in range(STEPS):
         options, lines = requests.step()
-        outcome = apply(baseline, options, lines)
-        assert apply(switch, options, lines) == outcome, lines
-        assert dump(switch) == dump(baseline), lines
-        outcomes[outcome] += 1
-
-        packet = requests.packet()
-        traces.append(baseline.appctl("ofproto/trace", "br0", packet))
-        assert switch.appctl("ofproto/trace", "br0", packet) == traces[-1]
+        seen = {"lines": lines, "outcome": apply(switch, options, lines), "flows": dump(switch)}
+        seen["trace"] = switch.appctl("ofproto/trace", "br0", requests.packet())
         if step % 10 == 0:
-            query = requests.loose()
-            assert dump(switch, query) == dump(baseline, query)
+            seen["some flows"] = dump(switch, requests.loose())
+        if step % 50 == 49:
+            seen["tables"] = switch.ofctl("dump-tables", "br0")
+        yield seen
 
-    assert switch.ofctl("dump-tables", "br0") == baseline.ofctl("dump-tables", "br0")
+
+def random_evictions(switch, seed):
+    """No two flows are equally important, so the victim is never left to chance."""
+    chance = random.Random(seed)
+    workload.add_evicting_table(switch)
+    importances = iter(chance.sample(range(1, 1000), 999))
+
+    def flows():
+        return f"table=1,ip,nw_dst=10.0.0.{chance.randrange(16)}"
+
+    def add():
+        timeout = chance.choice((0, 900, 900, 900))
+        return f"add {flows()},importance={next(importances)},hard_timeout={timeout},actions=2"
+
+    for _ in range(12):
+        switch.vsctl("set", "Flow_Table", "evicting", f"flow_limit={chance.randint(2, 9)}")
+        yield dump(switch)
+        yield apply(switch, ["-OOpenFlow14"], [add() for _ in range(5)])
+        lines = [f"modify {flows()}/29,actions=3", f"delete {flows()}/30"]
+        yield apply(switch, ["--bundle"], lines + [DOOMED] * chance.randrange(2))
+        yield dump(switch)
+
+
+@pytest.fixture(scope="module")
+def expected(baseline_build):
+    @cache
+    def on_baseline(series, seed):
+        with Switch(baseline_build) as switch:
+            return list(series(switch, seed))
+
+    return on_baseline
+
+
+@pytest.mark.parametrize(
+    ("variant", "seed", "steps"),
+    [*((name, 1, HOT_STEPS if is_hot(name) else STEPS) for name in OURS), ("slow", 2, STEPS)],
+    indirect=["variant"],
+)
+def test_same_flows_and_traces_after_random_changes(variant, expected, seed, steps):
+    wanted = expected(random_changes, seed)
+    for seen, step in zip(islice(random_changes(variant, seed), steps), wanted, strict=False):
+        assert seen == step
+
     # The series must have reached what it is meant to compare.
-    assert {"ok", "OFPFMFC_OVERLAP", "OFPBAC_BAD_OUT_GROUP"} <= set(outcomes)
+    assert {"ok", "OFPFMFC_OVERLAP", "OFPBAC_BAD_OUT_GROUP"} <= {s["outcome"] for s in wanted}
+    traces = [step["trace"] for step in wanted]
     assert any("conj_id=" in trace for trace in traces)
     assert any(re.search(r"Megaflow:.*nw_dst=[\d.]+/", trace) for trace in traces)
     assert any("\n 2. " in trace for trace in traces)
+
+
+@pytest.mark.parametrize("variant", OURS, indirect=True)
+def test_same_flows_after_random_evictions(variant, expected):
+    wanted = expected(random_evictions, 1)
+    assert list(random_evictions(variant, 1)) == wanted
+    assert {"ok", "OFPFMFC_TABLE_FULL", "OFPBAC_BAD_OUT_GROUP"} <= set(wanted)
+
+
+@pytest.mark.parametrize("variant", OURS, indirect=True)
+def test_packets_leave_by_the_ports_that_their_flows_name(variant):
+    """The workload itself checks every packet and every dump."""
+    assert len(workload.run(variant, [5])) == 5
 
 
 def test_same_masks_when_prefix_fields_change(switch, baseline):

@@ -1,0 +1,59 @@
+"""callfold ovs check"""
+
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+import click
+
+from callfold.errors import CallfoldError
+from callfold.ovs import suite
+from callfold.ovs.options import report_progress, source_option, variant_option
+from callfold.ovs.variants import build_variant
+from callfold.ui.options import note
+
+
+@click.command(epilog="Example: callfold ovs check --variant bundle")
+@variant_option
+@click.option(
+    "-k", "keyword", default="", metavar="TEXT", help="Only tests with this in the title."
+)
+@source_option
+def check(variant: str, keyword: str, source: Path | None) -> None:
+    """Run Open vSwitch's own ofproto and classifier tests.
+
+    Fails if the variant does not pass a test that the unmodified switch passes.
+    """
+    switch = build_variant(variant, source, report_progress)
+    titles = {
+        n: title for n, title in suite.list_tests(switch.upstream).items() if keyword in title
+    }
+    if not titles:
+        raise click.UsageError(f"no test's title contains '{keyword}'")
+    prefix = suite.namespace()
+    if not prefix:
+        note("no network namespace can be made here: the tests will use this host's loopback")
+    folder = Path(tempfile.mkdtemp(prefix="callfold-check-"))
+
+    report_progress(f"running {len(titles)} tests of {' and '.join(suite.FILES)}")
+    outcomes = suite.run_tests(switch, titles, folder / "all", prefix, len(os.sched_getaffinity(0)))
+    # Some of them wait for a fixed time, and fail on a busy machine whatever the switch.
+    if failed := [n for n in titles if outcomes[n] == "FAILED"]:
+        report_progress(f"running again, one at a time, the {len(failed)} that failed")
+        outcomes |= suite.run_tests(switch, failed, folder / "again", prefix, 1)
+    for n in failed:
+        if outcomes[n] == "ok":
+            click.echo(f"{n}: {titles[n]}: ok at the second try")
+
+    doubtful = [n for n in titles if outcomes[n] != "ok"]
+    unmodified = {}
+    if doubtful:
+        baseline = build_variant("baseline", source, report_progress)
+        unmodified = suite.run_tests(baseline, doubtful, folder / "baseline", prefix, 1)
+    for n in doubtful:
+        click.echo(f"{n}: {titles[n]}: {outcomes[n]}; on the unmodified switch: {unmodified[n]}")
+    click.echo(f"The {variant} switch passes {len(titles) - len(doubtful)} of {len(titles)} tests.")
+    if worse := [n for n in doubtful if unmodified[n] == "ok"]:
+        raise CallfoldError(f"the unmodified switch passes {len(worse)} more: logs are in {folder}")
+    shutil.rmtree(folder)

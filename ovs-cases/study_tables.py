@@ -1,0 +1,119 @@
+"""A study as Markdown, in the form of docs/performance.md."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import product
+
+from callfold.ovs.study import Result, Study
+from callfold.ovs.trials import CASES
+from callfold.ovs.variants import is_hot
+
+RIVALS = {"ordinary": ("bundle", "refactor"), "hot": ("bundle-hot", "refactor-hot")}
+GOAL = 1.15
+
+# Median overheads in the HotCall Bundler thesis (2019), on hardware, over n = 1 to 16.
+_PUBLISHED_SIZES = range(1, 17)
+_PUBLISHED_VARIANTS = ("Slow", "Switchless", "Refactor", "Bundle")
+_PUBLISHED = {
+    "add": ("1,524%", "124%", "34%", "90%"),
+    "delete": ("517% to 2,071%", "39% to 245%", "22% to 39%", "16% to 30%"),
+    "modify": ("", "", "−10% to 4%", "10% to 21%"),
+    "evict": ("up to 47,606%", "1,473% to 3,906%", "15% to 25%", "89% to 153%"),
+}
+
+
+def title(variant: str) -> str:
+    return variant.capitalize().replace("-", ", ")
+
+
+def markdown(study: Study) -> str:
+    worker = "polling" if study.worker_woken else "not woken"
+    parts = [
+        f"Backend: {study.backend}. Cores: {study.cores}. Rounds: {study.rounds}. "
+        f"The worker was {worker} when each request began."
+    ]
+    if "baseline" in study.variants and set(study.sizes) & set(_PUBLISHED_SIZES):
+        parts += _against_published(study)
+    if any(set(pair) <= set(study.variants) for pair in RIVALS.values()):
+        parts += _against_refactor(study)
+    parts += _figures(
+        study,
+        "The switch's own function, in thousands of cycles:",
+        lambda result: _number(result.own_cycles / 1000),
+    )
+    parts += _figures(
+        study,
+        "Until all work has drained, in µs: elapsed / CPU time of all threads.",
+        lambda result: f"{result.drained_ns / 1000:,.0f} / {result.cpu_ns / 1000:,.0f}",
+    )
+    parts += _figures(
+        study,
+        "Transitions on all threads, and the share that fell back to an ordinary ECall:",
+        lambda result: (
+            f"{result.transitions:,}"
+            + (f" ({result.fallback_rate:.0%})" if is_hot(result.variant) else "")
+        ),
+    )
+    return "\n\n".join(parts) + "\n"
+
+
+def _figures(study: Study, caption: str, cell: Callable[[Result], str]) -> list[str]:
+    rows = (
+        [case, f"{n:,}", *(cell(study.get(case, n, variant)) for variant in study.variants)]
+        for case, n in product(CASES, study.sizes)
+    )
+    return [caption, _table(["request", "n", *map(title, study.variants)], rows)]
+
+
+def _against_published(study: Study) -> list[str]:
+    sizes = [n for n in study.sizes if n in _PUBLISHED_SIZES]
+
+    def rows() -> Iterator[list[str]]:
+        for variant in study.variants:
+            if variant != "baseline":
+                ratios = (_ratios(study, case, sizes, variant, "baseline") for case in CASES)
+                yield [title(variant), *(_span([r - 1 for r in each], ",.0%") for each in ratios)]
+        for column, name in enumerate(_PUBLISHED_VARIANTS):
+            yield [f"*published {name}*", *(_PUBLISHED[case][column] for case in CASES)]
+
+    caption = (
+        f"Overhead of the switch's own function over Baseline, for n = {_span(sizes, 'd')}. "
+        "The published figures are from SGX hardware and an older Open vSwitch."
+    )
+    return [caption, _table(["variant", *CASES], rows())]
+
+
+def _against_refactor(study: Study) -> list[str]:
+    def rows() -> Iterator[list[str]]:
+        for channel, pair in RIVALS.items():
+            if set(pair) <= set(study.variants):
+                for name, figure in (("own function", "own_cycles"), ("drained", "drained_ns")):
+                    ratios = [_ratios(study, case, study.sizes, *pair, figure) for case in CASES]
+                    met = [ratio <= GOAL for each in ratios for ratio in each]
+                    spans = (f"{_span(each, '.2f')}×" for each in ratios)
+                    yield [channel, name, *spans, f"{sum(met)} of {len(met)}"]
+
+    header = ["channel", "time", *CASES, f"within {GOAL}×"]
+    return ["Bundle's time against Refactor's, over every n:", _table(header, rows())]
+
+
+def _ratios(
+    study: Study, case: str, sizes: list[int], one: str, other: str, figure: str = "own_cycles"
+) -> list[float]:
+    return [
+        getattr(study.get(case, n, one), figure) / getattr(study.get(case, n, other), figure)
+        for n in sizes
+    ]
+
+
+def _span(values: Sequence[float], form: str) -> str:
+    ends = dict.fromkeys(format(value, form) for value in (min(values), max(values)))
+    return " to ".join(ends).replace("-", "−")
+
+
+def _number(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 else 1}f}"
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])

@@ -1,0 +1,100 @@
+"""Open vSwitch's own tests of ofproto and the classifier, on a switch of ours."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Collection
+from pathlib import Path
+
+from callfold.errors import CallfoldError
+from callfold.ovs import build, upstream
+from callfold.ovs.build import SwitchBuild
+from callfold.ovs.stage import digest, make, once, run, stage
+
+FILES = ("ofproto.at", "classifier.at")
+
+_LISTED = re.compile(r"^(\d+);([\w.-]+):\d+;([^;]*);", re.MULTILINE)
+_REPORTED = re.compile(r"^ *(\d+): .* (ok|FAILED|skipped)\b(?: \(.*\))?$", re.MULTILINE)
+# As root, this makes and deletes an interface named veth0, to learn what only other tests need.
+_VETH_PROBE = re.compile(r'^if test \$HAVE_TC="yes"; then$.*?^fi$', re.MULTILINE | re.DOTALL)
+
+
+def namespace() -> list[str]:
+    """A prefix that runs a command in a network namespace of its own, or none if that fails."""
+    loopback = ["sh", "-c", 'PATH=$PATH:/usr/sbin:/sbin ip link set lo up && exec "$@"', "sh"]
+    for option in ("-n", "-rn") if shutil.which("unshare") else ():
+        prefix = ["unshare", option, *loopback]
+        if not subprocess.run([*prefix, "true"], capture_output=True, check=False).returncode:
+            return prefix
+    return []
+
+
+def list_tests(base: Path) -> dict[int, str]:
+    """The number and the title of each test in `FILES`."""
+    found = _LISTED.findall(_script(base).read_text(errors="replace"))
+    return {int(number): title for number, file, title in found if file in FILES}
+
+
+def local_settings(base: Path, isolated: bool) -> str:
+    """The suite's atlocal, with nothing in it that would change the host's interfaces."""
+    text = _VETH_PROBE.sub("", (base / "build" / "tests" / "atlocal").read_text())
+    if not isolated and re.search(r"\bip link\b", text):
+        raise CallfoldError(
+            "this Open vSwitch's tests/atlocal changes network interfaces in a way that callfold "
+            "cannot remove, and there is no network namespace to run it in: that needs `unshare`, "
+            "`ip`, and either root or user namespaces"
+        )
+    return text
+
+
+def run_tests(
+    switch: SwitchBuild, numbers: Collection[int], folder: Path, prefix: list[str], jobs: int
+) -> dict[int, str]:
+    """Each test's outcome: ok, skipped or FAILED. The logs stay in `folder`, which is made."""
+    base = switch.upstream
+    folder.mkdir(parents=True)
+    (folder / "atlocal").write_text(local_settings(base, bool(prefix)))
+    shutil.copyfile(base / "build" / "tests" / "atconfig", folder / "atconfig")
+    path = [switch.vswitchd.parent, _ovstest(base).parent]
+    path += {upstream.tool(base, name).parent for name in upstream.TOOLS}
+    command = ["nice", "bash", _script(base), f"-j{jobs}", *map(str, numbers)]
+    done = subprocess.run(
+        [*prefix, *command, "AUTOTEST_PATH=" + os.pathsep.join(map(str, path))],
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+    outcomes = {int(number): outcome for number, outcome in _REPORTED.findall(done.stdout)}
+    if not outcomes:
+        raise CallfoldError(f"Open vSwitch's test suite did not run: {done.stderr.strip()}")
+    return {number: outcomes.get(number, "FAILED") for number in numbers}
+
+
+def _script(base: Path) -> Path:
+    """A release comes with it; a git checkout does not."""
+
+    def generate() -> None:
+        make("generating the test suite", [script], base / "build", base / "build.log")
+
+    script = base / "src" / "tests" / "testsuite"
+    if not script.exists():
+        once(base, "testsuite", generate)
+    return script
+
+
+def _ovstest(base: Path) -> Path:
+    """The program of classifier.at's unit tests, without the fifty others that it usually has."""
+
+    def fill(directory: Path) -> None:
+        tests, libraries = base / "src" / "tests", base / "build" / "lib" / ".libs"
+        command: list[str | Path] = ["cc", *build.ovs_flags(base, tests), "-o", "ovstest"]
+        command += [tests / "ovstest.c", tests / "test-classifier.c"]
+        command += ["-Wl,--start-group", *libraries.glob("libopenvswitch*.a"), "-Wl,--end-group"]
+        command += upstream.variable(base, "LIBS")
+        run("compiling ovstest", command, directory, directory / "build.log")
+
+    return stage("ovstest", digest([base.name]), fill) / "ovstest"

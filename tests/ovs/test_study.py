@@ -1,0 +1,89 @@
+"""The study and the check, as a user runs them. Only counts are asserted, never times."""
+
+import json
+import re
+from itertools import product
+
+import pytest
+
+from callfold.errors import CallfoldError
+from callfold.ovs import suite
+from callfold.ovs.trials import CASES
+from callfold.ovs.variants import VARIANTS, is_hot
+from support import callfold
+
+SIZES = (2, 16, 200)
+
+
+@pytest.fixture(scope="module")
+def out(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("study") / "out"
+    sizes = ",".join(map(str, SIZES))
+    (folder.parent / "printed").write_text(
+        callfold("ovs", "bench", "--quick", "--sizes", sizes, "-o", folder).stdout
+    )
+    return folder
+
+
+@pytest.fixture(scope="module")
+def results(out):
+    listed = json.loads((out / "study.json").read_text())["results"]
+    return {(each["case"], each["n"], each["variant"]): each for each in listed}
+
+
+@pytest.fixture
+def transitions(results):
+    return lambda case, variant: [results[case, n, variant]["transitions"] for n in SIZES]
+
+
+def test_every_variant_is_measured_on_every_request(results):
+    assert list(results) == list(product(CASES, SIZES, VARIANTS))
+    for (_, _, variant), result in results.items():
+        assert min(result["own_cycles"], result["drained_ns"], result["cpu_ns"]) > 0
+        assert (result["fallback_rate"] is not None) == is_hot(variant)
+        assert (result["transitions"] == 0) == (variant == "baseline")
+
+
+def test_the_tables_and_the_plot_name_the_backend(out):
+    backend = json.loads((out / "study.json").read_text())["backend"]
+    assert re.search(r"\d+ injected cycles|Intel SGX SDK", backend)
+    printed = (out.parent / "printed").read_text()
+    assert printed == (out / "study.md").read_text()
+    assert backend in printed
+    assert backend in (out / "study.svg").read_text()
+
+
+@pytest.mark.parametrize("variant", ["slow", "switchless"])
+def test_the_probe_counts_the_documented_ecalls(transitions, variant):
+    assert transitions("add", variant) == [6 * n for n in SIZES]
+    assert transitions("delete", variant) == [3 + 8 * n for n in SIZES]
+    assert transitions("modify", variant) == [5 + 11 * n for n in SIZES]
+    assert transitions("evict", variant) == [1018 + 8 * n for n in SIZES]
+
+
+@pytest.mark.parametrize("variant", ["refactor", "refactor-hot"])
+def test_refactor_takes_one_ecall_for_a_request_and_two_later(transitions, variant):
+    assert transitions("add", variant) == list(SIZES)
+    for case in ("delete", "modify", "evict"):
+        assert transitions(case, variant) == [3] * len(SIZES)
+
+
+def test_a_size_out_of_range_is_refused():
+    assert "--sizes" in callfold("ovs", "bench", "--sizes", "1,0", status=2).stderr
+
+
+def test_the_suite_is_run_without_its_probe_of_the_hosts_interfaces(sgx_build):
+    assert "veth0" in (sgx_build.upstream / "build/tests/atlocal").read_text()
+    assert "veth0" not in suite.local_settings(sgx_build.upstream, isolated=False)
+    assert "ofproto - eviction upon table overflow (OpenFlow 1.0)" in (
+        suite.list_tests(sgx_build.upstream).values()
+    )
+
+
+def test_a_probe_that_cannot_be_removed_needs_a_namespace(tmp_path):
+    atlocal = tmp_path / "build/tests/atlocal"
+    atlocal.parent.mkdir(parents=True)
+    atlocal.write_text("ip link add name other type dummy\n")
+    assert suite.local_settings(tmp_path, isolated=True) == atlocal.read_text()
+    with pytest.raises(CallfoldError, match="no network namespace"):
+        suite.local_settings(tmp_path, isolated=False)
