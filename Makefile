@@ -9,7 +9,7 @@ FUZZ_PACKAGES := clang libclang-rt-dev
 FUZZ_SECONDS ?= 60
 NATIVE_SOURCES := $(shell find edl store tracer hotcall toolchain -name '*.[ch]')
 
-.PHONY: help setup packages demo test lint sanitize check soak fuzz bench clean
+.PHONY: help setup packages demo test lint sanitize check soak fuzz bench study suite clean
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
