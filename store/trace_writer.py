@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
@@ -103,6 +104,19 @@ class TraceWriter:
     def stack_nodes(self) -> list[StackNode]:
         rows = self._db.execute("SELECT id, parent, module, address FROM stacks")
         return [StackNode(*row) for row in rows]
+
+    def successions(self) -> Counter[tuple[int | None, int]]:
+        """How often a thread's ECall from one stack followed one from another, early on."""
+        rows = self._db.execute(
+            "SELECT thread, stack FROM calls CROSS JOIN functions ON functions.id = function"
+            " WHERE kind = 'ecall' AND stack NOTNULL LIMIT 500000"
+        )
+        latest: dict[int, int] = {}
+        pairs: Counter[tuple[int | None, int]] = Counter()
+        for thread, stack in rows:
+            pairs[latest.get(thread), stack] += 1
+            latest[thread] = stack
+        return pairs
 
     def insert_frame(self, below: StackNode, address: int) -> StackNode:
         """Put a frame of the same module between a node and its parent. Returns the moved node."""

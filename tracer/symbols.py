@@ -8,77 +8,28 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from callfold.store import Frame, Site
 from callfold.store.stacks import CodeLoop
-from callfold.store.trace_writer import StackNode, TraceWriter
+from callfold.store.trace_writer import TraceWriter
 from callfold.tracer.binary import Binary
 from callfold.tracer.copies import SourceLoops, possible_copies
 from callfold.tracer.disassembly import Code, Disassembler
 from callfold.tracer.lines import source_frames
 from callfold.tracer.loops import Cycle
-from callfold.tracer.references import References
-
-_MAX_TAIL_CALLS = 5
+from callfold.tracer.tail_calls import restore_tail_calls
 
 
 def add_symbols(trace: TraceWriter, binaries: Mapping[int, Binary]) -> None:
-    nodes = {node.id: node for node in trace.stack_nodes()}
     for module, binary in binaries.items():
-        reader = _Module(module, binary)
-        own = [node for node in nodes.values() if node.module == module]
-        addresses = {node.address for node in own}
-        for node in own:
-            caller = nodes.get(node.parent or 0)
-            if caller and caller.module == module:
-                addresses.update(_restore_tail_calls(trace, reader, caller, node))
-        trace.add_sites(reader.sites(addresses))
-
-
-def _restore_tail_calls(
-    trace: TraceWriter, reader: "_Module", caller: StackNode, node: StackNode
-) -> list[int]:
-    missing = reader.tail_calls_between(caller.address, node.address)
-    for address in missing:
-        node = trace.insert_frame(node, address)
-    return missing
+        disassembler = Disassembler(binary)
+        restore_tail_calls(trace, module, binary, disassembler)
+        addresses = {node.address for node in trace.stack_nodes() if node.module == module}
+        trace.add_sites(_Module(module, binary, disassembler).sites(addresses))
 
 
 class _Module:
-    def __init__(self, number: int, binary: Binary) -> None:
+    def __init__(self, number: int, binary: Binary, disassembler: Disassembler) -> None:
         self._number = number
         self._binary = binary
-        self._disassembler = Disassembler(binary)
-        self._references = References(binary)
-
-    def tail_calls_between(self, caller: int, callee: int) -> list[int]:
-        """The frames that tail calls removed between two return addresses, if that is certain."""
-        outer, inner = self._binary.function_at(caller - 1), self._binary.function_at(callee - 1)
-        call = outer and self._disassembler.function(outer).ending_at(caller)
-        if not (call and inner and call.mnemonic == "call"):
-            return []
-        starts = {call.target} if call.target else self._pointed_at(inner.start, _MAX_TAIL_CALLS)
-        routes = [r for start in starts for r in self._routes(start, inner.start, _MAX_TAIL_CALLS)]
-        # If no direct jumps lead there, one through a pointer must have.
-        routes = routes or list(self._routes(call.target, None, _MAX_TAIL_CALLS))
-        # Several jumps between the same functions leave only the line in doubt.
-        functions = {tuple(self._binary.function_at(a - 1) for a in route) for route in routes}
-        return routes[0] if len(functions) == 1 else []
-
-    def _pointed_at(self, goal: int, limit: int) -> set[int]:
-        """The functions that a pointer may hold, and that may lead to `goal` by tail calls."""
-        if self._references.is_taken(goal):
-            return {goal}
-        extents = map(self._binary.function_at, self._references.jumps_to(goal) if limit else ())
-        callers = {extent.start for extent in extents if extent} - {goal}
-        return {start for caller in callers for start in self._pointed_at(caller, limit - 1)}
-
-    def _routes(self, start: int | None, goal: int | None, limit: int) -> Iterator[list[int]]:
-        """None stands for wherever a pointer leads."""
-        extent = start and self._binary.function_at(start)
-        if start == goal:
-            yield []
-        elif limit and extent and extent.start == start:
-            for jump in self._disassembler.function(extent).tail_calls:
-                for rest in self._routes(jump.target, goal, limit - 1):
-                    yield [jump.end, *rest]
+        self._disassembler = disassembler
 
     def sites(self, addresses: Collection[int]) -> Iterator[Site]:
         by_function = defaultdict(list)
