@@ -46,10 +46,13 @@ class Origins:
         calls = [moment.call(term) for moment in moments]
         values = [call.input(parameter) for call in calls]
         is_handle = calls[0].function.is_handle(parameter)
-        if not parameter.buffer and evidence.is_telling(values, is_handle=is_handle):
-            for giver, results in evidence.with_results(scope, moments):
-                if evidence.gives_result(results, values, parameter):
-                    return Origin(giver)
+        for giver, results in () if parameter.buffer else evidence.with_results(scope, moments):
+            function = moments[0].call(giver).function
+            given = function.signature and function.signature.result
+            are_handles = is_handle and bool(given and function.is_handle(given))
+            is_telling = evidence.is_telling(values, is_handle=are_handles)
+            if is_telling and evidence.gives_result(results, values, parameter):
+                return Origin(giver)
         for giver, filled in evidence.filled_buffers(scope, moments[0]):
             givers = [moment.call(giver) for moment in moments]
             if parameter.buffer:

@@ -12,6 +12,7 @@ from callfold.analyzer.steps import Steps
 from callfold.store import Call, Frame, Stack
 
 _LONGEST_ROUND = 8
+_SOON = 2 * _LONGEST_ROUND  # calls; the thread may have to send before it receives
 _LEAST_IN_VAIN, _LEAST_SHARE = 8, 0.3
 _NEARLY_ALWAYS = 0.9
 
@@ -22,7 +23,7 @@ class _Poll:
 
     one_round: Sequence[Call] = ()
     waits: int = 0
-    answered: int = 0  # ended with other outputs, though the thread had made no other call
+    answered: int = 0  # the same question got another answer soon after
     in_vain: int = 0  # the calls that told nothing new
     rounds: set[int] = field(default_factory=set)
     answers: Counter[object] = field(default_factory=Counter)  # what the waits were told
@@ -93,8 +94,10 @@ def _add(poll: _Poll, run: Sequence[Call], start: int, end: int, period: int) ->
     poll.in_vain += calls - period * weight
     poll.rounds.add(calls // (period * weight))
     poll.answers[frozenset((c.name, c.outputs()) for c in poll.one_round)] += weight
-    if end < len(run) and run[end].stack.frames == run[end - period].stack.frames:
-        poll.answered += weight * (run[end].inputs() == run[end - period].inputs())
+    asked = {(call.function, call.inputs()): call.outputs() for call in poll.one_round}
+    soon = (call for call in run[end : end + _SOON] if call.function.has_outputs)
+    if any(asked.get((c.function, c.inputs()), c.outputs()) != c.outputs() for c in soon):
+        poll.answered += weight
 
 
 def _loop_of(calls: Sequence[Call], steps: Steps) -> tuple[Frame, list[str]]:
