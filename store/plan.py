@@ -94,6 +94,7 @@ class Bundle(Rewrite):
     kind: ClassVar[str] = "bundle"
     steps: tuple[Step, ...]
     max_pause_us: int = 1000
+    reorder: bool = False  # the user's yes to what a patch cannot prove
 
     @property
     def calls(self) -> list[str]:
@@ -158,6 +159,18 @@ class Switchless(Rewrite):
         return [*self.ecalls, *self.ocalls]
 
 
+@dataclass(frozen=True)
+class Patching:
+    """What only `callfold patch` reads."""
+
+    transitions: int = 0  # in the trace
+    loops: tuple[Bundle, ...] = ()  # those that got no suggestion; their source may allow a graph
+    # The bundled ECalls that are known to have no effects, and what changes their answers.
+    getters: dict[str, tuple[Invalidator, ...]] = field(default_factory=dict)
+    undo: dict[str, str] = field(default_factory=dict)  # the ECall that destroys what one creates
+    sources: dict[str, str] = field(default_factory=dict)  # the digest of each traced file
+
+
 R = TypeVar("R", bound=Rewrite)
 
 
@@ -170,6 +183,7 @@ class Plan:
     layout: Layout | None = None  # with the hints' buffers
     identities: frozenset[tuple[str, str]] = frozenset()  # (ECall, pointer) that are only names
     enclaves: tuple[str, ...] = ()  # the SHA-256 of each file that it was made from
+    patching: Patching = field(default_factory=Patching)
 
     def _all(self, kind: type[R]) -> list[R]:
         return [rewrite for rewrite in self.suggestions if isinstance(rewrite, kind)]

@@ -1,6 +1,7 @@
 """Reads a plan that may have been edited, and checks it against an interface."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,7 @@ from callfold.store.plan import (
     Bundle,
     Defer,
     Memo,
+    Patching,
     Plan,
     Prefetch,
     Rewrite,
@@ -33,7 +35,7 @@ def read_plan(path: Path, layouts: Sequence[Layout] | None = None) -> Plan:
     root = Table.read(path)
     if (version := root.get("version", int)) != PLAN_VERSION:
         root.fail(f"it has format {version}, and this callfold reads format {PLAN_VERSION}")
-    root.allow("version", "interface", "enclaves", "suggestion", "layout")
+    root.allow("version", "interface", "enclaves", "suggestion", "patch", "layout")
     interface = root.get("interface", str)
     own, identities = (
         read_interface(root.table("layout")) if "layout" in root.data else (None, None)
@@ -60,7 +62,30 @@ def read_plan(path: Path, layouts: Sequence[Layout] | None = None) -> Plan:
         interface, tuple(suggestions.values()), layout, identities, root.strings("enclaves")
     )
     _check_overlaps(root, plan)
-    return plan
+    return replace(plan, patching=_patching(root.table("patch"), layout, set(suggestions)))
+
+
+def _patching(table: Table, layout: Layout, ids: set[int]) -> Patching:
+    table.allow("transitions", "loop", "getters", "undo", "sources")
+    getters, undo, sources = map(table.table, ("getters", "undo", "sources"))
+    loops = []
+    for entry in table.tables("loop"):
+        loop = _suggestion(Table({**entry.data, "kind": Bundle.kind}, entry.where), layout)
+        assert isinstance(loop, Bundle)
+        if loop.id in ids:
+            entry.fail(f"another suggestion has id {loop.id}")
+        ids.add(loop.id)
+        loops.append(loop)
+    return Patching(
+        table.get("transitions", int, 0),
+        tuple(loops),
+        {n: read_invalidators(getters, n, ecall(getters, n, layout), layout) for n in getters.data},
+        {
+            ecall(undo, n, layout).name: ecall(undo, undo.get(n, str), layout).name
+            for n in undo.data
+        },
+        {name: sources.get(name, str) for name in sources.data},
+    )
 
 
 def _check_overlaps(root: Table, plan: Plan) -> None:
@@ -99,7 +124,8 @@ def _suggestion(table: Table, layout: Layout) -> Rewrite:
 
 def _bundle(table: Table, layout: Layout, common: Common) -> Bundle:
     pause = table.get("max_pause_us", int, Bundle.max_pause_us)
-    return Bundle(**common, steps=StepReader(layout).read(table, "steps", {}), max_pause_us=pause)
+    steps, reorder = StepReader(layout).read(table, "steps", {}), table.get("reorder", bool, False)
+    return Bundle(**common, steps=steps, max_pause_us=pause, reorder=reorder)
 
 
 def _memo(table: Table, layout: Layout, common: Common) -> Memo:
@@ -164,7 +190,7 @@ _KINDS: dict[str, tuple[Callable[[Table, Layout, Common], Rewrite], list[str]]] 
         _memo,
         ["call", "entries", "policy", "invalidated_by", "idempotent", "only_result"],
     ),
-    Bundle.kind: (_bundle, ["steps", "max_pause_us"]),
+    Bundle.kind: (_bundle, ["steps", "max_pause_us", "reorder"]),
 }
 
 

@@ -13,6 +13,7 @@ from callfold.store.plan import (
     Defer,
     ForEach,
     Memo,
+    Patching,
     Plan,
     Prefetch,
     Rewrite,
@@ -38,6 +39,8 @@ def format_plan(plan: Plan) -> str:
     lines += [f"enclaves = {_toml(list(plan.enclaves))}"] * bool(plan.enclaves)
     for suggestion in plan.suggestions:
         lines += ["", "[[suggestion]]", *_common(suggestion), *format_rewrite(suggestion)]
+    if plan.patching.transitions:
+        lines += _patching(plan.patching)
     if plan.layout:
         lines += ["", *format_interface(plan.layout, plan.identities)]
     return "\n".join(lines) + "\n"
@@ -67,7 +70,7 @@ def format_steps(steps: Sequence[Step], indent: str = "  ") -> Iterator[str]:
 def format_rewrite(rewrite: Rewrite) -> Iterator[str]:
     """The keys that say what it does."""
     if isinstance(rewrite, Bundle):
-        yield from _keys(rewrite, "max_pause_us")
+        yield from _keys(rewrite, "max_pause_us", "reorder")
         yield from ("steps = [", *format_steps(rewrite.steps), "]")
     elif isinstance(rewrite, Memo):
         yield from _keys(rewrite, "call", "entries", "policy", "idempotent", "only_result")
@@ -88,6 +91,23 @@ def _common(rewrite: Rewrite) -> Iterator[str]:
     if not isinstance(rewrite, Bundle):
         yield from _keys(rewrite, "transitions_saved_by_preload")
     yield from _list("assumes", map(_toml, rewrite.assumes))
+
+
+def _patching(patching: Patching) -> Iterator[str]:
+    yield from ("", "# For `callfold patch` alone.", "[patch]")
+    yield f"transitions = {patching.transitions}"
+    yield from (f"undo.{_key(name)} = {_toml(by)}" for name, by in patching.undo.items())
+    for name, invalidators in patching.getters.items():
+        yield from _list(f"getters.{_key(name)}", map(_invalidator, invalidators))
+    yield from (f"sources.{_key(name)} = {_toml(sha)}" for name, sha in patching.sources.items())
+    for loop in patching.loops:
+        yield from ("", "[[patch.loop]]")
+        yield from _keys(loop, "id", "function", "file", "line", "transitions_saved", "reorder")
+        yield from ("steps = [", *format_steps(loop.steps), "]")
+
+
+def _key(name: str) -> str:
+    return str(tomlkit.key(name).as_string())
 
 
 def _prefetch(prefetch: Prefetch) -> Iterator[str]:

@@ -38,6 +38,7 @@ class Trace:
     partial: list[str] = field(default_factory=list)
     selection: Selection = field(default_factory=Selection)  # the part of it that was read
     functions: list[Function] = field(default_factory=list)  # called in that part or not
+    written_at: float = field(default=0, compare=False)  # its file's time, if it has one
     # Only an imported trace has these.
     imported_from: str = ""  # the tool that recorded it
     exits: dict[int, int] = field(default_factory=dict)  # asynchronous ones, by the call's id

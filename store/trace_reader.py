@@ -35,7 +35,8 @@ def read_trace(
     """With an object for each call, which takes about 0.5 kB."""
     with open_trace(path, selection, progress) as trace, without_collection():
         progress("reading the calls' arguments")
-        return replace(trace, calls=list(trace.calls), revealed=dict(trace.revealed.items()))
+        calls, revealed = list(trace.calls), dict(trace.revealed.items())
+        return replace(trace, calls=calls, revealed=revealed, written_at=path.stat().st_mtime)
 
 
 @contextmanager

@@ -1,0 +1,1 @@
+"""From a plan to a diff for the program's source."""

@@ -1,0 +1,83 @@
+"""What a patch needs to know, beyond the suggestions."""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from callfold.analyzer import Analysis
+from callfold.analyzer.shapes import rounds
+from callfold.store import Bundle, Rewrite, Trace
+from callfold.store.plan import CallStep, ForEach, Patching, Step
+from callfold.suggest.advice import LEAST_SAVED, UnfitError
+from callfold.suggest.case import Case
+from callfold.suggest.graphs import UnfoldableError, build_graph
+from callfold.suggest.knowledge import OBSERVED, Knowledge
+
+CHANGED = "changed"  # stands for the digest of a file that is newer than the trace
+
+
+def source_digest(path: Path) -> str:
+    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+
+
+def for_patching(analysis: Analysis, case: Case, rewrites: Sequence[Rewrite]) -> Patching:
+    trace, knowledge = analysis.trace, case.knowledge
+    loops = _other_loops(analysis, case, rewrites)
+    bundles = [rewrite for rewrite in (*rewrites, *loops) if isinstance(rewrite, Bundle)]
+    bundled = list(dict.fromkeys(call for bundle in bundles for call in bundle.calls))
+    getters = {}
+    for name in bundled:
+        with suppress(UnfitError):
+            cacheable = knowledge.cacheable(name)
+            if cacheable.basis != OBSERVED and not cacheable.idempotent:
+                getters[name] = cacheable.invalidated_by
+    undo = {creator: destroyer for creator, destroyer in _undoable(knowledge) if creator in bundled}
+    return Patching(len(trace.calls), loops, getters, undo, dict(_digests(trace)))
+
+
+def _other_loops(analysis: Analysis, case: Case, rewrites: Sequence[Rewrite]) -> tuple[Bundle, ...]:
+    """A trace has to guess what depends on what. Where it says no, the source may say yes."""
+    taken = {(r.function, r.line) for r in rewrites if isinstance(r, Bundle)}
+    loops: list[Bundle] = []
+    for fold in analysis.folds:
+        loop, (function, file, line) = fold.loop, fold.place
+        if not (loop and line) or (function, line) in taken:
+            continue
+        terms = [term for term in loop.body.terms if term.name in case.knowledge.habits]
+        runs = [rounds(done, loop) for done in fold.shape.passes]
+        saved = sum(sum(term in one for one in run for term in terms) - 1 for run in runs if run)
+        if terms and saved >= LEAST_SAVED and max(map(len, runs)) > 1:
+            calls = tuple(CallStep(term.name, term.path[0].line) for term in terms)
+            steps: tuple[Step, ...] = (ForEach(None, calls),)
+            if len(terms) == len(loop.body.terms):
+                with suppress(UnfoldableError):
+                    steps = build_graph(case.recorded, fold.shape.only([loop]))
+            taken.add((function, line))
+            place: Any = {"function": function, "file": file, "line": line}
+            number = len(rewrites) + len(loops) + 1
+            loops.append(Bundle(id=number, steps=steps, transitions_saved=saved, **place))
+    return tuple(loops)
+
+
+def _undoable(knowledge: Knowledge) -> Iterator[tuple[str, str]]:
+    """A call that returns a new handle, with one that takes nothing but that handle."""
+    calls, hints = knowledge.layout.by_name, knowledge.hints
+    for handle in hints.handles:
+        for destroyer in handle.destroy:
+            taken = [None if p.buffer else hints.handle_of(p) for p in calls[destroyer].parameters]
+            if taken == [handle]:
+                for creator in handle.create:
+                    if (result := calls[creator].result) and hints.handle_of(result) is handle:
+                        yield creator, destroyer
+
+
+def _digests(trace: Trace) -> Iterator[tuple[str, str]]:
+    stacks = {call.stack for call in trace.calls}
+    for name in sorted({frame.file for stack in stacks for frame in stack.frames if frame.file}):
+        path = Path(name)
+        with suppress(OSError):
+            if path.is_file() and not path.stem.endswith("_u"):
+                is_newer = 0 < trace.written_at < path.stat().st_mtime
+                yield name, CHANGED if is_newer else source_digest(path)
