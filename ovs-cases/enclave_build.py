@@ -1,6 +1,7 @@
 """The flow-table enclave: callfold's ECalls and shim around Open vSwitch's own classifier."""
 
 import json
+import shutil
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -64,9 +65,12 @@ def build(
 
     def fill(directory: Path) -> None:
         progress(f"building the enclave ({backend.name})")
+        library = _library(upstream, backend, folder)
+        # With the library's commands beside the enclave's own, `directory` serves as --source.
+        shutil.copy(library.with_name("compile_commands.json"), directory)
         spec = EnclaveSpec(
             edl=folder / EDL.name,
-            sources=[*sorted(folder.rglob("*.c")), _library(upstream, backend, folder)],
+            sources=[*sorted(folder.rglob("*.c")), library],
             include_dirs=[folder],
             cflags=_prepare(upstream, directory, folder),
             threads=_THREADS,
@@ -93,7 +97,7 @@ def _library(upstream: Path, backend: Backend, folder: Path) -> Path:
     def fill(directory: Path) -> None:
         flags = _prepare(upstream, directory, folder)
         objects = tools.compile_all(
-            files, lambda file: [*flags, *backend.enclave_cflags(file)], directory
+            files, lambda file: [*flags, *backend.enclave_cflags(file)], directory, listed=True
         )
         tools.archive(objects, directory / "libovs.a")
 

@@ -64,6 +64,9 @@ _MODELS = {
     "sgx_rijndael128GCM_encrypt": Model("r r2 - w2 r5 - r7 - w"),
     "sgx_rijndael128GCM_decrypt": Model("r r2 - w2 r5 - r7 - r"),
     "sgx_aes_ctr_encrypt sgx_aes_ctr_decrypt": Model("r r2 - rw - w2"),
+    "sgx_get_encrypt_txt_len sgx_get_add_mac_txt_len": Model("r"),
+    "sgx_unseal_data": Model("r w rw w rw"),
+    "sgx_seal_data": Model("- r0 - r2 - w4", varies=True),
     "sgx_read_rand": Model("w1", varies=True),
     "_rdrand16_step _rdrand32_step _rdrand64_step _rdseed32_step _rdseed64_step ia32_rdrand32_step "
     "ia32_rdrand64_step __rdtscp time": Model("w", varies=True),
@@ -87,6 +90,8 @@ _MODELS = {
 _BY_NAME = {name: model for names, model in _MODELS.items() for name in names.split()}
 # These are the compiler's only with its prefix; without, they could be anybody's.
 _ONLY_BUILTIN = {"trap", "unreachable", "expect", "prefetch", "parity", "inf", "object_size"}
+# ECalls that libraries add. They only run other ECalls, so they teach nothing about aliasing.
+DISPATCHERS = ("hotcall_enter", "sl_init_switchless", "sl_run_switchless_tworker")
 
 
 def model_of(name: str) -> Model | None:

@@ -10,7 +10,7 @@ from callfold.suggest.source.builder import is_array
 from callfold.suggest.source.code import Block, Function, Op, Symbol, Variable
 from callfold.suggest.source.cursors import attributes, initializer, kind_of
 from callfold.suggest.source.definitions import Definitions
-from callfold.suggest.source.library import is_known
+from callfold.suggest.source.library import DISPATCHERS, is_known
 from callfold.suggest.source.schedule import schedule_of
 from callfold.suggest.source.statements import Statements
 from callfold.suggest.source.tree import SourceTree
@@ -34,7 +34,10 @@ class Program:
         self._variables: dict[object, Variable] = {}
         self._unlowered: list[Callable[[], None]] = []
 
-        self.ecalls = {name: self._exported(name, name, "") for name in ecalls}
+        self.ecalls = {
+            name: Symbol(name, "") if name in DISPATCHERS else self._exported(name, name, "")
+            for name in ecalls
+        }
         units = (self._definitions.unit_of(function.cursor) for function in self.functions)
         self._definitions.trusts_commands = all(unit.has_command for unit in units)
         self._lower_all()

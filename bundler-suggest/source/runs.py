@@ -4,6 +4,7 @@ from callfold.edl import Field, Layout, Signature
 from callfold.progress import Progress
 from callfold.suggest.source.code import Function
 from callfold.suggest.source.interpreter import Interpreter, TooLargeError
+from callfold.suggest.source.library import DISPATCHERS
 from callfold.suggest.source.program import Program
 from callfold.suggest.source.sharing import Sharing
 from callfold.suggest.source.targets import NUMBERS, Key, Kind, Reach, Root, Target, Values
@@ -27,7 +28,7 @@ def run_all(
                 entries.remove(call)
             if call:
                 runs[call.name] = run
-            if "unknown" in run.reasons:
+            if "unknown" in run.reasons and not (call and call.name in DISPATCHERS):
                 sharing.unseen = sharing.unseen or run.reasons["unknown"]
                 sharing.has_unseen_pointers |= bool(call and user_check_pointers(call))
     return runs, sharing

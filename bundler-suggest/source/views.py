@@ -23,6 +23,7 @@ from callfold.suggest.source.typetable import (
 )
 
 _VAGUE = (Reach.INSIDE, Reach.LOOSE)
+_UNSEEN = (Kind.STATE, Kind.HOST)  # a struct there may well be in an array
 _BYTES = ("i1", "void")
 
 
@@ -104,7 +105,8 @@ class Views:
             return at
         if at.type == ctype and not at.back:
             # C forbids stepping from one member to the next, but programs do.
-            is_lone = at.slot and at.reach is Reach.ONE
+            is_declared = at.slot or (is_struct(ctype) and at.root.kind not in _UNSEEN)
+            is_lone = is_declared and at.reach is Reach.ONE
             may_leave = is_known or at.slot in self.types.beside_their_like
             return self.loosen(at) if is_lone and may_leave else at
         seen = self.view(at, ctype)

@@ -62,6 +62,8 @@ HIDDEN_WRITES = {
     "((struct y *)&x.b)->q = &g; *x.p = 1; return 0; }",
     "next member": "int f(int k) { int x; struct { int *a, *b; } s = {&x, &x}; (&s.a)[k] = &g;"
     "*s.b = 1; return 0; }",
+    "past a struct": "int f(int k) { struct { struct box a; long n; int *q; } s = {.q = &k};"
+    "(&s.a)[1].p = &g; *s.q = 1; return 0; }",
     "container_of": "int f(int k) { struct box b = {0, &g}; int **m = &b.p;"
     "*container_of(m, struct box, p)->p = 1; return 0; }",
     "out parameter": "static void out(void **p) { *p = &g; }"

@@ -5,7 +5,9 @@ from source_trees import derive_from
 
 from callfold.suggest.source import Access, PointerUse
 
-HEADER = '#include "e_t.h"\n#include "sgx_thread.h"\n#include "sgx_trts.h"\n'
+HEADER = "".join(
+    f'#include "{name}.h"\n' for name in ("e_t", "sgx_spinlock", "sgx_thread", "sgx_trts")
+)
 
 
 def derive(folder, declarations, code, **files):
@@ -45,7 +47,7 @@ def test_a_handle_that_is_an_address_is_a_key(tmp_path):
     effects = derive(tmp_path, [*calls, "int get([user_check] void *r)"], code)
     assert effects.invalidation("set", "get").key == ("w", "r")
     assert effects.invalidation("set_next", "get").key is None
-    assert effects.calls["set"].witnesses == {Access("struct s.n", "w"): "e.c:5"}
+    assert effects.calls["set"].witnesses == {Access("struct s.n", "w"): "e.c:6"}
 
 
 def test_each_user_check_pointer_has_its_use(tmp_path):
@@ -102,7 +104,7 @@ def test_a_reason_names_its_line(body, reason, tmp_path):
     reasons = {
         name: getattr(call, name) for name in ("blocks", "thread_bound", "varies", "unknown")
     }
-    assert reasons.pop(reason).startswith("e.c:4: ")
+    assert reasons.pop(reason).startswith("e.c:5: ")
     assert not any(reasons.values())
 
 
@@ -133,3 +135,11 @@ def test_a_struct_that_is_returned_is_read(tmp_path):
     edl = "struct s { int n; }; trusted { public struct s get(void); public void set(void); };"
     code = HEADER + "static s kept; s get(void) { return kept; } void set(void) { kept.n++; }"
     assert derive_from(tmp_path, edl, {"e.c": code}).invalidation("set", "get").state == "kept.n"
+
+
+@pytest.mark.parametrize(("absent", "varies"), [("hotcall_enter", False), ("absent", True)])
+def test_unknown_code_may_keep_a_pointer_of_the_hosts(absent, varies, tmp_path):
+    declarations = ["int get(void)", f"void {absent}([user_check] void *p)"]
+    calls = derive(tmp_path, declarations, "int *p; int get(void) { return *p; }").calls
+    assert calls[absent].unknown
+    assert bool(calls["get"].varies) == varies
