@@ -9,5 +9,5 @@ ENCLAVE_LDFLAGS = ("-Wl,--wrap=sgx_ocall",)  # for hot OCalls
 
 
 def sources(half: str) -> list[Path]:
-    """The C files of the "trusted" or the "untrusted" half."""
+    """The C files of the "trusted" or the "untrusted" half, or of a patched program's "gate"."""
     return sorted((ROOT / half).glob("*.c"))

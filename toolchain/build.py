@@ -83,6 +83,8 @@ def build_enclave(spec: EnclaveSpec, out_dir: Path, backend: Backend | None = No
         tools.archive(objects, folder / "libapp.a"),
         build_library("untrusted", backend, folder),
     ]
+    if "hotcall.edl" in preprocess(spec.edl).text:  # as it is in a patched program
+        libraries.insert(1, build_library("gate", backend, folder))
     return BuiltEnclave(enclave, app_cflags, [*map(str, libraries), *backend.app_ldflags])
 
 

@@ -34,13 +34,14 @@ def build_library(half: str, backend: Backend, folder: Path, cflags: Sequence[st
 
 
 def install_runtime(prefix: Path, backend: Backend, enclave_cflags: Sequence[str] = ()) -> None:
-    """Put both libraries, their headers, `hotcall.edl` and pkg-config's files under `prefix`."""
+    """Put the libraries, their headers, `hotcall.edl` and pkg-config's files under `prefix`."""
     headers, descriptions = prefix / "include/hotcall", prefix / "lib/pkgconfig"
     for folder in (headers, descriptions):
         folder.mkdir(parents=True, exist_ok=True)
     for half, cflags, ldflags in (
         ("trusted", enclave_cflags, hotcall.ENCLAVE_LDFLAGS),
         ("untrusted", (), ("-pthread",)),
+        ("gate", (), ("-lhotcall_untrusted", "-pthread")),
     ):
         build_library(half, backend, descriptions.parent, cflags)
         text = _PKG_CONFIG.format(

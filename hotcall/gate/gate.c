@@ -1,0 +1,163 @@
+/* Takes each ECall, and picks what happens to it. */
+#include "gate.h"
+
+__thread bool hotcall_is_inside;
+
+/* SIZE_MAX if it is too large to keep. */
+size_t hotcall_buffer_size(const struct ecall *ecall, const uint64_t *words, unsigned word)
+{
+    const struct pointer *pointer = &ecall->pointers[word];
+    uint64_t size = words[word] ? pointer->unit : 0;
+    if (__builtin_mul_overflow(size, pointer->size ? words[pointer->size] : 1, &size) ||
+        __builtin_mul_overflow(size, pointer->count ? words[pointer->count] : 1, &size)) {
+        return SIZE_MAX;
+    }
+    return size > MAX_BUFFER ? SIZE_MAX : size;
+}
+
+bool hotcall_is_opaque(const struct ecall *ecall, const uint64_t *words)
+{
+    EACH_WORD(word, ecall->pointer_mask)
+    {
+        if (words[word] && (ecall->pointers[word].role == HOTCALL_OPAQUE ||
+                            hotcall_buffer_size(ecall, words, word) == SIZE_MAX)) {
+            return true;
+        }
+    }
+    return false;
+}
+
+void hotcall_depart(struct hotcall_rules *rules, struct hotcall_flight *flight, bool writes)
+{
+    rules->clock += writes;
+    *flight =
+        (struct hotcall_flight){rules->clock, true, writes, !rules->n_writers, hotcall_is_inside};
+    rules->n_writers += writes;
+    hotcall_is_inside = true;
+}
+
+bool hotcall_land(struct hotcall_rules *rules, const struct hotcall_flight *flight)
+{
+    bool was_alone = flight->is_alone && flight->clock == rules->clock;
+    rules->clock += flight->writes;
+    rules->n_writers -= flight->writes;
+    hotcall_is_inside = flight->is_nested;
+    return was_alone && !flight->is_nested;
+}
+
+void hotcall_give(struct hotcall_visit *visit, const struct ecall *ecall, uint64_t result)
+{
+    if (visit->result) {
+        memcpy(visit->result, &result, ecall->result_code & HOTCALL_SIZE);
+    }
+    visit->status = SGX_SUCCESS;
+}
+
+static bool answer(struct hotcall_rules *rules, struct ecall *ecall, struct hotcall_visit *visit)
+{
+    if (!ecall->answers.n || rules->n_blind || !hotcall_answers_find(ecall, visit->words)) {
+        return false;
+    }
+    hotcall_give(visit, ecall, visit->words[0]);
+    return true;
+}
+
+/* False if the graph ended before it reached the call. */
+static bool ride(struct hotcall_rules *rules, struct ecall *ecall, struct hotcall_visit *visit)
+{
+    hotcall_answers_outdate(ecall, visit->words, false);
+    struct hotcall_trip *trip = hotcall_trip_take(rules);
+    hotcall_trip_add_own(trip, ecall, visit->words);
+    struct record record = hotcall_trip_run(trip, &visit->status);
+    bool was_made = record.ecall && record.kind == OWN;
+    for (size_t at = 0; !was_made && hotcall_trip_read(trip, &at, &record);) {
+        if (record.kind == OWN) {
+            hotcall_give(visit, ecall, record.words[0]);
+            was_made = true;
+        }
+    }
+    hotcall_trip_give_back(trip);
+    return was_made;
+}
+
+static bool take(struct hotcall_rules *rules, struct ecall *ecall, struct hotcall_visit *visit)
+{
+    bool is_clear = !hotcall_is_opaque(ecall, visit->words);
+    if (is_clear && answer(rules, ecall, visit)) {
+        return true;
+    }
+    if (hotcall_ahead_wake(rules) && is_clear && answer(rules, ecall, visit)) {
+        return true;
+    }
+    if (is_clear && ecall->is_deferred && hotcall_queue_add(rules, ecall, visit->words)) {
+        hotcall_give(visit, ecall, ecall->deferred_result);
+        return true;
+    }
+    hotcall_queue_await(rules);
+    if (ecall->fits && (rules->queue.calls.n || ecall->after)) {
+        return ride(rules, ecall, visit);
+    }
+    hotcall_queue_flush(rules);
+    return false;
+}
+
+bool hotcall_arrive(struct hotcall_visit *visit, struct hotcall_gate *gate, sgx_enclave_id_t eid,
+                    unsigned id, uint64_t *words, void *result)
+{
+    struct hotcall_rules *rules = hotcall_gate_open(gate, eid);
+    *visit = (struct hotcall_visit){.gate = gate, .id = id, .result = result};
+    visit->words = words;
+    if (!rules) {
+        return false;
+    }
+    if (!hotcall_is_inside && hotcall_ahead_answer(rules, visit)) {
+        return true;
+    }
+    struct ecall *ecall = &rules->ecalls[visit->id];
+    pthread_mutex_lock(&rules->lock);
+    bool is_done = !hotcall_is_inside && take(rules, ecall, visit);
+    if (!is_done) {
+        hotcall_answers_outdate(ecall, visit->words, false);
+        hotcall_depart(rules, &visit->flight, ecall->stales);
+    }
+    pthread_mutex_unlock(&rules->lock);
+    if (is_done) {
+        return true;
+    }
+    if (!visit->result && ecall->result_code & HOTCALL_SIZE) {
+        visit->result = &visit->spare_result;
+    }
+    if (rules->hot == rules->ordinary || !ecall->fits || !(ecall->is_hot || rules->all_hot) ||
+        visit->flight.is_nested) {
+        return false;
+    }
+    sgx_status_t status = hotcall_call(rules->hot, id, words + 1, ecall->n_words - 1, words);
+    if (status == SGX_SUCCESS) {
+        hotcall_give(visit, ecall, words[0]);
+    }
+    visit->status = hotcall_leave(visit, status);
+    return true;
+}
+
+sgx_status_t hotcall_leave(struct hotcall_visit *visit, sgx_status_t status)
+{
+    if (!visit->flight.is_tracked) {
+        return status;
+    }
+    struct hotcall_rules *rules = visit->gate->rules;
+    struct ecall *ecall = &rules->ecalls[visit->id];
+    pthread_mutex_lock(&rules->lock);
+    bool may_keep = hotcall_land(rules, &visit->flight);
+    if (status == SGX_SUCCESS) {
+        visit->words[0] = visit->result ? hotcall_widen_(visit->result, ecall->result_code) : 0;
+        hotcall_answers_outdate(ecall, visit->words, true);
+        if (may_keep && ecall->answers.capacity) {
+            hotcall_answers_keep(ecall, visit->words);
+            hotcall_queue_outdate(rules);
+        }
+    } else {
+        hotcall_answers_clear(rules);
+    }
+    pthread_mutex_unlock(&rules->lock);
+    return status;
+}

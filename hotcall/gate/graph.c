@@ -1,0 +1,181 @@
+/* Builds a trip's graph, in which every call also writes itself into the log. */
+#include "../untrusted/builder.h"
+#include "gate.h"
+
+static struct hotcall_trip *trip_of(struct hotcall_graph *graph)
+{
+    return (struct hotcall_trip *)graph;
+}
+
+static hotcall_value number(struct hotcall_graph *graph, uint64_t value)
+{
+    return hotcall_graph_constant(graph, value);
+}
+
+static void append(struct hotcall_trip *trip, hotcall_value value)
+{
+    hotcall_graph_put(&trip->graph, trip->log_list, trip->log_at, value);
+    last_node(&trip->graph)->mode = 1;
+}
+
+static void set_state(struct hotcall_trip *trip, unsigned which, hotcall_value value)
+{
+    hotcall_graph_put(&trip->graph, trip->state_list, number(&trip->graph, which), value);
+}
+
+/* Takes back the call that was just added, to log its tag first: that shows which call failed. */
+static void log_call(struct hotcall_trip *trip, enum kind kind)
+{
+    struct hotcall_graph *graph = &trip->graph;
+    if (graph->broken) {
+        return;
+    }
+    const struct hotcall_node call = graph->nodes[--graph->n_nodes];
+    const struct ecall *ecall = &trip->rules->ecalls[call.function];
+    append(trip, number(graph, 1 + (uint64_t)ecall->id * N_KINDS + kind));
+    if (!require(graph, ecall->fits && graph->n_nodes < HOTCALL_MAX_NODES)) {
+        return;
+    }
+    graph->nodes[graph->n_nodes++] = call;
+    hotcall_value words[MAX_WORDS] = {{call.target}};
+    for (unsigned word = 0; word < ecall->n_words; word++) {
+        words[word].index = word ? call.in[word - 1] : call.target;
+        append(trip, words[word]);
+    }
+    trip->log.n += trip->rounds * (1 + ecall->n_words);
+    trip->writes |= ecall->stales != NULL;
+    if (kind == MADE && require(graph, trip->n_makes < MAX_MAKES)) {
+        trip->makes[trip->n_makes++] = ecall->id;
+    }
+    if (ecall->after && kind != ASKED) {
+        size_t rounds = trip->rounds;
+        ecall->after(graph, words);
+        trip->rounds = rounds;
+    }
+}
+
+void hotcall_trip_asked(struct hotcall_graph *graph)
+{
+    log_call(trip_of(graph), ASKED);
+}
+
+void hotcall_trip_made(struct hotcall_graph *graph)
+{
+    log_call(trip_of(graph), MADE);
+}
+
+hotcall_value hotcall_trip_room(struct hotcall_graph *graph, size_t size)
+{
+    struct hotcall_trip *trip = trip_of(graph);
+    size_t n = size / sizeof(uint64_t) / 2 * 2 + 2; /* as aligned as malloc's */
+    hotcall_value room = hotcall_graph_at(graph, trip->room_list, trip->room_at);
+    hotcall_graph_compute(graph, trip->room_at, HOTCALL_OP_ADD, number(graph, n), 0);
+    last_node(graph)->target = trip->room_at.index;
+    graph->unnamed = 0;
+    trip->rooms.n += trip->rounds * n;
+    return room;
+}
+
+void *hotcall_trip_copy(struct hotcall_graph *graph, const void *bytes, size_t size)
+{
+    bool is_sane = require(graph, size <= MAX_BUFFER);
+    return bytes && is_sane ? hotcall_copy(&trip_of(graph)->queue, bytes, size) : NULL;
+}
+
+hotcall_value hotcall_trip_rounds(struct hotcall_graph *graph, size_t n)
+{
+    trip_of(graph)->rounds *= n;
+    return hotcall_graph_for_each(graph, number(graph, n));
+}
+
+/* A list's size is known only for the caller's own call. For any other, the loop is empty. */
+hotcall_value hotcall_trip_elements(struct hotcall_graph *graph, unsigned word, size_t width,
+                                    hotcall_value count, size_t most)
+{
+    struct hotcall_trip *trip = trip_of(graph);
+    const uint64_t *own = trip->own;
+    size_t n = own ? hotcall_buffer_size(trip->own_ecall, own, word) / width : 0;
+    n = n < most ? n : most;
+    hotcall_value rounds = number(graph, 0), limit = number(graph, n);
+    hotcall_graph_if(graph, count, HOTCALL_GE, ZERO);
+    hotcall_graph_set(graph, rounds, count);
+    hotcall_graph_end(graph);
+    hotcall_graph_if(graph, limit, HOTCALL_BELOW, rounds);
+    hotcall_graph_set(graph, rounds, limit);
+    hotcall_graph_end(graph);
+    trip->rounds *= n;
+    hotcall_list list =
+        n ? hotcall_graph_list(graph, address_in(own[word]), n, width) : trip->state_list;
+    return hotcall_name_(graph,
+                         hotcall_graph_get(graph, list, hotcall_graph_for_each(graph, rounds)));
+}
+
+void hotcall_trip_stop(struct hotcall_graph *graph)
+{
+    set_state(trip_of(graph), STOPPED, number(graph, 1));
+    hotcall_graph_break(graph);
+}
+
+/* One branch for each ECall that is in the queue, in a loop over the queue. */
+static void add_queued(struct hotcall_trip *trip)
+{
+    struct hotcall_graph *graph = &trip->graph;
+    const uint64_t *calls = trip->queue.calls.at;
+    size_t n = trip->queue.calls.n / QUEUED_WORDS, width = QUEUED_WORDS * sizeof *calls;
+    hotcall_value i = hotcall_trip_rounds(graph, n), columns[QUEUED_WORDS];
+    unsigned n_columns = 0;
+    for (size_t k = 0; k < n; k++) {
+        struct ecall *ecall = &trip->rules->ecalls[calls[k * QUEUED_WORDS]];
+        if (ecall->last_flush == trip->rules->n_flushes) {
+            continue;
+        }
+        ecall->last_flush = trip->rules->n_flushes;
+        for (; n_columns <= ecall->n_words; n_columns += 1 + !n_columns) {
+            hotcall_list column = hotcall_graph_list(graph, calls + n_columns, n, width);
+            columns[n_columns] = hotcall_graph_get(graph, column, i);
+            hotcall_graph_type(graph, sizeof *calls);
+        }
+        hotcall_graph_if(graph, columns[0], HOTCALL_EQ, number(graph, ecall->id));
+        hotcall_graph_call(graph, ecall->id, columns + 2, ecall->n_words - 1);
+        log_call(trip, QUEUED);
+        hotcall_graph_continue(graph);
+        hotcall_graph_end(graph);
+    }
+    hotcall_graph_end(graph);
+    trip->rounds = 1;
+    set_state(trip, DRAINED, number(graph, 1));
+}
+
+void hotcall_trip_begin(struct hotcall_trip *trip)
+{
+    struct hotcall_graph *graph = &trip->graph;
+    hotcall_graph_init(graph);
+    /* The first two get their place and size once the graph is whole. */
+    trip->log_list = hotcall_graph_list(graph, &trip->log, 0, sizeof(uint64_t));
+    trip->room_list = hotcall_graph_list(graph, &trip->rooms, 0, sizeof(uint64_t));
+    trip->state_list = hotcall_graph_list(graph, trip->state, N_STATES, sizeof *trip->state);
+    trip->log_at = number(graph, 0);
+    trip->room_at = number(graph, 0);
+    trip->log.n = trip->rooms.n = trip->state[DRAINED] = trip->state[STOPPED] = 0;
+    trip->rounds = 1;
+    trip->n_makes = 0;
+    trip->writes = trip->is_hot = false;
+    if (trip->queue.calls.n) {
+        add_queued(trip);
+    }
+}
+
+void hotcall_trip_add_own(struct hotcall_trip *trip, const struct ecall *ecall,
+                          const uint64_t *words)
+{
+    hotcall_value arguments[HOTCALL_MAX_ARGUMENTS];
+    for (unsigned word = 1; word < ecall->n_words; word++) {
+        arguments[word - 1] = number(&trip->graph, words[word]);
+    }
+    hotcall_graph_call(&trip->graph, ecall->id, arguments, ecall->n_words - 1);
+    trip->own = words;
+    trip->own_ecall = ecall;
+    trip->is_hot = ecall->is_hot;
+    log_call(trip, OWN);
+    trip->own = NULL;
+}

@@ -1,0 +1,152 @@
+/* Starts and stops a gate, and sees that no queued call is lost to an exit or a fork. */
+#include "gate.h"
+
+static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+static struct hotcall_rules *all;
+
+static void drain(struct hotcall_rules *rules)
+{
+    if (!hotcall_is_inside) {
+        hotcall_queue_flush(rules);
+    }
+}
+
+static void flush_all(bool keep_locked)
+{
+    for (struct hotcall_rules *rules = all; rules; rules = rules->next) {
+        pthread_mutex_lock(&rules->lock);
+        drain(rules);
+        if (!keep_locked) {
+            pthread_mutex_unlock(&rules->lock);
+        }
+    }
+}
+
+static void at_exit(void)
+{
+    flush_all(false);
+}
+
+static void before_fork(void)
+{
+    flush_all(true);
+}
+
+static void in_parent(void)
+{
+    for (struct hotcall_rules *rules = all; rules; rules = rules->next) {
+        pthread_mutex_unlock(&rules->lock);
+    }
+}
+
+static void init_conditions(struct hotcall_rules *rules)
+{
+    pthread_condattr_t monotonic;
+    pthread_condattr_init(&monotonic);
+    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
+    pthread_cond_init(&rules->landed, &monotonic);
+    pthread_cond_init(&rules->alarm, &monotonic);
+    pthread_condattr_destroy(&monotonic);
+}
+
+static void in_child(void)
+{
+    for (struct hotcall_rules *rules = all; rules; rules = rules->next) {
+        rules->has_timer = rules->timer_sleeps = false;
+        rules->carrier = NULL;
+        rules->queue.calls.n = 0; /* the parent makes what came in during the flush */
+        init_conditions(rules);
+    }
+    in_parent();
+}
+
+static struct hotcall_rules *describe(struct hotcall_gate *gate)
+{
+    struct hotcall_rules *rules =
+        hotcall_gate_allocate(NULL, sizeof *rules + gate->n_ecalls * sizeof *rules->ecalls);
+    rules->gate = gate;
+    pthread_mutex_init(&rules->lock, NULL);
+    init_conditions(rules);
+    gate->describe(rules);
+    if (!all) {
+        atexit(at_exit);
+        pthread_atfork(before_fork, in_parent, in_child);
+    }
+    rules->next = all;
+    all = rules;
+    return rules;
+}
+
+/* The last enclave's runtimes are freed only now: its calls may have raced with its end. */
+static void start(struct hotcall_rules *rules, sgx_enclave_id_t eid)
+{
+    const char *route = getenv("HOTCALL_ROUTE");
+    bool is_dedicated = route && !strcmp(route, "dedicated");
+    bool wants_worker = rules->all_hot = is_dedicated || (route && !strcmp(route, "hot"));
+    for (unsigned id = 0; id < rules->gate->n_ecalls && !route; id++) {
+        wants_worker |= rules->ecalls[id].is_hot;
+    }
+    hotcall_close(rules->hot == rules->ordinary ? NULL : rules->hot);
+    hotcall_close(rules->ordinary);
+    rules->hot = rules->ordinary = hotcall_open(eid, rules->gate->enter, HOTCALL_ORDINARY);
+    if (!rules->ordinary) {
+        return;
+    }
+    /* On a worker's thread, the gate could not tell a nested call from a new one. */
+    if (wants_worker && !rules->gate->may_nest) {
+        struct hotcall *hot =
+            hotcall_open(eid, rules->gate->enter, is_dedicated ? HOTCALL_DEDICATED : HOTCALL_HOT);
+        rules->hot = hot ? hot : rules->ordinary;
+    }
+    for (unsigned id = 0; id < HOTCALL_MAX_OCALLS && (!route || rules->all_hot); id++) {
+        if (rules->hot_ocalls[id]) {
+            hotcall_choose_ocall(rules->ordinary, id, rules->hot_ocalls[id]);
+        }
+    }
+    rules->eid = eid;
+}
+
+struct hotcall_rules *hotcall_gate_open(struct hotcall_gate *gate, sgx_enclave_id_t eid)
+{
+    struct hotcall_rules *rules = __atomic_load_n(&gate->rules, __ATOMIC_ACQUIRE);
+    if (eid && !(rules && rules->eid)) {
+        pthread_mutex_lock(&opening);
+        rules = gate->rules ? gate->rules : describe(gate);
+        if (!rules->eid && eid != rules->closed) {
+            start(rules, eid);
+        }
+        __atomic_store_n(&gate->rules, rules, __ATOMIC_RELEASE);
+        pthread_mutex_unlock(&opening);
+    }
+    return eid && rules->eid == eid ? rules : NULL;
+}
+
+void hotcall_gate_flush(struct hotcall_gate *gate)
+{
+    struct hotcall_rules *rules = __atomic_load_n(&gate->rules, __ATOMIC_ACQUIRE);
+    if (rules) {
+        pthread_mutex_lock(&rules->lock);
+        drain(rules);
+        pthread_mutex_unlock(&rules->lock);
+    }
+}
+
+void hotcall_gate_close(struct hotcall_gate *gate, sgx_enclave_id_t eid)
+{
+    pthread_mutex_lock(&opening);
+    struct hotcall_rules *rules = gate->rules;
+    if (rules && eid && rules->eid == eid) {
+        pthread_mutex_lock(&rules->lock);
+        drain(rules);
+        rules->closed = eid;
+        rules->eid = 0;
+        rules->clock++;
+        hotcall_answers_clear(rules);
+        pthread_mutex_unlock(&rules->lock);
+        if (!hotcall_is_inside) {
+            hotcall_stop(rules->hot);
+            hotcall_stop(rules->ordinary);
+        }
+    }
+    pthread_mutex_unlock(&opening);
+}

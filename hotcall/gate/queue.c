@@ -1,0 +1,133 @@
+/* The deferred calls, which ride in ahead of the next call from any thread, or at a deadline. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "gate.h"
+
+enum { POLL_US = 200, IDLE_TICKS = 100, MILLION = 1000000 };
+
+void *hotcall_copy(struct queue *queue, const void *bytes, size_t size)
+{
+    struct copy *copy = hotcall_gate_allocate(NULL, sizeof *copy + size);
+    copy->next = queue->copies;
+    queue->copies = copy;
+    return memcpy(copy->bytes, bytes, size);
+}
+
+static void wait_for(struct hotcall_rules *rules, pthread_cond_t *condition, uint64_t us)
+{
+    struct timespec until;
+    clock_gettime(CLOCK_MONOTONIC, &until);
+    us += (uint64_t)until.tv_nsec / 1000;
+    until.tv_sec += (time_t)(us / MILLION);
+    until.tv_nsec = (long)(us % MILLION * 1000);
+    pthread_cond_timedwait(condition, &rules->lock, &until);
+}
+
+/* It ticks while the queue is in use, since waking it for each call would cost a transition. */
+static void *keep_deadlines(void *argument)
+{
+    struct hotcall_rules *rules = argument;
+    pthread_mutex_lock(&rules->lock);
+    for (unsigned idle = 0;;) {
+        uint64_t n_flushes = rules->n_flushes;
+        bool was_waiting = rules->queue.calls.n;
+        wait_for(rules, &rules->alarm, rules->deadline_us / 2);
+        if (was_waiting && n_flushes == rules->n_flushes) {
+            hotcall_queue_flush(rules);
+        }
+        idle = n_flushes == rules->n_flushes && !rules->queue.calls.n ? idle + 1 : 0;
+        rules->timer_sleeps = idle > IDLE_TICKS;
+        while (rules->timer_sleeps) {
+            pthread_cond_wait(&rules->alarm, &rules->lock);
+            idle = 0;
+        }
+    }
+    return NULL;
+}
+
+static bool start_timer(struct hotcall_rules *rules)
+{
+    sigset_t all, before;
+    pthread_t thread;
+    sigfillset(&all);
+    /* The uRTS handles an enclave's own faults. */
+    const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
+    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
+        sigdelset(&all, faults[i]);
+    }
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    rules->has_timer = !pthread_create(&thread, NULL, keep_deadlines, rules);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return rules->has_timer && !pthread_detach(thread);
+}
+
+bool hotcall_queue_add(struct hotcall_rules *rules, const struct ecall *ecall,
+                       const uint64_t *words)
+{
+    if (rules->queue.calls.n >= rules->capacity * QUEUED_WORDS || !rules->eid ||
+        (rules->deadline_us && !rules->has_timer && !start_timer(rules))) {
+        return false;
+    }
+    if (rules->timer_sleeps) {
+        rules->timer_sleeps = false;
+        pthread_cond_signal(&rules->alarm);
+    }
+    uint64_t *queued = hotcall_words_add(&rules->queue.calls, QUEUED_WORDS);
+    *queued++ = ecall->id;
+    memcpy(queued, words, ecall->n_words * sizeof *words);
+    queued[0] = ecall->deferred_result;
+    EACH_WORD(word, ecall->pointer_mask)
+    {
+        if (words[word]) {
+            queued[word] = (uintptr_t)hotcall_copy(&rules->queue, address_in(words[word]),
+                                                   hotcall_buffer_size(ecall, words, word));
+        }
+    }
+    hotcall_answers_outdate(ecall, queued, true);
+    return true;
+}
+
+/* For answers that arrived from before these calls were queued. */
+void hotcall_queue_outdate(struct hotcall_rules *rules)
+{
+    const struct words *calls = &rules->queue.calls;
+    for (size_t at = 0; at < calls->n; at += QUEUED_WORDS) {
+        hotcall_answers_outdate(&rules->ecalls[calls->at[at]], &calls->at[at + 1], true);
+    }
+}
+
+/* The carrier's own call may block, so this waits only until its queued calls are done. */
+void hotcall_queue_await(struct hotcall_rules *rules)
+{
+    while (rules->carrier && !__atomic_load_n(&rules->carrier->state[DRAINED], __ATOMIC_ACQUIRE)) {
+        wait_for(rules, &rules->landed, POLL_US);
+    }
+}
+
+void hotcall_queue_flush(struct hotcall_rules *rules)
+{
+    hotcall_queue_await(rules);
+    if (rules->queue.calls.n) {
+        sgx_status_t status;
+        struct hotcall_trip *trip = hotcall_trip_take(rules);
+        hotcall_trip_run(trip, &status);
+        hotcall_trip_give_back(trip);
+    }
+}
+
+void hotcall_queue_check(struct hotcall_rules *rules, const struct ecall *ecall,
+                         sgx_status_t status, uint64_t result)
+{
+    if (status == SGX_SUCCESS && (!ecall->is_checked || result == ecall->deferred_result)) {
+        return;
+    }
+    fprintf(stderr,
+            "hotcall: deferred ECall %u gave status %#x and result %" PRId64
+            ", after the program was told %" PRId64 "; no more calls are deferred\n",
+            ecall->id, (unsigned)status, (int64_t)result, (int64_t)ecall->deferred_result);
+    rules->capacity = 0;
+    hotcall_answers_clear(rules);
+}

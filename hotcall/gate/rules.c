@@ -1,0 +1,119 @@
+/* Takes down a gate's rules. */
+#include <stdio.h>
+
+#include "gate.h"
+
+void hotcall_gate_abort(const char *why, unsigned id)
+{
+    fprintf(stderr, "hotcall: ECall %u: %s\n", id, why);
+    abort();
+}
+
+void *hotcall_gate_allocate(void *old, size_t size)
+{
+    void *memory = old ? realloc(old, size) : calloc(1, size);
+    if (!memory) {
+        fputs("hotcall: out of memory\n", stderr);
+        abort();
+    }
+    return memory;
+}
+
+uint64_t *hotcall_words_add(struct words *words, size_t n)
+{
+    words->n += n;
+    if (words->n >= words->capacity) {
+        words->capacity = 2 * words->n + 1;
+        words->at = hotcall_gate_allocate(words->at, words->capacity * sizeof *words->at);
+    }
+    return &words->at[words->n - n];
+}
+
+void hotcall_rule_ecall(struct hotcall_rules *rules, unsigned id, unsigned n_words,
+                        unsigned result_code, bool fits)
+{
+    rules->ecalls[id] =
+        (struct ecall){.id = id, .n_words = n_words, .result_code = result_code, .fits = fits};
+}
+
+void hotcall_rule_pointer(struct hotcall_rules *rules, unsigned id, unsigned word,
+                          enum hotcall_role role, uint64_t unit, unsigned size, unsigned count)
+{
+    struct ecall *ecall = &rules->ecalls[id];
+    if (ecall->fits) {
+        ecall->pointers[word] = (struct pointer){role, size, count, unit};
+        ecall->pointer_mask &= ~(1U << word);
+        ecall->pointer_mask |= (uint32_t)(role != HOTCALL_IDENTITY) << word;
+    }
+}
+
+void hotcall_rule_queue(struct hotcall_rules *rules, size_t capacity, uint64_t deadline_us)
+{
+    const char *given = getenv("HOTCALL_DEADLINE_US");
+    rules->capacity = capacity;
+    rules->deadline_us = given ? strtoull(given, NULL, 10) : deadline_us;
+}
+
+void hotcall_rule_defer(struct hotcall_rules *rules, unsigned id, int64_t result, bool is_checked)
+{
+    struct ecall *ecall = &rules->ecalls[id];
+    ecall->is_deferred = ecall->fits;
+    ecall->is_checked = is_checked;
+    ecall->deferred_result = (uint64_t)result;
+}
+
+void hotcall_rule_cache(struct hotcall_rules *rules, unsigned id, size_t entries,
+                        enum hotcall_policy policy)
+{
+    rules->ecalls[id].answers.capacity = rules->ecalls[id].fits ? entries : 0;
+    rules->ecalls[id].answers.is_lru = policy == HOTCALL_LRU;
+}
+
+void hotcall_rule_only(struct hotcall_rules *rules, unsigned id, int64_t result)
+{
+    rules->ecalls[id].answers.is_picky = true;
+    rules->ecalls[id].answers.only_result = (uint64_t)result;
+}
+
+void hotcall_rule_stale(struct hotcall_rules *rules, unsigned id, unsigned writer)
+{
+    struct stale *stale = hotcall_gate_allocate(NULL, sizeof *stale);
+    stale->cached = &rules->ecalls[id];
+    stale->next = rules->ecalls[writer].stales;
+    rules->ecalls[writer].stales = rules->last_stale = stale;
+}
+
+/* With a condition fewer, a writer only drops more. */
+void hotcall_rule_where(struct hotcall_rules *rules, unsigned word, unsigned writers_word)
+{
+    struct stale *stale = rules->last_stale;
+    if (word < MAX_WORDS && stale->n < MAX_WORDS) {
+        stale->theirs[stale->n] = word;
+        stale->ours[stale->n++] = writers_word;
+        stale->mask |= 1U << word;
+        stale->needs_result |= !writers_word;
+        stale->cached->answers.subject = stale->mask;
+    }
+}
+
+void hotcall_rule_after(struct hotcall_rules *rules, unsigned id, hotcall_after *after)
+{
+    rules->ecalls[id].after = after;
+}
+
+void hotcall_rule_undo(struct hotcall_rules *rules, unsigned id, unsigned destroyer)
+{
+    rules->ecalls[id].destroyer = &rules->ecalls[destroyer];
+}
+
+void hotcall_rule_hot(struct hotcall_rules *rules, unsigned id)
+{
+    rules->ecalls[id].is_hot = true;
+}
+
+void hotcall_rule_hot_ocall(struct hotcall_rules *rules, unsigned id, hotcall_ocall_bridge *bridge)
+{
+    if (id < HOTCALL_MAX_OCALLS) {
+        rules->hot_ocalls[id] = bridge;
+    }
+}
