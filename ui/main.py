@@ -12,8 +12,9 @@ from callfold.errors import CallfoldError
 from callfold.ui.text import plain
 
 _SECTIONS = {
-    "The flow": ("record", "report", "suggest", "replay", "run"),
+    "The flow": ("record", "report", "suggest", "replay", "run", "patch"),
     "Viewing": (
+        "ui",
         "top",
         "graph",
         "diff",

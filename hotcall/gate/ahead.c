@@ -15,7 +15,8 @@ struct ahead {
     struct rounds rounds;
     uint64_t serial;
     size_t n_sent;
-    bool is_dormant, is_sequence;
+    enum hotcall_span span;
+    bool is_dormant;
     struct hotcall_trip *trip;
     size_t at;            /* in its log: the next answer */
     struct record failed; /* which follows the last */
@@ -112,6 +113,9 @@ static bool begin(struct hotcall_gate *gate, sgx_enclave_id_t eid, hotcall_ahead
     gathered = (struct rounds){0};
     const struct hotcall_rules *known = __atomic_load_n(&gate->rules, __ATOMIC_ACQUIRE);
     struct hotcall_rules *rules = hotcall_gate_open(gate, eid || !known ? eid : known->eid);
+    if (ahead.rules && ahead.span == HOTCALL_ASKING && !hotcall_is_inside) {
+        finish(); /* nothing waits for its answers, which are in the caches */
+    }
     if (!rules || !rounds.n || ahead.rules || hotcall_is_inside) {
         free(rounds.at);
         return false;
@@ -144,7 +148,7 @@ uint64_t hotcall_ahead_begin(struct hotcall_gate *gate, sgx_enclave_id_t eid, ho
     if (!begin(gate, eid, build)) {
         return 0;
     }
-    ahead.is_sequence = span == HOTCALL_SEQUENCE;
+    ahead.span = span;
     if (span != HOTCALL_ASKING) {
         struct hotcall_rules *rules = ahead.rules;
         pthread_mutex_lock(&rules->lock);
@@ -153,7 +157,7 @@ uint64_t hotcall_ahead_begin(struct hotcall_gate *gate, sgx_enclave_id_t eid, ho
     }
     struct record record;
     size_t after;
-    if (ahead.is_sequence && !ahead.failed.ecall && !peek(&record, &after)) {
+    if (ahead.span == HOTCALL_SEQUENCE && !ahead.failed.ecall && !peek(&record, &after)) {
         finish();
     }
     return ++ahead.serial;
@@ -210,7 +214,7 @@ bool hotcall_ahead_answer(struct hotcall_rules *rules, struct hotcall_visit *vis
     if (has_answer && is_same(&record, visit)) {
         hand_over(&record, visit);
         ahead.at = after;
-        if (ahead.is_sequence && !ahead.failed.ecall && !peek(&record, &after)) {
+        if (ahead.span == HOTCALL_SEQUENCE && !ahead.failed.ecall && !peek(&record, &after)) {
             finish();
         }
         return true;

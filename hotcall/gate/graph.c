@@ -47,7 +47,7 @@ static void log_call(struct hotcall_trip *trip, enum kind kind)
     if (kind == MADE && require(graph, trip->n_makes < MAX_MAKES)) {
         trip->makes[trip->n_makes++] = ecall->id;
     }
-    if (ecall->after && kind != ASKED) {
+    if (ecall->after && kind != ASKED && (kind != MADE || ecall->destroyer)) {
         size_t rounds = trip->rounds;
         ecall->after(graph, words);
         trip->rounds = rounds;

@@ -1,0 +1,209 @@
+"""Evaluates expressions to values, without running them."""
+
+import re
+from dataclasses import replace
+
+from callfold.suggest.patch import values
+from callfold.suggest.patch.footprints import Footprints, is_null
+from callfold.suggest.patch.nodes import INT, Node, Variable
+from callfold.suggest.patch.places import (
+    Place,
+    member_place,
+    place_of,
+    pointee_place,
+    variable_place,
+)
+from callfold.suggest.patch.state import State
+from callfold.suggest.patch.values import FALSE, TRUE, Value, converted, negated, truth, unknown
+
+NOTHING = values.constant(0)
+
+
+class Expressions:
+    def __init__(self, footprints: Footprints, state: State) -> None:
+        self.footprints, self.state, self.site = footprints, state, state.function
+        self._text = self.site.path.read_bytes()
+
+    def call(self, node: Node) -> Value:
+        raise NotImplementedError
+
+    def run(self, node: Node) -> Value:
+        raise NotImplementedError
+
+    def test(self, node: Node) -> Value:
+        return truth(self.value(node))
+
+    def where(self, node: Node) -> str:
+        return self.footprints.where(node, self.state.function)
+
+    def skip(self, node: Node) -> Value:
+        """For code that is only summed up."""
+        why = f"it is worked out at {self.where(node)}, in code that callfold cannot run ahead"
+        self.state.blur(self.footprints.of([node], self.state.function), why)
+        for part in node.walk():
+            if part.kind == "UNARY_OPERATOR" and part.operator == "&":
+                variable = part.children[0].bare.variable
+                self.state.escaped.update(
+                    [variable] if variable and variable.type.is_scalar else []
+                )
+        return unknown(why, node.type)
+
+    def value(self, outer: Node) -> Value:
+        node, state = outer.bare, self.state
+        if node.type.is_integer and (number := node.constant) is not None:
+            return values.constant(number, node.type, self._name_of(outer))
+        if outer.type.kind == "pointer" and is_null(node):
+            return values.constant(0, outer.type)
+        if node.changes:
+            return self._assignment(node)
+        if target := self.object(node):
+            if target.type.is_shared:
+                state.done.doubts[f"{self.where(node)} uses a volatile or atomic"] = None
+            return state.load(target)
+        match node.kind:
+            case "CALL_EXPR":
+                return self.call(node)
+            case "UNARY_OPERATOR":
+                return self._unary(node)
+            case "BINARY_OPERATOR":
+                return self._binary(node)
+            case "CONDITIONAL_OPERATOR":
+                test, then, otherwise = node.children
+                return state.branch(
+                    self.test(test),
+                    lambda: converted(self.value(then), node.type),
+                    lambda: converted(self.value(otherwise), node.type),
+                )
+            case "CSTYLE_CAST_EXPR" | "CXX_STATIC_CAST_EXPR" if node.type.kind != "other":
+                inner = self.value(node.children[0])
+                if node.type.kind == "pointer" and inner.type.spelling != node.type.spelling:
+                    return Value("cast", node.type, parts=(inner,))
+                return converted(inner, node.type)
+            case "StmtExpr":
+                return self.run(node.children[0])
+            case "STRING_LITERAL" if node.name.startswith('"'):
+                return Value("name", node.type, node.name, place=place_of(node, state.function))
+        return self.skip(node)
+
+    def object(self, node: Node) -> Value | None:
+        """What an expression designates, without reading it."""
+        node = node.bare
+        if node.variable:
+            return self.named(node.variable)
+        if node.kind == "MEMBER_REF_EXPR" and node.children:
+            inner = node.children[0].bare
+            is_arrow = (inner.variable or inner).type.kind in ("pointer", "array")
+            base = self.value(inner) if is_arrow else self.object(inner) or self.value(inner)
+            if is_arrow and (base.kind, base.text) == ("unary", "&"):
+                base, is_arrow = base.parts[0], False
+            if not node.name:  # an anonymous struct or union, which C leaves out
+                return self.pointee(base, node) if is_arrow else base
+            if not is_arrow and (base.kind, base.text) == ("unary", "*"):
+                base, is_arrow = base.parts[0], True
+            text = ("->" if is_arrow else ".") + node.name
+            return Value("member", node.type, text, (base,), place=member_place(node))
+        if node.kind == "ARRAY_SUBSCRIPT_EXPR":
+            base, index = map(self.value, node.children)
+            return Value("index", node.type, parts=(base, index), place=self.target(base))
+        if node.kind == "UNARY_OPERATOR" and node.operator == "*":
+            return self.pointee(self.value(node.children[0]), node)
+        return None
+
+    def pointee(self, pointer: Value, node: Node) -> Value:
+        if (pointer.kind, pointer.text) == ("unary", "&"):
+            return pointer.parts[0]
+        self.state.escape(pointer)
+        return Value("unary", node.type, "*", (pointer,), place=self.target(pointer))
+
+    def target(self, pointer: Value) -> Place:
+        """Where a pointer leads."""
+        alias = pointer.type.pointee_alias
+        while pointer.kind == "cast" or (pointer.kind == "binary" and pointer.text in "+-"):
+            pointer = pointer.parts[0]
+        is_address = (pointer.kind, pointer.text) == ("unary", "&")
+        whole = pointer.parts[0] if is_address else pointer
+        while whole.kind == "member" and whole.text[0] == "." and whole.parts[0].variable:
+            whole = whole.parts[0]
+        if whole.place and (is_address or pointer.type.kind == "array"):
+            return whole.place
+        return pointee_place(pointer.variable, alias, self.site)
+
+    def named(self, variable: Variable) -> Value:
+        function = self.state.function
+        is_inner = variable in self.state.inner or (variable.is_global and not self.sees(variable))
+        place = variable_place(variable, function)
+        kind = "inner" if is_inner else "name"
+        return Value(kind, variable.type, variable.name, variable=variable, place=place)
+
+    def sees(self, variable: Variable) -> bool:
+        """Whether a global's name means the same where the graph will run."""
+        cursor, function = variable.cursor, self.state.function
+        if cursor.semantic_parent.kind.name == "FUNCTION_DECL":
+            return function is self.site
+        return function is self.site or self.is_declared(cursor)
+
+    def is_declared(self, cursor) -> bool:  # type: ignore[no-untyped-def]
+        first = cursor.canonical.location
+        is_later = (
+            str(first.file) == str(self.site.unit.path) and first.offset > self.site.node.span[0]
+        )
+        own = (node.name for node in self.site.body.walk() if node.kind == "VAR_DECL")
+        hidden = {*own, *(parameter.name for parameter in self.site.parameters)}
+        return (
+            self.state.function.unit is self.site.unit
+            and not is_later
+            and cursor.spelling not in hidden
+        )
+
+    def _name_of(self, node: Node) -> str:
+        """That of a macro or an enumerator which the patched file can use too."""
+        function = self.state.function
+        text = self._text[slice(*node.span)].decode("latin-1")
+        if function.path != self.site.path or not re.fullmatch(r"[A-Z_][A-Z0-9_]*", text):
+            return ""
+        around = [n for n in function.body.walk() if n.span == node.span and n.type.kind != "void"]
+        return text if around[0].bare is node.bare and text not in ("NULL",) else ""
+
+    def _assignment(self, node: Node) -> Value:
+        state, changed = self.state, node.changes
+        assert changed
+        given = self.value(node.children[1]) if node.children[1:] else NOTHING
+        target = self.object(changed)
+        if target is None:
+            return self.skip(changed)
+        if node.operator != "=":
+            given = unknown(f"`{target}` changes between the calls", node.type, [given])
+        if target.type.is_shared:
+            state.done.doubts[f"{self.where(node)} uses a volatile or atomic"] = None
+        state.store(target, given, place_of(changed, state.function))
+        return converted(given, node.type)
+
+    def _unary(self, node: Node) -> Value:
+        operand = node.children[0]
+        if node.operator == "!":
+            return negated(self.test(operand))
+        if node.operator == "extension":
+            return self.value(operand)
+        if node.operator in ("+", "-", "~"):
+            return Value("unary", node.type, node.operator, (self.value(operand),))
+        target = self.object(operand) if node.operator == "&" else None
+        if target and (target.kind, target.text) == ("unary", "*"):
+            return target.parts[0]
+        return Value("unary", node.type, "&", (target,)) if target else self.skip(node)
+
+    def _binary(self, node: Node) -> Value:
+        (left, right), branch = node.children, self.state.branch
+        if node.operator == "&&":
+            return branch(self.test(left), lambda: self.test(right), lambda: FALSE)
+        if node.operator == "||":
+            first = self.test(left)
+            second = branch(first, lambda: FALSE, lambda: self.test(right))
+            rest = [
+                t for t in values.conjuncts(second) if t not in values.conjuncts(negated(first))
+            ]
+            return values.either(first, values.all_of(rest))
+        a, b = self.value(left), self.value(right)
+        if node.operator == ",":
+            return b
+        a, b = (replace(v, type=INT) if v in (TRUE, FALSE) else v for v in (a, b))
+        return values.binary(node.operator, a, b, node.type)

@@ -1,0 +1,198 @@
+"""All that a piece of the program may do, whichever way it goes."""
+
+import re
+from dataclasses import dataclass, field
+
+from clang.cindex import Cursor
+
+from callfold.suggest.patch.nodes import Node
+from callfold.suggest.patch.places import Place, member_place, place_of, target_of
+from callfold.suggest.patch.program import Function, Program
+from callfold.suggest.source import cursors
+
+_LOCKS = re.compile(r"(?:^|_)(?:rd|wr|try|timed|spin)*lock(?:_|$)|^sem_(?:try|timed)?wait$", re.I)
+_UNLOCKS = re.compile(r"(?:^|_)unlock(?:_|$)|^sem_post$|c(?:o)?nd_(?:timed)?wait", re.I)
+_READS = re.compile(
+    r"(__builtin_)?(str(n?len|n?cmp|r?chr)|mem(cmp|chr)|l*abs|(hton|ntoh)[sl]|expect|"
+    r"_*bswap_?\d+|(clz|ctz|popcount|ffs)l*|constant_p|prefetch)"
+)
+_ALLOCATES = ("malloc", "calloc", "realloc", "aligned_alloc", "free")
+_FILLS = re.compile(r"(__builtin_)?(mem(cpy|move|set)|strn?(cpy|cat)|sn?printf)")
+_PRINTS = re.compile(r"f?(printf|puts|putc)|putchar|fflush|warnx?|perror")
+_UNREADABLE = ("ASM_STMT", "INDIRECT_GOTO_STMT", "LAMBDA_EXPR", "CXX_THIS_EXPR", "CXX_THROW_EXPR",
+               "CXX_NEW_EXPR", "CXX_DELETE_EXPR", "CXX_TRY_STMT", "CXX_FOR_RANGE_STMT")  # fmt: skip
+
+
+@dataclass
+class Footprint:
+    reads: set[Place] = field(default_factory=set)
+    writes: set[Place] = field(default_factory=set)
+    ecalls: set[str] = field(default_factory=set)
+    doubts: dict[str, None] = field(default_factory=dict)  # what others could observe, in order
+    releases: str = ""  # where it gives up a lock that it did not take
+    unreadable: str = ""
+    prints: bool = False
+    aborts: bool = False
+    allocates: bool = False
+
+    @property
+    def is_pure(self) -> bool:
+        effects = self.writes or self.ecalls or self.doubts or self.prints or self.allocates
+        return not (effects or self.unreadable)
+
+    def add(self, other: "Footprint") -> None:
+        self.reads |= other.reads
+        self.writes |= other.writes
+        self.ecalls |= other.ecalls
+        self.doubts |= other.doubts
+        self.releases = self.releases or other.releases
+        self.unreadable = self.unreadable or other.unreadable
+        self.prints |= other.prints
+        self.aborts |= other.aborts
+        self.allocates |= other.allocates
+
+
+def lock_change(name: str) -> int:
+    return -1 if _UNLOCKS.search(name) else 1 if _LOCKS.search(name) else 0
+
+
+def never_returns(function: Cursor) -> bool:
+    described = function.type.spelling + cursors.attributes(function)
+    return "noreturn" in described.lower() or function.spelling == "__builtin_unreachable"
+
+
+class Footprints:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._known: dict[Function, Footprint] = {}
+
+    def of_function(self, function: Function) -> Footprint:
+        """As its callers see it."""
+        if function not in self._known:
+            self._known[function] = Footprint(doubts={f"{function.name} calls itself": None})
+            own = self.of([function.body], function)
+            own.reads = {place for place in own.reads if not place.is_local}
+            own.writes = {place for place in own.writes if not place.is_local}
+            if function.error:
+                own.unreadable = f"clang cannot read {function.name}: {function.error}"
+            self._known[function] = own
+        return self._known[function]
+
+    def of(self, nodes: list[Node], function: Function) -> Footprint:
+        found, held = Footprint(), set()
+        for node in (each for root in nodes for each in root.walk()):
+            if node.changes:
+                found.writes.add(place_of(node.changes, function))
+            if node.kind == "CALL_EXPR":
+                found.add(self.of_call(node, function))
+                change = lock_change(node.callee.spelling) if node.callee else 0
+                lock = tuple(n.name for a in node.children[1:2] for n in a.walk()) if change else ()
+                if change > 0:
+                    held.add(lock)
+                elif change and lock not in held:
+                    found.releases = found.releases or self.where(node, function)
+            elif _is_access(node):
+                found.reads.add(place_of(node, function))
+                found.reads.update([member_place(node)] if node.kind == "MEMBER_REF_EXPR" else [])
+                if node.type.is_shared:
+                    found.doubts[f"{self.where(node, function)} uses a volatile or atomic"] = None
+            elif _is_atomic(node):
+                found.doubts[f"{self.where(node, function)} may be an atomic operation"] = None
+            elif node.kind in _UNREADABLE or _is_unusual_variable(node):
+                what = f"{self.where(node, function)} is beyond what callfold can follow"
+                found.unreadable = found.unreadable or what
+        return found
+
+    def of_call(self, call: Node, function: Function) -> Footprint:
+        """Without the evaluation of its arguments."""
+        callee, arguments, found = call.callee, call.children[1:], Footprint()
+        name, where = callee.spelling if callee else "", self.where(call, function)
+        if callee is None:
+            if function.unit.is_cxx:
+                found.unreadable = f"{where} is a call that callfold cannot follow"
+            found.doubts[f"{where} calls through a pointer"] = None
+            targets = self.program.targets(call)
+        elif self.program.is_proxy(callee):
+            return self._of_ecall(name, arguments, function)
+        elif never_returns(callee):
+            return Footprint(aborts=True)
+        elif lock_change(name):
+            return Footprint(doubts={f"{where} uses a lock": None})
+        elif known := self._of_library(name, arguments, function):
+            return known
+        elif target := self.program.definition(callee, function.unit):
+            targets = [target]
+        else:
+            found.doubts[f"{where} calls {name}, whose source callfold did not read"] = None
+            targets = []
+        if not targets:  # it may write to whatever it is given the address of
+            given = (target_of(a, function) for a in arguments if _is_writable_pointer(a))
+            found.writes = {place for place in given if place.kind in ("variable", "parameter")}
+        for target in targets:
+            found.add(self.of_function(target))
+        if targets:
+            found.reads = {_as_passed(place, arguments, function) for place in found.reads}
+            found.writes = {_as_passed(place, arguments, function) for place in found.writes}
+        return found
+
+    def where(self, node: Node, function: Function) -> str:
+        return f"{function.path.name}:{node.lines.start}"
+
+    def _of_ecall(self, name: str, arguments: list[Node], function: Function) -> Footprint:
+        signature, found = self.program.layout.by_name[name], Footprint(ecalls={name})
+        outputs = [True] * bool(signature.result)
+        outputs += [bool(p.buffer and p.buffer.outward) for p in signature.parameters]
+        for argument, is_output in zip(arguments[1:], outputs, strict=False):
+            if is_output and not is_null(argument):
+                found.writes.add(target_of(argument, function))
+        return found
+
+    def _of_library(self, name: str, arguments: list[Node], function: Function) -> Footprint | None:
+        fills, prints = bool(_FILLS.fullmatch(name)), bool(_PRINTS.fullmatch(name))
+        if not (fills or prints or _READS.fullmatch(name) or name in _ALLOCATES):
+            return None
+        pointers = [a for a in arguments if a.type.kind == "pointer" and name not in _ALLOCATES]
+        given = [target_of(pointer, function).as_bytes() for pointer in pointers]
+        return Footprint(
+            set(given), set(given[:fills]), prints=prints, allocates=name in _ALLOCATES
+        )
+
+
+def is_null(node: Node) -> bool:
+    node = node.bare
+    if node.kind == "CSTYLE_CAST_EXPR":
+        return is_null(node.children[0])
+    return node.kind in ("GNU_NULL_EXPR", "CXX_NULL_PTR_LITERAL_EXPR") or node.constant == 0
+
+
+def _as_passed(place: Place, arguments: list[Node], function: Function) -> Place:
+    if place.kind != "parameter" or int(place.key) >= len(arguments):
+        return place
+    target = target_of(arguments[int(place.key)], function)
+    return target.as_bytes() if place.alias == "any" else target
+
+
+def _is_writable_pointer(argument: Node) -> bool:
+    return argument.type.kind == "pointer" and not argument.type.spelling.startswith("const ")
+
+
+def _is_access(node: Node) -> bool:
+    if node.kind == "DECL_REF_EXPR":
+        return bool(node.variable)
+    is_dereference = node.kind == "UNARY_OPERATOR" and node.operator == "*"
+    is_member = node.kind == "MEMBER_REF_EXPR" and node.cursor.referenced is not None
+    return is_dereference or is_member or node.kind == "ARRAY_SUBSCRIPT_EXPR"
+
+
+def _is_atomic(node: Node) -> bool:
+    """libclang has no name for these, but they alone take a pointer and more."""
+    parts = node.children if node.kind == "UNEXPOSED_EXPR" else []
+    return len(parts) > 1 and parts[0].type.kind == "pointer"
+
+
+def _is_unusual_variable(node: Node) -> bool:
+    """A reference is an alias that no pointer shows, and a cleanup a call that no code does."""
+    if node.kind not in ("VAR_DECL", "DECL_REF_EXPR") or not node.variable:
+        return False
+    cursor = node.variable.cursor
+    return cursor.type.spelling.endswith("&") or "cleanup" in cursors.attributes(cursor)

@@ -1,0 +1,191 @@
+"""Writes the calls that go ahead as a graph, and says what the host must gather for it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from callfold.edl import Field, Interface, Parameter
+from callfold.suggest.patch import values
+from callfold.suggest.patch.nodes import DeclinedError
+from callfold.suggest.patch.state import Call, Exit, Guard
+from callfold.suggest.patch.values import COMPARISONS, TRUE, Value
+from callfold.suggest.patch.walker import type_of
+
+Line = tuple[int, str]  # its depth, and its text
+_ARITHMETIC = ("+", "-", "*", "&", "|", "^")
+
+
+@dataclass
+class Column:
+    """A member of the struct that the host fills for each round."""
+
+    name: str
+    type: str
+    value: Value
+    guard: Value  # the host works it out only if this holds
+
+
+@dataclass
+class Graph:
+    lines: list[Line] = field(default_factory=list)
+    columns: list[Column] = field(default_factory=list)
+    doubts: dict[str, None] = field(default_factory=dict)
+
+
+def spelled(parameter: Parameter) -> str:
+    return parameter.marshalled_type.replace("*", " *", 1)
+
+
+def is_computable(value: Value) -> bool:
+    """Whether the host or a graph can work it out."""
+    if value.is_host or value.kind == "result":
+        return value.type.kind != "other" or value.kind != "result"
+    is_simple = value.kind in ("cast", "truth") or value.text in ("!", "&&", "||", *COMPARISONS)
+    is_sum = value.kind == "binary" and value.text in _ARITHMETIC and value.type.is_integer
+    is_word = all(part.type.is_integer or is_simple and part.type.is_scalar for part in value.parts)
+    return (is_simple or is_sum) and is_word and all(map(is_computable, value.parts))
+
+
+class GraphWriter:
+    def __init__(self, interface: Interface, asked: set[Call], *, is_loop: bool) -> None:
+        self._functions = {function.name: function for function in interface.ecalls}
+        self._asked, self._is_loop, self._graph = asked, is_loop, Graph()
+        self._names: dict[Value, str] = {}
+        self._survived: Guard = ()  # the exits so far were not taken
+        self._touched: set[Value] = set()  # pointers and elements that every round reads
+
+    def write(self, events: Sequence[Call | Exit]) -> Graph:
+        lines, opened = self._graph.lines, list[Value]()
+        for number, event in enumerate(events):
+            tests = _chunks(event.guard)
+            while opened != tests[: len(opened)]:
+                opened.pop()
+                lines.append((len(opened), "}"))
+            for test in tests[len(opened) :]:
+                about = f"makes_{event.name}" if isinstance(event, Call) else "stops"
+                condition = self._operand(test, about, "bool", tuple(opened))
+                lines.append((len(opened), f"HOTCALL_IF({condition}) {{"))
+                opened.append(test)
+            if isinstance(event, Call):
+                lines.append((len(opened), self._statement(event, events[number + 1 :])))
+            else:
+                lines.append((len(opened), "HOTCALL_STOP;"))
+                if event.kind != "abort" or values.all_of(event.guard).is_host:
+                    self._survived += (values.negated(values.all_of(event.guard)),)
+        lines += [(depth, "}") for depth in reversed(range(len(opened)))]
+        return self._graph
+
+    def _statement(self, call: Call, later: Sequence[Call | Exit]) -> str:
+        declared = self._functions[call.name].parameters
+        arguments = [
+            self._argument(call, p, own)
+            for p, own in zip(call.signature.parameters, declared, strict=True)
+        ]
+        verb = "HOTCALL_ASK" if call in self._asked else "HOTCALL_MAKE"
+        text = f"{verb}({', '.join([call.name, *arguments])}{',' * (not arguments)})"
+        users = [n for n, event in enumerate(later) if call.result in _results(event)]
+        if not users:
+            return f"{text};"
+        name = self._names[call.result] = self._fresh(f"{call.name}_result")
+        own = _chunks(call.guard)
+        if all(_chunks(event.guard)[: len(own)] == own for event in later[: users[-1] + 1]):
+            return f"HOTCALL_LET({name}, {text});"
+        self._graph.lines.insert(0, (0, f"HOTCALL_LET({name}, ({call.result.type.spelling})0);"))
+        return f"HOTCALL_SET({name}, {text});"
+
+    def _argument(self, call: Call, p: Field, declared: Parameter) -> str:
+        value, ctype = call.arguments[p.name], spelled(declared)
+        if value.kind == "cast" and value.type.is_integer and value.type == type_of(p):
+            value = value.parts[0]
+        if not (p.buffer and p.buffer.outward) or value.kind == "constant":
+            return self._operand(value, p.name, ctype, call.guard)
+        factors = [
+            self._plain(call, extent) for extent in (p.buffer.size, p.buffer.count) if extent != 1
+        ]
+        size = " * ".join(factors) or "1"
+        if p.buffer.inward or (value.is_host and not self._is_loop):
+            return (
+                f"HOTCALL_COPY({ctype}, {self._operand(value, p.name, ctype, call.guard)}, {size})"
+            )
+        return f"HOTCALL_ROOM({ctype}, {size})"
+
+    def _plain(self, call: Call, extent: int | str) -> str:
+        if isinstance(extent, int):
+            return str(extent)
+        p = call.signature.parameter(extent)
+        assert p
+        return f"(size_t){self._operand(call.arguments[extent], extent, p.type, call.guard)}"
+
+    def _operand(self, value: Value, name: str, ctype: str, guard: Guard) -> str:
+        def part(index: int, *more: Value) -> str:
+            inner = value.parts[index]
+            return self._operand(inner, name, inner.type.spelling, (*guard, *more))
+
+        if value.kind == "constant":
+            return str(value)
+        if value.is_host:
+            verb = "HOTCALL_ROUND" if self._is_loop else "HOTCALL_GIVEN"
+            return f"{verb}({self._column(value, name, ctype, guard)})"
+        if value.kind == "result":
+            return self._names[value]
+        if value.kind == "truth":
+            return f"HOTCALL_IS({part(0)}, !=, {values.constant(0, value.parts[0].type)})"
+        if value.kind == "cast":
+            return f"HOTCALL_CAST({value.type.spelling}, {part(0)})"
+        first = value.parts[0]
+        if value.text == "!" and first.kind == "truth":
+            return f"HOTCALL_NOT({self._operand(first.parts[0], name, ctype, guard)})"
+        if value.text == "!":
+            return f"HOTCALL_NOT({part(0)})"
+        if value.text == "&&":
+            return f"HOTCALL_AND({part(0)}, {part(1, first)})"
+        if value.text == "||":
+            return f"HOTCALL_OR({part(0)}, {part(1, values.negated(first))})"
+        macro = "HOTCALL_IS" if value.text in COMPARISONS else "HOTCALL_OP"
+        return f"{macro}({part(0)}, {value.text}, {part(1)})"
+
+    def _column(self, value: Value, name: str, ctype: str, guard: Guard) -> str:
+        tests = [t for whole in (*self._survived, *guard) for t in values.conjuncts(whole)]
+        hazards = [hazard for hazard in _hazards(value) if hazard not in self._touched]
+        host = values.all_of(test for test in tests if test.is_host) if hazards else TRUE
+        if hazards and not all(test.is_host for test in tests):
+            why = f"the program reads `{value}` only after some results, so it may not be there"
+            if any(hazard.kind != "name" and hazard.parts[0].kind != "name" for hazard in hazards):
+                raise DeclinedError(why)
+            self._graph.doubts[why] = None
+        if not tests:
+            self._touched.update(_hazards(value, surely=True))
+        for column in self._graph.columns:
+            if (column.value, column.type) == (value, ctype) and column.guard in (TRUE, host):
+                return column.name
+        self._graph.columns.append(Column(self._fresh(name), ctype, value, host))
+        return self._graph.columns[-1].name
+
+    def _fresh(self, name: str) -> str:
+        taken = {*self._names.values(), *(column.name for column in self._graph.columns)}
+        return next(n for n in (name, *(f"{name}_{k}" for k in range(2, 999))) if n not in taken)
+
+
+def _chunks(guard: Guard) -> list[Value]:
+    """The host's tests that follow one another become one."""
+    runs = groupby(guard, key=lambda test: test.is_host)
+    return [each for is_host, run in runs for each in ([values.all_of(run)] if is_host else run)]
+
+
+def _results(event: Call | Exit) -> set[Value]:
+    used = [*event.guard, *(event.arguments.values() if isinstance(event, Call) else ())]
+    return {result for value in used for result in value.results}
+
+
+def _hazards(value: Value, *, surely: bool = False) -> list[Value]:
+    """What could make it fault: pointers that it follows, elements, calls and divisions."""
+    is_lazy = value.kind == "choice" or value.text in ("&&", "||")
+    parts = value.parts[:1] if surely and is_lazy else value.parts
+    found = [hazard for part in parts for hazard in _hazards(part, surely=surely)]
+    if value.text.startswith("->") or (value.kind, value.text) == ("unary", "*"):
+        found.append(value.parts[0])
+    elif (
+        value.kind == "index" or (value.kind == "call" and value.parts) or value.text in ("/", "%")
+    ):
+        found.append(value)
+    return found

@@ -1,0 +1,90 @@
+"""Pieces of the program's memory, and whether two of them can be the same."""
+
+from dataclasses import dataclass, field
+
+from callfold.suggest.patch.nodes import Node, Variable
+from callfold.suggest.patch.program import Function
+from callfold.suggest.source import cursors
+
+
+@dataclass(frozen=True)
+class Place:
+    kind: str  # "variable", "member", "pointee", or "parameter" for what one points to
+    key: str
+    alias: str
+    name: str = field(compare=False)
+    is_exposed: bool = field(default=True, compare=False)  # a pointer may lead to it
+    is_local: bool = field(default=False, compare=False)
+
+    def is_same(self, other: "Place") -> bool:
+        """The same variable, or the same member of some two objects."""
+        return self.kind in ("variable", "member") and (self.kind, self.key) == (
+            other.kind,
+            other.key,
+        )
+
+    def may_overlap(self, other: "Place") -> bool:
+        kinds, is_untyped = {self.kind, other.kind}, "any" in (self.alias, other.alias)
+        if kinds == {"variable"} or not (self.is_exposed and other.is_exposed):
+            return self.is_same(other)
+        if kinds <= {"variable", "member"}:
+            return self.is_same(other) or is_untyped
+        return is_untyped or self.alias == other.alias
+
+    def as_bytes(self) -> "Place":
+        return Place(self.kind, self.key, "any", self.name, self.is_exposed, self.is_local)
+
+
+def variable_place(variable: Variable, function: Function) -> Place:
+    exposed = variable.is_global or variable in function.exposed
+    name = f"`{variable.name}`"
+    return Place(
+        "variable", variable.key, variable.type.alias, name, exposed, not variable.is_global
+    )
+
+
+def member_place(access: Node) -> Place:
+    member = access.cursor.referenced
+    is_shared = cursors.kind_of(member.semantic_parent) == "UNION_DECL"
+    key = (member.semantic_parent if is_shared else member).get_usr()
+    return Place("member", key, access.type.alias, f"the member `{access.name}`")
+
+
+def pointee_place(pointer: Variable | None, alias: str, function: Function) -> Place:
+    name = f"what `{pointer.name}` points to" if pointer else "memory behind a pointer"
+    if pointer in function.owners:
+        return Place("variable", f"*{pointer.key}", alias, name)
+    return Place("pointee", "", alias, name)
+
+
+def place_of(node: Node, function: Function) -> Place:
+    """Of an expression that designates an object."""
+    node = node.bare
+    if node.variable:
+        return variable_place(node.variable, function)
+    if node.kind == "MEMBER_REF_EXPR" and node.children:
+        base = node.children[0].bare
+        whole = None if base.type.kind in ("pointer", "array") else place_of(base, function)
+        return whole if whole and whole.kind == "variable" else member_place(node)
+    if node.kind == "ARRAY_SUBSCRIPT_EXPR" or node.operator == "*":
+        return target_of(node.children[0], function)
+    if node.kind.endswith(("LITERAL", "LITERAL_EXPR")):
+        return Place("variable", "", "any", "a literal", is_exposed=False, is_local=True)
+    return pointee_place(None, "any", function)
+
+
+def target_of(pointer: Node, function: Function) -> Place:
+    """What an expression points to."""
+    node, alias = pointer.bare, pointer.bare.type.pointee_alias
+    while node.kind.endswith("CAST_EXPR") or (node.operator in ("+", "-") and node.children[1:]):
+        node = node.children[0].bare
+    variable = node.variable
+    if node.kind == "UNARY_OPERATOR" and node.operator == "&":
+        return place_of(node.children[0], function)
+    if (variable or node).type.kind == "array":
+        return place_of(node, function)
+    is_fixed = variable not in function.assigned | function.exposed | function.owners
+    if variable and variable in function.parameters and is_fixed:
+        index = str(function.parameters.index(variable))
+        return Place("parameter", index, alias, f"what `{variable.name}` points to")
+    return pointee_place(variable, alias, function)

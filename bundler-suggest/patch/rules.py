@@ -1,0 +1,98 @@
+"""Writes NAME_rules.h: what the gate does with each ECall."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import count
+
+from callfold.edl import Field, Interface, Signature
+from callfold.store import Defer, Memo, Plan, Prefetch, Rewrite, Switchless
+from callfold.store.calls import fits_runtime
+from callfold.store.plan_caches import RESULT, Cache, Getter, Guard, Operand
+from callfold.suggest.patch.graphs import Line
+from callfold.suggest.patch.nodes import DeclinedError
+from callfold.suggest.patch.prefetches import PrefetchWriter, word_name
+from callfold.suggest.patch.style import Style
+
+
+def check_rule(rewrite: Rewrite, plan: Plan) -> None:
+    """Raises DeclinedError for what the gate cannot do."""
+    assert plan.layout
+    for call in (plan.layout.by_name[name] for name in rewrite.calls):
+        if call in plan.layout.ocalls:
+            if call.allows or call.switchless:
+                raise DeclinedError(f"the OCall {call.name} cannot go through a worker")
+        elif call.unknown or not fits_runtime(call) or any(p.size > 8 for p in call.parameters):
+            raise DeclinedError(f"the runtime cannot make {call.name}")
+        elif isinstance(rewrite, Memo):
+            for p in call.parameters:
+                if p.buffer and p.buffer.inward and p.buffer.outward:
+                    raise DeclinedError(f"{call.name} writes over `{p.name}`, which is its key")
+    if (
+        isinstance(rewrite, Switchless)
+        and rewrite.ecalls
+        and any(o.allows for o in plan.layout.ocalls)
+    ):
+        raise DeclinedError("an OCall may make ECalls, and on a worker the gate could not tell")
+
+
+def rules_header(interface: Interface, plan: Plan, caches: Mapping[str, Cache],
+                 undo: Mapping[str, str], style: Style) -> str:  # fmt: skip
+    assert plan.layout
+    stem, guard = interface.stem, f"{interface.stem.upper()}_RULES_H"
+    groups = [
+        list(_pointers(interface, plan)),
+        list(_queue(plan.defers)),
+        [f"HOTCALL_PREFETCH({prefetch.after});" for prefetch in plan.prefetches],
+        *(list(_cache(cache)) for cache in caches.values()),
+        [f"HOTCALL_UNDO({creator}, {destroyer});" for creator, destroyer in undo.items()],
+        [f"HOTCALL_SWITCHLESS({name});" for s in plan.switchless for name in s.ecalls],
+        [f"HOTCALL_SWITCHLESS_OCALL({name});" for s in plan.switchless for name in s.ocalls],
+    ]
+    body = [(1, line) for group in groups if group for line in ("", *group)][1:]
+    about = (
+        f"// Which ECalls of {interface.path.name} are queued, cached or asked in advance. Whoever "
+        "makes one must include this. If you change what an ECall writes, say here whose answers "
+        "it makes stale. hotcall_gate.h describes the macros."
+    )
+    lines: list[Line] = [(0, about), (0, f"#ifndef {guard}"), (0, f"#define {guard}"), (0, "")]
+    lines += [(0, f'#include "{interface.path.stem}_gate_u.h"'), (0, "")]
+    for prefetch in plan.prefetches:
+        lines += PrefetchWriter(interface, plan, prefetch).lines()
+    lines += [(0, f"HOTCALL_RULES({stem}, {len(interface.ecalls)})"), (0, "{"), *body, (0, "}")]
+    return style.lines([*lines, (0, ""), (0, "#endif")])
+
+
+def _pointers(interface: Interface, plan: Plan) -> Iterator[str]:
+    """What the hints say of the user_check ones."""
+    assert plan.layout
+    for function in interface.ecalls:
+        signature = plan.layout.by_name.get(function.name)
+        for p in signature.parameters if signature and function.name != "hotcall_enter" else ():
+            if (function.name, p.name) in plan.identities:
+                yield f"HOTCALL_NAME({function.name}, {p.name});"
+            elif (buffer := p.buffer) and not buffer.copied:
+                role = "WRITTEN" if not buffer.inward else "BOTH" if buffer.outward else "READ"
+                extents = buffer.size, buffer.count
+                unit = " * ".join(str(n) for n in extents if isinstance(n, int) and n != 1) or 1
+                by = ", ".join(n if isinstance(n, str) else "retval" for n in extents)
+                yield f"HOTCALL_BUFFER({function.name}, {p.name}, HOTCALL_{role}, {unit}, {by});"
+
+
+def _queue(defers: Sequence[Defer]) -> Iterator[str]:
+    if defers:
+        deadline = min((defer.deadline_us for defer in defers if defer.deadline_us), default=0)
+        yield f"HOTCALL_QUEUE({min(defer.capacity for defer in defers)}, {deadline});"
+    for defer in defers:
+        for call, result in defer.results.items():
+            yield f"HOTCALL_DEFER{'_IGNORING' * (call in defer.ignored)}({call}, {result or 0});"
+
+
+def _cache(cache: Cache) -> Iterator[str]:
+    yield f"HOTCALL_CACHE({cache.call}, {cache.entries}, HOTCALL_{cache.policy.upper()});"
+    if cache.only_result is not None:
+        yield f"HOTCALL_CACHE_ONLY({cache.call}, {cache.only_result});"
+    for by in cache.invalidated_by:
+        pairs = zip(by.compared, by.own, strict=True)
+        conditions = [
+            f"HOTCALL_WHERE({word_name(theirs)}, {word_name(own)})" for theirs, own in pairs
+        ]
+        yield f"HOTCALL_STALE({cache.call}, {by.call}, {', '.join(conditions) or 'HOTCALL_ALL'});"

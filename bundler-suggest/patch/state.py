@@ -1,0 +1,190 @@
+"""The state of a walk through the code between the calls, on values that are expressions."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+
+from callfold.edl import Signature
+from callfold.suggest.patch import values
+from callfold.suggest.patch.footprints import Footprint
+from callfold.suggest.patch.nodes import Variable
+from callfold.suggest.patch.places import Place
+from callfold.suggest.patch.program import Function
+from callfold.suggest.patch.values import FALSE, TRUE, Value
+
+Guard = tuple[Value, ...]  # tests that all hold
+Held = dict[Variable, Value]
+
+
+@dataclass(eq=False)
+class Call:
+    """An ECall that the code makes."""
+
+    signature: Signature
+    guard: Guard
+    eid: Value
+    arguments: dict[str, Value]
+    result: Value
+    before: Footprint  # of the code that runs before it
+    obstacle: str = ""  # why it cannot be made ahead, whatever its arguments are
+
+    @property
+    def name(self) -> str:
+        return self.signature.name
+
+
+@dataclass(eq=False)
+class Exit:
+    """A way out of the code that skips the calls after it."""
+
+    kind: str  # "break", "goto", "return" or "abort"
+    guard: Guard
+    where: str
+
+
+@dataclass(eq=False)
+class Frame:
+    function: Function
+    guard: Guard  # on entry
+    returns: list[tuple[Guard, Value]] = field(default_factory=list)
+    left: list[tuple[Guard, Held]] = field(default_factory=list)  # at each return
+
+    def taken(self, guard: Guard) -> Value:
+        return values.all_of(test for test in guard if test not in self.guard)
+
+
+class State:
+    def __init__(self, site: Function, written: set[Place]) -> None:
+        """`written` is what may change before the walk starts, as in an earlier round."""
+        self.frames = [Frame(site, ())]
+        self.guard: Guard | None = ()  # None where the code cannot be reached
+        self.events: list[Call | Exit] = []
+        self.done = Footprint(writes=set(written))  # its `ecalls` are those that are no events
+        self.held: Held = {}
+        self.inner: set[Variable] = set()
+        self.escaped: set[Variable] = set()
+        self.locks = 0
+
+    @property
+    def function(self) -> Function:
+        return self.frames[-1].function
+
+    def branch(self, test: Value, then: Callable[[], Value], other: Callable[[], Value]) -> Value:
+        """Walks both ways, and merges what they leave."""
+        if test.kind == "constant" or self.guard is None:
+            return (other if test == FALSE else then)()
+        start, held = self.guard, self.held
+        outcomes = []
+        for condition, way in ((test, then), (values.negated(test), other)):
+            added = tuple(each for each in values.conjuncts(condition) if each not in start)
+            self.guard, self.held = start + added, dict(held)
+            value = way()
+            outcomes.append((value, self.guard, self.held, self.guard == start + added))
+        (a, guard_a, held_a, is_whole_a), (b, guard_b, held_b, is_whole_b) = outcomes
+        if guard_a is None or guard_b is None:
+            self.guard, self.held = (guard_b, held_b) if guard_a is None else (guard_a, held_a)
+            return b if guard_a is None else a
+        rests = (values.all_of(t for t in g if t not in start) for g in (guard_a, guard_b))
+        reached = TRUE if is_whole_a and is_whole_b else values.either(*rests)
+        self.guard = start + values.conjuncts(reached)
+        self.held = self.merged(test, held_a, held_b)
+        return values.choice(test, a, b)
+
+    def merged(self, test: Value, a: Held, b: Held) -> Held:
+        def value(held: Held, variable: Variable) -> Value:
+            why = f"`{variable.name}` is set on only some paths"
+            return held.get(variable) or values.unknown(why, variable.type)
+
+        return {v: a[v] if a.get(v) is b.get(v) else values.choice(test, value(a, v), value(b, v))
+                for v in a | b}  # fmt: skip
+
+    def settled(self, value: Value) -> Value:
+        """Without the choices that the way here has made."""
+        while value.kind == "choice" and self.guard:
+            test, then, otherwise = value.parts
+            if set(values.conjuncts(test)) <= set(self.guard):
+                value = then
+            elif set(values.conjuncts(values.negated(test))) <= set(self.guard):
+                value = otherwise
+            else:
+                break
+        return value
+
+    def load(self, target: Value) -> Value:
+        """The value of an object, as the program would read it here."""
+        ctype, variable, place = target.type, target.variable, target.place
+        if ctype.kind == "array":
+            return target
+        if ctype.is_shared or variable in self.escaped:
+            return values.unknown(f"`{target}` may change at any time", ctype)
+        if variable in self.held and place:
+            others = {each for each in self.done.writes if not each.is_same(place)}
+            if variable in self.inner or not any(map(place.may_overlap, others)):
+                return self.settled(self.held[variable])
+        if target.kind == "inner" and variable and variable.is_global:
+            return target
+        if not target.is_host:
+            used = [f"it depends on the result of {r.text}, which the program uses between the calls"
+                    for r in target.results]  # fmt: skip
+            return values.unknown(min(used, default=target.obstacle), ctype, [target])
+        places = [each.place for each in _containers(target) if each.place]
+        self.done.reads.update(places)
+        return self.checked(target, places)
+
+    def checked(self, value: Value, places: list[Place]) -> Value:
+        """`value`, which was read from `places`, if nothing wrote to them since the start."""
+        writes = sorted(self.done.writes, key=lambda place: (place.name, place.alias))
+        for place in places:
+            if any(map(place.is_same, writes)):
+                why = f"{place.name} changes between the calls"
+                if place.kind == "variable":
+                    return values.unknown(why, value.type)
+                return replace(value, risk=(why, True))
+        for write in writes:
+            if any(map(write.may_overlap, places)):
+                why = f"`{value}` may be aliased by {write.name}, which changes between the calls"
+                return replace(value, risk=(why, False))
+        return value
+
+    def store(self, target: Value, value: Value, fallback: Place) -> None:
+        variable = target.variable
+        if variable and variable.type.is_scalar and not variable.is_global:
+            self.held[variable] = values.converted(value, variable.type)
+            if variable not in self.inner and target.place:
+                self.done.writes.add(target.place)
+            if variable not in self.inner:
+                self.escape(value)
+            return
+        self.escape(value)
+        if target.obstacle:
+            self.escape(target)
+        places = [each.place for each in _containers(target) if each.place]
+        is_variable = bool(places) and places[-1].kind == "variable"
+        self.done.writes.add(places[-1] if is_variable else places[0] if places else fallback)
+
+    def escape(self, value: Value) -> None:
+        """Gives up on the variables whose addresses it holds."""
+        for part in value.walk():
+            if (part.kind, part.text) == ("unary", "&") and (variable := part.parts[0].variable):
+                self.escaped.update(
+                    [variable] * (variable.type.is_scalar and not variable.is_global)
+                )
+
+    def blur(self, footprint: Footprint, why: str) -> None:
+        """Takes in code that is not walked."""
+        self.done.add(footprint)
+        written = {place.key for place in footprint.writes}
+        is_wild = any(place.kind in ("pointee", "parameter") for place in footprint.writes)
+        for variable, value in list(self.held.items()):
+            if variable.key in written:
+                self.held[variable] = values.unknown(why, variable.type)
+            if is_wild or footprint.doubts:  # it may have gone through this pointer
+                self.escape(value)
+
+
+def _containers(target: Value) -> list[Value]:
+    """An object, and those that it is a part of."""
+    base = target.parts[0] if target.parts else None
+    is_part = base and (
+        target.text.startswith(".") or (target.kind == "index" and base.type.kind == "array")
+    )
+    return [target, *(_containers(base) if base and is_part else [])]

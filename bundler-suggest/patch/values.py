@@ -1,0 +1,223 @@
+"""What a variable holds, in terms of the state before the calls and of their results."""
+
+import operator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from callfold.suggest.patch.nodes import BOOL, INT, CType, Variable
+from callfold.suggest.patch.places import Place
+
+COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le,
+               ">": operator.gt, ">=": operator.ge}  # fmt: skip
+_LEVELS = "|| && | ^ & ==,!= <,<=,>,>= <<,>> +,- *,/,%".split()  # noqa: SIM905
+_PRECEDENCE = {op: n for n, level in enumerate(_LEVELS, 1) for op in level.split(",")}
+_UNARY, _POSTFIX = 20, 21
+
+
+@dataclass(frozen=True)
+class Value:
+    """
+    | kind            | is                                                              |
+    |-----------------|-----------------------------------------------------------------|
+    | constant        | `number`, which the source may have called `note`               |
+    | name            | a variable, or a string literal                                 |
+    | inner           | a variable that does not exist before the calls                 |
+    | unary, binary   | the operator `text` on `parts`                                  |
+    | cast, truth     | `parts[0]` as another type, or compared with zero               |
+    | choice          | `parts[0] ? parts[1] : parts[2]`                                |
+    | member, index   | `parts[0]` and then `text`, such as `->next`; or `[parts[1]]`   |
+    | call            | the function `text`, which only reads, on `parts`               |
+    | result          | that of the ECall with this `number`                            |
+    | unknown         | `note` says why; `parts` are the results that it was made from  |
+    """
+
+    kind: str
+    type: CType
+    text: str = ""
+    parts: tuple["Value", ...] = ()
+    number: int = 0
+    note: str = field(default="", compare=False)
+    variable: Variable | None = field(default=None, compare=False)
+    place: Place | None = field(default=None, compare=False)  # where it lies
+    # Why it may have changed by the time that the program reads it, and whether that is likely.
+    risk: tuple[str, bool] | None = field(default=None, compare=False)
+
+    def walk(self) -> Iterator["Value"]:
+        yield self
+        for part in self.parts:
+            yield from part.walk()
+
+    @cached_property
+    def results(self) -> frozenset["Value"]:
+        own = [self] * (self.kind == "result")
+        return frozenset(own).union(*(part.results for part in self.parts))
+
+    @cached_property
+    def obstacle(self) -> str:
+        """Why neither the host nor a graph can work it out ahead."""
+        if self.kind == "inner":
+            is_global = self.variable and self.variable.is_global
+            return (
+                f"`{self.text}` is {'out of scope there' if is_global else 'set between the calls'}"
+            )
+        own = self.note if self.kind == "unknown" else ""
+        return own or next(filter(None, (part.obstacle for part in self.parts)), "")
+
+    @property
+    def is_host(self) -> bool:
+        return not (self.results or self.obstacle)
+
+    def __str__(self) -> str:
+        return _print(self)[0]
+
+
+def constant(number: int, ctype: CType = INT, name: str = "") -> Value:
+    if ctype.kind == "bool":
+        number = int(number != 0)
+    elif ctype.size:
+        bits = 8 * ctype.size
+        number %= 1 << bits
+        number -= (ctype.kind == "int" and number >> (bits - 1)) << bits
+    return Value("constant", ctype, number=number, note=name)
+
+
+TRUE, FALSE = constant(1, BOOL), constant(0, BOOL)
+_unknowns = iter(range(1 << 62))  # no two are equal
+
+
+def unknown(why: str, ctype: CType, made_from: Iterable[Value] = ()) -> Value:
+    results = {result for value in made_from for result in value.results}
+    parts = tuple(sorted(results, key=lambda result: result.number))
+    return Value("unknown", ctype, parts=parts, number=next(_unknowns), note=why)
+
+
+def converted(value: Value, ctype: CType) -> Value:
+    """As by an assignment."""
+    is_pointer = value.type.kind in ("pointer", "array")
+    if ctype.kind == "bool":
+        return truth(value)
+    if value.kind == "constant" and ctype.is_scalar:
+        same = constant(value.number, ctype)
+        return replace(same, note=value.note) if same.type == value.type else same
+    if value.type == ctype or not ctype.is_scalar:
+        return value
+    if is_pointer and ctype.kind == "pointer" and ctype.pointee in ("void", value.type.pointee):
+        return value
+    return Value("cast", ctype, parts=(value,))
+
+
+def truth(value: Value) -> Value:
+    first = value.parts[0] if value.parts else value
+    if value.kind == "constant":
+        return TRUE if value.number else FALSE
+    if value.type.kind == "bool":
+        return value
+    if value.kind == "choice":
+        then, otherwise = map(truth, value.parts[1:])
+        return either(both(first, then), both(negated(first), otherwise))
+    if value.kind == "cast" and first.type.is_scalar and first.type.size <= value.type.size:
+        return truth(first)
+    is_variables = first.kind in ("name", "inner") and (value.kind, value.text) == ("unary", "&")
+    return TRUE if is_variables else Value("truth", BOOL, parts=(value,))
+
+
+def negated(test: Value) -> Value:
+    if test.kind == "constant":
+        return FALSE if test.number else TRUE
+    if (test.kind, test.text) == ("unary", "!"):
+        return test.parts[0]
+    return Value("unary", BOOL, "!", (test,))
+
+
+def both(a: Value, b: Value) -> Value:
+    if FALSE in (a, b) or a == negated(b):
+        return FALSE
+    return a if b in (TRUE, a) else b if a == TRUE else Value("binary", BOOL, "&&", (a, b))
+
+
+def either(a: Value, b: Value) -> Value:
+    if TRUE in (a, b) or a == negated(b):
+        return TRUE
+    return a if b in (FALSE, a) else b if a == FALSE else Value("binary", BOOL, "||", (a, b))
+
+
+def all_of(tests: Iterable[Value]) -> Value:
+    whole = TRUE
+    for test in tests:
+        whole = both(whole, test)
+    return whole
+
+
+def conjuncts(test: Value) -> tuple[Value, ...]:
+    inner = negated(test)
+    if test.kind == "binary" and test.text == "&&":
+        return (*conjuncts(test.parts[0]), *conjuncts(test.parts[1]))
+    if inner.kind == "binary" and inner.text == "||":
+        return (*conjuncts(negated(inner.parts[0])), *conjuncts(negated(inner.parts[1])))
+    return () if test == TRUE else (test,)
+
+
+def choice(test: Value, then: Value, otherwise: Value) -> Value:
+    if test.kind == "constant" or then == otherwise:
+        return otherwise if test == FALSE else then
+    if then.type.kind == otherwise.type.kind == "bool":
+        return either(both(test, then), both(negated(test), otherwise))
+    return Value("choice", then.type, parts=(test, then, otherwise))
+
+
+def binary(op: str, a: Value, b: Value, ctype: CType) -> Value:
+    if op not in COMPARISONS:
+        return Value("binary", ctype, op, (a, b))
+    if a.kind == b.kind == "constant" and min(a.number, b.number) >= 0:
+        return TRUE if COMPARISONS[op](a.number, b.number) else FALSE
+    if op in ("==", "!=") and b.kind == "constant" and not b.number:
+        return truth(a) if op == "!=" else negated(truth(a))
+    return Value("binary", BOOL, op, (a, b))
+
+
+def _print(value: Value) -> tuple[str, int]:
+    """C text, and its precedence."""
+
+    def part(index: int, least: int) -> str:
+        text, level = _print(value.parts[index])
+        return text if level >= least else f"({text})"
+
+    match value.kind:
+        case "constant":
+            return _print_constant(value), _UNARY if value.number < 0 else _POSTFIX
+        case "truth":
+            return f"{part(0, _UNARY)} != 0", _PRECEDENCE["!="]
+        case "unary" if value.text == "!" and value.parts[0].kind == "truth":
+            return _print(replace(value, parts=value.parts[0].parts))
+        case "unary":
+            return value.text + part(0, _UNARY + (value.text in "+-")), _UNARY
+        case "cast":
+            return f"({value.type.spelling}){part(0, _UNARY)}", _UNARY
+        case "binary":
+            # More parentheses than C needs, as -Wparentheses wants them.
+            level, inner = _PRECEDENCE[value.text], value.parts[0]
+            least = _PRECEDENCE["=="] if level <= _PRECEDENCE["&&"] else _UNARY
+            is_chain = (inner.kind, inner.text) == ("binary", value.text) and least < _UNARY
+            return f"{part(0, level if is_chain else least)} {value.text} {part(1, least)}", level
+        case "choice":
+            return f"{part(0, 1)} ? {part(1, 1)} : {part(2, 1)}", 0
+        case "member":
+            return part(0, _POSTFIX) + value.text, _POSTFIX
+        case "index":
+            return f"{part(0, _POSTFIX)}[{value.parts[1]}]", _POSTFIX
+        case "call":
+            return f"{value.text}({', '.join(map(str, value.parts))})", _POSTFIX
+    return value.text, _POSTFIX
+
+
+def _print_constant(value: Value) -> str:
+    ctype, number = value.type, value.number
+    if value.note:
+        return value.note
+    if ctype.kind == "pointer":
+        return f"({ctype.spelling}){number:#x}" if number else "NULL"
+    suffix = "U" * (ctype.kind == "uint" and ctype.size >= 4) + "L" * (ctype.size == 8)
+    if number == -1 << 63:
+        return "INT64_MIN"
+    return f"{number:#x}{suffix}" if number >= 1 << 31 else f"{number}{suffix}"

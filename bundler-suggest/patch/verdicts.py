@@ -1,0 +1,180 @@
+"""Decides which of a site's calls may go ahead, and what that takes for granted."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field, replace
+
+from callfold.store import Plan
+from callfold.store.calls import fits_runtime
+from callfold.suggest.patch import values
+from callfold.suggest.patch.graphs import is_computable
+from callfold.suggest.patch.nodes import DeclinedError
+from callfold.suggest.patch.sites import Site
+from callfold.suggest.patch.state import Call, Exit, State
+from callfold.suggest.patch.values import Value
+
+
+@dataclass
+class Choice:
+    events: list[Call | Exit]
+    asked: set[Call] = field(default_factory=set)  # getters, whose answers go to their caches
+    is_final: bool = False  # some call cannot be taken back
+    doubts: dict[str, None] = field(default_factory=dict)  # each needs the user's yes
+
+    @property
+    def calls(self) -> list[Call]:
+        return [event for event in self.events if isinstance(event, Call)]
+
+
+class Judge:
+    def __init__(self, plan: Plan, site: Site, state: State, *, reorder: bool) -> None:
+        self._plan, self._site, self._state, self._reorder = plan, site, state, reorder
+        self._traced = {step.call for step in site.calls}
+
+    def whole(self) -> Choice:
+        """Every call of a loop, in order. Of a sequence, as many as go, from the first."""
+        choice, why = Choice([], is_final=True), ""
+        try:
+            if self._site.is_loop and self._state.done.ecalls:
+                raise DeclinedError(_stray(self._state.done.ecalls))
+            for event in self._state.events:
+                if isinstance(event, Call) and event.before.ecalls:
+                    raise DeclinedError(_stray(event.before.ecalls))
+                self._add(choice, event)
+        except DeclinedError as error:
+            why = str(error)
+        while not self._site.is_loop and choice.events and isinstance(choice.events[-1], Exit):
+            choice.events.pop()
+        if len(choice.calls) < 2 - self._site.is_loop or (why and self._site.is_loop):
+            raise DeclinedError(why or "it has no two calls that follow one another")
+        return choice
+
+    def part(self) -> Choice:
+        """The getters, and the calls that can be undone. The others stay where they are."""
+        choice, earlier, whys = Choice([]), set[str](), list[str]()
+        names = [event.name for event in self._state.events if isinstance(event, Call)]
+        for event in self._state.events:
+            try:
+                if isinstance(event, Exit):
+                    self._add(choice, event)
+                elif event.name in self._traced and self._keeps_answer(event.name, earlier):
+                    self._add(choice, event)
+                    choice.asked.add(choice.calls[-1])
+                elif event.name in self._traced & self._plan.patching.undo.keys():
+                    if names.count(event.name) == 1 and event.name not in self._state.done.ecalls:
+                        self._add(choice, event)
+                        undo = self._plan.patching.undo[event.name]
+                        doubt = f"{event.name} goes ahead of the loop's other ECalls"
+                        choice.doubts[f"{doubt}, and {undo} undoes what is left over"] = None
+            except DeclinedError as error:
+                whys.append(str(error))
+            if isinstance(event, Call) and event.name in self._traced:
+                earlier.add(event.name)
+        if not choice.calls:
+            raise DeclinedError(whys[0] if whys else "none of its calls can go ahead of the others")
+        return choice
+
+    def _keeps_answer(self, name: str, earlier: Collection[str]) -> bool:
+        invalidators = self._plan.patching.getters.get(name)
+        reached = self._state.done.ecalls | {
+            e.name for e in self._state.events if isinstance(e, Call)
+        }
+        return invalidators is not None and not any(
+            by.call in (earlier if by.compared else reached) for by in invalidators
+        )
+
+    def _add(self, choice: Choice, event: Call | Exit) -> None:
+        made = {call.result for call in choice.calls}
+        known = tuple(t for t in event.guard if is_computable(t) and t.results <= made)
+        lost = next((test for test in event.guard if test not in known), None)
+        why = lost and (lost.obstacle or "it tests a result in a way that a graph cannot")
+        doubts = []
+        if isinstance(event, Exit):
+            if event.kind != "abort" and self._site.is_loop:
+                doubts.append(f"the `{event.kind}` at {event.where} may end the loop early")
+            if event.kind == "abort" and not choice.is_final:
+                return
+            if lost and choice.is_final and event.kind != "abort":
+                raise DeclinedError(f"the `{event.kind}` at {event.where} may skip calls: {why}")
+            if lost and event.kind == "abort":
+                doubts.append(f"the program may end at {event.where}, with later calls made")
+        else:
+            if lost and (choice.is_final or event.name not in self._plan.patching.getters):
+                raise DeclinedError(f"whether {event.name} is called cannot be known ahead: {why}")
+            if lost:
+                doubts.append(f"{event.name} is also asked where the program might not ask")
+            event = replace(event, guard=known, arguments=dict(event.arguments))
+            doubts += self._check_call(event, made, choice)
+        if isinstance(event, Call) or not lost:
+            doubts += _risks(known, is_final=choice.is_final)
+            choice.events.append(event)
+        choice.doubts |= dict.fromkeys(doubts)
+
+    def _check_call(self, call: Call, made: set[Value], choice: Choice) -> Iterator[str]:
+        signature = call.signature
+        if call.obstacle:
+            raise DeclinedError(f"{call.name} cannot go ahead: {call.obstacle}")
+        if signature.unknown or not fits_runtime(signature) or signature.switchless:
+            raise DeclinedError(f"a graph cannot make {call.name}")
+        for p in signature.parameters:
+            value, what = call.arguments[p.name], f"`{p.name}` of {call.name}"
+            is_null = value.kind == "constant" and not value.number
+            if p.is_unchecked and (call.name, p.name) not in self._plan.identities and not is_null:
+                raise DeclinedError(f"{what} is a user_check pointer with no role in the hints")
+            if p.kind == "struct" or (p.buffer and p.buffer.deep):
+                raise DeclinedError(f"{what} is a struct that the gate cannot compare")
+            if p.buffer and p.buffer.outward and not is_null:
+                yield from self._check_output(call, p.name, what, is_final=choice.is_final)
+                if not p.buffer.inward and (self._site.is_loop or not value.is_host):
+                    call.arguments[p.name] = values.unknown("", value.type)
+                    continue
+            if p.buffer and not value.is_host:
+                raise DeclinedError(
+                    f"{what} is not known ahead: {value.obstacle or 'it is a result'}"
+                )
+            if p.buffer and p.buffer.terminated and self._site.is_loop and value.text[:1] != '"':
+                raise DeclinedError(f"{what} is a string, whose length a loop's graph cannot take")
+            if not (is_computable(value) and value.results <= made):
+                call.arguments[p.name] = wired = self._as_traced(call, p.name, choice, what)
+                yield f"{what} is the result of {wired.text} and that is found, as in the trace"
+            yield from _risks([call.arguments[p.name]], is_final=choice.is_final)
+
+    def _check_output(self, call: Call, name: str, what: str, *, is_final: bool) -> Iterator[str]:
+        p, value = call.signature.parameter(name), call.arguments[name]
+        assert p
+        assert p.buffer
+        if p.buffer.inward and (self._site.is_loop or p.buffer.terminated):
+            raise DeclinedError(f"{what} is both read and written, so one round may feed the next")
+        for extent in (p.buffer.size, p.buffer.count):
+            size = call.arguments[extent] if isinstance(extent, str) else None
+            if size and not (size.kind == "constant" or (size.is_host and not self._site.is_loop)):
+                raise DeclinedError(f"the size of {what} is not fixed")
+        is_object = value.type.kind == "array" or (value.kind, value.text) == ("unary", "&")
+        if is_final and not is_object and (self._site.is_loop or not value.is_host):
+            yield f"{what} is never null"
+
+    def _as_traced(self, call: Call, name: str, choice: Choice, what: str) -> Value:
+        """A handle that went through the program's own tables, and came back."""
+        value, steps = call.arguments[name], self._site.calls
+        sources = [s.arguments.get(name) for s in steps if s.call == call.name]
+        labels = {s.step for s in sources if s and not s.buffer and not s.previous}
+        givers = [c for c in choice.calls for s in steps if s.label in labels and s.call == c.name]
+        if self._reorder and len(givers) == 1 and value.results == {givers[0].result}:
+            if value.kind == "unknown":
+                return givers[0].result
+        used = min((result.text for result in value.results), default="")
+        why = value.obstacle or f"it is worked out from the result of {used} between the calls"
+        raise DeclinedError(f"{what} is not known ahead: {why}")
+
+
+def _stray(names: Collection[str]) -> str:
+    return f"{min(names)} may be called in between, from an inner loop or through a pointer"
+
+
+def _risks(used: Collection[Value], *, is_final: bool) -> Iterator[str]:
+    """A wrong guess costs a getter only its answer, but a call with effects cannot be wrong."""
+    for part in (part for value in used for part in value.walk()):
+        if part.risk:
+            why, is_likely = part.risk
+            if is_likely and is_final:
+                raise DeclinedError(why)
+            yield why

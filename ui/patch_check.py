@@ -1,0 +1,64 @@
+"""callfold patch --check: builds, tests and records a copy of the tree, before and after."""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from callfold.errors import CallfoldError
+from callfold.store import read_trace
+from callfold.suggest.patch import Patch
+from callfold.ui.options import note
+
+_TAIL_LINES = 20
+
+
+@dataclass(frozen=True)
+class Commands:
+    """For the shell, in the copy's root."""
+
+    build: str
+    test: str | None
+    workload: str
+
+
+def check_patch(patch: Patch, source: Path, commands: Commands) -> dict[str, Any]:
+    measured: dict[str, Any] = {}
+    with tempfile.TemporaryDirectory(prefix="callfold-check-") as name:
+        for stage, files in (("before", {}), ("after", patch.files)):
+            copy, trace = Path(name, stage), Path(name, f"{stage}.db")
+            # The temporary folder may lie in the tree.
+            ignored = shutil.ignore_patterns(".git", Path(name).name)
+            shutil.copytree(source, copy, symlinks=True, ignore=ignored)
+            for path, data in files.items():
+                (copy / path).chmod(0o644) if (copy / path).exists() else None
+                (copy / path).write_bytes(data)
+            which = "with the patch" if files else "without the patch"
+            _run(f"building {which}", ["sh", "-c", commands.build], copy)
+            if commands.test:
+                _run(f"testing {which}", ["sh", "-c", commands.test], copy)
+            record = [sys.executable, "-m", "callfold.ui", "record", "--lossless", "-o", str(trace)]
+            _run(f"recording {which}", [*record, "--", "sh", "-c", commands.workload], copy)
+            recorded = read_trace(trace)
+            if not recorded.calls:
+                raise CallfoldError(f"{which}, `{commands.workload}` made no ECall")
+            measured |= {stage: len(recorded.calls), "backend": recorded.backend}
+    return measured
+
+
+def _run(what: str, command: list[str], folder: Path) -> None:
+    note(what)
+    done = subprocess.run(
+        command,
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        check=False,
+    )
+    if done.returncode:
+        tail = done.stdout.decode(errors="replace").splitlines()[-_TAIL_LINES:]
+        raise CallfoldError("\n".join([f"{what} failed with status {done.returncode}:", *tail]))
