@@ -14,7 +14,8 @@ from callfold.ovs import EDL, HINTS
 from callfold.paths import cache_dir
 from harness import CALLFOLD, NO_INJECTED_COST, row, verdict
 
-_TOTALS = ("preloaded", "bundled", "plan")
+_CACHES = ("defer", "prefetch", "memoize")
+_PARTS = {"bundles": ("bundle",), "preload": _CACHES, "hot preload": (*_CACHES, "switchless")}
 _ROUNDS, _MOST_ERROR = 15, 20
 Workload = tuple[str, Path, Path | None, Sequence[object]]
 
@@ -29,11 +30,9 @@ def prediction(folder: Path) -> None:
     for tuning in [{}, NO_INJECTED_COST] if not os.environ.get("SGX_SDK") else [{}]:
         tuned = environment | tuning
         backend = json.loads(_run(tuned, "calibrate", "--json"))["backend"]
-        print(f"\npredicted and replayed savings ({backend}; medians of {_ROUNDS} runs)")
+        print(f"\ntime saved, predicted for replayed ({backend}; medians of {_ROUNDS} runs)")
         for workload in workloads:
-            for variant in _replayed(folder, workload, tuned):
-                if variant["name"] in _TOTALS and variant["folds"]:
-                    _report(workload[0], variant)
+            _compare(folder, workload, tuned)
 
 
 def _workloads(folder: Path, environment: dict[str, str]) -> Iterator[Workload]:
@@ -47,23 +46,30 @@ def _workloads(folder: Path, environment: dict[str, str]) -> Iterator[Workload]:
     yield "Open vSwitch", EDL, HINTS, workload
 
 
-def _replayed(folder: Path, workload: Workload, environment: dict[str, str]) -> Any:
-    _, edl, hints, program = workload
+def _compare(folder: Path, workload: Workload, environment: dict[str, str]) -> None:
+    name, edl, hints, program = workload
     trace, plan, profile = folder / "trace.db", folder / "plan.toml", ("--profile", "calibrated")
     options = ["--edl", edl, *(["--hints", hints] if hints else []), "--payloads", "--lossless"]
     _run(environment, "record", "-f", "-o", trace, *options, "--", *program)
-    _run(environment, "suggest", trace, *profile, "-o", plan)
-    replay = ["replay", trace, plan, *profile, "--total", "--rounds", _ROUNDS, "--json"]
-    return json.loads(_run(environment, *replay))["variants"]
+    advice = json.loads(_run(environment, "suggest", trace, *profile, "-o", plan, "--json"))
+    for title, kinds in _PARTS.items():
+        chosen = [s for s in advice["suggestions"] if s["kind"] in kinds]
+        if chosen and any(s["kind"] == "switchless" for s in chosen) == ("switchless" in kinds):
+            only = [f"--only={suggestion['id']}" for suggestion in chosen]
+            replay = ["replay", trace, plan, *profile, *only, "--total", "--rounds", _ROUNDS]
+            plain, *_, folded = json.loads(_run(environment, *replay, "--json"))["variants"]
+            # With one thread, CPU time is the time that an idle machine would take.
+            clock = "measured_ns" if "switchless" in kinds else "cpu_ns"
+            _report(f"{name}, {title}", folded, plain[clock] - folded[clock])
 
 
-def _report(name: str, variant: dict[str, Any]) -> None:
-    predicted, measured = variant["predicted_ns_saved"], variant["measured_ns_saved"]
+def _report(title: str, variant: dict[str, Any], measured: float) -> None:
+    predicted = variant["predicted_ns_saved"]
     error = 100 * (predicted - measured) / max(abs(measured), 1)
     counts = variant["predicted_transitions_saved"], variant["transitions_saved"]
     exact = "the same" if counts[0] == counts[1] else f"MISSED, not {counts[1]:,}"
     row(
-        f"{name}, {variant['name']}: {predicted / 1e6:.2f} ms for {measured / 1e6:.2f} ms",
+        f"{title}: {predicted / 1e6:.2f} for {measured / 1e6:.2f} ms",
         f"{error:+.0f}%",
         f"{verdict(abs(error), _MOST_ERROR, '%')}; {counts[0]:,} transitions, {exact}",
     )
