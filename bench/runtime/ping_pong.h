@@ -3,6 +3,7 @@
 #define BENCH_PING_PONG_H
 
 #include <pthread.h>
+#include <sched.h>
 #include <unistd.h>
 
 #include "../timing.h"
@@ -32,7 +33,17 @@ static double time_ping_pong(void)
     pthread_t other;
     double start = 0;
     usleep(1000); /* a worker falls asleep, and frees its core */
-    pthread_create(&other, NULL, return_balls, NULL);
+    cpu_set_t others;
+    pthread_attr_t elsewhere;
+    sched_getaffinity(0, sizeof others, &others);
+    CPU_CLR(sched_getcpu(), &others);
+    pthread_attr_init(&elsewhere);
+    if (pthread_attr_setaffinity_np(&elsewhere, sizeof others, &others) ||
+        pthread_create(&other, &elsewhere, return_balls, NULL)) {
+        fputs("the ping-pong needs two cores\n", stderr);
+        exit(1);
+    }
+    pthread_attr_destroy(&elsewhere);
     for (int i = 0; i < 2 * BALLS; i++) {
         start = i == BALLS ? now() : start; /* the first half lets the threads settle */
         __atomic_store_n(ball, 1, __ATOMIC_RELEASE);

@@ -27,6 +27,7 @@ void hotcall_break_unless_(struct hotcall_graph *graph, hotcall_value condition)
 #endif
 
 // clang-format off
+// NOLINTBEGIN(bugprone-macro-parentheses): they take names, types and operators
 #define HOTCALL_HERE_ hotcall_at_line_(hotcall_graph_, __LINE__)
 #define HOTCALL_RESULT_(T, value) (__extension__({ HOTCALL_DEFER_(T, value); }))
 #define HOTCALL_NEEDS_WORD_(T)                                                                     \
@@ -168,6 +169,7 @@ void hotcall_break_unless_(struct hotcall_graph *graph, hotcall_value condition)
             HOTCALL_PUT(results, count, i, x, );                                                   \
         }                                                                                          \
     } while (0)
+// NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 
 #endif

@@ -12,6 +12,7 @@ struct hotcall_void {
 };
 
 // clang-format off
+// NOLINTBEGIN(bugprone-macro-parentheses): they take names, types and operators
 #define HOTCALL_JOIN_(a, b) a##b
 #define HOTCALL_NAME_(number) HOTCALL_JOIN_(hotcall_local_, number)
 #define HOTCALL_T_(name) HOTCALL_JOIN_(name, _type)
@@ -152,6 +153,7 @@ typedef HOTCALL_WRAPPER_(char) hotcall_wrapper_;
     HOTCALL_AUTO_ a = ((void)0, (x));                                                              \
     typedef HOTCALL_TYPE_(a) HOTCALL_T_(a);                                                        \
     enum { HOTCALL_JOIN_(a, _code) = HOTCALL_CODE_(HOTCALL_T_(a)) }
+// NOLINTEND(bugprone-macro-parentheses)
 // clang-format on
 
 #endif

@@ -58,9 +58,8 @@ struct hotcall_cache *hotcall_cache_attach(void *memory)
 struct hotcall_cache *hotcall_cache_own(void *memory, size_t max_bytes)
 {
     struct hotcall_cache *cache = hotcall_cache_attach(memory);
-    uint64_t *copy = cache && cache->tables->words <= max_bytes / sizeof *copy
-                         ? calloc(cache->tables->words, sizeof *copy)
-                         : NULL;
+    size_t words = cache ? cache->tables->words : 0;
+    uint64_t *copy = words && words <= max_bytes / 8 ? calloc(words, 8) : NULL;
     if (!copy) {
         free(cache);
         return NULL;

@@ -39,7 +39,7 @@ INLINE uint64_t read_element(uint64_t address, unsigned type)
 static inline void write_bits(uint64_t address, uint64_t bits, uint64_t mask)
 {
     uint64_t old = read_word(address);
-    for (bool written = false; !written;) {
+    for (bool written = false; !written;) { // NOLINT(bugprone-infinite-loop): the asm sets it
         __asm__ volatile("lock cmpxchg %3, (%2)"
                          : "+a"(old), "=@ccz"(written)
                          : "r"(address), "r"((old & ~mask) | (bits & mask))

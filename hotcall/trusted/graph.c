@@ -36,21 +36,6 @@ INLINE uint64_t compute(const uint64_t *values, const struct hotcall_node *node)
     }
 }
 
-INLINE uint64_t call(struct run *run, const struct hotcall_node *node)
-{
-    return thunk_of(node->function)(run->values, node->in, &run->context);
-}
-
-INLINE const struct hotcall_array *list_of(const struct run *run, const struct hotcall_node *node)
-{
-    return &run->lists[clamp(node->list, run->n_lists)];
-}
-
-INLINE uint64_t address_in(const struct hotcall_array *list, uint64_t index)
-{
-    return list->address + clamp(index, list->count) * list->width;
-}
-
 INLINE bool access_list(struct run *run, const struct hotcall_node *node, enum hotcall_op op)
 {
     const struct hotcall_array *list = list_of(run, node);
@@ -58,7 +43,7 @@ INLINE bool access_list(struct run *run, const struct hotcall_node *node, enum h
     if (index >= list->count) {
         return false;
     }
-    uint64_t address = address_in(list, index);
+    uint64_t address = list->address + clamp(index, list->count) * list->width;
     if (node->mode) {
         values[node->in[0]] = index + node->mode;
     }
@@ -84,75 +69,6 @@ static bool fail(struct run *run, const struct hotcall_node *node, uint64_t roun
     return false;
 }
 
-static bool steps_through(const struct run *run, const struct hotcall_node *node,
-                          enum hotcall_op op, const struct hotcall_node *loop, uint64_t count)
-{
-    return node->op == op && node->in[0] == loop->target && !node->mode &&
-           count <= list_of(run, node)->count;
-}
-
-/* Whether a counted loop only gets its element, makes one call, and perhaps puts the result. */
-static bool is_iterator(const struct run *run, const struct hotcall_node *loop, uint64_t count)
-{
-    const struct hotcall_node *get = loop + 1, *made = loop + 2, *put = loop + 3;
-    return (loop->length == 2 || (loop->length == 3 && put->in[1] == made->target &&
-                                  steps_through(run, put, HOTCALL_OP_PUT, loop, count))) &&
-           steps_through(run, get, HOTCALL_OP_GET, loop, count) && get->target != loop->target &&
-           made->op == HOTCALL_OP_CALL && !made->mode && made->target != loop->target;
-}
-
-/* Does what execute() would, with all the decoding taken out of the loop. A `to_type` of 0 puts
- * nothing. Gives the rounds that went well. */
-INLINE uint64_t step(struct run *run, const struct hotcall_node *loop, uint64_t count,
-                     unsigned from_type, unsigned to_type, uint64_t alignment)
-{
-    const struct hotcall_node *get = loop + 1, *made = loop + 2;
-    const struct hotcall_array from = *list_of(run, get), to = *list_of(run, loop + loop->length);
-    uint64_t *values = run->values, *counter = &values[loop->target];
-    uint64_t *element = &values[get->target], *result = &values[made->target];
-    hotcall_thunk *thunk = thunk_of(made->function);
-    for (uint64_t round = 0; round < count; round++) {
-        uint64_t index = clamp(round, count);
-        uint64_t word = read_element((from.address + index * from.width) & -alignment, from_type);
-        *counter = round;
-        *element = word;
-        *result = word = thunk(values, made->in, &run->context);
-        if (run->context.status != SGX_SUCCESS) {
-            return round;
-        }
-        if (to_type) {
-            write_element((to.address + index * to.width) & -alignment, to_type, word);
-        }
-    }
-    return count;
-}
-
-static bool holds_words(const struct run *run, const struct hotcall_node *node)
-{
-    const struct hotcall_array *list = list_of(run, node);
-    return (node->function & HOTCALL_SIZE) == 8 && (list->address | list->width) % 8 == 0;
-}
-
-static __attribute__((noinline)) bool iterate(struct run *run, const struct hotcall_node *loop,
-                                              uint64_t count)
-{
-    const struct hotcall_node *get = loop + 1, *put = loop->length == 3 ? loop + 3 : NULL;
-    uint64_t rounds;
-    if (!holds_words(run, get) || (put && !holds_words(run, put))) {
-        sgx_lfence(); /* not on the guess that the lists are long enough */
-        rounds = step(run, loop, count, get->function, put ? put->function : 0, 1);
-    } else if (put) {
-        sgx_lfence();
-        rounds = step(run, loop, count, 8, 8, 8);
-    } else {
-        sgx_lfence();
-        rounds = step(run, loop, count, 8, 0, 8);
-    }
-    run->calls += rounds;
-    run->rounds_left -= rounds;
-    return rounds == count || fail(run, loop + 2, rounds);
-}
-
 static bool execute(struct run *run, const struct hotcall_node *loop, size_t first, size_t end,
                     uint64_t rounds);
 
@@ -166,8 +82,11 @@ static bool enter_loop(struct run *run, const struct hotcall_node *loop, size_t 
         if (count > run->rounds_left) {
             return false;
         }
-        if (is_iterator(run, loop, count)) {
-            return iterate(run, loop, count);
+        if (hotcall_is_iterator(run, loop, count)) {
+            uint64_t rounds = hotcall_iterate(run, loop, count);
+            run->calls += rounds;
+            run->rounds_left -= rounds;
+            return rounds == count || fail(run, loop + 2, rounds);
         }
     }
     return execute(run, loop, first, first + loop->length, count);
@@ -189,7 +108,7 @@ static bool execute(struct run *run, const struct hotcall_node *loop, size_t fir
             const struct hotcall_node *node = &run->nodes[clamp(next++, run->n_nodes)];
             bool went_well = true;
             if (node->op == HOTCALL_OP_CALL) {
-                values[node->target] = call(run, node);
+                values[node->target] = thunk_of(node->function)(values, node->in, &run->context);
                 went_well = run->context.status == SGX_SUCCESS;
                 run->calls += went_well;
                 if (node->mode) {

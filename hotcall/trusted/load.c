@@ -85,8 +85,7 @@ static bool is_sound(const struct run *run, struct hotcall_node *node,
         return in_loop;
     case HOTCALL_OP_GET:
     case HOTCALL_OP_PUT:
-        return node->list < run->n_lists &&
-               type_fits(node, run->lists[clamp(node->list, run->n_lists)].width);
+        return node->list < run->n_lists && type_fits(node, list_of(run, node)->width);
     case HOTCALL_OP_AT:
         return node->list < run->n_lists;
     default:
@@ -119,7 +118,7 @@ static sgx_status_t validate_other(struct run *run, struct hotcall_node *node,
         depth + has_body > HOTCALL_MAX_DEPTH) {
         return SGX_ERROR_INVALID_PARAMETER;
     }
-    if (node->op == HOTCALL_OP_ELSE) {
+    if (previous && node->op == HOTCALL_OP_ELSE) {
         previous->length++; /* a false IF skips the ELSE too, which then only skips its own body */
     }
     return has_body ? validate(run, node + 1, node + 1 + node->length, depth + 1, in_loop || loops)

@@ -38,12 +38,21 @@ struct run {
     struct hotcall_array lists[HOTCALL_MAX_LISTS];
 };
 
+INLINE const struct hotcall_array *list_of(const struct run *run, const struct hotcall_node *node)
+{
+    return &run->lists[clamp(node->list, run->n_lists)];
+}
+
 /* load.c: `program` is a copy inside the enclave; what it points to is still the host's. */
 sgx_status_t hotcall_load(struct run *run, const struct hotcall_program *program);
 
 /* graph.c */
 sgx_status_t hotcall_run_program(const struct hotcall_program *program,
                                  struct hotcall_outcome *outcome, uint64_t *scratch);
+
+/* iterator.c: gives the rounds that went well. */
+bool hotcall_is_iterator(const struct run *run, const struct hotcall_node *loop, uint64_t count);
+uint64_t hotcall_iterate(struct run *run, const struct hotcall_node *loop, uint64_t count);
 
 /* ocalls.c */
 sgx_status_t hotcall_choose_ocalls(uint64_t channel, uint64_t id, bool hot);

@@ -50,12 +50,14 @@ static struct ocalls *start(struct hotcall *runtime)
         free(ocalls);
         return NULL;
     }
-    return runtime->ocalls = ocalls;
+    runtime->ocalls = ocalls;
+    return ocalls;
 }
 
 static sgx_status_t tell(struct hotcall *runtime, uint64_t id, bool hot)
 {
-    uint64_t words[] = {(uintptr_t)&runtime->ocalls->worker.channel, id, hot};
+    struct ocalls *ocalls = runtime->ocalls;
+    uint64_t words[] = {(uintptr_t)&ocalls->worker.channel, id, hot};
     return hotcall_send(runtime, hotcall_header(HOTCALL_OCALLS, 0), words, 3, NULL, 0);
 }
 
@@ -66,7 +68,10 @@ sgx_status_t hotcall_choose_ocall(struct hotcall *runtime, uint32_t id,
         return SGX_ERROR_INVALID_PARAMETER;
     }
     pthread_mutex_lock(&runtime->choosing);
-    struct ocalls *ocalls = runtime->ocalls || !bridge ? runtime->ocalls : start(runtime);
+    struct ocalls *ocalls = runtime->ocalls;
+    if (!ocalls && bridge) {
+        ocalls = start(runtime);
+    }
     sgx_status_t status = bridge ? SGX_ERROR_OUT_OF_MEMORY : SGX_SUCCESS;
     if (ocalls && worker_is(&ocalls->worker, WORKER_STOPPING)) {
         status = SGX_ERROR_INVALID_STATE;

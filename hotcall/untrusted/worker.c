@@ -1,3 +1,6 @@
+#ifndef _GNU_SOURCE
+#define _GNU_SOURCE
+#endif
 #include "worker.h"
 
 #include <errno.h>
@@ -61,6 +64,25 @@ static bool change(struct worker *worker, int from, int to)
     return atomic_compare_exchange_strong(&worker->state, &from, to);
 }
 
+/* Keeps the worker off the calling thread's core. Linux likes to wake a thread where its waker
+ * runs, above all in a virtual machine, and there the two could only take turns. */
+static void avoid_this_core(struct worker *worker, pthread_t thread)
+{
+    cpu_set_t cores;
+    int core = sched_getcpu(), avoided = worker->avoided;
+    if (core == avoided || load(&worker->channel.dedicated) ||
+        pthread_getaffinity_np(thread, sizeof cores, &cores)) {
+        return;
+    }
+    if (avoided >= 0) {
+        CPU_SET(avoided, &cores);
+    }
+    if (core >= 0 && CPU_ISSET(core, &cores) && CPU_COUNT(&cores) > 1) {
+        CPU_CLR(core, &cores);
+        worker->avoided = pthread_setaffinity_np(thread, sizeof cores, &cores) ? avoided : core;
+    }
+}
+
 /* False if it is to stop. */
 static bool await_work(struct worker *worker)
 {
@@ -90,6 +112,9 @@ static void *work(void *argument)
         if (paid || load(&worker->channel.dedicated)) {
             rest /= 2;
             continue;
+        }
+        if (worker->is_wanted) { /* nobody tells it where its senders run, so it tries elsewhere */
+            avoid_this_core(worker, pthread_self());
         }
         rest = rest < SHORTEST_REST_NS ? SHORTEST_REST_NS : 4 * rest;
         rest = rest < LONGEST_REST_NS ? rest : LONGEST_REST_NS;
@@ -124,6 +149,7 @@ bool hotcall_worker_start(struct worker *worker, bool dedicated)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up);
     worker->forks = hotcall_forks;
+    worker->avoided = -1;
     worker->patience = pauses_per_ms * WORKER_PATIENCE_NS / 1000000;
     worker->channel.patience = pauses_per_ms * SENDER_PATIENCE_NS / 1000000;
     worker->channel.dedicated = dedicated;
@@ -143,7 +169,9 @@ bool hotcall_worker_start(struct worker *worker, bool dedicated)
 
 void hotcall_worker_wake(struct worker *worker)
 {
-    if (worker_is(worker, WORKER_ASLEEP) && change(worker, WORKER_ASLEEP, WORKER_WORKING)) {
+    if (worker_is(worker, WORKER_ASLEEP) && worker_is_ours(worker) &&
+        change(worker, WORKER_ASLEEP, WORKER_WORKING)) {
+        avoid_this_core(worker, worker->thread);
         wake_on(&worker->state);
     }
 }

@@ -19,6 +19,7 @@ struct worker {
     unsigned forks;    /* a child has the channel, but not the thread */
     uint64_t patience; /* empty polls before it sleeps */
     pthread_t thread;
+    atomic_int avoided; /* the core that was taken out of its affinity, or -1 */
     /* Polls until idle. Returns the number of requests. */
     uint64_t (*serve)(struct worker *worker);
     /* For senders that cannot wake it: whether they have wanted it, in the last `ns`. */
