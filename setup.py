@@ -21,6 +21,7 @@ PACKAGES = {
     "callfold.toolchain": "toolchain",
     "callfold.tracer": "tracer",
     "callfold.ui": "ui",
+    "callfold.ui.tui": "ui/tui",
 }
 CFLAGS = ["-std=gnu11", "-O2", "-g", "-Wall", "-Wextra", "-fvisibility=hidden", "-D_GNU_SOURCE"]
 

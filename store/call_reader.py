@@ -1,0 +1,43 @@
+"""Reads single calls by their ids, without a look at the rest of a long trace."""
+
+import sqlite3
+from contextlib import closing
+from functools import cached_property
+from pathlib import Path
+
+from callfold.errors import CallfoldError
+from callfold.store.calls import Call, Function, Thread
+from callfold.store.stacks import Stack
+from callfold.store.trace_reader import _enclaves, _functions
+from callfold.store.value_reader import read_values, refusing
+
+_QUERY = (
+    "SELECT function, thread, pid + 0, tid + 0, CAST(name AS TEXT), start, duration, status,"
+    " switchless FROM calls JOIN threads ON threads.id = thread WHERE calls.id = ?"
+)
+
+
+class CallReader:
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def _connect(self) -> closing[sqlite3.Connection]:
+        db = sqlite3.connect(f"{self._path.absolute().as_uri()}?mode=ro", uri=True)
+        db.text_factory = lambda raw: raw.decode(errors="replace")
+        db.execute("PRAGMA trusted_schema = OFF")
+        return closing(db)
+
+    @cached_property
+    def _by_id(self) -> dict[int, Function]:
+        with self._connect() as db:
+            return _functions(db, _enclaves(db))
+
+    def read(self, key: int) -> Call:
+        """It has no stack, and is linked to no other call."""
+        with refusing(self._path), self._connect() as db:
+            if not (row := db.execute(_QUERY, (key,)).fetchone()):
+                raise CallfoldError(f"{self._path} no longer holds call {key}")
+            function, *thread, start, duration, status, switchless = row
+            values = read_values(db, self._path, [key]).get(key, (b"", b""))
+            known = (key, Thread(*thread), self._by_id[function], Stack())
+            return Call(*known, start, duration, status, bool(switchless), *values)

@@ -1,0 +1,44 @@
+"""What the browser and `top` share: the themes, the help page, and the way out."""
+
+import os
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
+from rich.console import RenderableType
+from rich.table import Table
+from textual.app import App
+from textual.binding import Binding
+
+from callfold.ui.tui import look
+from callfold.ui.tui.dialogs import Page
+from callfold.ui.tui.widgets import WIDE
+
+
+class BaseApp(App[None]):
+    HELP: ClassVar[Mapping[str, Mapping[str, str]]] = {}  # keys and what they do, by topic
+    ENABLE_COMMAND_PALETTE = False
+    HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (WIDE, "-wide")]
+    BINDINGS: ClassVar = [
+        Binding("question_mark", "help", "Help"),
+        Binding("q", "quit", "Quit"),
+        Binding("ctrl+c", "quit", show=False),
+        Binding("t", "toggle_dark", show=False),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.animation_level = "none"  # over ssh, each frame costs
+        # Some terminals give their colours as `foreground;background`.
+        if os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15"):
+            self.theme = "textual-light"
+
+    def action_help(self) -> None:
+        self.push_screen(Page("Keys", self._help()))
+
+    def _help(self) -> Iterator[RenderableType]:
+        for topic, keys in self.HELP.items():
+            grid = Table.grid(padding=(0, 1))
+            grid.add_column(width=17, style=look.CODE)
+            for key, does in keys.items():
+                grid.add_row(look.text(f"  {key}"), look.text(does))
+            yield from (look.text(topic, "bold"), grid)

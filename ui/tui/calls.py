@@ -1,0 +1,97 @@
+"""The table of calls, with the latencies of the one at the cursor."""
+
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+
+from callfold.ui.text import duration
+from callfold.ui.tui import look
+from callfold.ui.tui.histogram import Histogram
+from callfold.ui.tui.summary import CallRow, Summary
+from callfold.ui.tui.widgets import SEARCH, Table, View
+
+# Each column's title, and its field.
+_COLUMNS = {
+    "call": "name",
+    "kind": "kind",
+    "count>": "calls",
+    "failed>": "failed",
+    "median>": "median_ns",
+    "p99>": "p99_ns",
+    "total>": "total_ns",
+}
+_BESIDE_THE_NAME = 58
+
+
+class Calls(View):
+    BINDINGS: ClassVar = [SEARCH, ("s", "sort", "Sort by next"), ("S", "reverse", "Reverse")]
+    DEFAULT_CSS = "Calls > Table { height: 3fr; } Calls > Histogram { height: 2fr; }"
+
+    def __init__(self, summary: Summary) -> None:
+        super().__init__(id="calls")
+        self._all, self._shown = summary.calls, list[CallRow]()
+        self._column, self._descending, self._words = 2, True, ""
+
+    def compose(self) -> ComposeResult:
+        yield Table()
+        yield Histogram()
+
+    def on_resize(self) -> None:
+        self._fill()
+
+    def search(self, words: str) -> None:
+        self._words = words
+        self._fill()
+
+    def action_sort(self) -> None:
+        self._sort_by((self._column + 1) % len(_COLUMNS))
+
+    def action_reverse(self) -> None:
+        self._sort_by(self._column)
+
+    def on_data_table_header_selected(self, event: Table.HeaderSelected) -> None:
+        self._sort_by(event.column_index)
+
+    def on_data_table_row_highlighted(self) -> None:
+        self._show_latencies()
+
+    def _sort_by(self, column: int) -> None:
+        self._descending = not self._descending if column == self._column else column > 1
+        self._column = column
+        self._fill()
+
+    def _selected(self) -> CallRow | None:
+        row = self.query_one(Table).cursor_row
+        return self._shown[row] if row < len(self._shown) else None
+
+    def _fill(self) -> None:
+        selected, field = self._selected(), list(_COLUMNS.values())[self._column]
+        self._shown = sorted(
+            (row for row in self._all if self._words.lower() in f"{row.name} {row.kind}".lower()),
+            key=lambda row: -1 if getattr(row, field) is None else getattr(row, field),
+            reverse=self._descending,
+        )
+        titles = list(_COLUMNS)
+        titles[self._column] = "↑↓"[self._descending] + titles[self._column]
+        cursor = self._shown.index(selected) if selected in self._shown else 0
+        self.query_one(Table).fill(titles, list(map(self._cells, self._shown)), cursor)
+        self._show_latencies()
+
+    def _cells(self, row: CallRow) -> list[Text]:
+        return [
+            look.clipped(
+                row.name, self.size.width - _BESIDE_THE_NAME, look.KINDS.get(row.kind, "")
+            ),
+            look.text(row.kind),
+            look.number(row.calls),
+            look.number(row.failed, look.BAD if row.failed else "dim"),
+            *map(look.time, (row.median_ns, row.p99_ns, row.total_ns)),
+        ]
+
+    def _show_latencies(self) -> None:
+        if row := self._selected():
+            longest = f", at most {duration(row.max_ns)}" if row.max_ns is not None else ""
+            self.query_one(Histogram).show(f"Latency of {row.name}{longest}", row.histogram)
+        else:
+            self.query_one(Histogram).show(f"No call matches '{self._words}'", ())

@@ -1,0 +1,34 @@
+"""The browser's help page."""
+
+BROWSER_KEYS = {
+    "From a trace to a patch": {
+        "5  Space  r  e": "Go to the suggestions, choose, measure, export the patch",
+    },
+    "Everywhere": {
+        "1 to 5  [ ]": "Go to a view; to the one before or after",
+        "arrows  h j k l": "Move; g and G to the ends, ^U and ^D by a page",
+        "Tab": "Go to the next panel, to scroll it",
+        "/": "Search by name; Enter keeps the search",
+        "Esc": "Clear the search, or cancel the work under way",
+        "R": "Start cancelled or failed work again",
+        "t  ?  q": "Light or dark; this page; quit",
+    },
+    "Calls": {"s  S": "Sort by the next column; reverse. Or click a title"},
+    "Call graph": {
+        "b": "Bottom-up or top-down; the numbers are transitions",
+        "l h  Space": "Open and close a branch",
+    },
+    "Timeline": {
+        "h l  j k": "Select the call before or after; another lane. Or click",
+        "+ -  H L": "Zoom, also by the wheel; pan",
+        "Enter  0": "Zoom to the selection, then into its loop; show it all",
+        "f  n": "Fold or unfold the loops; the search's next match",
+    },
+    "Suggestions": {
+        "Space  a": "Turn this one on or off; all that are listed",
+        "r": "Replay those that are on: check them, and measure",
+        "d": "Show the diff for this one alone",
+        "e  s": "Export the patch for those that are on; save the plan",
+        "w": "Show the warnings, and what was declined",
+    },
+}

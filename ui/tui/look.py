@@ -1,0 +1,70 @@
+"""How text looks. Whatever comes from a trace goes through `text`, and is never read as markup."""
+
+from collections.abc import Iterable
+
+from rich.console import RenderableType
+from rich.padding import Padding
+from rich.text import Text
+
+from callfold.ui.text import duration, plain
+from callfold.ui.tui.summary import PatternRow
+
+# The terminal's own colours, which each theme maps to something readable.
+KINDS = {"function": "", "ecall": "cyan", "ocall": "italic magenta"}
+CODE, LOOP, GOOD, WARNING, BAD = "cyan", "yellow", "green", "yellow", "bold red"
+MARKS = {"loop": "↻", "polling": "↻", "sequence": "→", "branch": "?"}
+
+
+def text(words: object = "", style: str = "") -> Text:
+    return Text(plain(str(words)), style)
+
+
+def paragraphs(words: str, style: str = "") -> Text:
+    return Text(plain(words, lines=True).expandtabs(4), style)
+
+
+def indented(words: object, style: str = "", by: int = 2) -> RenderableType:
+    return Padding(text(words, style), (0, 0, 0, by))
+
+
+def heading(words: str) -> Text:
+    return Text("\n") + text(words, "bold")
+
+
+def number(value: int | None, style: str = "") -> Text:
+    return right("-" if value is None else f"{value:,}", style)
+
+
+def time(nanoseconds: float | None, style: str = "") -> Text:
+    return right("-" if nanoseconds is None else duration(nanoseconds), style)
+
+
+def right(words: str, style: str = "") -> Text:
+    return Text(plain(words), style, justify="right")
+
+
+def clipped(words: str, width: int, style: str = "") -> Text:
+    short = text(words, style)
+    short.truncate(max(width, 1), overflow="ellipsis")
+    return short
+
+
+def bar(share: float, width: int) -> str:
+    eighths = round(min(max(share, 0), 1) * width * 8)
+    return ("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()).ljust(width)
+
+
+def column_of(eighths: int) -> str:
+    return " ▁▂▃▄▅▆▇█"[min(max(eighths, 0), 8)]
+
+
+def pattern_lines(patterns: Iterable[PatternRow]) -> list[RenderableType]:
+    return [
+        line
+        for pattern in patterns
+        for line in (
+            text(pattern.title, LOOP),
+            indented(pattern.expression, CODE),
+            *map(indented, pattern.remarks),
+        )
+    ]

@@ -1,0 +1,89 @@
+"""The first view: what the transitions cost, and what to do about it."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+from rich.console import Group, RenderableType
+from textual.app import ComposeResult
+from textual.message import Message
+from textual.widgets import OptionList, Static
+
+from callfold.ui.output import place
+from callfold.ui.text import counted, duration
+from callfold.ui.tui import look
+from callfold.ui.tui.advice import Advice, Choice
+from callfold.ui.tui.look import clipped, heading, text
+from callfold.ui.tui.summary import Summary
+from callfold.ui.tui.widgets import Panel, View, vi_keys
+
+_BEST, _PATTERNS = 3, 10
+
+
+class _Best(OptionList):
+    BINDINGS: ClassVar = [
+        *vi_keys("cursor_down", "cursor_up", "first", "last"),
+        ("enter", "select", "Open this suggestion"),
+    ]
+
+
+class Overview(View):
+    DEFAULT_CSS = """
+    Overview > #totals { height: auto; padding: 0 1; }
+    Overview > _Best, Overview > _Best:focus {
+        height: auto; border: none; padding: 0 1; background: $background;
+        text-wrap: nowrap; text-overflow: ellipsis;
+    }
+    Overview > Panel { margin-top: 1; }
+    """
+
+    class Chosen(Message):
+        def __init__(self, choice: Choice) -> None:
+            super().__init__()
+            self.choice = choice
+
+    def __init__(self, summary: Summary) -> None:
+        super().__init__(id="overview")
+        self._summary = summary
+        self._best: list[Choice] = []
+
+    def compose(self) -> ComposeResult:
+        yield Static(Group(*_totals(self._summary), heading("Best suggestions")), id="totals")
+        yield _Best(text("Looking for suggestions …", "dim"))
+        yield Panel()
+
+    def on_mount(self) -> None:
+        patterns = look.pattern_lines(self._summary.patterns[:_PATTERNS])
+        self.query_one(Panel).show("Costliest patterns", patterns or [text("None.")])
+
+    def show_advice(self, advice: Advice) -> None:
+        self._best = advice.choices[:_BEST]
+        options = self.query_one(_Best)
+        options.set_options(list(map(_option, self._best)) or [text("Nothing to fold.")])
+        options.highlighted = 0 if self._best else None
+
+    def show_lack(self, why: str) -> None:
+        self.query_one(_Best).set_options([text(why, look.WARNING)])
+
+    def on_option_list_option_selected(self, event: OptionList.OptionSelected) -> None:
+        if self._best:
+            self.post_message(self.Chosen(self._best[event.option_index]))
+
+
+def _totals(summary: Summary) -> Iterator[RenderableType]:
+    lost = text(f"{duration(summary.transitions_ns)} lost to transitions", "bold")
+    yield lost + text(" (predicted)")
+    made = f"{counted(summary.transitions, 'transition')} on {counted(summary.threads, 'thread')}"
+    yield text(f"{made}, over {duration(summary.end_ns - summary.start_ns)}")
+    if summary.command:
+        program = clipped(f"Program: {' '.join(summary.command)}", 400, "dim")
+        program.no_wrap, program.overflow = True, "ellipsis"
+        yield program
+    yield text(f"Backend: {summary.backend}", "dim")
+    yield text(f"Model:   {summary.cost_model}", "dim")
+    yield from (text(caveat, look.WARNING) for caveat in summary.caveats)
+
+
+def _option(choice: Choice) -> RenderableType:
+    where = f" in {place(choice.place)}" * bool(choice.place.function)
+    gain = text(f"{duration(choice.predicted_ns):>9}  ", "bold")
+    return gain + text(f"{choice.kind}{where}") + "\n" + text(f"{'':11}{choice.summary}")

@@ -1,0 +1,229 @@
+"""The suggestions: choose among them, replay them, and write the plan or the patch."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import ClassVar
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+from textual.widgets import SEARCH, Static
+
+from callfold.errors import CallfoldError
+from callfold.progress import Progress
+from callfold.ui.output import place
+from callfold.ui.text import plain
+from callfold.ui.tui import evidence, look
+from callfold.ui.tui.advice import Advice, Choice
+from callfold.ui.tui.dialogs import DiffPage, FileName, Page, Question
+from callfold.ui.tui.job_bar import JobBar
+from callfold.ui.tui.look import text
+from callfold.ui.tui.session import Session
+from callfold.ui.tui.summary import Summary
+from callfold.ui.tui.widgets import SEARCH, Panel, Table, View
+
+_TITLES = ("on", "id>", "kind", "in", "basis", "predicted>", "measured>")
+_BESIDE_THE_PLACE = 58
+
+
+class Suggestions(View):
+    BINDINGS: ClassVar = [
+        SEARCH,
+        Binding("space", "toggle_one", "On/off", key_display="␣"),
+        Binding("a", "toggle_all", show=False),
+        Binding("r", "replay", "Replay"),
+        Binding("d", "preview", "Diff"),
+        Binding("e", "export", "Export patch"),
+        Binding("s", "save", "Save plan"),
+        Binding("w", "remarks", show=False),
+    ]
+    DEFAULT_CSS = """
+    Suggestions > Vertical { height: 2fr; }
+    Suggestions > Panel { height: 3fr; }
+    .-wide Suggestions > Vertical, .-wide Suggestions > Panel { height: 1fr; }
+    Suggestions Table { height: 1fr; }
+    Suggestions #status { padding: 0 1; max-height: 4; }
+    """
+
+    def __init__(self, summary: Summary, session: Session, jobs: JobBar) -> None:
+        super().__init__(id="suggestions", classes="beside")
+        self._summary, self._session, self._jobs = summary, session, jobs
+        self._advice, self._shown = Advice([], [], [], ""), list[Choice]()
+        self._words, self._trusted = "", False
+        self._lack = "Looking for suggestions …"
+
+    def compose(self) -> ComposeResult:
+        yield Vertical(Table(), Static(id="status"))
+        yield Panel()
+
+    def on_resize(self) -> None:
+        self._fill()
+
+    def show_advice(self, advice: Advice) -> None:
+        self._advice, self._lack = advice, "" if advice.choices else "Nothing to fold."
+        self._fill()
+
+    def show_lack(self, why: str) -> None:
+        self._lack = why
+        self._fill()
+
+    def search(self, words: str) -> None:
+        self._words = words.lower()
+        self._fill()
+
+    def select(self, choice: Choice) -> None:
+        self._words = ""
+        self._fill(choice)
+
+    def on_data_table_row_highlighted(self) -> None:
+        self._describe()
+
+    def on_data_table_row_selected(self) -> None:
+        self.action_toggle_one()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
+        return action == "remarks" or bool(self._advice.plan and self._advice.choices) or None
+
+    def action_toggle_one(self) -> None:
+        if (choice := self._selected()) and self._advice.plan:
+            choice.enabled = not choice.enabled
+            self._fill()
+
+    def action_toggle_all(self) -> None:
+        enabled = not any(choice.enabled for choice in self._shown)
+        for choice in self._shown:
+            choice.enabled = enabled
+        self._fill()
+
+    def action_remarks(self) -> None:
+        parts = list(evidence.remarks(self._advice)) or [text("None.")]
+        self.app.push_screen(Page("Warnings, and what was declined", parts))
+
+    def action_replay(self) -> None:
+        async def replay(progress: Progress) -> None:
+            await self._session.replay(self._advice, progress)
+            self._fill()
+
+        def answered(agreed: bool | None) -> None:
+            if agreed:
+                self._trusted = True
+                self._jobs.start("Replay", replay)
+
+        if not self._any_is_on():
+            return
+        if self._trusted:
+            answered(True)
+        else:
+            files = (f"  {path}" for path in self._summary.binaries)
+            lines = [
+                "A replay runs the code of the files that the trace names:",
+                *files,
+                "",
+                "Run it?",
+            ]
+            self.app.push_screen(Question(lines), answered)
+
+    def action_save(self) -> None:
+        def save(path: Path) -> None:
+            async def work(_: Progress) -> None:
+                await self._session.save_plan(self._advice, path)
+                self.notify(plain(f"Wrote {path}"), markup=False)
+
+            self._jobs.start("Saving the plan", work)
+
+        self._ask_for_file("Save the plan as", "plan.toml", save)
+
+    def action_preview(self) -> None:
+        if choice := self._selected():
+            self._patch(f"Patch for suggestion {choice.id} alone", {choice.id})
+
+    def action_export(self) -> None:
+        if self._any_is_on():
+            self._patch("", self._advice.enabled_ids)
+
+    def _patch(self, preview: str, ids: set[int]) -> None:
+        async def work(progress: Progress) -> None:
+            source = self._source(ids)
+            _, diff, notes = await self._session.patch(self._advice, ids, source, progress)
+            if not diff.strip():
+                raise CallfoldError("\n".join(notes) or "there is nothing to patch")
+            if preview:
+                page = DiffPage(preview, diff, notes)
+                self.app.push_screen(
+                    page, lambda wanted: self._export(diff, source) if wanted else None
+                )
+            else:
+                self._export(diff, source)
+
+        self._jobs.start("Patching", work)
+
+    def _export(self, diff: str, source: Path) -> None:
+        def write(path: Path) -> None:
+            try:
+                self._session.save_patch(diff, source, path)
+                self.notify(plain(f"Wrote {path}"), markup=False)
+            except (CallfoldError, OSError) as error:
+                self._ask_for_file(f"{error}. Write the patch to", str(path), write)
+
+        self._ask_for_file("Write the patch to", "callfold.patch", write)
+
+    def _source(self, ids: set[int]) -> Path:
+        """Without --source: the folder that holds the suggestions' files."""
+        if self._session.source:
+            return self._session.source
+        files = [choice.place.file for choice in self._advice.choices if choice.id in ids]
+        if found := [Path(file).absolute().parent for file in files if os.path.isfile(file)]:
+            return Path(os.path.commonpath(found))
+        lack = f"cannot find {files[0] or 'the source'}"
+        raise CallfoldError(f"{lack}: start again with --source DIR, the program's source tree")
+
+    def _ask_for_file(self, question: str, name: str, then: Callable[[Path], None]) -> None:
+        self.app.push_screen(FileName(question, name), lambda path: then(path) if path else None)
+
+    def _any_is_on(self) -> bool:
+        if not self._advice.enabled_ids:
+            self.notify("No suggestion is on: Space turns one on.")
+        return bool(self._advice.enabled_ids)
+
+    def _selected(self) -> Choice | None:
+        row = self.query_one(Table).cursor_row
+        return self._shown[row] if row < len(self._shown) else None
+
+    def _fill(self, selected: Choice | None = None) -> None:
+        selected, table = selected or self._selected(), self.query_one(Table)
+        self._shown = [
+            choice
+            for choice in self._advice.choices
+            if self._words in " ".join([choice.kind, choice.place.function, *choice.calls]).lower()
+        ]
+        room = table.size.width - _BESIDE_THE_PLACE
+        cursor = self._shown.index(selected) if selected in self._shown else 0
+        table.fill(_TITLES, [_cells(choice, room) for choice in self._shown], cursor)
+        self.query_one("#status", Static).update(
+            "" if self._lack else evidence.status(self._advice)
+        )
+        self.refresh_bindings()
+        self._describe()
+
+    def _describe(self) -> None:
+        if choice := self._selected():
+            where = f" in {place(choice.place)}" * bool(choice.place.function)
+            parts = evidence.describe(choice, self._summary.patterns)
+            self.query_one(Panel).show(f"{choice.id}. {choice.kind}{where}", parts)
+        else:
+            why = self._lack or f"No suggestion matches '{self._words}'."
+            self.query_one(Panel).show("", [look.paragraphs(why), *evidence.remarks(self._advice)])
+
+
+def _cells(choice: Choice, room: int) -> list[Text]:
+    return [
+        text("[x]" if choice.enabled else "[ ]", "bold" if choice.enabled else "dim"),
+        look.number(choice.id),
+        text(choice.kind),
+        look.clipped(choice.place.function or ", ".join(choice.calls), room),
+        text(choice.basis),
+        look.time(choice.predicted_ns),
+        evidence.measured(choice),
+    ]

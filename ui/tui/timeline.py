@@ -1,0 +1,80 @@
+"""The calls in time, with the arguments of the selected one."""
+
+from collections.abc import Iterator
+from typing import ClassVar
+
+import numpy as np
+from rich.console import RenderableType
+from textual.app import ComposeResult
+
+from callfold.errors import CallfoldError
+from callfold.store.call_reader import CallReader
+from callfold.ui import values
+from callfold.ui.output import place
+from callfold.ui.text import duration
+from callfold.ui.tui import look
+from callfold.ui.tui.canvas import Canvas
+from callfold.ui.tui.lanes import Lanes
+from callfold.ui.tui.look import text
+from callfold.ui.tui.summary import Summary
+from callfold.ui.tui.tracks import Tracks
+from callfold.ui.tui.widgets import SEARCH, Panel, View
+
+
+class Timeline(View):
+    BINDINGS: ClassVar = [SEARCH, ("n", "find(1)", "Next match")]
+    DEFAULT_CSS = "Timeline > Canvas { height: auto; max-height: 65%; }"
+
+    def __init__(self, summary: Summary, tracks: Tracks, reader: CallReader) -> None:
+        super().__init__(id="timeline")
+        self._summary, self._tracks, self._reader, self._words = summary, tracks, reader, ""
+        self._canvas = Canvas(Lanes(summary, tracks))
+
+    def compose(self) -> ComposeResult:
+        yield self._canvas
+        yield Panel()
+
+    def search(self, words: str) -> None:
+        self._words = words.lower()
+        self.action_find(0)
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        return action != "find" or bool(self._words)
+
+    def action_find(self, skipped: int) -> None:
+        self.refresh_bindings()
+        if self._words:
+            wanted = np.array([self._words in name.lower() for name in self._summary.names])
+            if (row := self._tracks.find(wanted, self._canvas.row + skipped)) is None:
+                self.query_one(Panel).show("", [text(f"No call matches '{self._words}'.")])
+            else:
+                self._canvas.reveal(row)
+
+    def on_canvas_moved(self) -> None:
+        block = self._canvas.selected
+        when = f"at {block.start_ns / 1e9:.6f} s, for {duration(block.end_ns - block.start_ns)}"
+        if block.pattern is None:
+            title = self._summary.names[self._tracks.function[block.first]]
+            parts = list(self._call(block.first))
+        else:
+            title = f"{block.end - block.first:,} calls of a loop"
+            parts = look.pattern_lines([self._summary.patterns[block.pattern]])
+        self.query_one(Panel).show(f"{title} {when}", parts)
+
+    def _call(self, row: int) -> Iterator[RenderableType]:
+        try:
+            call = self._reader.read(int(self._tracks.id[row]))
+        except CallfoldError as error:
+            yield text(error, look.BAD)
+            return
+        frame = self._summary.places[self._tracks.stack[row]]
+        where = f" from {place(frame)}" * bool(frame.function)
+        outcome = text(values.outcome(call), "" if call.status == 0 else look.BAD)
+        yield text(f"{call.function.kind}{where}: ") + outcome
+        shown = {**values.arguments(call), "returns": values.result(call)}
+        width = max(map(len, shown))
+        for name, value in shown.items():
+            if value:
+                yield text(f"  {name:<{width}}  ", "dim") + text(value, look.CODE)
+        if not call.function.signature:
+            yield text("To see its arguments, record with --edl.", "dim")

@@ -1,0 +1,80 @@
+"""Textual's widgets with vi's keys, and what every view has in common."""
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Container, VerticalScroll
+from textual.widgets import DataTable, Static
+
+from callfold.ui.tui.look import right, text
+
+WIDE = 130  # columns from which panels lie side by side
+
+
+def vi_keys(down: str, up: str, top: str, bottom: str, *sideways: str) -> list[BindingType]:
+    actions = (down, up, top, bottom, "page_down", "page_up", *sideways)
+    keys = ("j", "k", "g,home", "G,end", "ctrl+d", "ctrl+u", "h,left", "l,right")
+    return [Binding(key, action, show=False) for key, action in zip(keys, actions, strict=False)]
+
+
+SEARCH = Binding("slash", "app.search", "Search")
+
+
+class View(Container):
+    """One of the tabs."""
+
+    DEFAULT_CSS = """
+    View { layout: vertical; }
+    .-wide View.beside { layout: horizontal; }
+    View > * { height: 1fr; width: 1fr; }
+    """
+
+    def search(self, words: str) -> None:
+        """Called at each change of the search."""
+
+    def enter(self) -> None:
+        """Called when it comes to the front."""
+        self.screen.set_focus(next(widget for widget in self.query("*") if widget.can_focus))
+
+
+class Table(DataTable[Text]):
+    BINDINGS: ClassVar = vi_keys(
+        "cursor_down", "cursor_up", "scroll_top", "scroll_bottom", "cursor_left", "cursor_right"
+    )
+    DEFAULT_CSS = "Table { background: $background; scrollbar-size: 1 1; max-height: 100%; }"
+
+    def __init__(self) -> None:
+        super().__init__(cursor_type="row")
+
+    def fill(self, titles: Sequence[str], rows: Sequence[Sequence[Text]], cursor: int) -> None:
+        """A column whose title ends in `>` is aligned right."""
+        self.clear(columns=True)
+        for index, title in enumerate(titles):
+            label = right(title[:-1]) if title.endswith(">") else text(title)
+            width = max(cell.cell_len for cell in (label, *(row[index] for row in rows)))
+            self.add_column(label, width=width)
+        self.add_rows(rows)
+        self.move_cursor(row=cursor)
+
+
+class Panel(VerticalScroll):
+    BINDINGS: ClassVar = vi_keys("scroll_down", "scroll_up", "scroll_home", "scroll_end")
+    DEFAULT_CSS = """
+    Panel {
+        border-top: solid $foreground 30%; border-title-color: $foreground; padding: 0 1;
+        border-title-style: bold; scrollbar-size: 1 1;
+        &:focus { border-top: heavy $primary; }
+    }
+    """
+
+    def compose(self) -> ComposeResult:
+        yield Static()
+
+    def show(self, title: str, parts: Iterable[RenderableType]) -> None:
+        self.border_title = text(title)
+        self.query_one(Static).update(Group(*parts))
+        self.scroll_home(animate=False)

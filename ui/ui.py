@@ -1,0 +1,55 @@
+"""callfold ui"""
+
+import shlex
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from callfold.analyzer.costs import PROFILES
+from callfold.errors import CallfoldError
+from callfold.store import Selection
+from callfold.ui.options import PATH, include_option, note, window_options
+
+
+@click.command(epilog="Example: callfold ui trace.db --source .")
+@click.argument("trace", type=PATH)
+@click.option(
+    "--source",
+    type=PATH,
+    metavar="DIR",
+    help="The source tree: to show, to patch, and to derive the ECalls' effects from.",
+)
+@include_option
+@window_options
+@click.option(
+    "--profile",
+    type=click.Choice([*PROFILES, "calibrated", "calibrated-cold"]),
+    default="published",
+    show_default=True,
+    help="The costs to predict times from, as for `callfold report`.",
+)
+def ui(
+    trace: Path,
+    source: Path | None,
+    include_dirs: tuple[Path, ...],
+    selection: Selection,
+    profile: str,
+) -> None:
+    """Browse a trace, try its suggestions, and export a patch."""
+    from callfold.ui.tui.browser import Browser
+    from callfold.ui.tui.session import Session
+
+    if source and not source.is_dir():
+        raise CallfoldError(f"{source} is not a folder: --source takes the program's source tree")
+    with tempfile.TemporaryDirectory(prefix="callfold-", ignore_cleanup_errors=True) as scratch:
+        session = Session(trace, Path(scratch), source, include_dirs, selection, profile)
+        if not (sys.stdin.isatty() and sys.stdout.isatty()):
+            report = shlex.join(["callfold", "report", str(trace)])
+            raise CallfoldError(f"ui needs a terminal (over ssh, pass -t); for text, run {report}")
+        browser = Browser(session)
+        browser.run()
+    for line in session.next_steps.values():
+        note(line)
+    sys.exit(browser.return_code)
