@@ -19,8 +19,16 @@ from callfold.ui.options import note
 @click.option(
     "-k", "keyword", default="", metavar="TEXT", help="Only tests with this in the title."
 )
+@click.option(
+    "-j",
+    "jobs",
+    type=click.IntRange(1),
+    default=lambda: len(os.sched_getaffinity(0)),
+    metavar="N",
+    help="How many to run at once. [default: one for each core]",
+)
 @source_option
-def check(variant: str, keyword: str, source: Path | None) -> None:
+def check(variant: str, keyword: str, jobs: int, source: Path | None) -> None:
     """Run Open vSwitch's own ofproto and classifier tests.
 
     Fails if the variant does not pass a test that the unmodified switch passes.
@@ -37,7 +45,7 @@ def check(variant: str, keyword: str, source: Path | None) -> None:
     folder = Path(tempfile.mkdtemp(prefix="callfold-check-"))
 
     report_progress(f"running {len(titles)} tests of {' and '.join(suite.FILES)}")
-    outcomes = suite.run_tests(switch, titles, folder / "all", prefix, len(os.sched_getaffinity(0)))
+    outcomes = suite.run_tests(switch, titles, folder / "all", prefix, jobs)
     # Some of them wait for a fixed time, and fail on a busy machine whatever the switch.
     if failed := [n for n in titles if outcomes[n] == "FAILED"]:
         report_progress(f"running again, one at a time, the {len(failed)} that failed")

@@ -90,7 +90,7 @@ def compile_tree(
             for file in filter(is_same, set(port.tree.rglob("*.c")) - set(port.glue)):
                 # A copy is newer than its source, so make leaves it.
                 shutil.copyfile(port.objects / f"{file.stem}.o", directory / f"{file.stem}.o")
-        flags = [*upstream.variable(base, "WARNING_FLAGS"), *enclave.app_cflags]
+        flags = [*upstream.warnings(base), *enclave.app_cflags]
         build.compile_objects(Compiled(base, directory, tree, enclave), flags)
 
     base = port.upstream

@@ -8,13 +8,14 @@ from collections.abc import Collection
 from pathlib import Path
 
 from callfold.errors import CallfoldError
-from callfold.ovs import build, upstream
+from callfold.ovs import upstream
 from callfold.ovs.build import SwitchBuild
-from callfold.ovs.stage import digest, make, once, run, stage
+from callfold.ovs.stage import make, once
 
 FILES = ("ofproto.at", "classifier.at")
 
 _LISTED = re.compile(r"^(\d+);([\w.-]+):\d+;([^;]*);", re.MULTILINE)
+_BODY = re.compile(r"^#AT_START_(\d+)$(.*?)^#AT_STOP_", re.MULTILINE | re.DOTALL)
 _REPORTED = re.compile(r"^ *(\d+): .* (ok|FAILED|skipped)\b(?: \(.*\))?$", re.MULTILINE)
 # As root, this makes and deletes an interface named veth0, to learn what only other tests need.
 _VETH_PROBE = re.compile(r'^if test \$HAVE_TC="yes"; then$.*?^fi$', re.MULTILINE | re.DOTALL)
@@ -31,9 +32,11 @@ def namespace() -> list[str]:
 
 
 def list_tests(base: Path) -> dict[int, str]:
-    """The number and the title of each test in `FILES`."""
-    found = _LISTED.findall(_script(base).read_text(errors="replace"))
-    return {int(number): title for number, file, title in found if file in FILES}
+    """The number and the title of each test in `FILES`, but for the unit tests of the library."""
+    script = _script(base).read_text(errors="replace")
+    units = {number for number, body in _BODY.findall(script) if "ovstest " in body}
+    listed = _LISTED.findall(script)
+    return {int(n): title for n, file, title in listed if file in FILES and n not in units}
 
 
 def local_settings(base: Path, isolated: bool) -> str:
@@ -56,8 +59,7 @@ def run_tests(
     folder.mkdir(parents=True)
     (folder / "atlocal").write_text(local_settings(base, bool(prefix)))
     shutil.copyfile(base / "build" / "tests" / "atconfig", folder / "atconfig")
-    path = [switch.vswitchd.parent, _ovstest(base).parent]
-    path += {upstream.tool(base, name).parent for name in upstream.TOOLS}
+    path = [switch.vswitchd.parent, *{upstream.tool(base, tool).parent for tool in upstream.TOOLS}]
     command = ["nice", "bash", _script(base), f"-j{jobs}", *map(str, numbers)]
     done = subprocess.run(
         [*prefix, *command, "AUTOTEST_PATH=" + os.pathsep.join(map(str, path))],
@@ -84,17 +86,3 @@ def _script(base: Path) -> Path:
     if not script.exists():
         once(base, "testsuite", generate)
     return script
-
-
-def _ovstest(base: Path) -> Path:
-    """The program of classifier.at's unit tests, without the fifty others that it usually has."""
-
-    def fill(directory: Path) -> None:
-        tests, libraries = base / "src" / "tests", base / "build" / "lib" / ".libs"
-        command: list[str | Path] = ["cc", *build.ovs_flags(base, tests), "-o", "ovstest"]
-        command += [tests / "ovstest.c", tests / "test-classifier.c"]
-        command += ["-Wl,--start-group", *libraries.glob("libopenvswitch*.a"), "-Wl,--end-group"]
-        command += upstream.variable(base, "LIBS")
-        run("compiling ovstest", command, directory, directory / "build.log")
-
-    return stage("ovstest", digest([base.name]), fill) / "ovstest"

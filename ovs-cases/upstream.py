@@ -75,7 +75,7 @@ def system_includes(upstream: Path) -> list[str]:
     return [flag for folder in include_dirs(upstream) for flag in ("-isystem", str(folder))]
 
 
-def variable(upstream: Path, name: str) -> list[str]:
-    """The words that configure gave a variable of its Makefile."""
+def warnings(upstream: Path) -> list[str]:
+    """The warnings that Open vSwitch's own build turns on."""
     makefile = (upstream / "build" / "Makefile").read_text()
-    return makefile.partition(f"\n{name} =")[2].partition("\n")[0].split()
+    return makefile.partition("\nWARNING_FLAGS =")[2].partition("\n")[0].split()

@@ -11,7 +11,7 @@ from typing import TextIO
 import click
 
 from callfold.errors import CallfoldError
-from callfold.ovs.options import report_progress, sizes_option, variant_option
+from callfold.ovs.options import report_progress, sizes_option, source_option, variant_option
 from callfold.ovs.packets import Wires, udp_packet
 from callfold.ovs.switch import BRIDGE, PORTS, Switch
 from callfold.ovs.variants import build_variant
@@ -141,13 +141,19 @@ def run(switch: Switch, sizes: Iterable[int], evict: bool = False) -> list[Phase
     help="The switch's run directory. [default: a temporary one]",
 )
 @variant_option
+@source_option
 @click.option("--evict", is_flag=True, help="Also fill a table with n flows, and evict them.")
 def main(
-    sizes: list[int], phases: TextIO, directory: Path | None, variant: str, evict: bool
+    sizes: list[int],
+    phases: TextIO,
+    directory: Path | None,
+    variant: str,
+    source: Path | None,
+    evict: bool,
 ) -> None:
     """Start the switch; add, use, dump, modify and delete n flows for each n; stop it."""
     try:
-        with Switch(build_variant(variant, None, report_progress), directory) as switch:
+        with Switch(build_variant(variant, source, report_progress), directory) as switch:
             measured = run(switch, sizes, evict)
     except CallfoldError as error:
         raise click.ClickException(str(error)) from error
