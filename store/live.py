@@ -10,7 +10,10 @@ class Tally(NamedTuple):
     function: int
     calls: int
     failed: int
-    total_ns: int  # of those that succeeded
+    switchless: int
+    # Of those that succeeded.
+    total_ns: int
+    max_ns: int
 
 
 class Interval(NamedTuple):
@@ -21,13 +24,47 @@ class Interval(NamedTuple):
 
 def read_interval(path: Path, start_ns: int, end_ns: int) -> Interval:
     """The calls that ended in a stretch of CLOCK_MONOTONIC time."""
-    with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as db:
+    with _reading(path) as db:
         meta = dict(db.execute("SELECT key, value FROM meta"))
         rows = db.execute(
-            "SELECT function, count(*), sum(status != 0), sum(duration * (status = 0)) FROM calls"
+            "SELECT function, count(*), sum(status != 0), sum(switchless != 0),"
+            " sum(duration * (status = 0)), max(duration * (status = 0)) FROM calls"
             " WHERE start + duration >= ? AND start + duration < ? GROUP BY function",
             (start_ns - meta["origin_ns"], end_ns - meta["origin_ns"]),
         )
         tallies = [Tally(*row) for row in rows]
         backends = db.execute("SELECT DISTINCT backend FROM enclaves WHERE backend != ''")
         return Interval(tallies, meta["lost"], "; ".join(name for (name,) in backends))
+
+
+def copy_trace(path: Path, copy: Path, latest: int | None = None) -> bool:
+    """Copy a trace as it is now, or about so many of its latest calls. Says if it was complete."""
+    copy.touch(0o600)
+    with _reading(path) as db, closing(sqlite3.connect(copy.absolute(), uri=True)) as new:
+        new.execute("PRAGMA synchronous = OFF")
+        if latest is None:
+            db.backup(new)
+        else:
+            _copy_latest(path, new, latest)
+        return bool(new.execute("SELECT value FROM meta WHERE key = 'complete'").fetchone()[0])
+
+
+def _copy_latest(path: Path, new: sqlite3.Connection, latest: int) -> None:
+    new.execute("ATTACH ? AS old", (_uri(path),))
+    for pragma in ("application_id", "user_version"):
+        new.execute(f"PRAGMA {pragma} = {new.execute(f'PRAGMA old.{pragma}').fetchone()[0]}")
+    with new:
+        new.execute("BEGIN")
+        tables = new.execute("SELECT name, sql FROM old.sqlite_master WHERE type = 'table'")
+        for name, definition in tables.fetchall():
+            recent = f"WHERE id > (SELECT max(id) FROM old.calls) - {latest}" * (name == "calls")
+            new.execute(definition)
+            new.execute(f"INSERT INTO main.{name} SELECT * FROM old.{name} {recent}")
+
+
+def _reading(path: Path) -> closing[sqlite3.Connection]:
+    return closing(sqlite3.connect(_uri(path), uri=True))
+
+
+def _uri(path: Path) -> str:
+    return f"{path.absolute().as_uri()}?mode=ro"

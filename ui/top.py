@@ -1,23 +1,26 @@
 """callfold top"""
 
+import shlex
+import shutil
+import signal
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
+from contextlib import closing
 from pathlib import Path
 
 import click
 
 from callfold import tracer
-from callfold.store.live import Interval, read_interval
-from callfold.tracer.collector import Seen
-from callfold.ui.options import note
+from callfold.analyzer import Costs
+from callfold.errors import CallfoldError
+from callfold.ui.options import PATH, force_option, note
 from callfold.ui.output import say, table
+from callfold.ui.profiles import profile_option
 from callfold.ui.target import SECONDS, choose_target, describe, target_options
-from callfold.ui.text import duration as time_text
+from callfold.ui.top_feed import COLUMNS, Feed, Sample
 
-_LAG_NS = 400_000_000  # the collector has committed what is older than this
-_ROWS = 20
+_ROWS, _NEW_PATTERNS = 20, 5
 
 
 @click.command(
@@ -32,6 +35,17 @@ _ROWS = 20
     metavar="SECONDS",
     help="Time between updates.",
 )
+@click.option(
+    "--last",
+    type=SECONDS,
+    default=10,
+    show_default=True,
+    metavar="SECONDS",
+    help="How much is kept, to be saved as a trace.",
+)
+@click.option("-o", "output", type=PATH, metavar="TRACE", help="At the end, save what is kept.")
+@force_option
+@profile_option
 def top(
     pid: int | None,
     edls: tuple[Path, ...],
@@ -42,68 +56,82 @@ def top(
     timeout: float,
     command: tuple[str, ...],
     interval: float,
+    last: float,
+    output: Path | None,
+    force: bool,
+    costs: Costs,
 ) -> None:
-    """Show live rates and latencies of a command, or of a running process."""
+    """Show live rates, latencies and patterns of a command, or of a running process."""
     target = choose_target(pid, command)
+    if output and output.exists() and not force:
+        raise CallfoldError(f"{output} exists: choose another name with -o, or pass --force")
+    if output and not output.parent.is_dir():
+        raise CallfoldError(f"cannot write {output}: there is no folder {output.parent}")
     options = tracer.Options(
         descriptions=describe(edls, include_dirs),
         duration=duration,
-        last=interval + 2,
+        last=max(last, interval + 2),
         only=only,
         exclude=exclude,
         attach_timeout=timeout,
     )
     with tempfile.TemporaryDirectory(prefix="callfold-") as folder:
-        view = _View(Path(folder) / "trace.db", round(interval * 1e9))
-        result = tracer.record(target, view.trace, options, note, view.watch)
-        if not result.why_empty:
-            view.show(result.ended_ns)
-    if result.why_empty and not view.functions:
-        note(result.why_empty.replace(", so there is no trace", ""))
-        sys.exit(result.status or 1)
-    sys.exit(result.status or 0)
+        log = Path(folder) / "output" if sys.stdin.isatty() and sys.stdout.isatty() else None
+        with closing(Feed(target, options, interval, costs, Path(folder), log)) as feed:
+            if log:
+                _show_screen(feed, f"process {pid}" if pid else shlex.join(command), log)
+            else:
+                _show_lines(feed)
+            outcome = feed.recorder.outcome
+            if isinstance(outcome, CallfoldError):
+                raise outcome
+            assert outcome
+            if outcome.why_empty and not (feed.recorder.known and feed.recorder.known.functions):
+                note(outcome.why_empty.replace(", so there is no trace", ""))
+                sys.exit(outcome.status or 1)
+            if output:
+                feed.save(output).get()
+            for saved in dict.fromkeys([*feed.saved, *filter(None, [output])]):
+                note(f"wrote {saved}; next: callfold ui {shlex.quote(str(saved))}")
+    sys.exit(outcome.status or 0)
 
 
-class _View:
-    def __init__(self, trace: Path, interval_ns: int) -> None:
-        self.trace = trace
-        self.functions: Mapping[int, Seen] = {}
-        self._interval_ns = interval_ns
-        self._shown_until = 0
+def _show_screen(feed: Feed, name: str, log: Path) -> None:
+    from callfold.ui.tui.live import Live
 
-    def watch(self, functions: Mapping[int, Seen]) -> None:
-        self.functions = functions
-        self._shown_until = self._shown_until or time.monotonic_ns()
-        if (end := time.monotonic_ns() - _LAG_NS) >= self._shown_until + self._interval_ns:
-            self.show(end)
+    screen = Live(feed, name)
+    screen.run()
+    feed.notes += feed.recorder.stop()
+    if log.exists():
+        with log.open("rb") as written:
+            shutil.copyfileobj(written, sys.stdout.buffer)
+        sys.stdout.flush()
+    for line in feed.notes:
+        if not line.endswith("Ctrl-C stops"):
+            note(line)
+    if screen.return_code:
+        sys.exit(screen.return_code)
 
-    def show(self, end_ns: int) -> None:
-        interval = read_interval(self.trace, self._shown_until, end_ns)
-        seconds = max(end_ns - self._shown_until, 1) / 1e9
-        self._shown_until = end_ns
-        click.clear()  # does nothing unless the output is a terminal
-        rate = sum(tally.calls for tally in interval.tallies) / seconds
-        say(
-            f"{time.strftime('%H:%M:%S')}  {rate:,.0f} transitions/s, {interval.lost:,} lost",
-            style="bold",
-        )
-        say(f"Backend: {interval.backend or 'not yet known'}")
-        columns = ["call", "kind", "calls/s>", "failed>", "mean>", "of a core>"]
-        table(columns, self._rows(interval, seconds)[:_ROWS])
-        say()
 
-    def _rows(self, interval: Interval, seconds: float) -> list[list[str]]:
-        return [
-            [
-                seen.name,
-                seen.kind,
-                f"{calls / seconds:,.1f}",
-                f"{failed:,}",
-                time_text(total_ns / max(calls - failed, 1)),
-                f"{total_ns / 1e9 / seconds:.1%}",
-            ]
-            for function, calls, failed, total_ns in sorted(
-                interval.tallies, key=lambda t: -t.calls
-            )
-            if (seen := self.functions.get(function))
-        ]
+def _show_lines(feed: Feed) -> None:
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(number, lambda received, _: feed.recorder.send_signal(received))
+    shown = 0
+    while not feed.has_ended:
+        sample = feed.poll(0.05)
+        while feed.notes:
+            note(feed.notes.pop(0))
+        if feed.has_ended:
+            feed.last_patterns()
+        if sample and (sample.rates or not feed.has_ended):
+            _show_sample(sample, feed.costs)
+        for pattern in list(feed.patterns.values())[shown:][:_NEW_PATTERNS]:
+            say(f"New pattern: {pattern.title}: {pattern.expression}")
+        shown = len(feed.patterns)
+
+
+def _show_sample(sample: Sample, costs: Costs) -> None:
+    say(f"{time.strftime('%H:%M:%S')}  {sample.headline}", style="bold")
+    say(f"Backend: {sample.backend}; predictions from {costs.source}")
+    table(COLUMNS, [rate.cells for rate in sample.rates[:_ROWS]])
+    say()

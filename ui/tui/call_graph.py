@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Container
-from textual.widgets import SEARCH, Tree
+from textual.widgets import Tree
 from textual.widgets.tree import TreeNode
 
 from callfold.ui.tui import look

@@ -23,7 +23,7 @@ class JobBar(Widget):
     def __init__(self) -> None:
         super().__init__()
         self._worker: Worker[None] | None = None
-        self._title = self._stage = ""
+        self._title = self._stage = self._hint = ""
         self._done = self._started = 0.0
 
     def start(
@@ -31,13 +31,17 @@ class JobBar(Widget):
         title: str,
         work: Callable[[Progress], Awaitable[None]],
         otherwise: Callable[[str], None] | None = None,
+        *,
+        can_cancel: bool = True,
     ) -> None:
-        """`otherwise` is told why it failed, or that it was cancelled. Else a failure gets a page."""
+        """`otherwise` hears of a failure or a cancellation. Without it, a failure gets a page."""
         if self.display:
-            self.notify(f"{self._title} is under way: wait, or cancel it with Esc.", markup=False)
+            self.notify(f"{self._title} is still under way{self._hint}.", markup=False)
             return
         self._title, self._stage, self._done, self._started = title, "", 0, monotonic()
         self._otherwise, self.display, self.auto_refresh = otherwise, True, 0.25
+
+        self._hint = "; Esc cancels" * can_cancel
 
         async def run() -> None:
             try:
@@ -74,6 +78,6 @@ class JobBar(Widget):
         pulse = (" " * (int(4 * elapsed) % (_WIDTH - _PULSE + 1)) + "█" * _PULSE).ljust(_WIDTH)
         bar = (look.bar(self._done, _WIDTH) if self._done else pulse).replace(" ", "░")
         words = look.text(f" {self._title}{f': {self._stage}' * bool(self._stage)}")
-        end = f"{elapsed:.0f} s; Esc cancels"
+        end = f"{elapsed:.0f} s{self._hint}"
         words.truncate(max(self.size.width - _WIDTH - len(end), 1), overflow="ellipsis", pad=True)
         return Text.assemble((bar, look.CODE), words, (end, "dim"))

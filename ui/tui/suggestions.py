@@ -9,7 +9,7 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
-from textual.widgets import SEARCH, Static
+from textual.widgets import Static
 
 from callfold.errors import CallfoldError
 from callfold.progress import Progress

@@ -74,7 +74,7 @@ class Panel(VerticalScroll):
     def compose(self) -> ComposeResult:
         yield Static()
 
-    def show(self, title: str, parts: Iterable[RenderableType]) -> None:
+    def show(self, title: str, parts: Iterable[RenderableType], at: float = 0) -> None:
         self.border_title = text(title)
         self.query_one(Static).update(Group(*parts))
-        self.scroll_home(animate=False)
+        self.scroll_to(y=at, animate=False)
