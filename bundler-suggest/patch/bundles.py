@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from callfold.edl import Interface
 from callfold.store import Bundle, Plan
 from callfold.store.calls import is_synchronisation
+from callfold.suggest.patch.doubts import condensed
 from callfold.suggest.patch.footprints import Footprint, Footprints, never_returns
 from callfold.suggest.patch.graphs import Graph, GraphWriter
 from callfold.suggest.patch.loops import Loop, take_apart
@@ -14,8 +15,6 @@ from callfold.suggest.patch.sites import Site, find_site
 from callfold.suggest.patch.state import State
 from callfold.suggest.patch.verdicts import Choice, Judge
 from callfold.suggest.patch.walker import Walker
-
-_SHOWN = 3
 
 
 class CoveredError(DeclinedError):
@@ -74,7 +73,7 @@ class Bundler:
         choice.doubts = dict.fromkeys(doubts)
         ahead = Ahead(site, loop, choice, graph, _eid(choice, loop))
         if choice.doubts and not bundle.reorder:
-            raise NeedsYesError(summarise(list(choice.doubts)))
+            raise NeedsYesError("; ".join(condensed(choice.doubts)))
         return ahead
 
     def _choose(self, site: Site, judge: Judge, bundle: Bundle) -> Choice:
@@ -118,7 +117,7 @@ class Bundler:
                 if p.is_unchecked and not is_known and any(not s.is_local for s in shared):
                     yield f"the enclave may keep `{p.name}` of {call.name}, and use that memory"
         for ocall in layout.ocalls:
-            if is_synchronisation(ocall.name):
+            if is_synchronisation(ocall.name) or ocall.name == "sgx_oc_cpuidex":
                 continue
             handler = program.named(ocall.name)
             last = handler.body.children[-1:] if handler else []
@@ -140,11 +139,6 @@ class Bundler:
                         yield f"the OCall {ocall.name} may touch what the code in between does"
             if between.prints and (own.prints or own.doubts):
                 yield f"the program prints between the calls, and the OCall {ocall.name} may too"
-
-
-def summarise(doubts: list[str]) -> str:
-    more = f"; and {len(doubts) - _SHOWN} more" * (len(doubts) > _SHOWN)
-    return "; ".join(doubts[:_SHOWN]) + more
 
 
 def _header_doubts(loop: Loop, body: Footprint, choice: Choice) -> Iterator[str]:

@@ -39,13 +39,13 @@ class Expressions:
     def skip(self, node: Node) -> Value:
         """For code that is only summed up."""
         why = f"it is worked out at {self.where(node)}, in code that callfold cannot run ahead"
-        self.state.blur(self.footprints.of([node], self.state.function), why)
         for part in node.walk():
-            if part.kind == "UNARY_OPERATOR" and part.operator == "&":
-                variable = part.children[0].bare.variable
-                self.state.escaped.update(
-                    [variable] if variable and variable.type.is_scalar else []
-                )
+            if part.operator == "&" and (variable := part.children[-1].bare.variable):
+                if part.kind == "UNARY_OPERATOR":
+                    self.state.lose(variable)
+            elif part.variable in self.state.held:
+                self.state.escape(self.state.held[part.variable])
+        self.state.blur(self.footprints.of([node], self.state.function), why)
         return unknown(why, node.type)
 
     def value(self, outer: Node) -> Value:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from callfold.store import Bundle, Defer, Memo, Prefetch, Rewrite
 from callfold.suggest.patch.bundles import Ahead
+from callfold.suggest.patch.doubts import condensed
 from callfold.suggest.patch.style import safe
 
 _HEAD = "From {zeros} Mon Sep 17 00:00:00 2001\nFrom: callfold <callfold@localhost>\n"
@@ -55,10 +56,7 @@ def message(rewrite: Rewrite, ahead: Ahead | None, total: int) -> tuple[str, str
     assumes = list(_assumptions(ahead) if ahead else rewrite.assumes)
     text = _text([*paragraphs, *["It assumes that:"] * bool(assumes)], assumes)
     if ahead and ahead.choice.doubts:
-        doubts = list(ahead.choice.doubts)
-        text += "\n\n" + _text(
-            [_YES], doubts[:12] + [f"{len(doubts) - 12} more of the kind"] * (len(doubts) > 12)
-        )
+        text += "\n\n" + _text([_YES], condensed(ahead.choice.doubts))
     return subject, text
 
 

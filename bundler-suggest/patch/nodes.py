@@ -58,7 +58,8 @@ def ctype_of(declared: Type) -> CType:
     kind = "uint" if name in _UNSIGNED else kinds.get(name, "other")
     size = real.get_size() if kind not in ("void", "other") else 0
     alias = str(size) if size > 1 else "any"
-    return CType(kind, size, "", spelling.removeprefix("const "), alias, "any", shared)
+    spelling = spelling.removeprefix("const ").replace("_Bool", "bool")
+    return CType(kind, size, "", spelling, alias, "any", shared)
 
 
 @dataclass(frozen=True)

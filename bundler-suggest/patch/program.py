@@ -72,7 +72,8 @@ class Function:
 
 
 class Program:
-    def __init__(self, tree: SourceTree, layout: Layout, stem: str) -> None:
+    def __init__(self, tree: SourceTree, layout: Layout, stem: str, traced: Iterable[Path]) -> None:
+        self._traced = set(traced)
         self.tree, self.layout = tree, layout
         self._ecalls = {call.name for call in layout.ecalls}
         self._generated = (f"{stem}_u", f"{stem}_t", f"{stem}_hotcall_t")
@@ -153,6 +154,8 @@ class Program:
     @cached_property
     def _near(self) -> list[Path]:
         files = [path for path in self.tree.sources if path.stem not in self._generated]
+        names = {path.name for path in self._traced}  # a namesake of one of these is a spare copy
+        files = [path for path in files if path in self._traced or path.name not in names]
         if len(files) > _SMALL_TREE:
             header = f"{self._generated[0]}.h"
             near = {path for name in self._ecalls for path in self.tree.mentioning(name)}

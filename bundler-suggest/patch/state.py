@@ -70,6 +70,7 @@ class State:
 
     def branch(self, test: Value, then: Callable[[], Value], other: Callable[[], Value]) -> Value:
         """Walks both ways, and merges what they leave."""
+        test = values.assuming(test, self.guard or ())
         if test.kind == "constant" or self.guard is None:
             return (other if test == FALSE else then)()
         start, held = self.guard, self.held
@@ -164,21 +165,21 @@ class State:
     def escape(self, value: Value) -> None:
         """Gives up on the variables whose addresses it holds."""
         for part in value.walk():
-            if (part.kind, part.text) == ("unary", "&") and (variable := part.parts[0].variable):
-                self.escaped.update(
-                    [variable] * (variable.type.is_scalar and not variable.is_global)
-                )
+            if (part.kind, part.text) == ("unary", "&") and part.parts[0].variable:
+                self.lose(part.parts[0].variable)
+
+    def lose(self, variable: Variable) -> None:
+        if variable.type.is_scalar and not variable.is_global and variable not in self.escaped:
+            self.escaped.add(variable)
+            self.escape(self.held.get(variable, FALSE))
 
     def blur(self, footprint: Footprint, why: str) -> None:
         """Takes in code that is not walked."""
         self.done.add(footprint)
         written = {place.key for place in footprint.writes}
-        is_wild = any(place.kind in ("pointee", "parameter") for place in footprint.writes)
-        for variable, value in list(self.held.items()):
+        for variable in self.held:
             if variable.key in written:
                 self.held[variable] = values.unknown(why, variable.type)
-            if is_wild or footprint.doubts:  # it may have gone through this pointer
-                self.escape(value)
 
 
 def _containers(target: Value) -> list[Value]:

@@ -158,6 +158,19 @@ def conjuncts(test: Value) -> tuple[Value, ...]:
     return () if test == TRUE else (test,)
 
 
+def assuming(test: Value, facts: tuple[Value, ...]) -> Value:
+    if test in facts or negated(test) in facts:
+        return TRUE if test in facts else FALSE
+    if (test.kind, test.text) == ("unary", "!"):
+        return negated(assuming(test.parts[0], facts))
+    if test.kind != "binary" or test.text not in ("&&", "||"):
+        return test
+    first = assuming(test.parts[0], facts)
+    if test.text == "&&":
+        return both(first, assuming(test.parts[1], facts + conjuncts(first)))
+    return either(first, assuming(test.parts[1], facts + conjuncts(negated(first))))
+
+
 def choice(test: Value, then: Value, otherwise: Value) -> Value:
     if test.kind == "constant" or then == otherwise:
         return otherwise if test == FALSE else then
@@ -180,7 +193,10 @@ def _print(value: Value) -> tuple[str, int]:
     """C text, and its precedence."""
 
     def part(index: int, least: int) -> str:
-        text, level = _print(value.parts[index])
+        inner = value.parts[index]
+        is_tested = value.text in ("&&", "||", "!") or (value.kind == "choice" and not index)
+        text, level = _print(inner.parts[0] if is_tested and inner.kind == "truth" else inner)
+        level = min(level, 0) if is_tested and inner.kind == "truth" and level < _UNARY else level
         return text if level >= least else f"({text})"
 
     match value.kind:
@@ -188,8 +204,6 @@ def _print(value: Value) -> tuple[str, int]:
             return _print_constant(value), _UNARY if value.number < 0 else _POSTFIX
         case "truth":
             return f"{part(0, _UNARY)} != 0", _PRECEDENCE["!="]
-        case "unary" if value.text == "!" and value.parts[0].kind == "truth":
-            return _print(replace(value, parts=value.parts[0].parts))
         case "unary":
             return value.text + part(0, _UNARY + (value.text in "+-")), _UNARY
         case "cast":

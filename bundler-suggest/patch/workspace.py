@@ -42,7 +42,8 @@ class Workspace:
             (scratch / name).write_text(text, encoding="utf-8")
         flags = [f"-I{scratch}", f"-I{hotcall.INCLUDE_DIR}", *cflags]
         self.tree = SourceTree(self.root, [*include_dirs, self.edl.parent], progress, flags)
-        self.program = Program(self.tree, plan.layout, self.name)
+        traced = (path for copies in self._copies.values() for path in copies)
+        self.program = Program(self.tree, plan.layout, self.name, traced)
 
     @cached_property
     def files(self) -> list[Path]:
@@ -82,20 +83,26 @@ class Workspace:
             raise CallfoldError(f"{path} exists, and the patch would add a file of that name")
         return path
 
-    def changed_files(self) -> list[str]:
-        """Those of the traced build of which the tree has no true copy."""
-        sources, changed = self._plan.patching.sources, []
-        for traced, digest in sources.items():
-            copies = best_matches(traced, self.files)
-            # A library's file may only share its name with one of the tree's.
-            copies = [
+    @cached_property
+    def _copies(self) -> dict[str, list[Path]]:
+        """The tree's files for each one of the traced build."""
+        traced = [Path(name) for name in self._plan.patching.sources]
+        return {
+            name: [
                 path
-                for path in copies
-                if Path(traced) in best_matches(str(path), map(Path, sources))
+                for path in best_matches(name, self.files)
+                if Path(name) in best_matches(str(path), traced)  # not just a library's namesake
             ]
-            if copies and digest not in map(source_digest, copies):
-                changed.append(str(copies[0].relative_to(self.root)))
-        return changed
+            for name in self._plan.patching.sources
+        }
+
+    def changed_files(self) -> list[str]:
+        digests = self._plan.patching.sources
+        return [
+            str(copies[0].relative_to(self.root))
+            for name, copies in self._copies.items()
+            if copies and digests[name] not in map(source_digest, copies)
+        ]
 
     def setup(self) -> Iterator[Edit]:
         """Imports the runtime, and leads every ECall and the enclave's end through the gate."""
