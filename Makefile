@@ -9,7 +9,7 @@ FUZZ_PACKAGES := clang libclang-rt-dev
 FUZZ_SECONDS ?= 60
 NATIVE_SOURCES := $(shell find edl store tracer hotcall toolchain -name '*.[ch]')
 
-.PHONY: help setup packages demo test lint sanitize check soak fuzz bench study suite clean
+.PHONY: help setup packages demo test lint sanitize check soak fuzz bench screenshot study suite clean
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
@@ -54,6 +54,10 @@ fuzz: ## Fuzz the runtime's trusted half with libFuzzer, for FUZZ_SECONDS
 
 bench: setup ## Time every part against its yardstick; ONLY=runtime picks one
 	@$(BIN)/python bench/run.py $(ONLY)
+
+screenshot: setup ## Draw docs/tui.svg again, from the trace of `make demo`
+	@test -f out/trace.db || $(BIN)/callfold ovs demo -o out
+	$(BIN)/python docs/screenshot.py out/trace.db docs/tui.svg
 
 study: setup ## Time every variant of Open vSwitch, for three minutes, into out/
 	@$(BIN)/callfold ovs bench -o out

@@ -10,6 +10,7 @@ from of_patterns import patterns
 from of_prediction import prediction
 from of_runtime import runtime
 from of_tracer import flood, tracer
+from of_tui import tui
 
 # Each takes a folder to work in, and prints its figures with their targets.
 BENCHMARKS = {
@@ -19,6 +20,7 @@ BENCHMARKS = {
     "analyzer": analyzer,
     "prediction": prediction,
     "patterns": patterns,
+    "tui": tui,
 }
 
 

@@ -41,7 +41,7 @@ class Recorder:
 
     def listen(self, seconds: float = 0) -> list[str]:
         """Take in what it has to say, and return its notes."""
-        notes = []
+        notes: list[str] = []
         while not self.outcome and self._news.poll(0 if notes else seconds):
             try:
                 news = self._news.recv()

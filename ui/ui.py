@@ -21,6 +21,8 @@ from callfold.ui.options import PATH, include_option, note, window_options
     metavar="DIR",
     help="The source tree: to show, to patch, and to derive the ECalls' effects from.",
 )
+@click.option("--edl", type=PATH, metavar="FILE", help="For patching, as for `callfold patch`.")
+@click.option("--cflags", default="", help="For patching, as for `callfold patch`.")
 @include_option
 @window_options
 @click.option(
@@ -33,6 +35,8 @@ from callfold.ui.options import PATH, include_option, note, window_options
 def ui(
     trace: Path,
     source: Path | None,
+    edl: Path | None,
+    cflags: str,
     include_dirs: tuple[Path, ...],
     selection: Selection,
     profile: str,
@@ -43,8 +47,9 @@ def ui(
 
     if source and not source.is_dir():
         raise CallfoldError(f"{source} is not a folder: --source takes the program's source tree")
+    patching = [f"--cflags={cflags}", *[f"--edl={edl}"] * bool(edl)]
     with tempfile.TemporaryDirectory(prefix="callfold-", ignore_cleanup_errors=True) as scratch:
-        session = Session(trace, Path(scratch), source, include_dirs, selection, profile)
+        session = Session(trace, Path(scratch), source, include_dirs, selection, profile, patching)
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
             report = shlex.join(["callfold", "report", str(trace)])
             raise CallfoldError(f"ui needs a terminal (over ssh, pass -t); for text, run {report}")

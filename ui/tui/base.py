@@ -11,13 +11,13 @@ from textual.binding import Binding
 
 from callfold.ui.tui import look
 from callfold.ui.tui.dialogs import Page
-from callfold.ui.tui.widgets import WIDE
+
+_WIDE = 140  # columns from which panels lie side by side
 
 
 class BaseApp(App[None]):
-    HELP: ClassVar[Mapping[str, Mapping[str, str]]] = {}  # keys and what they do, by topic
+    KEYS: ClassVar[Mapping[str, Mapping[str, str]]] = {}  # keys and what they do, by topic
     ENABLE_COMMAND_PALETTE = False
-    HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (WIDE, "-wide")]
     BINDINGS: ClassVar = [
         Binding("question_mark", "help", "Help"),
         Binding("q", "quit", "Quit"),
@@ -27,6 +27,7 @@ class BaseApp(App[None]):
 
     def __init__(self) -> None:
         super().__init__()
+        self.HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (_WIDE, "-wide")]
         self.animation_level = "none"  # over ssh, each frame costs
         # Some terminals give their colours as `foreground;background`.
         if os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15"):
@@ -36,7 +37,7 @@ class BaseApp(App[None]):
         self.push_screen(Page("Keys", self._help()))
 
     def _help(self) -> Iterator[RenderableType]:
-        for topic, keys in self.HELP.items():
+        for topic, keys in self.KEYS.items():
             grid = Table.grid(padding=(0, 1))
             grid.add_column(width=17, style=look.CODE)
             for key, does in keys.items():

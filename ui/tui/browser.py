@@ -38,19 +38,23 @@ _EMPTY = (
 
 class Browser(BaseApp):
     TITLE = "callfold"
-    HELP = BROWSER_KEYS
+    KEYS = BROWSER_KEYS
     AUTO_FOCUS = ""
     BINDINGS: ClassVar = [
         *(Binding(str(n), f"show('{view}')", show=False) for n, view in enumerate(_VIEWS, 1)),
         Binding("left_square_bracket", "step(-1)", show=False),
         Binding("right_square_bracket", "step(1)", show=False),
-        Binding("escape", "back", show=False),
+        Binding("escape", "escape", show=False),
         Binding("R", "retry", "Try again"),
     ]
     CSS = """
     ContentSwitcher { height: 1fr; }
     #message { padding: 1 2; }
     #search { display: none; }
+    .-wide View.beside { layout: horizontal; }
+    .-wide View.beside > * { height: 1fr; }
+    .-wide CallGraph > Container { layout: vertical; }
+    .-narrow CallGraph Source { width: 55%; }
     """
 
     def __init__(self, session: Session) -> None:
@@ -175,7 +179,7 @@ class Browser(BaseApp):
     def on_input_submitted(self) -> None:
         self.action_show(self._tabs.active)
 
-    def action_back(self) -> None:
+    def action_escape(self) -> None:
         if self._view and self._field.display:
             self._searches[self._tabs.active] = ""
             self._view.search("")

@@ -52,9 +52,6 @@ class CallGraph(View):
     }
     CallGraph > Container { layout: horizontal; height: 2fr; }
     CallGraph > Container > * { width: 1fr; height: 1fr; }
-    .-narrow CallGraph > Container > Source { width: 55%; }
-    .-wide CallGraph > Container { layout: vertical; height: 1fr; }
-    .-wide CallGraph > _Tree { height: 1fr; }
     """
 
     def __init__(self, summary: Summary, source: Path | None) -> None:

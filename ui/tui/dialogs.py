@@ -49,15 +49,14 @@ class DiffPage(Page):
     _STYLES: ClassVar = {"+": look.GOOD, "-": "red", "@": look.CODE}
     _MOST_LINES = 1500
 
-    def __init__(self, title: str, diff: str, notes: list[str]) -> None:
+    def __init__(self, title: str, diff: str) -> None:
         self._diff, lines = diff, diff.expandtabs().split("\n")
         shown = [
             look.text(line, self._STYLES.get(line[:1], "")) for line in lines[: self._MOST_LINES]
         ]
         if (hidden := len(lines) - self._MOST_LINES) > 0:
             shown.append(look.text(f"and {hidden:,} more lines, which the export has", "dim"))
-        said = [look.text(note, "dim") for note in notes]
-        super().__init__(title, [look.paragraphs("\n").join(shown + said)])
+        super().__init__(title, [look.paragraphs("\n").join(shown)])
 
     def action_copy(self) -> None:
         self.app.copy_to_clipboard(self._diff.encode(errors="replace").decode())

@@ -19,7 +19,7 @@ _START = (
     "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
 )
 _STAGE = re.compile(r"(.*) \.\.\.(?: (\d+)%)?")
-_LONGEST_LINE = 1 << 24
+_LONGEST_LINE, _MOST_NOTES = 1 << 24, 300
 
 
 class Finished(NamedTuple):
@@ -29,7 +29,9 @@ class Finished(NamedTuple):
 
     def check(self) -> "Finished":
         if self.status:
-            raise CallfoldError("\n".join(self.notes[-8:]) or f"it ended with {self.status}")
+            raise CallfoldError(
+                "\n".join(self.notes[-_MOST_NOTES:]) or f"it ended with {self.status}"
+            )
         return self
 
 

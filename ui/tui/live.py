@@ -29,7 +29,7 @@ _ORDERS = (2, 4, 5, 6)  # the columns to sort by
 class Live(BaseApp):
     TITLE = "callfold top"
     AUTO_FOCUS = "Table, Panel, Input"
-    HELP: ClassVar = {
+    KEYS: ClassVar = {
         "top": {
             "Space  p": "Pause the screen, or go on. The recording goes on",
             "s": "Save the latest seconds as a trace, up to a pause; see --last",

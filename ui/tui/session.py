@@ -9,6 +9,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 from callfold.analyzer.costs import PROFILES
 from callfold.errors import CallfoldError
@@ -23,6 +24,15 @@ from callfold.ui.tui.summary import Summary
 from callfold.ui.tui.tracks import Tracks
 
 
+_HIGHEST = 3  # folders above a source file, to look for the root of its tree
+
+
+class Patch(NamedTuple):
+    diff: str
+    source: Path
+    notes: list[str]  # what became of each suggestion; the last sums up
+
+
 @dataclass
 class Session:
     trace: Path
@@ -31,6 +41,7 @@ class Session:
     include_dirs: Sequence[Path] = ()
     selection: Selection = field(default_factory=Selection)
     profile: str = "published"
+    patch_options: Sequence[str] = ()
     next_steps: dict[Path, str] = field(default_factory=dict)  # for each file that was written
 
     def __post_init__(self) -> None:
@@ -60,7 +71,7 @@ class Session:
 
     async def suggest(self, progress: Progress) -> Advice:
         plan = self.scratch / PLAN
-        options = [*self._choices(), *(f"-I{folder}" for folder in self.include_dirs)]
+        options = [*self._choices(), *self._includes()]
         options += [f"--source={self.source}"] * bool(self.source)
         done = await self.callfold(
             ["suggest", self.trace.absolute(), "--json", "-o", plan, *options], progress
@@ -75,26 +86,29 @@ class Session:
         return Advice.of(data, data["plan"])
 
     async def replay(self, advice: Advice, progress: Progress) -> None:
-        ids = advice.enabled_ids
-        plan = await self._plan(advice, ids)
-        options = ["--enabled", "--json", f"--profile={self.profile}"]
+        ids, plan = advice.enabled_ids, self.scratch / PLAN
+        plan.write_text(advice.plan, encoding="utf-8")
+        options = ["--json", f"--profile={self.profile}", *(f"--only={n}" for n in sorted(ids))]
         done = await self.callfold(["replay", self.trace.absolute(), plan, *options], progress)
         # It also fails if results differ, and then its JSON says where.
         advice.take_replay(json.loads(done.output or done.check().output), ids)
 
-    async def patch(
-        self, advice: Advice, ids: Collection[int], source: Path, progress: Progress
-    ) -> Finished:
-        plan = await self._plan(advice, ids)
-        return (await self.callfold(["patch", plan, f"--source={source}"], progress)).check()
+    async def patch(self, advice: Advice, ids: Collection[int], progress: Progress) -> Patch:
+        files = [choice.place.file for choice in advice.choices if choice.id in ids]
+        source, plan = self.source or _tree_of(files), self.scratch / PLAN
+        plan.write_text(advice.plan, encoding="utf-8")
+        options = [f"--source={source}", f"--only={','.join(map(str, sorted(ids)))}"]
+        options += [*self._includes(), *self.patch_options]
+        done = await self.callfold(["patch", plan, *options], progress)
+        return Patch(done.check().output, source, done.notes)
 
     async def save_plan(self, advice: Advice, path: Path) -> None:
         plan = await asyncio.to_thread(advice.plan_with, advice.enabled_ids)
         self._write(path, plan, f"callfold run {shlex.quote(str(path))} -- CMD")
 
-    def save_patch(self, diff: str, source: Path, path: Path) -> None:
-        command = ["patch", "-p1", "-d", str(source), "-i", str(path.absolute())]
-        self._write(path, diff, shlex.join(command))
+    def save_patch(self, patch: Patch, path: Path) -> None:
+        command = ["patch", "-p1", "-d", str(patch.source), "-i", str(path.absolute())]
+        self._write(path, patch.diff, shlex.join(command))
 
     def _write(self, path: Path, text: str, next_step: str) -> None:
         if path.exists() and path.samefile(self.trace):
@@ -106,10 +120,8 @@ class Session:
     async def callfold(self, arguments: Sequence[object], progress: Progress) -> Finished:
         return await run_module("callfold.ui", arguments, self.scratch, progress)
 
-    async def _plan(self, advice: Advice, ids: Collection[int]) -> Path:
-        path = self.scratch / f"chosen-{PLAN}"
-        path.write_text(await asyncio.to_thread(advice.plan_with, ids), encoding="utf-8")
-        return path
+    def _includes(self) -> list[str]:
+        return [f"-I{folder}" for folder in self.include_dirs]
 
     def _choices(self) -> list[str]:
         chosen = self.selection
@@ -119,3 +131,13 @@ class Session:
             *[f"--to={chosen.end}"] * (chosen.end < math.inf),
             *(f"--thread={thread}" for thread in chosen.threads),
         ]
+
+
+def _tree_of(files: Sequence[str]) -> Path:
+    """The nearest folder that holds these files and an EDL."""
+    if not (found := [Path(file).absolute().parent for file in files if os.path.isfile(file)]):
+        lack = f"cannot find {files[0] or 'the source'}"
+        raise CallfoldError(f"{lack}: start again with --source DIR, the program's source tree")
+    common = Path(os.path.commonpath(found))
+    above = [common, *common.parents][:_HIGHEST]
+    return next((f for f in above if any(f.glob("*.edl")) or any(f.glob("*/*.edl"))), common)

@@ -1,6 +1,5 @@
 """The suggestions: choose among them, replay them, and write the plan or the patch."""
 
-import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import ClassVar
@@ -20,7 +19,7 @@ from callfold.ui.tui.advice import Advice, Choice
 from callfold.ui.tui.dialogs import DiffPage, FileName, Page, Question
 from callfold.ui.tui.job_bar import JobBar
 from callfold.ui.tui.look import text
-from callfold.ui.tui.session import Session
+from callfold.ui.tui.session import Patch, Session
 from callfold.ui.tui.summary import Summary
 from callfold.ui.tui.widgets import SEARCH, Panel, Table, View
 
@@ -42,7 +41,6 @@ class Suggestions(View):
     DEFAULT_CSS = """
     Suggestions > Vertical { height: 2fr; }
     Suggestions > Panel { height: 3fr; }
-    .-wide Suggestions > Vertical, .-wide Suggestions > Panel { height: 1fr; }
     Suggestions Table { height: 1fr; }
     Suggestions #status { padding: 0 1; max-height: 4; }
     """
@@ -136,48 +134,33 @@ class Suggestions(View):
         self._ask_for_file("Save the plan as", "plan.toml", save)
 
     def action_preview(self) -> None:
+        def show(patch: Patch) -> None:
+            page = DiffPage("The patch for this suggestion alone", patch.diff)
+            self.app.push_screen(page, lambda wanted: self._export(patch) if wanted else None)
+
         if choice := self._selected():
-            self._patch(f"Patch for suggestion {choice.id} alone", {choice.id})
+            self._patch({choice.id}, show)
 
     def action_export(self) -> None:
         if self._any_is_on():
-            self._patch("", self._advice.enabled_ids)
+            self._patch(self._advice.enabled_ids, self._export)
 
-    def _patch(self, preview: str, ids: set[int]) -> None:
+    def _patch(self, ids: set[int], then: Callable[[Patch], object]) -> None:
         async def work(progress: Progress) -> None:
-            source = self._source(ids)
-            _, diff, notes = await self._session.patch(self._advice, ids, source, progress)
-            if not diff.strip():
-                raise CallfoldError("\n".join(notes) or "there is nothing to patch")
-            if preview:
-                page = DiffPage(preview, diff, notes)
-                self.app.push_screen(
-                    page, lambda wanted: self._export(diff, source) if wanted else None
-                )
-            else:
-                self._export(diff, source)
+            then(await self._session.patch(self._advice, ids, progress))
 
         self._jobs.start("Patching", work)
 
-    def _export(self, diff: str, source: Path) -> None:
+    def _export(self, patch: Patch, name: str = "callfold.patch", problem: str = "") -> None:
         def write(path: Path) -> None:
             try:
-                self._session.save_patch(diff, source, path)
+                self._session.save_patch(patch, path)
                 self.notify(plain(f"Wrote {path}"), markup=False)
             except (CallfoldError, OSError) as error:
-                self._ask_for_file(f"{error}. Write the patch to", str(path), write)
+                self._export(patch, str(path), str(error))
 
-        self._ask_for_file("Write the patch to", "callfold.patch", write)
-
-    def _source(self, ids: set[int]) -> Path:
-        """Without --source: the folder that holds the suggestions' files."""
-        if self._session.source:
-            return self._session.source
-        files = [choice.place.file for choice in self._advice.choices if choice.id in ids]
-        if found := [Path(file).absolute().parent for file in files if os.path.isfile(file)]:
-            return Path(os.path.commonpath(found))
-        lack = f"cannot find {files[0] or 'the source'}"
-        raise CallfoldError(f"{lack}: start again with --source DIR, the program's source tree")
+        said = problem or "".join(patch.notes[-1:])
+        self._ask_for_file(f"{said}. " * bool(said) + "Write the patch to", name, write)
 
     def _ask_for_file(self, question: str, name: str, then: Callable[[Path], None]) -> None:
         self.app.push_screen(FileName(question, name), lambda path: then(path) if path else None)

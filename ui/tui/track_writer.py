@@ -26,7 +26,8 @@ def write_tracks(
     keys, labels = paired(table.thread, depth, _DEEPEST + 1)
     groups = list(grouped(labels))
     loop_of = _loop_of(table, patterns)
-    tracks, loops, first = [], [np.empty((3, 0), np.int64)], 0
+    tracks, first = [], 0
+    loops: list[Ints] = [np.empty((3, 0), np.int64)]
     follows: Counter[tuple[str, str]] = Counter()
     for label, rows in groups:
         thread = table.threads[keys[label][0]]

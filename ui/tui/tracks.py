@@ -54,5 +54,5 @@ class Tracks:
         for offset, column in ((first, self.function[first:]), (0, self.function[:first])):
             for part in chunks(len(column) * bool(functions.any())):
                 if (found := functions.take(column[part])).any():
-                    return offset + part.start + int(found.argmax())
+                    return int(offset + part.start + found.argmax())
         return None

@@ -12,8 +12,6 @@ from textual.widgets import DataTable, Static
 
 from callfold.ui.tui.look import right, text
 
-WIDE = 130  # columns from which panels lie side by side
-
 
 def vi_keys(down: str, up: str, top: str, bottom: str, *sideways: str) -> list[BindingType]:
     actions = (down, up, top, bottom, "page_down", "page_up", *sideways)
@@ -29,7 +27,6 @@ class View(Container):
 
     DEFAULT_CSS = """
     View { layout: vertical; }
-    .-wide View.beside { layout: horizontal; }
     View > * { height: 1fr; width: 1fr; }
     """
 
