@@ -3,11 +3,14 @@
 from collections.abc import Iterator, Mapping
 
 from callfold.edl import Hints, Signature
+from callfold.store.answers import number
 from callfold.suggest.habits import Habit
 from callfold.suggest.source import ANYTHING, Derived
 
 
-def against_source(hints: Hints, call: Signature, derived: Derived) -> Iterator[str]:
+def against_source(
+    hints: Hints, call: Signature, derived: Derived, habits: Mapping[str, Habit]
+) -> Iterator[str]:
     """The analysis gives an upper bound, so what it could not follow counts for nothing here."""
     if derived.unknown:
         return
@@ -28,6 +31,18 @@ def against_source(hints: Hints, call: Signature, derived: Derived) -> Iterator[
         use = derived.pointers.get(name)
         if use and use.writes and role and not role.outward:
             yield f"the hints say that {call.name} only reads '{name}'; it may write through it"
+        is_followed = use and (use.reads or use.writes)
+        if is_followed and not role and _is_the_hosts(hints, call, name, habits):
+            yield f"the hints say that '{name}' of {call.name} is only a name; it may be followed"
+
+
+def _is_the_hosts(hints: Hints, call: Signature, name: str, habits: Mapping[str, Habit]) -> bool:
+    """The enclave may follow a pointer that it gave out itself."""
+    parameter = call.parameter(name)
+    if not parameter or hints.handle_of(parameter) or call.name not in habits:
+        return False
+    issued = {0}.union(*(habit.results for habit in habits.values()))
+    return any(number(made, name) not in issued for made in habits[call.name].calls)
 
 
 def against_trace(hints: Hints, habits: Mapping[str, Habit]) -> Iterator[str]:

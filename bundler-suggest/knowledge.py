@@ -33,6 +33,11 @@ def weakest(bases: Iterable[str]) -> str:
     return max(bases, key=BASES.index)
 
 
+def only_locks(derived: Derived) -> bool:
+    """A lock holds a call up only briefly. A wait on a condition shows as a reason to vary."""
+    return derived.blocks.endswith("lock") and "cond_wait" not in derived.varies
+
+
 class Knowledge:
     def __init__(
         self,
@@ -46,7 +51,7 @@ class Knowledge:
         self._observations, self._source = observations, source
         self._derived = {n: d for n, d in source.calls.items() if not d.unknown} if source else {}
         self._disputed = {
-            name: list(against_source(hints, layout.by_name[name], derived))
+            name: list(against_source(hints, layout.by_name[name], derived, habits))
             for name, derived in self._derived.items()
         }
         self._denied: dict[str, list[str]] = defaultdict(list)  # writes, by the call they spoil
@@ -88,7 +93,7 @@ class Knowledge:
         if declared and (declared.blocks or declared.thread_bound):
             what = "blocks" if declared.blocks else "depends on its thread"
             raise UnfitError(f"the hints say that it {what}")
-        if derived and derived.blocks:
+        if derived and derived.blocks and not only_locks(derived):
             raise UnfitError(f"it may block: {derived.blocks}")
         if derived and derived.thread_bound:
             raise UnfitError(f"it depends on its thread: {derived.thread_bound}")

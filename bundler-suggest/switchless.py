@@ -36,6 +36,8 @@ def suggest_switchless(
 
 def _check(case: Case, habit: Habit, *, is_worthwhile: bool) -> None:
     case.knowledge.check_movable(habit)
+    if (derived := case.knowledge.derived(habit.name)) and derived.blocks:
+        raise UnfitError(f"it may block the worker: {derived.blocks}")
     if habit.function.kind == "ocall" and any(call.children for call in habit.calls):
         raise UnfitError("it depends on its thread: it calls back into the enclave")
     if any(call.switchless for call in habit.calls):

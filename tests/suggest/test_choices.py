@@ -272,6 +272,32 @@ def test_a_void_call_with_a_user_check_pointer_needs_a_role(hints, derived, defe
     assert deferred or "give that user_check pointer a role" in reason(advice, "defer", "fill")
 
 
+def test_a_lock_rules_out_only_the_worker():
+    locks = "enclave.c:3: it calls sgx_thread_mutex_lock"
+    advice = settings("").advice(
+        source(get=Derived(frozenset([Access("x")]), blocks=locks), set=writing("x", blocks=locks))
+    )
+    assert {s.rewrite.kind for s in advice.suggestions if s.rewrite.enabled} >= {"memoize", "defer"}
+    assert not advice.plan.switchless
+
+
+def test_a_write_through_a_pointer_that_the_program_gave_is_not_deferred():
+    derived = source(
+        set=writing("untyped memory"),
+        fill=writing("x", pointers={"target": PointerUse(keeps=True)}),
+    )
+    assert "through 'target' of fill" in reason(settings("").advice(derived), "defer", "set")
+
+
+def test_an_identity_that_is_followed_is_reported():
+    script = Script('[calls.fill.pointers]\ntarget = "identity"')
+    for n in range(20):
+        script.fill(0x1000 + n)
+    advice = script.advice(source(fill=writing("x", pointers={"target": PointerUse(writes=True)})))
+    assert not advice.plan.defers
+    assert ["it may be followed" in text for text in advice.contradictions] == [True]
+
+
 def test_short_calls_go_hot_but_not_the_sdks_synchronisation():
     script = Script(HINTS)
     for n in range(300):
