@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
+from statistics import median_low
 
 from callfold.analyzer import evidence
 from callfold.analyzer.costs import Costs
@@ -16,6 +18,7 @@ from callfold.analyzer.shapes import (
     count_calls,
     count_passes,
     first_call,
+    last_call,
     loop_length,
     sample,
 )
@@ -36,6 +39,12 @@ class Branch:
     @property
     def condition(self) -> str:
         return self.test.about(".".join(filter(None, (self.decider.name, self.output))))
+
+    @property
+    def gap_ns(self) -> int:
+        """The longest of the usual times outside the enclave, on the way to what it decides."""
+        taken = sample([done for done in self.passes if self.then[0] in done], 101)
+        return median_low(_longest_gap(done, self.decider, self.then[0]) for done in taken)
 
     def holds(self, done: Pass) -> bool:
         return self.test.holds(_outputs(done, self.decider).get(self.output, 0))
@@ -84,6 +93,12 @@ def _explain(shape: Shape, decider: Term, group: list[Term]) -> tuple[Branch, fl
     return None
 
 
+def _longest_gap(done: Pass, first: Term, last: Term) -> int:
+    terms = list(done)
+    parts = [done[term] for term in terms[terms.index(first) : terms.index(last) + 1]]
+    return max((first_call(b).gap_after(last_call(a)) for a, b in pairwise(parts)), default=0)
+
+
 def _outputs(done: Pass, term: Term) -> dict[str, int]:
     call = first_call(done[term])
     result = {} if call.result is None else {"": call.signed_result}
@@ -93,7 +108,7 @@ def _outputs(done: Pass, term: Term) -> dict[str, int]:
 def branch_patterns(branches: Sequence[Branch], costs: Costs) -> Iterator[Pattern]:
     """One for each call that decides, with all its arms."""
     by_decider = defaultdict(list)
-    for branch in branches:
+    for branch in filter(lambda branch: branch.gap_ns <= costs.close_ns, branches):
         by_decider[branch.decider].append(branch)
     for decider, arms in by_decider.items():
         passes = arms[0].passes

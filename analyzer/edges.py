@@ -37,6 +37,7 @@ class Edge(NamedTuple):
 
 class Origins:
     def __init__(self, trace: Trace) -> None:
+        self._trace = trace
         self._elements = cache(trace.elements)
 
     def of(
@@ -68,6 +69,19 @@ class Origins:
                     return Origin(giver, filled.name, element=True)
         return None
 
+    def _written(
+        self, term: Term, parameter: Field, moments: Sequence[Moment], scope: Sequence[Term]
+    ) -> Origin | None:
+        """The same, for a value that a call wrote through a pointer."""
+        values = [moment.call(term).input(parameter) for moment in moments]
+        if parameter.buffer or not evidence.is_telling(values, is_handle=False):
+            return None
+        for giver, filled in evidence.filled_buffers(scope, moments[0]):
+            written = (self._trace.written(moment.call(giver), filled) for moment in moments)
+            if all(one == value for one, value in zip(written, values, strict=True)):
+                return Origin(giver, filled.name)
+        return None
+
     def edges(self, shape: Shape) -> Iterator[Edge]:
         """Judged by a sample of the passes, and by the first rounds of their loops."""
         moments = [Moment(done) for done in sample(shape.passes, _PASSES_TRIED)]
@@ -92,6 +106,7 @@ class Origins:
             for parameter in own[0].call(term).parameters if own else ():
                 if parameter.buffer is None or parameter.buffer.inward:
                     origin = self.of(term, parameter, own, scope)
+                    origin = origin or self._written(term, parameter, own, scope)
                     if origin or _is_held(term, parameter, own):
                         yield Edge(origin, term, parameter.name)
 

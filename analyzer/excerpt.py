@@ -6,6 +6,7 @@ kept, and their calls get weights, so that every count still comes out as in the
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
@@ -35,6 +36,10 @@ class Excerpt:
     is_exact: bool = True  # false if rounds had to stand for others that are not quite alike
     # Then, by stack or else by function: the true number of calls, over what the weights give.
     corrections: Mapping[object, float] = field(default_factory=dict)
+
+    @cached_property
+    def previous(self) -> dict[Call, Call]:
+        return {call: before for run in self.runs for before, call in pairwise(run)}
 
     def count(self, calls: Iterable[Call]) -> int:
         """The calls that these stand for. It is exact if they are all from their places."""

@@ -1,6 +1,7 @@
 """Describes a loop or a sequence: its evidence, and the data that flows in it."""
 
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice, pairwise
 from statistics import median_low
 
@@ -10,7 +11,9 @@ from callfold.analyzer.excerpt import Excerpt
 from callfold.analyzer.folds import Fold
 from callfold.analyzer.patterns import Pattern
 from callfold.analyzer.shapes import (
+    Body,
     Pass,
+    Shape,
     Term,
     calls_in,
     count_calls,
@@ -26,6 +29,7 @@ _GAPS_TRIED = 5
 
 
 def fold_pattern(fold: Fold, excerpt: Excerpt, origins: Origins, costs: Costs) -> Pattern:
+    fold = _with_its_list(fold, excerpt, origins)
     passes, formula = fold.shape.passes, fold.formula
     instances = excerpt.count(map(first_call, passes))
     edges = list(origins.edges(fold.shape))
@@ -63,6 +67,24 @@ def fold_pattern(fold: Fold, excerpt: Excerpt, origins: Origins, costs: Costs) -
         remarks=remarks,
         details=details,
     )
+
+
+def _with_its_list(fold: Fold, excerpt: Excerpt, origins: Origins) -> Fold:
+    """A helper's loop, led by its caller's call if that returns the elements."""
+    if fold.shape.terms[0] is not fold.loop or not fold.place.function:
+        return fold
+    leads = [excerpt.previous.get(first_call(done)) for done in fold.shape.passes]
+    if not leads[0] or any(not call or call.function is not leads[0].function for call in leads):
+        return fold
+    lead = Term((fold.place,), leads[0].name, None, Body())
+    passes = [
+        {lead: call, **done} for call, done in zip(leads, fold.shape.passes, strict=True) if call
+    ]
+    shape = Shape([lead, *fold.shape.terms], passes)
+    is_listed = any(
+        e.origin and e.origin.term is lead and e.origin.element for e in origins.edges(shape)
+    )
+    return replace(fold, shape=shape) if is_listed else fold
 
 
 def _gap(done: Pass, fold: Fold) -> int:

@@ -78,6 +78,9 @@ def _jobs(seen: _Variants, worked: set[frozenset[_Key]]) -> Iterable[list[_Flat]
     jobs: _Variants = {}
     for keys in sorted(seen, key=len, reverse=True):
         whole = next((job for job in jobs if keys <= job), keys)
+        # What comes before or after one of the function's own loops makes no other job of it.
+        loops = {key for key in keys if not key[1] and len(key[0].frames) == 1}
+        whole = whole if whole in jobs else next((job for job in jobs if job & loops), keys)
         if whole in worked:
             jobs.setdefault(whole, []).extend(seen[keys])
     return jobs.values()

@@ -77,6 +77,15 @@ class Trace:
             known = [int.from_bytes(contents.payload[at : at + width], "little") for at in starts]
         return Elements(known, -(-contents.used // width), contents.size // width)
 
+    def written(self, call: Call, parameter: Field) -> int | None:
+        """The one value that a call wrote through a pointer, if the trace can tell."""
+        contents = call.contents(parameter, after=True)
+        if not contents or contents.size not in (4, 8):
+            return None
+        if contents.payload is not None or not contents.used:
+            return int.from_bytes(contents.payload or b"", "little")
+        return next(map(self.revealed.get, contents.element_hashes), None)
+
 
 @dataclass(frozen=True)
 class Elements:

@@ -38,7 +38,8 @@ static void capture(struct thread *self, struct call *call, uint32_t index, bool
 
     /* Only elements as wide as an id or a handle: hashes of single bytes would spell out text. */
     size_t width = edl_extent(fields, &field->size, call->ms), n_hashes = 0;
-    if (!has_payload && (field->flags & EDL_LIST) && (width == 4 || width == 8)) {
+    bool is_followed = (field->flags & EDL_LIST) || (after && size == width);
+    if (!has_payload && is_followed && (width == 4 || width == 8)) {
         n_hashes = (used + width - 1) / width;
         n_hashes = n_hashes < MAX_ELEMENT_HASHES ? n_hashes : MAX_ELEMENT_HASHES;
     }

@@ -1,9 +1,9 @@
-"""Held-out shapes in which nothing can be gained."""
+"""Shapes in which nothing can be gained."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def next_nonce(p):
     """The same question every time, and never the same answer."""
     p.state("static int $issued;")
@@ -17,7 +17,7 @@ def next_nonce(p):
     """)
 
 
-@held_out
+@shape
 def reused_frame(p):
     """The same address, length and verdict, but other bytes."""
     p.ecall(
@@ -36,7 +36,7 @@ def reused_frame(p):
     """)
 
 
-@held_out
+@shape
 def user_confirms(p):
     """The result decides, but a person is asked in between."""
     p.getters("review", "mix(key) >> 9 & 1")
@@ -53,7 +53,7 @@ def user_confirms(p):
     """)
 
 
-@held_out
+@shape
 def batched_ring(p):
     """Already one call a batch, with a buffer cut to size that is read and written throughout."""
     p.ecall(
@@ -72,7 +72,7 @@ def batched_ring(p):
     """)
 
 
-@held_out
+@shape
 def remote_rounds(p):
     """Each call waits for the peer's answer to the one before."""
     p.getters("challenge respond")
@@ -90,7 +90,7 @@ def remote_rounds(p):
     """)
 
 
-@held_out
+@shape
 def client_pipeline(p):
     """Clients choose each command, and tend to stay with their last one."""
     p.getters("get exists", "mix(key) >> 9 & 1")

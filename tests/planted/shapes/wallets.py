@@ -1,9 +1,9 @@
-"""Held-out shapes, as a wallet in an enclave has them."""
+"""Shapes as a wallet in an enclave has them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def wallet_payment(p):
     p.ecall("void $add_input(int payment, int coin)", "sink(payment ^ coin);")
     p.ecall("void $add_output(int payment, int address)", "sink(payment + address);")
@@ -24,7 +24,7 @@ def wallet_payment(p):
     p.expect("loop", "outputs", "add_output", formula="n")
 
 
-@held_out
+@shape
 def wallet_signature(p):
     p.ecall("void $derive(int path, [out] int *slot)", "sink(path); *slot = mix(path);")
     p.ecall(
@@ -51,7 +51,7 @@ def wallet_signature(p):
     p.expect("sequence", "first", "derive digest sign wipe", formula="4", edges=edges)
 
 
-@held_out
+@shape
 def wallet_address(p):
     p.state("static int $shown;")
     p.ecall(
@@ -74,7 +74,7 @@ def wallet_address(p):
     p.expect("repeat", "get", "public_key", invalidators={})
 
 
-@held_out
+@shape
 def wallet_cosigners(p):
     p.state("static int $asked;")
     p.ecall(

@@ -1,9 +1,9 @@
-"""Held-out shapes, as a packet function in an enclave has them."""
+"""Shapes as a packet function in an enclave has them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def firewall_burst(p):
     p.ecall("int $screen(int packet)", "return (mix(packet) >> 9) % 4 ? 0 : -13;")
     p.ecall("int $decrypt(int packet)", "return mix(packet + 1);")
@@ -31,7 +31,7 @@ def firewall_burst(p):
     p.allow("sequence", "pass", "decrypt forward")
 
 
-@held_out
+@shape
 def ether_type(p):
     p.ecall(
         "int $classify(int packet)",
@@ -58,7 +58,7 @@ def ether_type(p):
     p.expect("branch", "test", "classify ipv4 arp ipv6")
 
 
-@held_out
+@shape
 def route_table(p):
     p.state("static int $hops[2][3], $epoch;")
     p.ecall(

@@ -1,9 +1,9 @@
-"""Held-out shapes, as a TLS library in an enclave has them."""
+"""Shapes as a TLS library in an enclave has them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def tls_setup(p):
     p.ecall("uint64_t $create(int context)", "return 0x7f0000000000 + 16ULL * mix(context);")
     p.ecall("int $set_socket(uint64_t ssl, int fd)", "sink((int)ssl ^ fd); return 1;")
@@ -39,7 +39,7 @@ def tls_setup(p):
     p.expect("sequence", "first", "create set_socket set_host set_client", formula="4", edges=edges)
 
 
-@held_out
+@shape
 def tls_want_read(p):
     p.state("static int $tries;")
     p.ecall(
@@ -70,7 +70,7 @@ def tls_want_read(p):
     p.allow("repeat", "error", "error")
 
 
-@held_out
+@shape
 def tls_record_pull(p):
     p.ocall(
         "int $receive(int fd, [out, size=32] char *chunk)",
@@ -92,12 +92,12 @@ def tls_record_pull(p):
     p.app("""
         HELPER int $next_message(int fd, int length)
         {
-            return $read(fd, length); // @call
+            return $read(fd, length); /* a wrapper, however it is named */
         }
 
         static void $run(int n)
         {
-            $next_message(fresh(), 32 * (n + 2));
+            $next_message(fresh(), 32 * (n + 2)); // @call
             WORK;
         }
     """)
@@ -105,7 +105,7 @@ def tls_record_pull(p):
     p.allow("reorder", "call", "receive read")
 
 
-@held_out
+@shape
 def tls_key_share(p):
     p.ocall("int $entropy(int bits)", "return fresh();")
     p.ocall("void $transmit(int share)")
@@ -125,7 +125,7 @@ def tls_key_share(p):
     p.expect("reorder", "call", "transmit hello", at="end")
 
 
-@held_out
+@shape
 def tls_key_stream(p):
     p.ecall(
         "void $generate(int ssl, [in, out, size=size] char *block, size_t size)",
@@ -142,7 +142,7 @@ def tls_key_stream(p):
     p.expect("oversized-buffer", "call", "generate", parameter="block", needed_direction="out")
 
 
-@held_out
+@shape
 def tls_debug_line(p):
     p.ocall("void $print([in, size=16384] const char *line)")
     p.ecall(

@@ -1,9 +1,9 @@
-"""Held-out shapes, as a database in an enclave has them."""
+"""Shapes as a database in an enclave has them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def sql_cursor(p):
     p.state("static int $rows;")
     p.ecall("int $prepare(int query, int limit)", "$rows = limit; return mix(query);")
@@ -29,7 +29,7 @@ def sql_cursor(p):
     p.allow("sequence", "row", "row_id balance")
 
 
-@held_out
+@shape
 def index_descent(p):
     p.ecall("int $root(int table)", "return mix(table);")
     p.ecall("int $child(int page, int key)", "return mix(page ^ key);")
@@ -53,7 +53,7 @@ def index_descent(p):
     p.expect("loop", "loop", "child", formula="2 + n")
 
 
-@held_out
+@shape
 def expiry_sweep(p):
     p.ecall(
         "void $expired(int now, [out, count=16] uint32_t *keys, [out] int *found)",
@@ -91,7 +91,7 @@ def expiry_sweep(p):
     p.allow("sequence", "purge", "unindex erase")
 
 
-@held_out
+@shape
 def shared_transaction(p):
     p.ecall("int $begin(int client)", "sink(client); return mix(client);")
     p.ecall("void $write(int transaction, int row)", "sink(transaction ^ row);")
@@ -130,7 +130,7 @@ def shared_transaction(p):
     p.expect("sequence", "first", "begin write commit", formula="3", edges=edges)
 
 
-@held_out
+@shape
 def page_miss(p):
     p.ecall("int $pin(int page)", "return (mix(page) >> 9) % 5 < 3 ? -2 : mix(page + 1);")
     p.ecall("int $allocate(int page)", "sink(page); return mix(page + 2);")
@@ -159,7 +159,7 @@ def page_miss(p):
     p.allow("sequence", "miss", "allocate load")
 
 
-@held_out
+@shape
 def checkpoint(p):
     p.ocall("void $seek(int offset)")
     p.ocall("void $write([in, size=64] const char *page)")
