@@ -5,14 +5,14 @@ from pathlib import Path
 from callfold.toolchain import select_backend
 from harness import NO_INJECTED_COST, build, figures, row, verdict
 
-# The Bundler is not part of this project, so it stands here as a multiple of a yardstick, taken
-# with the two side by side (docs/performance.md). Each row: what, yardstick, multiple, target.
+# The Bundler is not part of this project, so its times are estimated as so many ping-pongs plus so
+# many bare calls, fitted with the two side by side (docs/performance.md). The last is the target.
 AGAINST_BUNDLER = {
-    "sequence": ("each call of a graph of 16, built anew", "ping_pong", 0.6, 0.6),
-    "loop": ("each round of a FOR of 1,000", "bare_call", 12, 1),
-    "for_each": ("each element of a FOR_EACH of 1,000", "bare_call", 1.6, 1.5),
-    "map": ("each element of a MAP of 1,000", "bare_call", 2.2, 1.5),
-    "cache_hit": ("cache hit, LRU, over 64 keys", "bare_call", 7.5, 1),
+    "sequence": ("each call of a graph of 16, built anew", 0.35, 35, 0.6),
+    "loop": ("each round of a FOR of 1,000", 0, 12, 1),
+    "for_each": ("each element of a FOR_EACH of 1,000", 0, 1.6, 1.5),
+    "map": ("each element of a MAP of 1,000", 0, 2.2, 1.5),
+    "cache_hit": ("cache hit, LRU, over 64 keys", 0, 7.6, 1),
 }
 CROWDS = ((1, 1), (2, 2), (2, 4), (2, 8))  # cores and callers
 
@@ -25,15 +25,16 @@ def runtime(folder: Path) -> None:
     row("yardstick: each call of a bare loop in the enclave", f"{times['bare_call']:.1f} ns")
     row("ordinary ECall", f"{times['ecall']:.1f} ns")
     _against("hot call", times["hot_call"], times["ping_pong"], "the ping-pong", 1.5)
-    for name, (what, yardstick, multiple, limit) in AGAINST_BUNDLER.items():
-        _against(what, times[name], multiple * times[yardstick], "the Bundler's estimate", limit)
+    for name, (what, ping_pongs, bare_calls, limit) in AGAINST_BUNDLER.items():
+        bundler = ping_pongs * times["ping_pong"] + bare_calls * times["bare_call"]
+        _against(what, times[name], bundler, "the Bundler, estimated", limit)
     _against("each call with a buffer", times["buffer"], times["bare_bridge"], "its bridge", 1.3)
 
     # An ECall that costs nothing could not be compared with any way around it.
     print(f"\nThe hot route with no core to spare ({backend}; the simulator's cost is injected)")
     for cores, callers in CROWDS:
         crowd = figures([*app, cores, callers])
-        what = f"each call, {callers} callers on {cores} cores"
+        what = f"each call; callers: {callers}, cores: {cores}"
         _against(what, crowd["hot"], crowd["plain"], "plain ECalls", 1.1)
     idle = 100 * figures([*app, 2, 0])["idle"]
     row("both workers, idle for a second", f"{idle:.2f}% of a core", verdict(idle, 1, "%"))

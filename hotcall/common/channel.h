@@ -10,7 +10,7 @@
 #include "sgx_error.h"
 #include "words.h"
 
-enum { SERIAL_SHIFT = 8, SERIAL_MASK = 0xffffff };
+enum { SERIAL_SHIFT = 8, SERIAL_MASK = 0xffffff, RESERVED_POLLS = 32 };
 
 INLINE uint8_t command_of(uint64_t header)
 {
@@ -40,30 +40,36 @@ INLINE bool channel_accepts(const struct hotcall_channel *channel)
     return load(&channel->open) || load(&channel->dedicated);
 }
 
-/* `serial` is one more than that of the previous request. */
-INLINE void channel_post(struct hotcall_channel *channel, uint64_t header, uint64_t serial)
+INLINE void channel_post(struct hotcall_channel *channel, uint64_t header)
 {
-    header |= (serial & SERIAL_MASK) << SERIAL_SHIFT;
+    uint64_t serial = (load(&channel->serial) + 1) & SERIAL_MASK;
     /* Release: the worker that sees the header sees the words, and what they point to. */
-    __atomic_store_n(&channel->request.header, header, __ATOMIC_RELEASE);
+    __atomic_store_n(&channel->request.header, header | serial << SERIAL_SHIFT, __ATOMIC_RELEASE);
+    store(&channel->serial, serial);
 }
 
-/* Polls for the answer, at least once, and gives the header that it saw last. */
-INLINE uint64_t channel_await(const struct hotcall_channel *channel, uint64_t polls)
+INLINE uint64_t channel_peek(const struct hotcall_channel *channel)
+{
+    return __atomic_load_n(&channel->request.header, __ATOMIC_ACQUIRE);
+}
+
+/* Polls until the request is done, or until there is one, and gives the header that it saw last.
+ * The pause comes first: an early poll only takes the line from the side that is about to write. */
+INLINE uint64_t channel_poll(const struct hotcall_channel *channel, bool done, uint64_t polls)
 {
     for (;; polls--) {
-        uint64_t header = __atomic_load_n(&channel->request.header, __ATOMIC_ACQUIRE);
-        if (command_of(header) == HOTCALL_DONE || !polls) {
+        __builtin_ia32_pause();
+        uint64_t header = channel_peek(channel);
+        if ((command_of(header) == HOTCALL_DONE) == done || !polls) {
             return header;
         }
-        __builtin_ia32_pause();
     }
 }
 
-/* Takes the request back unless the worker has begun it, and closes the channel. */
-static inline bool channel_withdraw(struct hotcall_channel *channel, uint64_t serial)
+/* Takes the request back unless the worker has claimed it, and closes the channel. */
+static inline bool channel_withdraw(struct hotcall_channel *channel)
 {
-    if (!channel_claim(channel, serial)) {
+    if (!channel_claim(channel, load(&channel->serial))) {
         return false;
     }
     store(&channel->request.header, HOTCALL_DONE);
@@ -79,13 +85,17 @@ INLINE void channel_serve(struct hotcall_channel *channel, uint64_t patience,
                           channel_answer *answer)
 {
     store(&channel->open, 1);
-    for (uint64_t idle = 0; idle <= patience; idle++) {
-        uint64_t header = __atomic_load_n(&channel->request.header, __ATOMIC_ACQUIRE);
-        if (command_of(header) != HOTCALL_DONE && channel_claim(channel, header >> SERIAL_SHIFT)) {
+    for (uint64_t header; command_of(header = channel_poll(channel, false, patience));) {
+        /* While an answer is in flight, the next request is claimed in advance, for a moment. */
+        for (uint64_t serial = header >> SERIAL_SHIFT; channel_claim(channel, serial); serial++) {
+            header = header ? header : channel_poll(channel, false, RESERVED_POLLS);
+            if (command_of(header) == HOTCALL_DONE) {
+                store(&channel->claimed, (serial - 1) & SERIAL_MASK);
+                break;
+            }
             answer(&channel->request, header);
-            idle = 0;
+            header = 0;
         }
-        __builtin_ia32_pause();
     }
     store(&channel->open, 0);
 }

@@ -99,14 +99,15 @@ struct __attribute__((aligned(64))) hotcall_request {
 /* Its parts are two lines apart, since the prefetcher moves lines in pairs. */
 struct hotcall_channel {
     struct hotcall_request request;
-    /* The last request that the worker began or its sender withdrew. Only a withdrawal takes this
+    /* The last request that the worker claimed or its sender withdrew. Only a withdrawal takes this
      * line from the worker's core. */
     __attribute__((aligned(128))) uint64_t claimed;
     __attribute__((aligned(128))) uint64_t open;   /* a worker is polling */
     uint64_t dedicated;                            /* senders wait for one even if not */
     uint64_t patience;                             /* polls before a sender withdraws */
     uint64_t withdrawn;                            /* one did: the worker had no core */
-    __attribute__((aligned(128))) uint64_t missed; /* OCalls that found it closed */
+    __attribute__((aligned(128))) uint64_t serial; /* of the last request */
+    uint64_t missed;                               /* OCalls that found it closed */
 };
 
 static inline uint64_t hotcall_header(enum hotcall_command command, uint32_t detail)

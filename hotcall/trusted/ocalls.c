@@ -12,7 +12,6 @@ static uint64_t chosen[HOTCALL_MAX_OCALLS / 64];
 static struct __attribute__((aligned(64))) {
     bool busy;
     struct hotcall_channel *channel;
-    uint64_t serial;
 } sender;
 
 static bool try_to_hold(void)
@@ -32,7 +31,6 @@ static void replace_channel(struct hotcall_channel *channel)
         store(&chosen[i], 0);
     }
     sender.channel = channel;
-    sender.serial = channel ? load(&channel->claimed) : 0;
 }
 
 sgx_status_t hotcall_choose_ocalls(uint64_t channel, uint64_t id, bool hot)
@@ -71,14 +69,14 @@ static bool send(struct hotcall_channel *channel, unsigned id, void *ms, sgx_sta
         return false;
     }
     store(&channel->request.words[0], (uintptr_t)ms);
-    channel_post(channel, hotcall_header(HOTCALL_CALL, id), ++sender.serial);
+    channel_post(channel, hotcall_header(HOTCALL_CALL, id));
     for (;;) {
-        uint64_t header = channel_await(channel, load(&channel->patience));
+        uint64_t header = channel_poll(channel, true, load(&channel->patience));
         if (command_of(header) == HOTCALL_DONE) {
             *status = (sgx_status_t)detail_of(header);
             return true;
         }
-        if (!load(&channel->dedicated) && channel_withdraw(channel, sender.serial)) {
+        if (!load(&channel->dedicated) && channel_withdraw(channel)) {
             return false;
         }
     }

@@ -35,7 +35,7 @@ static bool is_wanted(struct worker *worker, uint64_t ns)
     struct ocalls *ocalls = (struct ocalls *)worker;
     uint64_t before = ocalls->missed;
     ocalls->missed = load(&worker->channel.missed);
-    return command_of(channel_await(&worker->channel, 0)) != HOTCALL_DONE ||
+    return command_of(channel_peek(&worker->channel)) != HOTCALL_DONE ||
            (ocalls->missed - before) * WORTHWHILE_GAP_NS > ns;
 }
 

@@ -23,7 +23,6 @@ struct hotcall {
     pthread_mutex_t choosing;
     struct ocalls *_Atomic ocalls;
     _Alignas(128) atomic_bool held; /* its holder may send through the channel */
-    uint64_t serial;
     _Atomic uint64_t hot;
     _Alignas(128) struct tally tallies[1 << TALLY_BITS];
 };

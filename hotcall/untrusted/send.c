@@ -5,8 +5,11 @@ enum { SAMPLE = 8 }; /* a thread looks at its rate once in so many ordinary requ
 
 INLINE bool try_to_hold(struct hotcall *runtime)
 {
-    return !atomic_load_explicit(&runtime->held, memory_order_relaxed) &&
-           !atomic_exchange_explicit(&runtime->held, true, memory_order_acquire);
+    if (atomic_load_explicit(&runtime->held, memory_order_relaxed)) {
+        return false;
+    }
+    __asm__("prefetchw %0" : : "m"(runtime->worker.channel.request.header)); /* meanwhile */
+    return !atomic_exchange_explicit(&runtime->held, true, memory_order_acquire);
 }
 
 INLINE void let_go(struct hotcall *runtime)
@@ -31,6 +34,7 @@ uint64_t hotcall_serve_ecalls(struct worker *worker)
         for (unsigned times = 0; !try_to_hold(runtime);) {
             hotcall_pause(&times);
         }
+        store(&worker->channel.claimed, load(&worker->channel.serial));
         runtime->failure = SGX_SUCCESS;
         let_go(runtime);
     } else if (runtime->held) { /* its sender has lost its core */
@@ -40,18 +44,18 @@ uint64_t hotcall_serve_ecalls(struct worker *worker)
 }
 
 /* The answer is late. Gives its header, or one that is not DONE if the request was withdrawn. */
-static uint64_t wait_longer(struct hotcall *runtime)
+static __attribute__((noinline)) uint64_t wait_longer(struct hotcall *runtime)
 {
     struct hotcall_channel *channel = &runtime->worker.channel;
     for (unsigned times = 0;; hotcall_pause(&times)) {
         sgx_status_t failure = runtime->failure;
-        uint64_t header = channel_await(channel, 0);
+        uint64_t header = channel_peek(channel);
         if (command_of(header) == HOTCALL_DONE) {
             return header;
         }
         if (load(&channel->dedicated) && failure == SGX_SUCCESS) {
             hotcall_worker_wake(&runtime->worker);
-        } else if (channel_withdraw(channel, runtime->serial)) {
+        } else if (channel_withdraw(channel)) {
             return header;
         } else if (failure != SGX_SUCCESS) {
             finish(&channel->request, failure);
@@ -64,7 +68,7 @@ static bool dismiss_worker(struct hotcall *runtime, uint64_t moves, uint64_t pos
 {
     struct hotcall_channel *channel = &runtime->worker.channel;
     bool stayed_out = moves % 2 == 0 && runtime->moves == moves;
-    bool stayed_busy = command_of(posted) != HOTCALL_DONE && channel_await(channel, 0) == posted &&
+    bool stayed_busy = command_of(posted) != HOTCALL_DONE && channel_peek(channel) == posted &&
                        load(&channel->claimed) == (posted >> SERIAL_SHIFT & SERIAL_MASK);
     if (stayed_out || stayed_busy) {
         return false;
@@ -79,7 +83,7 @@ static sgx_status_t enter(struct hotcall *runtime, struct hotcall_request *reque
     sgx_status_t status = runtime->enter(runtime->eid, request);
     for (unsigned times = 0; status == SGX_ERROR_OUT_OF_TCS && worker_is_ours(&runtime->worker);
          hotcall_pause(&times)) {
-        uint64_t moves = runtime->moves, posted = channel_await(&runtime->worker.channel, 0);
+        uint64_t moves = runtime->moves, posted = channel_peek(&runtime->worker.channel);
         status = runtime->enter(runtime->eid, request);
         if (status != SGX_ERROR_OUT_OF_TCS || !dismiss_worker(runtime, moves, posted)) {
             break;
@@ -137,8 +141,8 @@ INLINE sgx_status_t send(struct hotcall *runtime, uint64_t header, const uint64_
     for (size_t i = 0; i < n; i++) {
         store(&channel->request.words[i], words[i]);
     }
-    channel_post(channel, header, ++runtime->serial);
-    uint64_t reply = channel_await(channel, patience);
+    channel_post(channel, header);
+    uint64_t reply = channel_poll(channel, true, patience);
     if (command_of(reply) != HOTCALL_DONE) {
         reply = wait_longer(runtime);
         if (command_of(reply) != HOTCALL_DONE) {
