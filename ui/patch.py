@@ -148,7 +148,7 @@ def _as_json(outcome: Outcome) -> dict[str, object]:
         "status": outcome.status,
         "reason": outcome.reason,
         "graph": outcome.sketch,
-        "diff": outcome.diff.encode("latin-1").decode(errors="replace"),
+        "diff": outcome.diff,
     }
 
 

@@ -31,7 +31,9 @@ class Ahead:
     loop: Loop | None
     choice: Choice
     graph: Graph
+    shared_graph: Graph  # the same, without the names that only the function's file knows
     eid: str  # empty if the place cannot name it
+    is_repeated: bool = False  # its function has an earlier one
 
 
 class Bundler:
@@ -53,9 +55,9 @@ class Bundler:
         whole = self._footprints.of(statements, site.function)
         if whole.releases:
             raise DeclinedError(f"a lock is released between the calls, at {whole.releases}")
-        if whole.unreadable:
-            raise DeclinedError(whole.unreadable)
-        state = State(site.function, whole.writes if loop else set())
+        state = State(
+            site.function, whole.writes if loop else set(), loop.header.writes if loop else set()
+        )
         wired = {source.step for step in site.calls for source in step.arguments.values()}
         handles = [step.call for step in site.calls if step.label in wired and bundle.reorder]
         walker = Walker(self._footprints, state, is_loop=site.is_loop, handles=handles)
@@ -63,15 +65,20 @@ class Bundler:
             walker.run(statement)
 
         choice = self._choose(site, Judge(self._plan, site, state, reorder=bundle.reorder), bundle)
-        graph = GraphWriter(self._interface, choice.asked, is_loop=site.is_loop).write(
-            choice.events
+        graph, shared = (
+            GraphWriter(self._interface, choice.asked, is_loop=site.is_loop, has_names=names).write(
+                choice.events
+            )
+            for names in (True, False)
         )
+        if whole.unreadable and choice.is_final:
+            raise DeclinedError(whole.unreadable)
         between = whole if loop else choice.calls[-1].before
-        doubts = [*choice.doubts, *graph.doubts]
+        doubts = [*choice.doubts, *graph.doubts, *filter(None, [whole.unreadable])]
         doubts += _header_doubts(loop, whole, choice) if loop else []
         doubts += [*between.doubts, *self._enclave_doubts(between, choice)]
         choice.doubts = dict.fromkeys(doubts)
-        ahead = Ahead(site, loop, choice, graph, _eid(choice, loop))
+        ahead = Ahead(site, loop, choice, graph, shared, _eid(choice, loop))
         if choice.doubts and not bundle.reorder:
             raise NeedsYesError("; ".join(condensed(choice.doubts)))
         return ahead
@@ -96,8 +103,9 @@ class Bundler:
             why = error
         try:
             choice = judge.part()
-        except DeclinedError:
-            raise why from None
+        except DeclinedError as error:
+            has_getters = traced & self._plan.patching.getters.keys() and str(error) != str(why)
+            raise (DeclinedError(f"{why}; and {error}") if has_getters else why) from None
         if not traced <= {call.name for call in choice.calls} | self._cheap and not bundle.reorder:
             raise why
         return choice

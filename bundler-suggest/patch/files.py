@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 
+_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".edl")
+_COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.S)
 _QUOTED = re.compile(r"[^ !#-\[\]-~]")
 
 
@@ -20,6 +22,20 @@ class Edit:
 
 def read(path: Path) -> str:
     return path.read_bytes().decode("latin-1")
+
+
+def source_files(root: Path) -> list[Path]:
+    """A link is left out: the file that it leads to is patched in its own place, or not at all."""
+    found = []
+    for folder, folders, names in os.walk(root):
+        folders[:] = sorted(name for name in folders if not name.startswith("."))
+        found += [Path(folder, name) for name in sorted(names) if name.endswith(_SUFFIXES)]
+    return [path for path in found if path.is_file() and not path.is_symlink()]
+
+
+def uncommented(text: str) -> str:
+    """Every offset stays."""
+    return _COMMENT.sub(lambda m: m[0] if m[0][0] == '"' else re.sub(r"[^\n]", " ", m[0]), text)
 
 
 def edited(path: Path, edits: Iterable[Edit]) -> str:

@@ -126,8 +126,7 @@ class Footprints:
             found.doubts[f"{where} calls {name}, whose source callfold did not read"] = None
             targets = []
         if not targets:  # it may write to whatever it is given the address of
-            given = (target_of(a, function) for a in arguments if _is_writable_pointer(a))
-            found.writes = {place for place in given if place.kind in ("variable", "parameter")}
+            found.writes = {target_of(a, function) for a in arguments if _is_writable_pointer(a)}
         for target in targets:
             found.add(self.of_function(target))
         if targets:

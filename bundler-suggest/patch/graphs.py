@@ -1,7 +1,7 @@
 """Writes the calls that go ahead as a graph, and says what the host must gather for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from callfold.edl import Field, Interface, Parameter
@@ -42,12 +42,17 @@ def is_computable(value: Value) -> bool:
         return value.type.kind != "other" or value.kind != "result"
     is_simple = value.kind in ("cast", "truth") or value.text in ("!", "&&", "||", *COMPARISONS)
     is_sum = value.kind == "binary" and value.text in _ARITHMETIC and value.type.is_integer
-    is_word = all(part.type.is_integer or is_simple and part.type.is_scalar for part in value.parts)
+    is_word = all(
+        part.type.is_integer or (is_simple and part.type.is_scalar) for part in value.parts
+    )
     return (is_simple or is_sum) and is_word and all(map(is_computable, value.parts))
 
 
 class GraphWriter:
-    def __init__(self, interface: Interface, asked: set[Call], *, is_loop: bool) -> None:
+    def __init__(
+        self, interface: Interface, asked: set[Call], *, is_loop: bool, has_names: bool
+    ) -> None:
+        self._has_names = has_names
         self._functions = {function.name: function for function in interface.ecalls}
         self._asked, self._is_loop, self._graph = asked, is_loop, Graph()
         self._names: dict[Value, str] = {}
@@ -122,7 +127,7 @@ class GraphWriter:
             return self._operand(inner, name, inner.type.spelling, (*guard, *more))
 
         if value.kind == "constant":
-            return str(value)
+            return str(value if self._has_names else replace(value, note=""))
         if value.is_host:
             verb = "HOTCALL_ROUND" if self._is_loop else "HOTCALL_GIVEN"
             return f"{verb}({self._column(value, name, ctype, guard)})"

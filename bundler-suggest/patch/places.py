@@ -1,6 +1,6 @@
 """Pieces of the program's memory, and whether two of them can be the same."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from callfold.suggest.patch.nodes import Node, Variable
 from callfold.suggest.patch.program import Function
@@ -15,24 +15,27 @@ class Place:
     name: str = field(compare=False)
     is_exposed: bool = field(default=True, compare=False)  # a pointer may lead to it
     is_local: bool = field(default=False, compare=False)
+    part: str = ""  # of a variable: the key of the one scalar member that is meant
 
     def is_same(self, other: "Place") -> bool:
         """The same variable, or the same member of some two objects."""
-        return self.kind in ("variable", "member") and (self.kind, self.key) == (
-            other.kind,
-            other.key,
-        )
+        is_named = self.kind == other.kind and self.kind in ("variable", "member")
+        return is_named and self.key == other.key and len({self.part, other.part} - {""}) < 2
 
     def may_overlap(self, other: "Place") -> bool:
         kinds, is_untyped = {self.kind, other.kind}, "any" in (self.alias, other.alias)
         if kinds == {"variable"} or not (self.is_exposed and other.is_exposed):
             return self.is_same(other)
         if kinds <= {"variable", "member"}:
-            return self.is_same(other) or is_untyped
+            return is_untyped or (self.part or self.key) == (other.part or other.key)
         return is_untyped or self.alias == other.alias
 
+    def narrowed(self, member: "Place") -> "Place":
+        is_variable = self.kind == "variable"
+        return replace(self, part=member.key, alias=member.alias) if is_variable else self
+
     def as_bytes(self) -> "Place":
-        return Place(self.kind, self.key, "any", self.name, self.is_exposed, self.is_local)
+        return replace(self, alias="any")
 
 
 def variable_place(variable: Variable, function: Function) -> Place:
@@ -65,7 +68,9 @@ def place_of(node: Node, function: Function) -> Place:
     if node.kind == "MEMBER_REF_EXPR" and node.children:
         base = node.children[0].bare
         whole = None if base.type.kind in ("pointer", "array") else place_of(base, function)
-        return whole if whole and whole.kind == "variable" else member_place(node)
+        if not whole or whole.kind != "variable":
+            return member_place(node)
+        return whole.narrowed(member_place(node)) if node.type.is_scalar else whole
     if node.kind == "ARRAY_SUBSCRIPT_EXPR" or node.operator == "*":
         return target_of(node.children[0], function)
     if node.kind.endswith(("LITERAL", "LITERAL_EXPR")):

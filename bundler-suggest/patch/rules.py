@@ -1,16 +1,14 @@
 """Writes NAME_rules.h: what the gate does with each ECall."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from itertools import count
 
-from callfold.edl import Field, Interface, Signature
-from callfold.store import Defer, Memo, Plan, Prefetch, Rewrite, Switchless
+from callfold.edl import Interface
+from callfold.store import Defer, Memo, Plan, Rewrite, Switchless
 from callfold.store.calls import fits_runtime
-from callfold.store.plan_caches import RESULT, Cache, Getter, Guard, Operand
+from callfold.store.plan_caches import Cache
 from callfold.suggest.patch.graphs import Line
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.prefetches import PrefetchWriter, word_name
-from callfold.suggest.patch.style import Style
 
 
 def check_rule(rewrite: Rewrite, plan: Plan) -> None:
@@ -34,10 +32,13 @@ def check_rule(rewrite: Rewrite, plan: Plan) -> None:
         raise DeclinedError("an OCall may make ECalls, and on a worker the gate could not tell")
 
 
-def rules_header(interface: Interface, plan: Plan, caches: Mapping[str, Cache],
-                 undo: Mapping[str, str], style: Style) -> str:  # fmt: skip
-    assert plan.layout
-    stem, guard = interface.stem, f"{interface.stem.upper()}_RULES_H"
+def rules_header(
+    interface: Interface,
+    plan: Plan,
+    caches: Mapping[str, Cache],
+    undo: Mapping[str, str],
+    graphs: Sequence[Line],
+) -> list[Line]:
     groups = [
         list(_pointers(interface, plan)),
         list(_queue(plan.defers)),
@@ -49,16 +50,20 @@ def rules_header(interface: Interface, plan: Plan, caches: Mapping[str, Cache],
     ]
     body = [(1, line) for group in groups if group for line in ("", *group)][1:]
     about = (
-        f"// Which ECalls of {interface.path.name} are queued, cached or asked in advance. Whoever "
+        f"Which ECalls of {interface.path.name} are queued, cached or asked in advance. Whoever "
         "makes one must include this. If you change what an ECall writes, say here whose answers "
         "it makes stale. hotcall_gate.h describes the macros."
     )
-    lines: list[Line] = [(0, about), (0, f"#ifndef {guard}"), (0, f"#define {guard}"), (0, "")]
-    lines += [(0, f'#include "{interface.path.stem}_gate_u.h"'), (0, "")]
+    lines = [(0, f'#include "{interface.path.stem}_gate_u.h"'), (0, ""), *graphs]
     for prefetch in plan.prefetches:
         lines += PrefetchWriter(interface, plan, prefetch).lines()
-    lines += [(0, f"HOTCALL_RULES({stem}, {len(interface.ecalls)})"), (0, "{"), *body, (0, "}")]
-    return style.lines([*lines, (0, ""), (0, "#endif")])
+    lines += [(0, f"HOTCALL_RULES({interface.stem}, {len(interface.ecalls)})"), (0, "{"), *body]
+    return guarded(f"{interface.stem}_rules", about, [*lines, (0, "}"), (0, "")])
+
+
+def guarded(name: str, about: str, body: Sequence[Line]) -> list[Line]:
+    head = [f"// {about}", f"#ifndef {name.upper()}_H", f"#define {name.upper()}_H", ""]
+    return [*((0, line) for line in head), *body, (0, "#endif")]
 
 
 def _pointers(interface: Interface, plan: Plan) -> Iterator[str]:

@@ -1,49 +1,24 @@
 """Puts the pieces together: one that brings the runtime in, and one for each suggestion."""
 
 import tempfile
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from callfold.errors import CallfoldError
 from callfold.progress import Progress, silently
-from callfold.store import Bundle, Plan, Rewrite
-from callfold.store.plan_caches import Cache
+from callfold.store import Bundle, Plan
 from callfold.suggest.patch import files, messages
-from callfold.suggest.patch.bundles import Ahead, Bundler, CoveredError, NeedsYesError
-from callfold.suggest.patch.files import Edit
+from callfold.suggest.patch.bundles import Bundler, CoveredError, NeedsYesError
 from callfold.suggest.patch.footprints import Footprints
-from callfold.suggest.patch.insertions import insertions
+from callfold.suggest.patch.insertions import graph_edit, run_edits
 from callfold.suggest.patch.nodes import DeclinedError
-from callfold.suggest.patch.rules import check_rule, rules_header
+from callfold.suggest.patch.pieces import Outcome, Piece, rules_of, texts_with
+from callfold.suggest.patch.rules import check_rule
 from callfold.suggest.patch.sketches import sketch
-from callfold.suggest.patch.style import Style
-from callfold.suggest.patch.workspace import Workspace
+from callfold.suggest.patch.workspace import Source, Workspace
 
-_BATCH = 4096  # as in hotcall_gate.h
-
-
-@dataclass(frozen=True)
-class Source:
-    """Where the program's source is, and how to read it."""
-
-    root: Path
-    edl: Path | None = None  # by default, the one in the tree that fits the plan
-    include_dirs: Sequence[Path] = ()
-    cflags: Sequence[str] = ()
-    may_differ: bool = False  # from the traced build
-
-
-@dataclass
-class Outcome:
-    rewrite: Rewrite
-    status: str = "patched"  # or "covered", "needs-yes", "declined" or "off"
-    reason: str = ""
-    sketch: str = ""  # a graph to finish by hand
-    subject: str = ""
-    diff: str = ""  # its own piece, on top of those before it
-    ahead: Ahead | None = None
-    edits: list[Edit] = field(default_factory=list)
+_STATUSES = {CoveredError: "covered", NeedsYesError: "needs-yes", DeclinedError: "declined"}
 
 
 @dataclass(frozen=True)
@@ -62,157 +37,114 @@ def make_patch(
     if missing := sorted(set(only) - {rewrite.id for rewrite in rewrites}):
         raise CallfoldError(f"the plan has no suggestion {missing[0]}")
     if not source.root.is_dir():
-        raise CallfoldError(
-            f"{source.root} is not a folder: --source takes the program's source tree"
-        )
+        raise CallfoldError(f"{source.root} is not a folder: --source takes the program's source")
     outcomes = [Outcome(rewrite) for rewrite in rewrites if rewrite.id in only or not only]
     with tempfile.TemporaryDirectory(prefix="callfold-") as scratch:
-        workspace = Workspace(
-            plan,
-            source.root,
-            Path(scratch),
-            source.edl,
-            source.include_dirs,
-            source.cflags,
-            progress,
-        )
-        setup = list(workspace.setup())
+        workspace = Workspace(plan, source, Path(scratch), progress)
         if not source.may_differ and (changed := workspace.changed_files()):
             raise CallfoldError(
                 f"{', '.join(changed)} changed since the program was traced: build and record it "
                 "again, or pass --force"
             )
-        series = _Series(plan, workspace, setup, outcomes)
-        series.decide(is_chosen=bool(only), progress=progress)
+        series = _Series(plan, workspace)
+        # Bundles come last, since they may rely on the rest.
+        for outcome in sorted(outcomes, key=lambda each: isinstance(each.rewrite, Bundle)):
+            progress(f"looking at {outcome.rewrite.function}")
+            series.add(outcome, is_chosen=bool(only))
         progress("checking the patched files")
         series.verify()
-        return series.write()
+        return series.write(outcomes)
 
 
 def preview(plan: Plan, source: Source, suggestion: int) -> str:
-    """One suggestion's patch, or why there is none, for a person to read."""
-    patch = make_patch(plan, source, [suggestion])
-    (outcome,) = patch.outcomes
-    if outcome.status == "patched":
-        return outcome.diff.encode("latin-1").decode(errors="replace")
-    return f"Not patched: {outcome.reason}\n\n{outcome.sketch}"
+    """One suggestion's diff, or why there is none, for a person to read."""
+    (outcome,) = make_patch(plan, source, [suggestion]).outcomes
+    return outcome.diff or f"Not patched: {outcome.reason}\n\n{outcome.sketch}"
 
 
 class _Series:
-    def __init__(
-        self, plan: Plan, workspace: Workspace, setup: list[Edit], outcomes: list[Outcome]
-    ) -> None:
-        self._plan, self._workspace, self._setup, self._outcomes = plan, workspace, setup, outcomes
-        self._style = Style.of(files.read(next(iter(workspace.includers))))
+    def __init__(self, plan: Plan, workspace: Workspace) -> None:
+        self._plan, self._workspace = plan, workspace
+        self._footprints, self._pieces = Footprints(workspace.program), list[Piece]()
+        self._texts([])  # reads the tree while its cursors last, and says early what is wrong
 
-    @property
-    def _patched(self) -> list[Outcome]:
-        """Bundles come last, since they may rely on the rest."""
-        patched = (outcome for outcome in self._outcomes if outcome.status == "patched")
-        return sorted(patched, key=lambda outcome: isinstance(outcome.rewrite, Bundle))
-
-    def decide(self, *, is_chosen: bool, progress: Progress) -> None:
-        workspace, bundles = self._workspace, []
-        for outcome in self._outcomes:
-            if isinstance(outcome.rewrite, Bundle):
-                bundles.append((outcome, outcome.rewrite))
-            elif not (outcome.rewrite.enabled or is_chosen):
-                outcome.status, outcome.reason = "off", "the plan has `enabled = false`"
+    def add(self, outcome: Outcome, *, is_chosen: bool) -> None:
+        rewrite, total = outcome.rewrite, self._plan.patching.transitions
+        try:
+            if isinstance(rewrite, Bundle):
+                self._pieces.append(self._bundle(outcome, rewrite))
+            elif rewrite.enabled or is_chosen:
+                check_rule(rewrite, self._plan)
+                self._pieces.append(Piece(outcome, messages.message(rewrite, None, total)))
             else:
-                try:
-                    check_rule(outcome.rewrite, self._plan)
-                except DeclinedError as error:
-                    self._decline(outcome, error)
-        bundler = Bundler(
-            Footprints(workspace.program), workspace.interface, self._rules(self._patched)
-        )
-        names: dict[str, Ahead] = {}
-        for outcome, bundle in bundles:
-            progress(f"looking at {bundle.function}")
-            try:
-                ahead = bundler.ahead(bundle)
-                function, own = ahead.site.function, set(ahead.site.statements)
-                if any(own & set(other.site.statements) for other in names.values()):
-                    raise CoveredError("another bundle has its code")
-                stem = f"{function.name.strip('_')}_ahead"
-                name = next(
-                    n for n in (stem, *(f"{stem}_{k}" for k in range(2, 999))) if n not in names
-                )
-                outcome.edits = insertions(ahead, name, f"{workspace.interface.stem}_gate")
-                outcome.edits.insert(0, workspace.include(function.path, function.node.span[0]))
-                outcome.ahead = names[name] = ahead
-                outcome.subject, outcome.reason = messages.message(
-                    bundle, ahead, self._plan.patching.transitions
-                )
-            except DeclinedError as error:
-                self._decline(outcome, error)
+                outcome.status, outcome.reason = "off", "the plan has `enabled = false`"
+        except DeclinedError as error:
+            self._decline(outcome, error)
 
     def verify(self) -> None:
         """An expression from a callee may name what its new place cannot see."""
-        workspace = self._workspace
-        for path in dict.fromkeys(edit.path for o in self._patched for edit in o.edits):
-            if workspace.errors(self._texts(self._patched), path):
-                for outcome in [o for o in self._patched if any(e.path == path for e in o.edits)]:
-                    if errors := workspace.errors(self._texts([outcome]), path):
-                        self._decline(
-                            outcome,
-                            DeclinedError(f"the graph would not compile there: {errors[0]}"),
-                        )
-        for path in {edit.path for edit in self._setup} & set(workspace.tree.sources):
-            if errors := workspace.errors(self._texts(self._patched), path):
+        for path in dict.fromkeys(edit.path for piece in self._pieces for edit in piece.edits):
+            own = [piece for piece in self._pieces if piece.edits and piece.edits[0].path == path]
+            if not self._errors(own, path):
+                continue
+            is_shared = bool(self._errors([replace(own[0], own_edits=own[0].edits[:1])], path))
+            for piece in own:
+                piece.is_shared = is_shared
+            for piece in own if self._errors(own, path) else ():
+                if errors := self._errors([piece], path):
+                    why = DeclinedError(f"the graph would not compile there: {errors[0]}")
+                    self._decline(piece.outcome, why)
+                    self._pieces.remove(piece)
+        for path in {edit.path for edit in self._workspace.setup} & {*self._workspace.tree.sources}:
+            if errors := self._errors(self._pieces, path):
                 raise CallfoldError(f"{path} would not compile with the runtime: {errors[0]}")
 
-    def write(self) -> Patch:
-        workspace, patched = self._workspace, self._patched
-        if not patched:
-            return Patch(self._outcomes)
+    def write(self, outcomes: list[Outcome]) -> Patch:
+        workspace, pieces = self._workspace, self._pieces
+        if not pieces:
+            return Patch(outcomes)
         is_inside = workspace.edl.is_relative_to(workspace.root)
         edl = workspace.edl.relative_to(workspace.root) if is_inside else workspace.edl.name
         steps = messages.build_steps(str(edl), workspace.name, lacks_import=not is_inside)
-        final = self._texts(patched)
-        before = {path: files.read(path) for path in final if path != workspace.rules_path}
+        texts = {path: files.read(path) for path in self._texts(pieces) if path.exists()}
         mails = []
-        for n in range(len(patched) + 1):
-            after = {**before, **self._texts(patched[:n])}
-            diff, before = files.diff(workspace.root, before, after), after
-            if not n:
-                mails.append((*messages.setup_message(workspace.name, steps), diff))
-                continue
-            outcome = patched[n - 1]
-            subject, body = outcome.subject, outcome.reason
-            if not outcome.ahead:
-                subject, body = messages.message(
-                    outcome.rewrite, None, self._plan.patching.transitions
-                )
-            outcome.subject, outcome.reason, outcome.diff = subject, "", diff
-            mails += [(subject, body, diff)] * bool(diff)
+        for n in range(len(pieces) + 1):
+            before, texts = texts, texts | self._texts(pieces[:n])
+            diff = files.diff(workspace.root, before, texts)
+            if n:
+                pieces[n - 1].outcome.diff = diff.encode("latin-1").decode(errors="replace")
+            message = pieces[n - 1].message if n else messages.setup_message(workspace.name, steps)
+            mails += [(*message, diff)] * bool(diff)
         text = "".join(messages.mail(n, len(mails), *mail) for n, mail in enumerate(mails, 1))
-        contents = {p.relative_to(workspace.root): t.encode("latin-1") for p, t in final.items()}
-        return Patch(self._outcomes, text.encode("latin-1"), contents, steps)
+        contents = {p.relative_to(workspace.root): t.encode("latin-1") for p, t in texts.items()}
+        return Patch(outcomes, text.encode("latin-1"), contents, steps)
+
+    def _bundle(self, outcome: Outcome, bundle: Bundle) -> Piece:
+        workspace, others = self._workspace, [p.ahead.site for p in self._pieces if p.ahead]
+        bundler = Bundler(self._footprints, workspace.interface, rules_of(self._plan, self._pieces))
+        ahead = bundler.ahead(bundle)
+        function = ahead.site.function
+        if any({*ahead.site.statements} & {*other.statements} for other in others):
+            raise CoveredError("another bundle has its code")
+        stem = function.name.strip("_")
+        n = sum(other.function.name.strip("_") == stem for other in others)
+        name, ahead = f"{stem}_ahead{f'_{n + 1}' * bool(n)}", replace(ahead, is_repeated=bool(n))
+        run = run_edits(ahead, name, f"{workspace.interface.stem}_gate")
+        rules, graphs = (
+            workspace.include(header, function.path, function.node.span[0])
+            for header in (workspace.rules_path, workspace.graphs_path)
+        )
+        message = messages.message(bundle, ahead, self._plan.patching.transitions)
+        edits = [rules, graph_edit(ahead, name), *run]
+        return Piece(outcome, message, ahead, name, own_edits=edits, shared_edits=[graphs, *run])
+
+    def _texts(self, pieces: list[Piece]) -> dict[Path, str]:
+        return texts_with(self._workspace, self._plan, pieces)
+
+    def _errors(self, pieces: list[Piece], path: Path) -> list[str]:
+        return self._workspace.errors(self._texts(pieces), path)
 
     def _decline(self, outcome: Outcome, error: DeclinedError) -> None:
-        statuses = {CoveredError: "covered", NeedsYesError: "needs-yes"}
-        outcome.status, outcome.reason = statuses.get(type(error), "declined"), str(error)
+        outcome.status, outcome.reason = _STATUSES[type(error)], str(error)
         if isinstance(outcome.rewrite, Bundle) and outcome.status != "covered":
             outcome.sketch = sketch(outcome.rewrite, self._workspace.program.layout)
-
-    def _rules(self, outcomes: Sequence[Outcome]) -> Plan:
-        rewrites = (o.rewrite for o in outcomes if not isinstance(o.rewrite, Bundle))
-        return replace(self._plan, suggestions=tuple(rewrites))
-
-    def _texts(self, outcomes: Sequence[Outcome]) -> dict[Path, str]:
-        plan, workspace = self._rules(outcomes), self._workspace
-        caches, undo = plan.caches, {}
-        for choice in (outcome.ahead.choice for outcome in outcomes if outcome.ahead):
-            for call in choice.calls:
-                name = call.name
-                if call in choice.asked:
-                    own = caches.get(name, Cache(name, 0, "lru", (), 0))
-                    by = tuple(dict.fromkeys(own.invalidated_by + plan.patching.getters[name]))
-                    caches[name] = replace(own, entries=max(own.entries, _BATCH), invalidated_by=by)
-                elif not choice.is_final:
-                    undo[name] = plan.patching.undo[name]
-        edits = [*self._setup, *(edit for outcome in outcomes for edit in outcome.edits)]
-        texts = {path: files.edited(path, edits) for path in dict.fromkeys(e.path for e in edits)}
-        header = rules_header(workspace.interface, plan, caches, undo, self._style)
-        return {**texts, workspace.rules_path: header}

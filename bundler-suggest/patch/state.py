@@ -53,8 +53,9 @@ class Frame:
 
 
 class State:
-    def __init__(self, site: Function, written: set[Place]) -> None:
-        """`written` is what may change before the walk starts, as in an earlier round."""
+    def __init__(self, site: Function, written: set[Place], moving: set[Place]) -> None:
+        """In a loop, an earlier round may have changed `written`, and the header `moving`."""
+        self.moving = moving
         self.frames = [Frame(site, ())]
         self.guard: Guard | None = ()  # None where the code cannot be reached
         self.events: list[Call | Exit] = []
@@ -127,7 +128,7 @@ class State:
             used = [f"it depends on the result of {r.text}, which the program uses between the calls"
                     for r in target.results]  # fmt: skip
             return values.unknown(min(used, default=target.obstacle), ctype, [target])
-        places = [each.place for each in _containers(target) if each.place]
+        places = _places(target)
         self.done.reads.update(places)
         return self.checked(target, places)
 
@@ -158,7 +159,7 @@ class State:
         self.escape(value)
         if target.obstacle:
             self.escape(target)
-        places = [each.place for each in _containers(target) if each.place]
+        places = _places(target)
         is_variable = bool(places) and places[-1].kind == "variable"
         self.done.writes.add(places[-1] if is_variable else places[0] if places else fallback)
 
@@ -180,6 +181,14 @@ class State:
         for variable in self.held:
             if variable.key in written:
                 self.held[variable] = values.unknown(why, variable.type)
+
+
+def _places(target: Value) -> list[Place]:
+    """From the object outwards."""
+    places = [each.place for each in _containers(target) if each.place]
+    if target.kind == "member" and target.type.is_scalar:
+        return [place.narrowed(places[0]) for place in places]
+    return places
 
 
 def _containers(target: Value) -> list[Value]:

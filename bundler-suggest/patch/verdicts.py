@@ -56,7 +56,7 @@ class Judge:
             try:
                 if isinstance(event, Exit):
                     self._add(choice, event)
-                elif event.name in self._traced and self._keeps_answer(event.name, earlier):
+                elif event.name in self._traced and self._keeps_answer(event, earlier):
                     self._add(choice, event)
                     choice.asked.add(choice.calls[-1])
                 elif event.name in self._traced & self._plan.patching.undo.keys():
@@ -73,13 +73,18 @@ class Judge:
             raise DeclinedError(whys[0] if whys else "none of its calls can go ahead of the others")
         return choice
 
-    def _keeps_answer(self, name: str, earlier: Collection[str]) -> bool:
-        invalidators = self._plan.patching.getters.get(name)
-        reached = self._state.done.ecalls | {
-            e.name for e in self._state.events if isinstance(e, Call)
-        }
-        return invalidators is not None and not any(
-            by.call in (earlier if by.compared else reached) for by in invalidators
+    def _keeps_answer(self, call: Call, earlier: Collection[str]) -> bool:
+        """Whether it is a getter whose answer differs by round, and would last until its round."""
+        invalidators = self._plan.patching.getters.get(call.name)
+        moving = {place.key for place in self._state.moving}
+        parts = (part for value in call.arguments.values() for part in value.walk())
+        varies = any(p.results or p.obstacle or (p.place and p.place.key in moving) for p in parts)
+        return (
+            varies
+            and invalidators is not None
+            and not any(
+                by.call in (earlier if by.compared else self._traced) for by in invalidators
+            )
         )
 
     def _add(self, choice: Choice, event: Call | Exit) -> None:

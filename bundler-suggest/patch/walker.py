@@ -224,7 +224,9 @@ class Walker(Expressions):
             pointer = arguments[p.name]
             if p.buffer and p.buffer.inward and pointer.kind != "constant":
                 place = self.target(pointer).as_bytes()
-                for write in sorted(filter(place.may_overlap, state.done.writes), key=str):
+                for write in sorted(
+                    filter(place.may_overlap, state.done.writes | state.moving), key=str
+                ):
                     call.obstacle = (
                         f"its buffer `{p.name}` may be aliased by {write.name}, "
                         "which changes between the calls"

@@ -3,213 +3,155 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from callfold import edl, hotcall
-from callfold.edl import Interface
+from clang.cindex import Diagnostic
+
+from callfold import hotcall
 from callfold.edl.header import bridge_header
 from callfold.errors import CallfoldError
 from callfold.hotcall.glue import generate_glue
 from callfold.progress import Progress
 from callfold.store import Plan
-from callfold.suggest.patch.files import Edit, best_matches, indentation, line_start, read
+from callfold.suggest.patch.files import Edit, best_matches, read, source_files, uncommented
+from callfold.suggest.patch.interfaces import find_edl, import_edits, with_runtime
 from callfold.suggest.patch.program import Program
 from callfold.suggest.patching import source_digest
 from callfold.suggest.source.tree import SourceTree
 
-IMPORT = 'from "hotcall.edl" import *;'
 _DESTROY = "sgx_destroy_enclave"
-_SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".edl")
-_COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.S)
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if|endif|include)[^\n]*\n", re.M)
 
 
+@dataclass(frozen=True)
+class Source:
+    """Where the program's source is, and how to read it."""
+
+    root: Path
+    edl: Path | None = None  # by default, the one in the tree that fits the plan
+    include_dirs: Sequence[Path] = ()
+    cflags: Sequence[str] = ()
+    may_differ: bool = False  # from the traced build
+
+
 class Workspace:
-    def __init__(self, plan: Plan, root: Path, scratch: Path, edl_path: Path | None,
-                 include_dirs: Sequence[Path], cflags: Sequence[str], progress: Progress) -> None:  # fmt: skip
+    def __init__(self, plan: Plan, source: Source, scratch: Path, progress: Progress) -> None:
         assert plan.layout
-        self.root, self._plan, self._scratch = root.resolve(), plan, scratch
-        self._search = [*include_dirs, hotcall.INCLUDE_DIR]
-        self.edl = edl_path.resolve() if edl_path else self._find_edl()
-        self.interface = self._with_runtime()
-        self.name = self.edl.stem
-        self._header = bridge_header(self.interface, "untrusted")
-        for name, text in {
-            f"{self.name}_u.h": self._header,
-            **generate_glue(self.interface),
-        }.items():
+        self.root, self._digests, self._scratch = (
+            source.root.resolve(),
+            plan.patching.sources,
+            scratch,
+        )
+        self._files, search = source_files(self.root), [*source.include_dirs, hotcall.INCLUDE_DIR]
+        self.edl = (
+            source.edl.resolve() if source.edl else find_edl(self._files, plan.layout, search)
+        )
+        self.interface, self.name = (
+            with_runtime(self.edl, plan.layout, search, scratch),
+            self.edl.stem,
+        )
+        self._proxies = f"{self.name}_u.h"
+        generated = {self._proxies: bridge_header(self.interface, "untrusted")}
+        for name, text in (generated | generate_glue(self.interface)).items():
             (scratch / name).write_text(text, encoding="utf-8")
-        flags = [f"-I{scratch}", f"-I{hotcall.INCLUDE_DIR}", *cflags]
-        self.tree = SourceTree(self.root, [*include_dirs, self.edl.parent], progress, flags)
+        flags = [f"-I{scratch}", f"-I{hotcall.INCLUDE_DIR}", *source.cflags]
+        # Not as the tree's include_dirs, which would choose the SDK's libc for enclaves.
+        flags += [f"-idirafter{each.absolute()}" for each in (*search, self.edl.parent)]
+        self.tree = SourceTree(self.root, (), progress, flags)
         traced = (path for copies in self._copies.values() for path in copies)
         self.program = Program(self.tree, plan.layout, self.name, traced)
-
-    @cached_property
-    def files(self) -> list[Path]:
-        found = []
-        for folder, folders, names in os.walk(self.root):
-            folders[:] = sorted(name for name in folders if not name.startswith("."))
-            found += [Path(folder, name) for name in sorted(names) if name.endswith(_SUFFIXES)]
-        return [path for path in found if path.is_file() and not path.is_symlink()]
+        self.rules_path, self.graphs_path = map(self._new_header, ("rules", "graphs"))
 
     @cached_property
     def includers(self) -> dict[Path, int]:
         """The files that include NAME_u.h, and where that line ends."""
-        directive = re.compile(
-            rf'^[ \t]*#[ \t]*include[ \t]*["<](.*/)?{re.escape(self.name)}_u\.h.*\n', re.M
-        )
-        own = [path for path in self.files if not self._is_generated(path)]
+        directive = rf'^[ \t]*#[ \t]*include[ \t]*["<](.*/)?{re.escape(self._proxies)}.*\n'
         names = "|".join(function.name for function in self.interface.ecalls)
-        declaration = re.compile(rf"\bsgx_status_t\s+({names})\s*\(\s*sgx_enclave_id_t")
+        generated = [f"{self.name}_{end}" for end in ("u", "t", "hotcall_u", "gate_u")]
         found = {}
-        for path in own:
-            if declared := declaration.search(_without_comments(read(path))):
+        for path in (path for path in self._files if path.stem not in generated):
+            text = read(path)
+            if declared := re.search(rf"\bsgx_status_t\s+({names})\s*\(\s*sgx_enclave_id_t", text):
                 raise CallfoldError(
-                    f"{path} declares {declared[1]} itself, so its calls would miss the gate: include {self.name}_u.h instead"
+                    f"{path} declares {declared[1]} itself, so its calls would miss the gate: "
+                    f"include {self._proxies} instead"
                 )
-            if line := directive.search(_without_comments(read(path))):
+            if self._proxies in text and (line := re.search(directive, uncommented(text), re.M)):
                 found[path] = line.end()
         if not found:
-            raise CallfoldError(f"no file in {self.root} includes {self.name}_u.h")
-        if any(f'{self.name}_rules.h"' in read(path) for path in found):
-            raise CallfoldError(f"{self.root} is patched already: take that patch back first")
+            raise CallfoldError(f"no file in {self.root} includes {self._proxies}")
         return found
 
     @cached_property
-    def rules_path(self) -> Path:
-        path = next(iter(self.includers)).with_name(f"{self.name}_rules.h")
+    def setup(self) -> list[Edit]:
+        """Imports the runtime, and leads every ECall and the enclave's end through the gate."""
+        edits = [self.include(self.rules_path, path) for path in self.includers]
+        edits += import_edits(self.edl) if self.edl.is_relative_to(self.root) else []
+        return [*edits, *self._endings()]
+
+    def changed_files(self) -> list[str]:
+        """Those of the traced build of which the tree has no true copy."""
+        return [
+            str(copies[0].relative_to(self.root))
+            for name, copies in self._copies.items()
+            if copies and self._digests[name] not in map(source_digest, copies)
+        ]
+
+    def include(self, header: Path, path: Path, before: int = 0) -> Edit:
+        """After NAME_u.h, or else after the last #include that no #if holds."""
+        at, depth = self.includers.get(path, 0), 0
+        for found in () if at else _DIRECTIVE.finditer(uncommented(read(path)), 0, before):
+            depth += {"if": 1, "endif": -1}.get(found[1], 0)
+            at = found.end() if found[1] == "include" and not depth else at
+        return Edit(path, at, f'#include "{os.path.relpath(header, path.parent)}"\n')
+
+    def errors(self, texts: Mapping[Path, str], path: Path) -> list[str]:
+        """Those that clang finds in a file once it is patched. Its cursors are lost by this."""
+        fresh = read(self._scratch / self._proxies)
+        unsaved = {each: fresh for each in self._files if each.name == self._proxies}
+        # clang finds no unsaved file by a path with `..`, so the new ones go beside the glue.
+        new = rf'"[^"\n]*/({re.escape(self.name)}_(?:rules|graphs)\.h)"'
+        for each, text in texts.items():
+            if each.exists():
+                unsaved[each] = re.sub(r"[^\0-~]", "_", re.sub(new, r"<\1>", text))
+            else:
+                (self._scratch / each.name).write_bytes(text.encode("latin-1"))
+        found = []
+        for unit in self.tree.units([path]):
+            unit.parsed.reparse([(str(each), text) for each, text in unsaved.items()])
+            known = {error.message for error in unit.errors}
+            errors = (d.spelling for d in unit.parsed.diagnostics if d.severity >= Diagnostic.Error)
+            found += [message for message in errors if message not in known]
+        return found
+
+    def _new_header(self, end: str) -> Path:
+        path = next(iter(self.includers)).with_name(f"{self.name}_{end}.h")
         if path.exists():
-            raise CallfoldError(f"{path} exists, and the patch would add a file of that name")
+            raise CallfoldError(f"{path} exists: if it is an earlier patch's, take that one back")
         return path
+
+    def _endings(self) -> Iterator[Edit]:
+        units = self.tree.units(self.tree.mentioning(_DESTROY))
+        ours = [unit for unit in units if any(h.name == self._proxies for h in unit.includes)]
+        for unit in ours or units:
+            whole = unit.parsed.get_extent(str(unit.path), (0, unit.path.stat().st_size))
+            for token in unit.parsed.get_tokens(extent=whole):
+                if token.spelling == _DESTROY:
+                    at, gated = token.location.offset, f"{self.interface.stem}_destroy_enclave"
+                    yield self.include(self.rules_path, unit.path, at)
+                    yield Edit(unit.path, at, gated, len(_DESTROY))
 
     @cached_property
     def _copies(self) -> dict[str, list[Path]]:
         """The tree's files for each one of the traced build."""
-        traced = [Path(name) for name in self._plan.patching.sources]
+        traced = [Path(name) for name in self._digests]
         return {
             name: [
                 path
-                for path in best_matches(name, self.files)
+                for path in best_matches(name, self._files)
                 if Path(name) in best_matches(str(path), traced)  # not just a library's namesake
             ]
-            for name in self._plan.patching.sources
+            for name in self._digests
         }
-
-    def changed_files(self) -> list[str]:
-        digests = self._plan.patching.sources
-        return [
-            str(copies[0].relative_to(self.root))
-            for name, copies in self._copies.items()
-            if copies and digests[name] not in map(source_digest, copies)
-        ]
-
-    def setup(self) -> Iterator[Edit]:
-        """Imports the runtime, and leads every ECall and the enclave's end through the gate."""
-        for path in self.includers:
-            yield self.include(path)
-        if self.edl.is_relative_to(self.root) and (edit := self._import()):
-            yield edit
-        units = self.tree.units(self.tree.mentioning(_DESTROY))
-        ours = [u for u in units if any(h.name == f"{self.name}_u.h" for h in u.includes)]
-        for unit in ours or units:
-            text = read(unit.path)
-            for token in unit.parsed.get_tokens(
-                extent=unit.parsed.get_extent(str(unit.path), (0, len(text)))
-            ):
-                if token.spelling == _DESTROY:
-                    at = token.location.offset
-                    yield self.include(unit.path, at)
-                    yield Edit(
-                        unit.path, at, f"{self.interface.stem}_destroy_enclave", len(_DESTROY)
-                    )
-
-    def include(self, path: Path, before: int = 0) -> Edit:
-        """After NAME_u.h, or else after the last #include that no #if holds."""
-        at, depth = self.includers.get(path, 0), 0
-        for found in () if at else _DIRECTIVE.finditer(_without_comments(read(path)), 0, before):
-            depth += {"if": 1, "endif": -1}.get(found[1], 0)
-            at = found.end() if found[1] == "include" and not depth else at
-        return Edit(path, at, f'#include "{os.path.relpath(self.rules_path, path.parent)}"\n')
-
-    def errors(self, texts: Mapping[Path, str], path: Path) -> list[str]:
-        """Those that clang finds in a file once it is patched. Its cursors are lost by this."""
-        stale = {p: self._header for p in self.files if p.name == f"{self.name}_u.h"}
-        unsaved = [(str(p), text.encode("latin-1")) for p, text in {**stale, **texts}.items()]
-        found = []
-        for unit in self.tree.units([path]):
-            unit.parsed.reparse([(name, _as_utf8(data)) for name, data in unsaved])
-            known = {error.message for error in unit.errors}
-            found += [
-                d.spelling
-                for d in unit.parsed.diagnostics
-                if d.severity >= 3 and d.spelling not in known
-            ]
-        return found
-
-    def _is_generated(self, path: Path) -> bool:
-        return path.stem in [f"{self.name}_{end}" for end in ("u", "t", "hotcall_u", "gate_u")]
-
-    def _fits(self, interface: Interface) -> bool:
-        assert self._plan.layout
-        ours, theirs = (
-            [
-                (c.name, [p.name for p in c.parameters])
-                for c in side.ecalls
-                if c.name != hotcall.ENTRY_ECALL
-            ]
-            for side in (interface, self._plan.layout)
-        )
-        return ours == theirs
-
-    def _find_edl(self) -> Path:
-        found, problems = [], []
-        for path in (path for path in self.files if path.suffix == ".edl"):
-            try:
-                found += [path] * self._fits(edl.read_edl(path, self._search))
-            except CallfoldError as error:
-                problems.append(f" ({error})")
-        # `callfold build` leaves a copy of the EDL, with the import.
-        found = [path for path in found if path.parent.name != "generated"] or found
-        if len(found) != 1:
-            how = "several EDL files fit" if found else "no EDL file fits"
-            raise CallfoldError(
-                f"{how} the plan in {self.root}{''.join(problems[:1])}: name one with --edl"
-            )
-        return found[0]
-
-    def _import(self) -> Edit | None:
-        """Last, so that no ECall's id changes."""
-        text = read(self.edl)
-        plain = _without_comments(text)
-        if '"hotcall.edl"' in plain:
-            return None
-        end = plain.rindex("}")
-        inner = re.search(r"\b(trusted|untrusted|from|include)\b", plain)
-        margin = indentation(text, inner.start()) if inner else ""
-        if text[line_start(text, end) : end].strip():
-            return Edit(self.edl, end, f" {IMPORT} ")
-        return Edit(self.edl, line_start(text, end), f"\n{margin}{IMPORT}\n")
-
-    def _with_runtime(self) -> Interface:
-        if not self._fits(edl.read_edl(self.edl, self._search)):
-            raise CallfoldError(
-                f"{self.edl} has other ECalls than the plan: record the program again"
-            )
-        edit, text = self._import(), read(self.edl)
-        copy = self._scratch / self.edl.name
-        copy.write_bytes(
-            (text[: edit.start] + edit.text + text[edit.start :] if edit else text).encode(
-                "latin-1"
-            )
-        )
-        return edl.read_edl(copy, [self.edl.parent, *self._search])
-
-
-def _without_comments(text: str) -> str:
-    """Every offset stays."""
-    return _COMMENT.sub(lambda m: m[0] if m[0][0] == '"' else re.sub(r"[^\n]", " ", m[0]), text)
-
-
-def _as_utf8(data: bytes) -> str:
-    return data.decode("utf-8", "replace").encode("ascii", "replace").decode()

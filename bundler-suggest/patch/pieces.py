@@ -1,0 +1,87 @@
+"""What becomes of each suggestion, and the files' text once some of them are applied."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from callfold.store import Bundle, Plan, Rewrite
+from callfold.store.plan_caches import Cache
+from callfold.suggest.patch import files
+from callfold.suggest.patch.bundles import Ahead
+from callfold.suggest.patch.files import Edit
+from callfold.suggest.patch.graphs import Line
+from callfold.suggest.patch.insertions import graph_function, round_struct
+from callfold.suggest.patch.rules import guarded, rules_header
+from callfold.suggest.patch.style import Style
+from callfold.suggest.patch.workspace import Workspace
+
+BATCH = 4096  # as in hotcall_gate.h
+
+
+@dataclass
+class Outcome:
+    rewrite: Rewrite
+    status: str = "patched"  # or "covered", "needs-yes", "declined" or "off"
+    reason: str = ""
+    sketch: str = ""  # a graph to finish by hand
+    diff: str = ""  # its own piece, on top of those before it
+
+
+@dataclass
+class Piece:
+    outcome: Outcome
+    message: tuple[str, str]  # the subject and the body
+    ahead: Ahead | None = None
+    name: str = ""  # of its graph
+    # A graph stands above its function. If that file cannot include the EDL's headers, it is
+    # shared: it stands with the rules, and the file includes only its declaration.
+    is_shared: bool = False
+    own_edits: list[Edit] = field(default_factory=list)
+    shared_edits: list[Edit] = field(default_factory=list)
+
+    @property
+    def edits(self) -> list[Edit]:
+        return self.shared_edits if self.is_shared else self.own_edits
+
+
+def rules_of(plan: Plan, pieces: Sequence[Piece]) -> Plan:
+    rewrites = (piece.outcome.rewrite for piece in pieces)
+    return replace(plan, suggestions=tuple(r for r in rewrites if not isinstance(r, Bundle)))
+
+
+def texts_with(workspace: Workspace, plan: Plan, pieces: Sequence[Piece]) -> dict[Path, str]:
+    """Every file that the set-up or one of `pieces` changes."""
+    edits = [*workspace.setup, *(edit for piece in pieces for edit in piece.edits)]
+    texts = {path: files.edited(path, edits) for path in dict.fromkeys(e.path for e in edits)}
+    style, stem = Style.of(files.read(next(iter(workspace.includers)))), workspace.interface.stem
+    declarations: list[Line] = []
+    graphs: list[Line] = []
+    for piece in pieces:
+        if piece.ahead and piece.is_shared:
+            declarations += round_struct(piece.ahead, piece.name)
+            declarations += [(0, f"HOTCALL_DECLARE_GRAPH({piece.name});"), (0, "")]
+            graphs += graph_function(piece.ahead, piece.name, is_shared=True)
+    if graphs:
+        about = f"For the files that run the graphs of {workspace.rules_path.name}."
+        head = ['#include "hotcall_gate.h"', "", f"extern struct hotcall_gate {stem}_gate;", ""]
+        body = [*((0, line) for line in head), *declarations]
+        texts[workspace.graphs_path] = style.lines(guarded(f"{stem}_graphs", about, body))
+        graphs[:0] = [(0, f'#include "{workspace.graphs_path.name}"'), (0, "")]
+    rules = rules_of(plan, pieces)
+    header = rules_header(workspace.interface, rules, *_for_graphs(rules, pieces), graphs)
+    return {**texts, workspace.rules_path: style.lines(header)}
+
+
+def _for_graphs(plan: Plan, pieces: Sequence[Piece]) -> tuple[dict[str, Cache], dict[str, str]]:
+    """The caches, with room for what the graphs ask; and what undoes their other calls."""
+    caches, undo = plan.caches, {}
+    for choice in (piece.ahead.choice for piece in pieces if piece.ahead):
+        for call in choice.calls:
+            name = call.name
+            if call in choice.asked:
+                own = caches.get(name, Cache(name, 0, "lru", (), 0))
+                by = tuple(dict.fromkeys(own.invalidated_by + plan.patching.getters[name]))
+                caches[name] = replace(own, entries=max(own.entries, BATCH), invalidated_by=by)
+            elif not choice.is_final:
+                undo[name] = plan.patching.undo[name]
+    return caches, undo
