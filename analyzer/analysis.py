@@ -82,7 +82,11 @@ def _analyze(trace: Trace, costs: Costs, most: int | None, progress: Progress) -
     progress("finding loops and sequences", 0.7)
     branches = [branch for shape in shapes for branch in find_branches(shape)]
     patterns = [
-        *(fold_pattern(fold, excerpt, origins, costs) for fold in folds),
+        *(
+            fold_pattern(fold, excerpt, origins, costs)
+            for fold in folds
+            if fold.gap_ns <= 10 * costs.close_ns
+        ),
         *branch_patterns(branches, costs),
         *polling_patterns(excerpt, costs),
     ]
@@ -134,7 +138,8 @@ def _ranked(patterns: Sequence[Pattern]) -> list[Pattern]:
 
     def is_said(p: Pattern) -> bool:
         if p.kind == "sequence":
-            return (p.place, frozenset(p.calls)) in choices
+            is_polled = any(set(p.calls) == set(poll.calls) for poll in polls)
+            return is_polled or (p.place, frozenset(p.calls)) in choices
         if p.kind == "loop":
             return any(poll.place == p.place and set(p.calls) <= set(poll.calls) for poll in polls)
         return p.kind == "repeat" and p.calls[0] in polled

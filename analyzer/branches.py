@@ -22,6 +22,7 @@ from callfold.analyzer.shapes import (
     loop_length,
     sample,
 )
+from callfold.store import Call
 
 _NEAREST = 6  # the earlier calls that are tried as the cause
 
@@ -88,7 +89,8 @@ def _explain(shape: Shape, decider: Term, group: list[Term]) -> tuple[Branch, fl
         given = [values.get(name, 0) for values in outputs]
         if group[0].is_loop and given == [loop_length(done, group[0]) for done in tried]:
             continue  # a count, which is sometimes 0
-        if found := infer_predicate(given, taken, is_number=not name):
+        is_number = not name or name in _stored_outputs(first_call(tried[0][decider]))
+        if found := infer_predicate(given, taken, is_number=is_number):
             return Branch(decider, name, found[0], group, passes), found[1] / len(tried)
     return None
 
@@ -102,7 +104,25 @@ def _longest_gap(done: Pass, first: Term, last: Term) -> int:
 def _outputs(done: Pass, term: Term) -> dict[str, int]:
     call = first_call(done[term])
     result = {} if call.result is None else {"": call.signed_result}
-    return result | dict(evidence.small_outputs(call))
+    return result | dict(evidence.small_outputs(call)) | _stored_outputs(call)
+
+
+def _stored_outputs(call: Call) -> dict[str, int]:
+    """The single values that it wrote, if the trace has payloads."""
+    numbers = {}
+    for parameter in call.parameters:
+        buffer, contents = parameter.buffer, call.contents(parameter, after=True)
+        if (
+            buffer
+            and not buffer.is_list
+            and contents
+            and contents.size <= 8
+            and contents.payload is not None
+        ):
+            signed = not buffer.element.startswith(("u", "size_t", "bool"))
+            padded = contents.payload.ljust(contents.size, b"\0")
+            numbers[parameter.name] = int.from_bytes(padded, "little", signed=signed)
+    return numbers
 
 
 def branch_patterns(branches: Sequence[Branch], costs: Costs) -> Iterator[Pattern]:

@@ -69,10 +69,10 @@ class Origins:
                     return Origin(giver, filled.name, element=True)
         return None
 
-    def _written(
+    def _loosely(
         self, term: Term, parameter: Field, moments: Sequence[Moment], scope: Sequence[Term]
     ) -> Origin | None:
-        """The same, for a value that a call wrote through a pointer."""
+        """What no graph has: a value written through a pointer, or a list in another order."""
         values = [moment.call(term).input(parameter) for moment in moments]
         if parameter.buffer or not evidence.is_telling(values, is_handle=False):
             return None
@@ -80,6 +80,12 @@ class Origins:
             written = (self._trace.written(moment.call(giver), filled) for moment in moments)
             if all(one == value for one, value in zip(written, values, strict=True)):
                 return Origin(giver, filled.name)
+            lists = (self._elements(moment.call(giver), filled) for moment in moments)
+            if giver not in moments[0].done and all(
+                elements and value in elements.known
+                for elements, value in zip(lists, values, strict=True)
+            ):
+                return Origin(giver, filled.name, element=True)
         return None
 
     def edges(self, shape: Shape) -> Iterator[Edge]:
@@ -106,7 +112,7 @@ class Origins:
             for parameter in own[0].call(term).parameters if own else ():
                 if parameter.buffer is None or parameter.buffer.inward:
                     origin = self.of(term, parameter, own, scope)
-                    origin = origin or self._written(term, parameter, own, scope)
+                    origin = origin or self._loosely(term, parameter, own, scope)
                     if origin or _is_held(term, parameter, own):
                         yield Edge(origin, term, parameter.name)
 

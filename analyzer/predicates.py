@@ -10,14 +10,18 @@ from callfold.store.plan_caches import compare
 
 _OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", "&": "!&", "!&": "&"}
 _LEAST_EVIDENCE = 6.0  # in nats; chance gets past it for about one test in two thousand
+_LEAST_REPEATS = 4  # of each hashed value, on average
 _LEAST_SHARE = 0.4  # of the decision's entropy, that the test must explain
 
 
 class Predicate(NamedTuple):
-    operator: str  # a comparison; or whether a bit is set (&) or clear (!&)
+    operator: str  # a comparison; whether a bit is set (&) or clear (!&); or "in"
     value: int
+    hashes: frozenset[int] = frozenset()  # for "in"
 
     def holds(self, given: int) -> bool:
+        if self.operator == "in":
+            return given in self.hashes
         if self.operator.endswith("&"):
             return bool(given & self.value) == (self.operator == "&")
         return compare(given, self.operator, self.value)
@@ -26,6 +30,8 @@ class Predicate(NamedTuple):
         return Predicate(_OPPOSITES[self.operator], self.value)
 
     def about(self, subject: str) -> str:
+        if self.operator == "in":
+            return f"{subject} has one of {len(self.hashes)} values (--payloads would show them)"
         if self.operator.endswith("&"):
             return f"({subject} & {self.value:#x}) {'!=' if self.operator == '&' else '=='} 0"
         return f"{subject} {self.operator} {self.value}"
@@ -42,6 +48,12 @@ def infer_predicate(
         return None
     tests = list(_tests(yes, no)) if is_number else [(Predicate("==", 0), yes[0], no[0])]
     tests += [(test.opposite(), n_yes - right, n_no - wrong) for test, right, wrong in tests]
+    choices = max(len(yes.keys() | no.keys()) - 1, 1)
+    if not is_number and choices < len(given) // _LEAST_REPEATS:
+        hashes = frozenset(value for value in yes if yes[value] > no[value])
+        tests.append(
+            (Predicate("in", 0, hashes), *(sum(side[h] for h in hashes) for side in (yes, no)))
+        )
     test, right, wrong = min(tests, key=lambda one: n_yes - one[1] + one[2])
     errors = n_yes - right + wrong
     if not errors and is_number and (plainest := separating_test(set(yes), set(no))):
@@ -49,12 +61,9 @@ def infer_predicate(
 
     before = _entropy(n_yes, n_no)
     gain = before - _entropy(right, wrong) - _entropy(n_yes - right, n_no - wrong)
-    choices = max(len(yes.keys() | no.keys()) - 1, 1)
-    return (
-        (test, errors)
-        if gain >= max(_LEAST_EVIDENCE + math.log(choices), _LEAST_SHARE * before)
-        else None
-    )
+    # Any subset of the values could have been picked, but only one threshold.
+    freedom = choices if test.operator == "in" else math.log(choices)
+    return (test, errors) if gain >= max(_LEAST_EVIDENCE + freedom, _LEAST_SHARE * before) else None
 
 
 def _tests(yes: Counter[int], no: Counter[int]) -> Iterator[tuple[Predicate, int, int]]:

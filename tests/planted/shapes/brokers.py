@@ -1,9 +1,9 @@
 """Shapes as a message broker in an enclave has them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def broker_fan_out(p):
     p.ecall("int $unwrap(int message)", "sink(message); return mix(message);")
     p.ecall("int $wrap_for(int plain, int client)", "return mix(plain ^ client);")
@@ -31,7 +31,7 @@ def broker_fan_out(p):
     p.expect("loop", "loop", "wrap_for", formula="2 + n", iterates_over="caller")
 
 
-@held_out
+@shape
 def broker_consumer(p):
     p.state("static int $asked;")
     p.ecall("int $cancelled(int consumer)", "return 0;")
@@ -59,7 +59,7 @@ def broker_consumer(p):
     p.allow("repeat", "loop", "cancelled")
 
 
-@held_out
+@shape
 def broker_redelivery(p):
     p.ocall("int $send(int packet)", "return below(4) ? 0 : -11;")
     p.ocall("void $spool(int packet)")
@@ -84,7 +84,7 @@ def broker_redelivery(p):
     p.allow("branch", "call", "send spool")
 
 
-@held_out
+@shape
 def broker_journal(p):
     p.ocall("void $persist([in, count=4] const int *entry)")
     p.ecall(

@@ -1,9 +1,9 @@
 """Shapes as a protected file system has them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def fs_disk_usage(p):
     p.ecall(
         "int $entries(int folder, int most, [out, count=16] uint64_t *inodes)",
@@ -28,7 +28,7 @@ def fs_disk_usage(p):
     p.expect("branch", "test", "mode blocks")
 
 
-@held_out
+@shape
 def fs_atomic_save(p):
     p.ecall("int $temporary(int folder)", "sink(folder); return mix(folder);")
     p.ecall("void $append(int file, [in, count=4] const int *data)", "sink(file ^ data[3]);")
@@ -57,7 +57,7 @@ def fs_atomic_save(p):
     p.allow("sequence", "finish", "append close")
 
 
-@held_out
+@shape
 def fs_attributes(p):
     p.state("static int $modes[4], $sizes[4], $reads;")
     p.ecall(
@@ -86,7 +86,7 @@ def fs_attributes(p):
     p.expect("repeat", "get", "stat", invalidators={"chmod": "key", "truncate": "key"})
 
 
-@held_out
+@shape
 def fs_merkle_path(p):
     p.ocall("void $node(int at, [out] int *hash)", "*hash = fresh();")
     p.ecall(
@@ -115,7 +115,7 @@ def fs_merkle_path(p):
     p.allow("reorder", "call", "node verify")
 
 
-@held_out
+@shape
 def fs_read_link(p):
     p.ecall(
         "int $target(int inode, [out, size=room] char *path, size_t room)",

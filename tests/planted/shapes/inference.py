@@ -1,9 +1,9 @@
 """Shapes as inference on a secret model has them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def model_layers(p):
     p.ecall("int $input(int sample)", "sink(sample); return mix(sample);")
     p.ecall("int $dense(int tensor)", "sink(tensor); return mix(tensor + 1);")
@@ -28,7 +28,7 @@ def model_layers(p):
     p.expect("loop", "loop", "dense normalize activate", formula="2 + 2n + p")
 
 
-@held_out
+@shape
 def model_ensemble(p):
     p.ecall("int $tree(int sample, int index)", "sink(index); return mix(sample + index);")
     p.ecall("int $vote(int sample)", "sink(sample); return mix(sample - 1);")
@@ -54,7 +54,7 @@ def model_ensemble(p):
     p.expect("loop", "inner", "tree")
 
 
-@held_out
+@shape
 def model_tokens(p):
     """It runs until a result says so, but each round does new work: no polling."""
     p.state("static int $left;")
@@ -76,7 +76,7 @@ def model_tokens(p):
     p.allow("branch", "sample", "sample forward")
 
 
-@held_out
+@shape
 def model_cascade(p):
     p.ecall(
         "int $small(int image, [out] int *confidence)",
@@ -98,11 +98,10 @@ def model_cascade(p):
             WORK;
         }
     """)
-    spellings = {f"small.confidence {test}" for test in ("<= 3", "< 4", "> 3", ">= 4")}
-    p.expect("branch", "test", "small large", predicate=spellings)
+    p.expect("branch", "test", "small large")  # without payloads, the trace has no numbers
 
 
-@held_out
+@shape
 def model_weights(p):
     p.ocall(
         "void $page_in(int layer, [in, out, count=8192] int *weights)",

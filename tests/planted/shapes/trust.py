@@ -1,9 +1,9 @@
 """Shapes as attestation services, licence checks and ledgers have them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def attest_exchange(p):
     p.ecall("int $open(int peer, [out] uint32_t *context)", "*context = mix(peer); return 0;")
     p.ecall("int $share(uint32_t context)", "return mix((int)context + 1);")
@@ -37,7 +37,7 @@ def attest_exchange(p):
     p.expect("sequence", "second", "absorb prove", formula="2")
 
 
-@held_out
+@shape
 def attest_collateral(p):
     p.state("static int $issue;")
     p.ecall(
@@ -64,7 +64,7 @@ def attest_collateral(p):
     p.expect("repeat", "get", "level", invalidators={"refresh": "whole"})
 
 
-@held_out
+@shape
 def licence_gate(p):
     p.ecall("int $entitled([in, string] const char *feature)", "return feature[0] != 'e';")
     p.ecall("int $unlock(int document)", "sink(document); return mix(document);")
@@ -85,7 +85,7 @@ def licence_gate(p):
     p.expect("repeat", "test", "entitled", invalidators={})
 
 
-@held_out
+@shape
 def licence_lease(p):
     p.ocall("void $load([out, count=8] int *sealed)", "for (int i = 8; i--;) sealed[i] = fresh();")
     p.ocall("void $progress(int seat)")
@@ -106,7 +106,7 @@ def licence_lease(p):
         {
             int seat = fresh();
             WORK;
-            if ($renew(seat) < 0) { // @call
+            if ($renew(seat) < 0) {
                 abort();
             }
             work();
@@ -114,13 +114,13 @@ def licence_lease(p):
 
         static void $run(int n)
         {
-            $on_timer();
+            $on_timer(); // @call
         }
     """)
     p.expect("reorder", "call", "load renew", at="start")
 
 
-@held_out
+@shape
 def ledger_block(p):
     p.ecall("int $snapshot(int transaction)", "sink(transaction); return mix(transaction);")
     p.ecall(
@@ -149,7 +149,7 @@ def ledger_block(p):
     p.allow("sequence", "first", "snapshot execute")
 
 
-@held_out
+@shape
 def ledger_mining(p):
     """The same answer until the last, but to another question each time: no polling."""
     p.ecall("int $meets(int header, int nonce)", "return (mix(header + nonce) >> 9) % 10 == 0;")
@@ -166,7 +166,7 @@ def ledger_mining(p):
     p.expect("loop", "loop", "meets", formula="n")
 
 
-@held_out
+@shape
 def ledger_wait_timer(p):
     p.state("static int $ticks;")
     p.ecall("int $draw(int block, int mean)", "$ticks = 6 + mean; return mix(block);")

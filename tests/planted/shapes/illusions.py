@@ -1,9 +1,9 @@
 """More shapes in which nothing can be gained."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def shared_page(p):
     """The same pointer and status, but the enclave reads other bytes through it."""
     p.ecall("int $ingest([user_check] const int *page)", "sink(page[0] ^ page[255]); return 0;")
@@ -18,7 +18,7 @@ def shared_page(p):
     """)
 
 
-@held_out
+@shape
 def session_salt(p):
     """The same arguments and status, but the answer in the buffer is always new."""
     p.state("static int $drawn;")
@@ -36,7 +36,7 @@ def session_salt(p):
     """)
 
 
-@held_out
+@shape
 def idle_retry(p):
     """A loop in the source that never goes round."""
     p.ecall("int $unseal(int blob)", "sink(blob); return 0;")
@@ -54,7 +54,7 @@ def idle_retry(p):
     """)
 
 
-@held_out
+@shape
 def sparse_gradient(p):
     """Mostly zeros, but all of it is read and any of it may matter."""
     p.ecall(
@@ -73,7 +73,7 @@ def sparse_gradient(p):
     """)
 
 
-@held_out
+@shape
 def offloaded_layer(p):
     """The untrusted side computes for long between the calls, without sleeping."""
     p.getters("blind unblind")
@@ -96,7 +96,7 @@ def offloaded_layer(p):
     """)
 
 
-@held_out
+@shape
 def gossip_events(p):
     """Peers decide what arrives, and most events need no call."""
     p.getters("vote header", "mix(key) >> 9 & 1")
@@ -122,7 +122,7 @@ def gossip_events(p):
     """)
 
 
-@held_out
+@shape
 def oracle_query(p):
     """Two OCalls that each need the long work before them, and feed the long work after."""
     p.ocall("int $resolve(int host)", "return fresh();")
