@@ -88,10 +88,15 @@ static __attribute__((noinline)) void judge(struct enclave *enclave, const void 
     int saved = errno, cancelling;
     pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancelling);
     pthread_mutex_lock(&lock);
-    if (!enclave->is_judged && !is_exiting) {
-        enclave->fold = session_open_fold(enclave->eid, table, enclave->path, ordinary);
+    static bool is_opening; /* Intel's switchless library makes an ECall from within the first */
+    if (!enclave->is_judged && !is_opening) {
+        is_opening = true;
+        if (!is_exiting) {
+            enclave->fold = session_open_fold(enclave->eid, table, enclave->path, ordinary);
+        }
+        is_opening = false;
+        enclave->is_judged = true;
     }
-    enclave->is_judged = true;
     pthread_mutex_unlock(&lock);
     pthread_setcancelstate(cancelling, NULL);
     errno = saved;

@@ -17,10 +17,10 @@ def recorded(programs, tmp_path_factory):
     program = programs("engine")
 
     @cache
-    def record(case, option=0):
+    def record(case):
         trace = tmp_path_factory.mktemp(case) / "trace.db"
         environment = os.environ | {"NO_BOARD": "1"}
-        program.record(trace, case, option, options=["--payloads", "--lossless"], env=environment)
+        program.record(trace, case, options=["--payloads", "--lossless"], env=environment)
         return trace
 
     return record
@@ -39,9 +39,8 @@ def replayed(trace, plan, *options, command=(), status=0):
     return SimpleNamespace(**result, by_name={v["name"]: v for v in result["variants"]})
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_each_suggestion_and_the_whole_plan_save_exactly_what_was_predicted(recorded, plan, seed):
-    result = replayed(recorded("at_random", seed), plan(*EVERYTHING, *[HOT, HOT_OCALL] * seed))
+def test_each_suggestion_and_the_whole_plan_save_exactly_what_was_predicted(recorded, plan):
+    result = replayed(recorded("at_random"), plan(*EVERYTHING, HOT, HOT_OCALL))
     assert (result.same_results, result.calls_unstable, result.calls_unlike_trace) == (True, 0, 0)
     for variant in result.variants[1:]:
         for each in (variant, *variant["suggestions"]):

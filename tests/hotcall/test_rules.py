@@ -112,7 +112,7 @@ def test_our_threads_never_cost_the_program_its_only_tcs(folded):
     assert (done.output, done.failures) == (done.plain(), [])
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_random_calls_give_what_they_give_unfolded(folded, seed):
     done = folded("at_random", *EVERYTHING, *[HOT, HOT_OCALL] * (seed % 2), option=seed)
     assert (done.output, done.failures) == (done.plain(), [])

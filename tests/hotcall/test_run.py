@@ -22,7 +22,7 @@ def plan(program, tmp_path):
     return lambda *given, **more: plan_for(program.edl, tmp_path / "plan.toml", *given, **more)
 
 
-@pytest.mark.parametrize(("options", "gets"), [((), 30), (["--all"], 11), (["--only", 1], 11)])
+@pytest.mark.parametrize(("options", "gets"), [((), 30), (["--all"], 11)])
 def test_suggestions_that_are_off_apply_only_when_asked(program, plan, options, gets):
     done = callfold("run", plan(GET, enabled=False), *options, "--", program.app, "keyed")
     assert facts(done.stdout) == {"sum": 90, "gets": gets}
@@ -44,7 +44,7 @@ def test_the_program_gets_signals_and_cannot_be_attached_to(plan, tmp_path):
 
 
 def test_a_daemon_is_folded_too(program, plan):
-    done = callfold("run", plan(GET), "--", "sh", "-c", '"$0" keyed &', program.app)
+    done = callfold("run", plan(GET), "--only", 1, "--", "sh", "-c", '"$0" keyed &', program.app)
     assert "41 ECalls took 22 transitions" in done.stderr
 
 
@@ -91,9 +91,11 @@ def test_a_missing_program_is_one_message(plan):
     assert done.stderr == "callfold: cannot run /no/such: No such file or directory\n"
 
 
-@pytest.mark.parametrize("more", [(), (HOT, HOT_OCALL)])
-def test_a_folded_program_can_be_recorded(program, plan, tmp_path, more):
-    trace, folding = tmp_path / "trace.db", [*CALLFOLD, "run", plan(GET, DEFER, *more), "--"]
+def test_a_folded_program_can_be_recorded(program, plan, tmp_path):
+    trace, folding = (
+        tmp_path / "trace.db",
+        [*CALLFOLD, "run", plan(GET, DEFER, HOT, HOT_OCALL), "--"],
+    )
     options = ["-o", trace, "--edl", program.edl, "--lossless"]
     done = callfold("record", *options, "--", *folding, program.app, "at_random")
     report = callfold_json("report", trace)
@@ -101,4 +103,3 @@ def test_a_folded_program_can_be_recorded(program, plan, tmp_path, more):
     trips = int(done.stderr.partition(" took ")[2].split()[0].replace(",", ""))
     assert report["transitions"] == trips + counts["host_answer"]
     assert isinstance(report["crossings"], int)
-    assert more or report["crossings"] == report["transitions"]

@@ -15,7 +15,8 @@ from support import CALLFOLD, callfold, callfold_json
 
 @pytest.fixture(scope="module")
 def planned(sgx_build, tmp_path_factory):
-    trace, plan = (tmp_path_factory.mktemp("planned") / name for name in ("trace.db", "plan.toml"))
+    folder = tmp_path_factory.mktemp("planned")
+    trace, plan = folder / "trace.db", folder / "plan.toml"
     options = ["--edl", EDL, "--hints", HINTS, "--payloads", "--lossless"]
     workload = [sys.executable, "-m", "callfold.ovs.workload", "--sizes", "4,16"]
     callfold("record", "-o", trace, *options, "--", *workload)
