@@ -47,7 +47,7 @@ def bench(
     as_json: bool,
     source: Path | None,
 ) -> None:
-    """Time add, delete, modify and evict on each variant of the switch."""
+    """Time add, delete, modify, evict and dump on each variant of the switch."""
     chosen = [name for name in VARIANTS if name in variants or not variants]
     try:
         if output:

@@ -9,6 +9,7 @@ import click
 
 from callfold.errors import CallfoldError
 from callfold.ovs import suite
+from callfold.ovs.build import SwitchBuild
 from callfold.ovs.options import report_progress, source_option, variant_option
 from callfold.ovs.variants import build_variant
 from callfold.ui.options import note
@@ -44,24 +45,26 @@ def check(variant: str, keyword: str, jobs: int, source: Path | None) -> None:
         note("no network namespace can be made here: the tests will use this host's loopback")
     folder = Path(tempfile.mkdtemp(prefix="callfold-check-"))
 
-    report_progress(f"running {len(titles)} tests of {' and '.join(suite.FILES)}")
-    outcomes = suite.run_tests(switch, titles, folder / "all", prefix, jobs)
-    # Some of them wait for a fixed time, and fail on a busy machine whatever the switch.
-    if failed := [n for n in titles if outcomes[n] == "FAILED"]:
-        report_progress(f"running again, one at a time, the {len(failed)} that failed")
-        outcomes |= suite.run_tests(switch, failed, folder / "again", prefix, 1)
-    for n in failed:
-        if outcomes[n] == "ok":
-            click.echo(f"{n}: {titles[n]}: ok at the second try")
+    def outcomes_of(build: SwitchBuild, name: str, numbers: list[int]) -> dict[int, str]:
+        report_progress(f"running {len(numbers)} tests on the {name} switch")
+        outcomes = suite.run_tests(build, numbers, folder / name, prefix, jobs)
+        # On a busy machine some fail whatever the switch, as when a client warns of a long wait.
+        if failed := [n for n in numbers if outcomes[n] == "FAILED"]:
+            report_progress(f"running again, one at a time, those that failed: {failed}")
+            outcomes |= suite.run_tests(build, failed, folder / f"{name}-again", prefix, 1)
+        return outcomes
 
+    outcomes = outcomes_of(switch, variant, list(titles))
     doubtful = [n for n in titles if outcomes[n] != "ok"]
     unmodified = {}
     if doubtful:
         baseline = build_variant("baseline", source, report_progress)
-        unmodified = suite.run_tests(baseline, doubtful, folder / "baseline", prefix, 1)
+        unmodified = outcomes_of(baseline, "unmodified", doubtful)
     for n in doubtful:
         click.echo(f"{n}: {titles[n]}: {outcomes[n]}; on the unmodified switch: {unmodified[n]}")
     click.echo(f"The {variant} switch passes {len(titles) - len(doubtful)} of {len(titles)} tests.")
     if worse := [n for n in doubtful if unmodified[n] == "ok"]:
         raise CallfoldError(f"the unmodified switch passes {len(worse)} more: logs are in {folder}")
+    if len(doubtful) == len(titles):
+        raise CallfoldError(f"no test passed on either switch: logs are in {folder}")
     shutil.rmtree(folder)

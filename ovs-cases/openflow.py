@@ -16,6 +16,7 @@ ADD, MODIFY, DELETE = 0, 1, 3
 _VERSION = 4
 _HELLO, _ERROR, _ECHO, _ECHO_REPLY, _FLOW_MOD = 0, 1, 2, 3, 14
 _MULTIPART, _MULTIPART_REPLY, _BARRIER, _BARRIER_REPLY = 18, 19, 20, 21
+_FLOWS, _AGGREGATE = 1, 2
 _HEADER = struct.Struct("!BBH4x")
 _ANY = 0xFFFFFFFF
 _TIMEOUT_SECONDS = 120
@@ -26,6 +27,15 @@ def flow_mod(command: int, table: int, to: IPv4Network, port: int = 0, timeout: 
     fixed = struct.pack("!16xBB2xHHIII4x", table, command, timeout, 0x8000, _ANY, _ANY, _ANY)
     apply_output = struct.pack("!HH4xHHI8x", 4, 24, 0, 16, port) if port else b""
     return _message(_FLOW_MOD, fixed + _match(to) + apply_output)
+
+
+def flow_dump(table: int, to: IPv4Network) -> bytes:
+    """A request to list the table's flows within `to`."""
+    return _statistics(_FLOWS, table, to, _ANY)
+
+
+def _statistics(kind: int, table: int, to: IPv4Network, port: int) -> bytes:
+    return _message(_MULTIPART, struct.pack("!H6xB3xII20x", kind, table, port, _ANY) + _match(to))
 
 
 def _match(to: IPv4Network) -> bytes:
@@ -87,8 +97,7 @@ class Controller(_Connection):
 
     def count(self, table: int, to: IPv4Network, port: int = _ANY) -> int:
         """How many flows within `to` the table has that output to `port`."""
-        aggregate = struct.pack("!H6xB3xII20x", 2, table, port, _ANY)
-        self.send(_message(_MULTIPART, aggregate + _match(to)))
+        self.send(_statistics(_AGGREGATE, table, to, port))
         return int.from_bytes(self._receive(_MULTIPART_REPLY)[24:28], "big")
 
     def _receive(self, wanted: int) -> bytes:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 
 from callfold.ovs.study import Result, Study
-from callfold.ovs.trials import CASES
+from callfold.ovs.trials import CASES, CHANGES
 from callfold.ovs.variants import is_hot
 
 RIVALS = {"ordinary": ("bundle", "refactor"), "hot": ("bundle-hot", "refactor-hot")}
@@ -70,16 +70,16 @@ def _against_published(study: Study) -> list[str]:
     def rows() -> Iterator[list[str]]:
         for variant in study.variants:
             if variant != "baseline":
-                ratios = (_ratios(study, case, sizes, variant, "baseline") for case in CASES)
+                ratios = (_ratios(study, case, sizes, variant, "baseline") for case in CHANGES)
                 yield [title(variant), *(_span([r - 1 for r in each], ",.0%") for each in ratios)]
         for column, name in enumerate(_PUBLISHED_VARIANTS):
-            yield [f"*published {name}*", *(_PUBLISHED[case][column] for case in CASES)]
+            yield [f"*published {name}*", *(_PUBLISHED[case][column] for case in CHANGES)]
 
     caption = (
         f"Overhead of the switch's own function over Baseline, for n = {_span(sizes, 'd')}. "
         "The published figures are from SGX hardware and an older Open vSwitch."
     )
-    return [caption, _table(["variant", *CASES], rows())]
+    return [caption, _table(["variant", *CHANGES], rows())]
 
 
 def _against_refactor(study: Study) -> list[str]:
@@ -87,12 +87,12 @@ def _against_refactor(study: Study) -> list[str]:
         for channel, pair in RIVALS.items():
             if set(pair) <= set(study.variants):
                 for name, figure in (("own function", "own_cycles"), ("drained", "drained_ns")):
-                    ratios = [_ratios(study, case, study.sizes, *pair, figure) for case in CASES]
+                    ratios = [_ratios(study, case, study.sizes, *pair, figure) for case in CHANGES]
                     met = [ratio <= GOAL for each in ratios for ratio in each]
                     spans = (f"{_span(each, '.2f')}×" for each in ratios)
                     yield [channel, name, *spans, f"{sum(met)} of {len(met)}"]
 
-    header = ["channel", "time", *CASES, f"within {GOAL}×"]
+    header = ["channel", "time", *CHANGES, f"within {GOAL}×"]
     return ["Bundle's time against Refactor's, over every n:", _table(header, rows())]
 
 

@@ -1,4 +1,4 @@
-"""The study's four requests, each measured once on a switch that has the probe."""
+"""The study's requests, each measured once on a switch that has the probe."""
 
 from collections.abc import Callable
 from contextlib import ExitStack, closing
@@ -7,11 +7,12 @@ from ipaddress import IPv4Network
 from typing import NamedTuple
 
 from callfold.errors import CallfoldError
-from callfold.ovs.openflow import ADD, DELETE, MODIFY, Controller, JsonRpc, flow_mod
+from callfold.ovs.openflow import ADD, DELETE, MODIFY, Controller, JsonRpc, flow_dump, flow_mod
 from callfold.ovs.switch import BRIDGE, Switch
 from callfold.ovs.workload import EVICTING_TABLE, add_evicting_table
 
-CASES = ("add", "delete", "modify", "evict")
+CHANGES = ("add", "delete", "modify", "evict")
+CASES = (*CHANGES, "dump")
 
 _FLOWS = IPv4Network("10.0.0.0/16")
 # Stays in both tables, so that no request pays for making or freeing a subtable.
@@ -65,12 +66,15 @@ class Trials:
 
         port, left = _PORT, 0
         if case == "add":
-            sample, left = self._measure_flow_mods(_additions(table, n), n), n
+            sample, left = self._measure_messages(_additions(table, n), n), n
         elif case == "modify":
             port, left = _OTHER_PORT, n
-            sample = self._measure_flow_mods(flow_mod(MODIFY, table, _FLOWS, port), 1)
+            sample = self._measure_messages(flow_mod(MODIFY, table, _FLOWS, port), 1)
         elif case == "delete":
-            sample = self._measure_flow_mods(deletion, 1)
+            sample = self._measure_messages(deletion, 1)
+        elif case == "dump":
+            sample, left = self._measure_messages(flow_dump(table, _FLOWS), 1), n
+            self._flows.request()  # Passes over the replies.
         else:
             sample = self._measure_limit([1])
             self._measure_limit([])  # The probe tells when the switch has lifted it.
@@ -80,7 +84,7 @@ class Trials:
         self._flows.request([deletion] if left else [])
         return sample
 
-    def _measure_flow_mods(self, messages: bytes, count: int) -> Sample:
+    def _measure_messages(self, messages: bytes, count: int) -> Sample:
         return self._measure(lambda: self._flows.send(messages), count, self._wake)
 
     def _measure_limit(self, limit: list[int]) -> Sample:

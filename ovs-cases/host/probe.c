@@ -1,7 +1,7 @@
 /* Times requests from inside the switch. The linker puts it around functions that every variant
  * has, so that no variant's source is changed for it.
  *
- *   probe/arm N WAKE   measure the next N flow mods or configurations of the tables, as one
+ *   probe/arm N WAKE   measure the next N OpenFlow messages or configurations of the tables, as one
  *   probe/result       replies when they and all that they postponed are done
  *
  * Everything here but `step` runs on the main thread. */
@@ -120,13 +120,14 @@ static void finish(void)
     reply();
 }
 
-/* A flow mod lasts from when it has been decoded until its handler returns. */
+/* A message lasts until its handler returns; a flow mod, from when it has been decoded. */
 
 static void (*handler)(struct ofconn *, const struct ovs_list *);
 
 static void handle(struct ofconn *ofconn, const struct ovs_list *messages)
 {
     prepare();
+    began = cycles();
     handler(ofconn, messages);
     end_request();
 }
