@@ -3,6 +3,7 @@
 import json
 import sys
 from collections import defaultdict
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +12,8 @@ from callfold.analyzer import analyze
 from callfold.analyzer.formulas import infer_formula
 from callfold.analyzer.shapes import calls_in
 from callfold.ovs import EDL, HINTS
-from callfold.store import read_trace
+from callfold.store import read_plan, read_trace
+from callfold.store.prediction import predict
 from support import callfold, callfold_json
 
 
@@ -36,6 +38,12 @@ def small(sgx_build, tmp_path_factory):
 @pytest.fixture(scope="module")
 def large(sgx_build, tmp_path_factory):
     return record(tmp_path_factory.mktemp("large"), "100")
+
+
+@pytest.fixture(scope="module")
+def plan(small):
+    callfold("suggest", small.path, "-o", path := small.path.with_name("plan.toml"))
+    return path
 
 
 def test_the_report_puts_each_loop_at_its_line(small, sgx_build):
@@ -75,11 +83,26 @@ def test_formulas_from_small_batches_predict_a_hundred_flows(small, large, reque
     assert predicted == {function: counted[function] for function in predicted}
 
 
-def test_a_plan_from_small_batches_folds_a_hundred_deletions_tenfold(small, large, tmp_path):
-    callfold("suggest", small.path, "-o", tmp_path / "plan.toml")
+@pytest.mark.parametrize("request_", ["dump", "modify", "delete"])
+def test_what_is_on_would_fold_a_hundred_flows_fivefold_by_preload(plan, large, request_):
+    whole = read_plan(plan)
+    on = replace(whole, suggestions=tuple(s for s in whole.suggestions if s.enabled))
+    assert {s.basis for s in on.suggestions} == {"declared"}
+    assert not on.bundles
+
+    window = large.windows[request_, 100]
+    before, after = (
+        predict(replace(large.trace, calls=[c for c in large.trace.calls if c.start < end]), on)
+        for end in (window.start, window.stop)
+    )
+    assert after.before - before.before >= 5 * (after.transitions - before.transitions)
+    assert after.stale == after.late_failures == []
+
+
+def test_a_plan_from_small_batches_folds_a_hundred_deletions_tenfold(plan, large):
     window = large.windows["delete", 100]
-    limits = ["--from", window.start / 1e9, "--to", window.stop / 1e9, "--rounds", 1]
-    result = callfold_json("replay", large.path, tmp_path / "plan.toml", *limits)
+    limits = ["--from", window.start / 1e9, "--to", window.stop / 1e9, "--rounds", 1, "--total"]
+    result = callfold_json("replay", large.path, plan, *limits)
     transitions = {variant["name"]: variant["transitions"] for variant in result["variants"]}
 
     in_window = [call for call in large.trace.calls if call.start in window]
