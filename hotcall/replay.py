@@ -2,7 +2,7 @@
 
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -15,23 +15,14 @@ from callfold.hotcall.schedule import Schedule, calls_of
 from callfold.hotcall.stage import Stage, call_times
 from callfold.hotcall.tally import read_tallies
 from callfold.hotcall.tape import Mode
+from callfold.hotcall.variants import Options, variants_of
 from callfold.progress import Progress
-from callfold.store import Bundle, Call, Plan, Rewrite, Switchless, Trace
+from callfold.store import Bundle, Call, Plan, Trace
 from callfold.store.coverage import only_interface
 from callfold.store.prediction import predict
 from callfold.store.recorded import Recorded
 
 _CAREFUL_CUTS = 8
-
-
-@dataclass(frozen=True)
-class Options:
-    rounds: int = 7
-    window: tuple[int, int] | None = None  # in the trace's time: all that is measured
-    each: bool = True  # a variant for each suggestion
-    hot: bool = False  # variants in which every call goes through the worker
-    cold: bool = False
-    time_calls: bool = False
 
 
 def replay(
@@ -74,25 +65,6 @@ def replay(
         ):
             note(f"suggestion {tally.suggestion.id} is not tested: no call of this trace fits it")
     return _measured(stage, variants)
-
-
-def variants_of(plan: Plan, options: Options) -> Iterator[tuple[str, Plan, Mode]]:
-    def having(*suggestions: Rewrite) -> Plan:
-        return replace(plan, suggestions=suggestions)
-
-    if options.each and len(plan.suggestions) > 1:
-        for suggestion in plan.suggestions:
-            yield f"{suggestion.id} {suggestion.kind}", having(suggestion), Mode.WARM
-    preloaded = [suggestion for suggestion in plan.suggestions if suggestion not in plan.bundles]
-    if preloaded and plan.bundles:
-        yield "bundled", having(*plan.bundles), Mode.WARM
-        yield "preloaded", having(*preloaded), Mode.WARM
-    yield "plan", plan, Mode.WARM
-    if options.hot and plan.layout:
-        unused = max((suggestion.id for suggestion in plan.suggestions), default=0) + 1
-        everything = Switchless(id=unused, ecalls=tuple(call.name for call in plan.layout.ecalls))
-        yield "switchless", having(everything), Mode.WARM
-        yield "plan, hot", having(*plan.suggestions, everything), Mode.HOT_GRAPHS
 
 
 @dataclass
@@ -158,7 +130,7 @@ class _Cast:
         if schedule.instances:
             invalidators = {by.call for c in plan.caches.values() for by in c.invalidated_by}
             assembled = self._stage.assemble(schedule.entries(), invalidators)
-        prediction = self._recorded and predict(self._recorded, plan, schedule.instances)
+        prediction = predict(self._recorded, plan, schedule.instances) if self._recorded else None
         saved = Counter[int]()
         for instance in schedule.instances:
             saved[instance.bundle.id] += len(instance.calls) - 1

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 from callfold.errors import CallfoldError
 from callfold.hotcall.measures import Measured, Run, Variant
-from callfold.hotcall.replay import Options, variants_of
 from callfold.hotcall.session import Judge, Session, open_session
 from callfold.hotcall.supervisor import shell_status, start
+from callfold.hotcall.variants import Options, variants_of
 from callfold.progress import Progress
 from callfold.store import Plan, Trace
 from callfold.store.prediction import predict

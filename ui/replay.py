@@ -10,6 +10,7 @@ from callfold.errors import CallfoldError
 from callfold.hotcall import replay as replayer
 from callfold.hotcall.measures import Measured
 from callfold.hotcall.rerun import Workload, rerun
+from callfold.hotcall.variants import Options
 from callfold.store import Trace, read_plan, read_trace
 from callfold.store.recorded import Recorded
 from callfold.suggest import Saving
@@ -38,7 +39,7 @@ _SECONDS = click.FloatRange(0, 1e9)
 @click.option(
     "--rounds",
     type=click.IntRange(1, 1000),
-    default=replayer.Options.rounds,
+    default=Options.rounds,
     show_default=True,
     help="Runs of each variant.",
 )
@@ -75,7 +76,7 @@ def replay(
         raise click.UsageError("--from, --to and --cold are for recorded calls, not for a command")
     if plot and plot.suffix.lower() not in FORMATS:
         raise click.UsageError(f"the file for --plot must end in {', '.join(FORMATS)}")
-    options = replayer.Options(rounds, window, not total, hot, cold, time_calls=bool(plot))
+    options = Options(rounds, window, not total, hot, cold, time_calls=bool(plot))
 
     trace = read_trace(trace_file)
     layouts = [enclave.layout for enclave in trace.enclaves if enclave.layout]
