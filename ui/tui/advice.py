@@ -54,7 +54,7 @@ class Advice:
     def of(cls, data: Json, plan: str) -> "Advice":
         choices = sorted(map(Choice.of, data["suggestions"]), key=lambda c: -c.predicted_ns)
         lack = "The enclave does not link the HotCall runtime, which all but memoize needs."
-        warnings = [*data["notes"], *data["contradictions"], *[lack] * data["needs_runtime"]]
+        warnings = [*data["contradictions"], *data["notes"], *[lack] * data["needs_runtime"]]
         return cls(choices, data["declined"], warnings, plan)
 
     @property

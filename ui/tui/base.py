@@ -1,6 +1,8 @@
 """What the browser and `top` share: the themes, the help page, and the way out."""
 
+import asyncio
 import os
+import signal
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
@@ -17,6 +19,14 @@ _WIDE = 140  # columns from which panels lie side by side
 
 class BaseApp(App[None]):
     KEYS: ClassVar[Mapping[str, Mapping[str, str]]] = {}  # keys and what they do, by topic
+    CSS = """
+    * { scrollbar-size: 1 1; }
+    .titled {
+        border-top: solid $foreground 30%; border-title-color: $foreground;
+        border-title-style: bold; padding: 0 1;
+    }
+    .titled:focus { border-top: heavy $primary; }
+    """
     ENABLE_COMMAND_PALETTE = False
     BINDINGS: ClassVar = [
         Binding("question_mark", "help", "Help"),
@@ -32,6 +42,11 @@ class BaseApp(App[None]):
         # Some terminals give their colours as `foreground;background`.
         if os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15"):
             self.theme = "textual-light"
+
+    def on_load(self) -> None:
+        # So that no child outlives a dropped connection.
+        for number in () if self.is_headless else (signal.SIGHUP, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self.exit)
 
     def action_help(self) -> None:
         self.push_screen(Page("Keys", self._help()))

@@ -47,15 +47,20 @@ class Browser(BaseApp):
         Binding("escape", "escape", show=False),
         Binding("R", "retry", "Try again"),
     ]
-    CSS = """
+    CSS = (
+        BaseApp.CSS
+        + """
     ContentSwitcher { height: 1fr; }
     #message { padding: 1 2; }
     #search { display: none; }
     .-wide View.beside { layout: horizontal; }
     .-wide View.beside > * { height: 1fr; }
+    .-wide Calls.beside > Table { width: 95; }
+    .-wide Calls.beside > Histogram { height: 22; }
     .-wide CallGraph > Container { layout: vertical; }
     .-narrow CallGraph Source { width: 55%; }
     """
+    )
 
     def __init__(self, session: Session) -> None:
         super().__init__()

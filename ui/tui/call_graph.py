@@ -45,11 +45,7 @@ class _Tree(Tree[Branch]):
 class CallGraph(View):
     BINDINGS: ClassVar = [SEARCH, ("b", "turn", "Bottom-up/top-down")]
     DEFAULT_CSS = """
-    CallGraph > _Tree {
-        background: $background; scrollbar-size: 1 1; height: 3fr;
-        border-top: solid $foreground 30%; border-title-color: $foreground;
-        border-title-style: bold;
-    }
+    CallGraph > _Tree { background: $background; height: 3fr; }
     CallGraph > Container { layout: horizontal; height: 2fr; }
     CallGraph > Container > * { width: 1fr; height: 1fr; }
     """
@@ -65,7 +61,7 @@ class CallGraph(View):
                     self._patterns[name].append(pattern)
 
     def compose(self) -> ComposeResult:
-        yield _Tree("")
+        yield _Tree("", classes="titled")
         yield Container(Source(self._source), Panel())
 
     def on_mount(self) -> None:

@@ -29,12 +29,13 @@ class Calls(View):
     DEFAULT_CSS = "Calls > Table { height: 3fr; } Calls > Histogram { height: 2fr; }"
 
     def __init__(self, summary: Summary) -> None:
-        super().__init__(id="calls")
+        super().__init__(id="calls", classes="beside")
+        self._table = Table()
         self._all, self._shown = summary.calls, list[CallRow]()
         self._column, self._descending, self._words = 2, True, ""
 
     def compose(self) -> ComposeResult:
-        yield Table()
+        yield self._table
         yield Histogram()
 
     def on_resize(self) -> None:
@@ -62,7 +63,7 @@ class Calls(View):
         self._fill()
 
     def _selected(self) -> CallRow | None:
-        row = self.query_one(Table).cursor_row
+        row = self._table.cursor_row
         return self._shown[row] if row < len(self._shown) else None
 
     def _fill(self) -> None:
@@ -75,13 +76,13 @@ class Calls(View):
         titles = list(_COLUMNS)
         titles[self._column] = "↑↓"[self._descending] + titles[self._column]
         cursor = self._shown.index(selected) if selected in self._shown else 0
-        self.query_one(Table).fill(titles, list(map(self._cells, self._shown)), cursor)
+        self._table.fill(titles, list(map(self._cells, self._shown)), cursor)
         self._show_latencies()
 
     def _cells(self, row: CallRow) -> list[Text]:
         return [
             look.clipped(
-                row.name, self.size.width - _BESIDE_THE_NAME, look.KINDS.get(row.kind, "")
+                row.name, self._table.size.width - _BESIDE_THE_NAME, look.KINDS.get(row.kind, "")
             ),
             look.text(row.kind),
             look.number(row.calls),

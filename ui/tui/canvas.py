@@ -50,7 +50,7 @@ class Canvas(Widget, can_focus=True):
         return self._tracks.block(self.row, folded=self._lanes.folded)
 
     @property
-    def _track(self) -> int:
+    def track(self) -> int:
         return next(n for n, track in enumerate(self._summary.tracks) if self.row < track.end)
 
     def on_mount(self) -> None:
@@ -62,7 +62,7 @@ class Canvas(Widget, can_focus=True):
 
     def _visible(self) -> list[tuple[str, int]]:
         room = max(self.size.height - 1, 1)
-        first = self._lines.index(("blocks", self._track)) - room // 2
+        first = self._lines.index(("blocks", self.track)) - room // 2
         return self._lines[max(min(first, len(self._lines) - room), 0) :][:room]
 
     def render(self) -> Text:
@@ -79,16 +79,16 @@ class Canvas(Widget, can_focus=True):
         self._select(row)
 
     def action_step(self, direction: int) -> None:
-        block, track = self.selected, self._summary.tracks[self._track]
+        block, track = self.selected, self._summary.tracks[self.track]
         row = block.end if direction > 0 else block.first - 1
         self._select(min(max(row, track.first), track.end - 1))
 
     def action_climb(self, direction: int) -> None:
-        if 0 <= (index := self._track + direction) < len(self._summary.tracks):
+        if 0 <= (index := self.track + direction) < len(self._summary.tracks):
             self._select_at(self._summary.tracks[index], int(self._tracks.start[self.row]))
 
     def action_jump(self, to_end: bool) -> None:
-        track = self._summary.tracks[self._track]
+        track = self._summary.tracks[self.track]
         self._select(track.end - 1 if to_end else track.first)
 
     def action_zoom(self, factor: float, around: int | None = None) -> None:
@@ -102,7 +102,7 @@ class Canvas(Widget, can_focus=True):
     def action_pan(self, share: float) -> None:
         lanes = self._lanes
         self._look_at(lanes.start_ns + share * lanes.span_ns, lanes.span_ns)
-        track, middle = self._summary.tracks[self._track], lanes.start_ns + lanes.span_ns // 2
+        track, middle = self._summary.tracks[self.track], lanes.start_ns + lanes.span_ns // 2
         row = self._tracks.nearest(track, middle)
         if self._is_in_view(self._tracks.block(row, folded=lanes.folded)):
             self._select(row)

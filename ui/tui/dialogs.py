@@ -30,6 +30,7 @@ class Page(ModalScreen[bool]):
     BINDINGS: ClassVar = [
         Binding("escape,q,question_mark", "dismiss(False)", "Close", key_display="esc")
     ]
+    AUTO_FOCUS = "Panel"
     DEFAULT_CSS = "Page { background: $background; }"
 
     def __init__(self, title: str, parts: Iterable[RenderableType]) -> None:
@@ -84,6 +85,7 @@ class FileName(ModalScreen[Path | None]):
         Binding("enter", "accept", "Write", priority=True),
         Binding("escape", "dismiss(None)", "Cancel"),
     ]
+    AUTO_FOCUS = "Input"
     DEFAULT_CSS = f"FileName {{ {_BOX} }}"
 
     def __init__(self, question: str, name: str) -> None:

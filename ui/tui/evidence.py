@@ -58,6 +58,8 @@ def measured(choice: Choice) -> Text:
 
 def status(advice: Advice) -> Text:
     on = text(f"{len(advice.enabled_ids)} of {len(advice.choices)} on. ", "bold")
+    if advice.warnings:
+        on += text(f"{counted(len(advice.warnings), 'warning')} (w). ", look.WARNING)
     if not advice.plan:
         return text("Without arguments there is no plan: record with --edl.", look.WARNING)
     if not advice.replay:

@@ -13,12 +13,7 @@ _MARGIN = 11
 
 
 class Histogram(Widget):
-    DEFAULT_CSS = """
-    Histogram {
-        border-top: solid $foreground 30%; border-title-color: $foreground;
-        border-title-style: bold; padding: 0 1; text-wrap: nowrap;
-    }
-    """
+    DEFAULT_CLASSES = "titled"
     _counts: Sequence[int] = ()
 
     def show(self, title: str, counts: Sequence[int]) -> None:

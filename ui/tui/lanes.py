@@ -48,6 +48,13 @@ class Lanes:
             line += self._block(block, n, track, block == selected) if block else " " * n
         return line
 
+    def label(self, block: Block) -> str:
+        name = self.summary.names[self.tracks.function[block.first]]
+        if block.pattern is None:
+            return name
+        where = self.summary.patterns[block.pattern].function or name
+        return f"↻ {where}, {block.end - block.first:,} calls"
+
     def ruler(self, width: int) -> Text:
         step = self.span_ns * _TICK / width
         digits = min(max(10 - int(math.log10(max(step, 1))), 0), 9)
@@ -75,12 +82,10 @@ class Lanes:
                 yield block if block and block.end_ns >= left else None
 
     def _block(self, block: Block, width: int, track: Track, is_selected: bool) -> Text:
-        name = self.summary.names[self.tracks.function[block.first]]
         colour = look.KINDS["ocall" if track.depth % 2 else "ecall"]
-        label = f"▏{name}" if width > 3 else "▌" + "█" * (width - 1)
+        label = f"▏{self.label(block)}" if width > 3 else "█" * (width - 1) + "▌"
         if block.pattern is not None:
-            where = self.summary.patterns[block.pattern].function or name
-            label, colour = f"↻{f' {where} ×{block.end - block.first:,}' * (width > 3)}", look.LOOP
+            label, colour = self.label(block) if width > 3 else "↻", look.LOOP
         cell = look.clipped(label, width)
         cell.pad_right(width - cell.cell_len)
         if is_selected:

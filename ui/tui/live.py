@@ -28,7 +28,7 @@ _ORDERS = (2, 4, 5, 6)  # the columns to sort by
 
 class Live(BaseApp):
     TITLE = "callfold top"
-    AUTO_FOCUS = "Table, Panel, Input"
+    AUTO_FOCUS = "Table"
     KEYS: ClassVar = {
         "top": {
             "Space  p": "Pause the screen, or go on. The recording goes on",
@@ -44,10 +44,13 @@ class Live(BaseApp):
         ("s", "save", "Save trace"),
         ("o", "order", "Order"),
     ]
-    CSS = """
+    CSS = (
+        BaseApp.CSS
+        + """
     #headline { padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
     Sparkline { height: 2; margin: 0 1; }
     """
+    )
 
     def __init__(self, feed: Feed, name: str) -> None:
         super().__init__()

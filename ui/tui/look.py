@@ -16,7 +16,8 @@ MARKS = {"loop": "↻", "polling": "↻", "sequence": "→", "branch": "?"}
 
 
 def text(words: object = "", style: str = "") -> Text:
-    return Text(plain(str(words)), style)
+    """The style is a span, so that it does not spread to what is added."""
+    return Text.assemble((plain(str(words)), style))
 
 
 def paragraphs(words: str, style: str = "") -> Text:

@@ -33,7 +33,7 @@ class Overview(View):
         height: auto; border: none; padding: 0 1; background: $background;
         text-wrap: nowrap; text-overflow: ellipsis;
     }
-    Overview > Panel { margin-top: 1; }
+    Overview > #warning { height: auto; min-height: 1; max-height: 2; padding: 0 1; }
     """
 
     class Chosen(Message):
@@ -49,6 +49,7 @@ class Overview(View):
     def compose(self) -> ComposeResult:
         yield Static(Group(*_totals(self._summary), heading("Best suggestions")), id="totals")
         yield _Best(text("Looking for suggestions …", "dim"))
+        yield Static(id="warning")
         yield Panel()
 
     def on_mount(self) -> None:
@@ -59,6 +60,7 @@ class Overview(View):
         self._best = advice.choices[:_BEST]
         options = self.query_one(_Best)
         options.set_options(list(map(_option, self._best)) or [text("Nothing to fold.")])
+        self.query_one("#warning", Static).update(text("".join(advice.warnings[:1]), look.WARNING))
         options.highlighted = 0 if self._best else None
 
     def show_lack(self, why: str) -> None:

@@ -11,6 +11,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from callfold.analyzer.costs import PROFILES
 from callfold.errors import CallfoldError
 from callfold.paths import replacing
@@ -23,7 +25,7 @@ from callfold.ui.tui.jobs import Finished, run_module
 from callfold.ui.tui.summary import Summary
 from callfold.ui.tui.tracks import Tracks
 
-
+_PLANNED = 50_000  # calls
 _HIGHEST = 3  # folders above a source file, to look for the root of its tree
 
 
@@ -70,8 +72,8 @@ class Session:
         return analysed
 
     async def suggest(self, progress: Progress) -> Advice:
-        plan = self.scratch / PLAN
-        options = [*self._choices(), *self._includes()]
+        plan, end = self.scratch / PLAN, self._end_of_planning()
+        options = [*self._choices(), *[f"--to={end}"] * bool(end), *self._includes()]
         options += [f"--source={self.source}"] * bool(self.source)
         done = await self.callfold(
             ["suggest", self.trace.absolute(), "--json", "-o", plan, *options], progress
@@ -79,7 +81,8 @@ class Session:
         # It also fails if the trace has no arguments, and then there is advice but no plan.
         data = json.loads(done.output or done.check().output)
         data["plan"] = plan.read_text(encoding="utf-8") if plan.exists() else ""
-        data["notes"] = [note for note in done.notes if str(plan) not in note]
+        cut = f"These are for the first {_PLANNED:,} calls, up to {end:.3f} s: see --from and --to."
+        data["notes"] = [cut] * bool(end) + [note for note in done.notes if str(plan) not in note]
         if not self.source:
             with suppress(CallfoldError), replacing(self.entry / ADVICE) as file:
                 file.write_text(json.dumps(data))
@@ -89,6 +92,7 @@ class Session:
         ids, plan = advice.enabled_ids, self.scratch / PLAN
         plan.write_text(advice.plan, encoding="utf-8")
         options = ["--json", f"--profile={self.profile}", *(f"--only={n}" for n in sorted(ids))]
+        options += [f"--to={end}"] if (end := self._end_of_planning()) else []
         done = await self.callfold(["replay", self.trace.absolute(), plan, *options], progress)
         # It also fails if results differ, and then its JSON says where.
         advice.take_replay(json.loads(done.output or done.check().output), ids)
@@ -119,6 +123,15 @@ class Session:
 
     async def callfold(self, arguments: Sequence[object], progress: Progress) -> Finished:
         return await run_module("callfold.ui", arguments, self.scratch, progress)
+
+    def _end_of_planning(self) -> float:
+        """In seconds, if the trace is too long to wait for and the user chose no end; else 0."""
+        if self.selection.end < math.inf or not (analysed := self.cached()):
+            return 0
+        summary, tracks = analysed
+        starts = [tracks.start[track.first : track.end][: _PLANNED + 1] for track in summary.tracks]
+        earliest = np.sort(np.concatenate(starts))
+        return int(earliest[_PLANNED - 1]) / 1e9 if len(earliest) > _PLANNED else 0
 
     def _includes(self) -> list[str]:
         return [f"-I{folder}" for folder in self.include_dirs]

@@ -38,12 +38,7 @@ def _lines(path: Path) -> list[str]:
 
 
 class Source(Widget):
-    DEFAULT_CSS = """
-    Source {
-        border-top: solid $foreground 30%; border-title-color: $foreground;
-        border-title-style: bold; padding: 0 1;
-    }
-    """
+    DEFAULT_CLASSES = "titled"
 
     def __init__(self, root: Path | None) -> None:
         super().__init__()

@@ -6,6 +6,7 @@ from typing import ClassVar
 import numpy as np
 from rich.console import RenderableType
 from textual.app import ComposeResult
+from textual.containers import Horizontal
 
 from callfold.errors import CallfoldError
 from callfold.store.call_reader import CallReader
@@ -16,6 +17,7 @@ from callfold.ui.tui import look
 from callfold.ui.tui.canvas import Canvas
 from callfold.ui.tui.lanes import Lanes
 from callfold.ui.tui.look import text
+from callfold.ui.tui.neighbours import Neighbours
 from callfold.ui.tui.summary import Summary
 from callfold.ui.tui.tracks import Tracks
 from callfold.ui.tui.widgets import SEARCH, Panel, View
@@ -23,16 +25,22 @@ from callfold.ui.tui.widgets import SEARCH, Panel, View
 
 class Timeline(View):
     BINDINGS: ClassVar = [SEARCH, ("n", "find(1)", "Next match")]
-    DEFAULT_CSS = "Timeline > Canvas { height: auto; max-height: 65%; }"
+    DEFAULT_CSS = """
+    Timeline > Canvas { height: auto; max-height: 65%; }
+    Timeline Neighbours { width: 2fr; height: 1fr; }
+    Timeline Panel { width: 3fr; }
+    """
 
     def __init__(self, summary: Summary, tracks: Tracks, reader: CallReader) -> None:
         super().__init__(id="timeline")
         self._summary, self._tracks, self._reader, self._words = summary, tracks, reader, ""
-        self._canvas = Canvas(Lanes(summary, tracks))
+        lanes = Lanes(summary, tracks)
+        self._canvas = Canvas(lanes)
+        self._neighbours = Neighbours(lanes, self._canvas)
 
     def compose(self) -> ComposeResult:
         yield self._canvas
-        yield Panel()
+        yield Horizontal(self._neighbours, Panel())
 
     def search(self, words: str) -> None:
         self._words = words.lower()
@@ -51,15 +59,16 @@ class Timeline(View):
                 self._canvas.reveal(row)
 
     def on_canvas_moved(self) -> None:
+        self._neighbours.refresh()
         block = self._canvas.selected
-        when = f"at {block.start_ns / 1e9:.6f} s, for {duration(block.end_ns - block.start_ns)}"
+        when = f"At {block.start_ns / 1e9:.6f} s, for {duration(block.end_ns - block.start_ns)}"
         if block.pattern is None:
             title = self._summary.names[self._tracks.function[block.first]]
             parts = list(self._call(block.first))
         else:
             title = f"{block.end - block.first:,} calls of a loop"
             parts = look.pattern_lines([self._summary.patterns[block.pattern]])
-        self.query_one(Panel).show(f"{title} {when}", parts)
+        self.query_one(Panel).show(title, [text(when, "dim"), *parts])
 
     def _call(self, row: int) -> Iterator[RenderableType]:
         try:

@@ -42,7 +42,7 @@ class Table(DataTable[Text]):
     BINDINGS: ClassVar = vi_keys(
         "cursor_down", "cursor_up", "scroll_top", "scroll_bottom", "cursor_left", "cursor_right"
     )
-    DEFAULT_CSS = "Table { background: $background; scrollbar-size: 1 1; max-height: 100%; }"
+    DEFAULT_CSS = "Table { background: $background; max-height: 100%; }"
 
     def __init__(self) -> None:
         super().__init__(cursor_type="row")
@@ -60,13 +60,7 @@ class Table(DataTable[Text]):
 
 class Panel(VerticalScroll):
     BINDINGS: ClassVar = vi_keys("scroll_down", "scroll_up", "scroll_home", "scroll_end")
-    DEFAULT_CSS = """
-    Panel {
-        border-top: solid $foreground 30%; border-title-color: $foreground; padding: 0 1;
-        border-title-style: bold; scrollbar-size: 1 1;
-        &:focus { border-top: heavy $primary; }
-    }
-    """
+    DEFAULT_CLASSES = "titled"
 
     def compose(self) -> ComposeResult:
         yield Static()

@@ -1,0 +1,86 @@
+"""The browser's views and keys. After a deliberate change: pytest tests/tui --snapshot-update."""
+
+from textual import events
+
+from callfold.ui.tui.browser import Browser
+from tui_driver import Driver, driven
+
+
+@driven
+async def test_each_view_on_a_small_and_a_large_terminal(session_of, snapshot):
+    session = session_of()
+    for size in ((80, 24), (160, 50)):
+        async with Driver(Browser(session), size) as user:
+            for key in ("1", "2", "3", "4", "5", "question_mark"):
+                assert await user.press(key) == snapshot(name=f"{size[0]} {key}")
+
+
+@driven
+async def test_keys_that_work_everywhere(session_of):
+    async with Driver(Browser(session_of())) as user:
+        assert "Latency of" in await user.press("right_square_bracket")
+        assert "of 4 on" in await user.press("left_square_bracket left_square_bracket")
+        assert "Best suggestions" in await user.click("Tab#overview")
+        assert "2. bundle in forward" in await user.press("j enter")
+        assert "its figures" in await user.press("tab ctrl+d G")
+        assert "Everywhere" in await user.press("question_mark")
+        assert "what was declined" in await user.press("G")
+        assert "Everywhere" not in await user.press("escape t")
+        assert not user.app.current_theme.dark
+        user.app.simulate_key("q")
+        await user.pilot.pause()
+    assert user.app.return_code == 0
+
+
+@driven
+async def test_calls_are_sorted_and_filtered(session_of, snapshot):
+    def first(screen):
+        return screen.split("\n")[3].split()[0]
+
+    async with Driver(Browser(session_of())) as user:
+        assert first(await user.press("2")) == "flow_lookup"
+        assert "Latency of flow_add" in await user.press("j")
+        assert "Latency of log_line" in await user.press("G")
+        assert first(await user.press("S")) == "log_line"
+        assert "↓median" in await user.press("s s")
+        assert first(await user.click("Calls Table", offset=(2, 0))) == "flow_add"
+        assert await user.press("slash c o enter") == snapshot
+        assert "No call matches 'zz'" in await user.press("slash z z")
+        assert "flow_unlink" in await user.press("escape")
+
+
+@driven
+async def test_the_call_graph_from_both_ends(session_of, snapshot):
+    async with Driver(Browser(session_of()), (100, 30)) as user:
+        assert await user.press("3 j j j") == snapshot(name="a call's neighbours")
+        assert "flow_cookie ecall" not in await user.press("h h")
+        assert "flow_cookie ecall" in await user.press("l")
+        assert await user.press("b slash l o g enter l") == snapshot(name="an OCall's callers")
+        assert "Nothing matches 'zz'" in await user.press("slash z z")
+
+
+@driven
+async def test_the_timeline(session_of, snapshot):
+    async with Driver(Browser(session_of()), (100, 30)) as user:
+        whole = await user.press("4")
+        assert "calls of a loop" in await user.press("G")
+        assert await user.press("enter enter l") == snapshot(name="inside a loop")
+        assert "calls of a loop" in await user.press("f")
+        assert await user.press("0 g") == whole
+        zoomed = await user.press("plus")
+        assert zoomed != whole
+        assert await user.press("L") != zoomed
+        assert await user.press("H minus g") == whole
+        assert "ecall: unfinished" in await user.press("j G")
+        assert "SGX_ERROR" in await user.press("h")
+        assert "ocall: SGX_SUCCESS" in await user.press("j")
+        found = await user.press("k k g slash u n l enter")
+        assert "─flow_unlink─" in found.replace("─ ", "─").replace(" ─", "─")
+        assert await user.press("n") != found
+        assert "No call matches" in await user.press("slash z z enter n")
+        await user.press("escape 0")
+        assert "for 300.0 µs" in await user.click("Canvas", offset=(35, 6))
+        before = user.screen
+        await user.pilot._post_mouse_events([events.MouseScrollUp], "Canvas", offset=(35, 6))
+        await user.settle()
+        assert user.screen.split("\n")[2] != before.split("\n")[2]

@@ -1,0 +1,159 @@
+"""Drives the full-screen views. Their snapshots hold no words but the views' own and these."""
+
+import asyncio
+import json
+import time
+from dataclasses import replace
+from functools import wraps
+
+import tomlkit
+from textual import events
+
+from callfold.analyzer import PUBLISHED, Pattern, analyze
+from callfold.store import Frame, open_trace
+from callfold.ui.tui import digest
+from callfold.ui.tui.cache import SUMMARY, filling
+from callfold.ui.tui.jobs import Finished
+from callfold.ui.tui.session import Session
+from callfold.ui.tui.summary import Summary
+from support import ROOT
+
+COSTS = replace(PUBLISHED, source="the test's costs", transition_ns=4000, ocall_ns=2000)
+PLAN = (ROOT / "tests/store/format-1/plan.toml").read_text()
+DIFF = "--- a/app.c\n+++ b/app.c\n@@ -44,1 +44,2 @@\n+\tahead([bold]);\n \tstep(44);\n"
+_LOOPS = {
+    "delete_flows": ["flow_is_hidden", "flow_cookie", "flow_unlink", "flow_destroy"],
+    "forward": ["flow_lookup"],
+}
+
+
+def _loop(function, calls):
+    counts = dict.fromkeys(("instances", "agreeing", "transitions", "wasted_ns"), 0)
+    words = {"expression": f"( {' · '.join(calls)} )ⁿ", "formula": "n", "agreement": ""}
+    return Pattern(kind="loop", place=Frame(function), calls=calls, **counts, **words)
+
+
+def _suggestion(keys):
+    saved = keys["transitions_saved"]
+    calls = [keys["call"]] if "call" in keys else _LOOPS.get(keys["function"], ["flow_add"])
+    return {
+        **keys,
+        "calls": calls,
+        "applied_by": "patch" if keys["kind"] == "bundle" else "preload",
+        "gain": {"transitions_saved": saved, "predicted_ns_saved": 4000 * saved},
+        "crossings_saved": 0,
+        "summary": "its summary",
+        "explanation": "Its explanation.",
+        "rewrite": keys,
+    }
+
+
+class FixedSession(Session):
+    """The statistics are the analyzer's. The patterns and the commands' answers are fixed."""
+
+    problem = None  # what a replay finds
+    gate = None  # an event that a replay waits for
+
+    async def analyse(self, progress):
+        with open_trace(self.trace) as trace, filling(self.entry) as folder:
+            loops = [_loop(*loop) for loop in _LOOPS.items()]
+            digest.write_digest(replace(analyze(trace, COSTS), patterns=loops), folder)
+            summary = Summary.from_json((folder / SUMMARY).read_text())
+            rows = [p._replace(title=p.function, remarks=["its figures"]) for p in summary.patterns]
+            (folder / SUMMARY).write_text(replace(summary, patterns=rows).to_json())
+        return self.cached()
+
+    async def callfold(self, arguments, progress):
+        words = self.command = list(map(str, arguments))
+        if words[0] == "patch":
+            return Finished(0, DIFF, ["1 patched"])
+        if words[0] == "suggest":
+            (self.scratch / "plan.toml").write_text(PLAN)
+            declined = {"kind": "defer", "calls": ["flow_add"], "function": "", "reason": "why"}
+            answer = {
+                "suggestions": list(map(_suggestion, tomlkit.parse(PLAN).unwrap()["suggestion"])),
+                "declined": [declined],
+                "contradictions": [],
+                "needs_runtime": False,
+            }
+            return Finished(0, json.dumps(answer), [])
+        progress("measuring", 0.5)
+        if self.gate:
+            await self.gate.wait()
+        ids = [int(word[7:]) for word in words if word.startswith("--only=")]
+        variants = [self._variant(f"{n} bundle", [n]) for n in ids] + [self._variant("plan", ids)]
+        answer = {"backend": "the test's backend", "caveats": [], "variants": variants}
+        return Finished(bool(self.problem), json.dumps(answer), [])
+
+    def _variant(self, name, ids):
+        return {
+            "name": name,
+            "problem": self.problem,
+            "folds": True,
+            "speedup": 1.5,
+            "measured_ns_saved": 90_000 * len(ids),
+            "predicted_ns_saved": 100_000 * len(ids),
+            "suggestions": [{"id": n} for n in ids],
+        }
+
+
+class Driver:
+    def __init__(self, app, size=(80, 24), jobs=True):
+        self.app, self._running, self._jobs = app, app.run_test(size=size), jobs
+
+    async def __aenter__(self):
+        self.pilot = await self._running.__aenter__()
+        await self.settle(self._jobs)
+        return self
+
+    async def __aexit__(self, *error):
+        await self._running.__aexit__(*error)
+
+    @property
+    def screen(self):
+        strips = self.app.screen._compositor.render_strips()
+        return "\n".join(strip.text.rstrip() for strip in strips)
+
+    def _is_busy(self, jobs):
+        """By Textual's own state, since the pilot's idea of rest goes by the clock."""
+        screen = self.app.screen
+        widgets = screen.walk_children(with_self=True)
+        shown = screen._compositor.visible_widgets
+        return (
+            any(node.message_queue_size or node._next_callbacks for node in (self.app, *widgets))
+            or any(w._layout_required or w._repaint_required for w in (screen, *shown))
+            or screen._callbacks
+            or screen._dirty_widgets
+            or (jobs and self.app._jobs.display)
+        )
+
+    async def settle(self, jobs=True):
+        deadline, calm = time.monotonic() + 120, 0  # the limit is only there so that a failure ends
+        while calm < 2:
+            assert time.monotonic() < deadline, "the screen never came to rest"
+            await asyncio.sleep(0.003)
+            if self._is_busy(jobs):
+                calm = 0
+            else:
+                await self.pilot.pause(0)
+                calm = 0 if self._is_busy(jobs) else calm + 1
+
+    async def press(self, keys, jobs=True):
+        """Returns the screen after them."""
+        for key in keys.split():
+            self.app.post_message(events.Key(key, None))
+            await self.settle(jobs)
+        return self.screen
+
+    async def click(self, widget, **options):
+        await self.pilot.click(widget, **options)
+        await self.settle()
+        return self.screen
+
+
+def driven(test):
+    @wraps(test)
+    def run(*arguments, **fixtures):
+        asyncio.run(test(*arguments, **fixtures))
+
+    return run
