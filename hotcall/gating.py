@@ -4,9 +4,11 @@ from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from callfold.edl import Function, Interface, Parameter
-from callfold.hotcall import ENTRY_ECALL
+from callfold.hotcall import ENTRY_ECALL, ROOT
 from callfold.hotcall.thunks import c_function, refusal
 from callfold.store.calls import SWITCHLESS_ECALLS
+
+GATE_HEADER = ROOT / "gate/hotcall_gate.h"  # the glue includes a copy
 
 
 def gate_parts(interface: Interface, excluded: Collection[str]) -> list[str]:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator
 from callfold.edl import Function, Interface, Parameter
 from callfold.errors import CallfoldError
 from callfold.hotcall import ENTRY_ECALL
-from callfold.hotcall.gating import gate_parts
+from callfold.hotcall.gating import GATE_HEADER, gate_parts
 from callfold.hotcall.thunks import c_function, generate_thunks, marshalling_struct, refusal
 from callfold.store.calls import is_synchronisation
 
@@ -29,6 +29,7 @@ def generate_glue(interface: Interface, excluded: Collection[str] = ()) -> dict[
         f"{stem}_hotcall_t.h": _header(f"{guard}_T_H", trusted),
         f"{stem}_hotcall_u.h": _header(f"{guard}_U_H", untrusted),
         f"{stem}_gate_u.h": _header(f"{guard}_GATE_H", gate_parts(interface, excluded)),
+        GATE_HEADER.name: GATE_HEADER.read_text(encoding="utf-8"),
     }
 
 

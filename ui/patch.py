@@ -106,7 +106,7 @@ def patch(
         print_json({"suggestions": list(map(_as_json, made.outcomes)), "check": measured})
     elif measured:
         click.echo(
-            f"transitions: {measured['before']:,} before, {measured['after']:,} after ({measured['backend']})"
+            "transitions: {before:,} before, {after:,} after ({backend})".format_map(measured)
         )
     elif not (output or in_place):
         sys.stdout.buffer.write(made.text)
@@ -127,7 +127,8 @@ def _tell(made: Patch) -> None:
     for outcome in made.outcomes:
         rewrite = outcome.rewrite
         place = f" ({Path(rewrite.file).name}:{rewrite.line})" if rewrite.file else ""
-        head = f"{rewrite.id}. {rewrite.kind} in {rewrite.function}{place}: {_STATUSES[outcome.status]}"
+        status = _STATUSES[outcome.status]
+        head = f"{rewrite.id}. {rewrite.kind} in {rewrite.function}{place}: {status}"
         click.echo(plain(f"{head}: {outcome.reason}" if outcome.reason else head), err=True)
         for line in outcome.sketch.splitlines():
             click.echo(f"      {plain(line)}", err=True)

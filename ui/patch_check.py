@@ -34,7 +34,7 @@ def check_patch(patch: Patch, source: Path, commands: Commands) -> dict[str, Any
             ignored = shutil.ignore_patterns(".git", Path(name).name)
             shutil.copytree(source, copy, symlinks=True, ignore=ignored)
             for path, data in files.items():
-                (copy / path).chmod(0o644) if (copy / path).exists() else None
+                (copy / path).unlink(missing_ok=True)  # it may be read-only
                 (copy / path).write_bytes(data)
             which = "with the patch" if files else "without the patch"
             _run(f"building {which}", ["sh", "-c", commands.build], copy)

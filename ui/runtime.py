@@ -52,6 +52,6 @@ def glue(
     Run it whenever sgx_edger8r runs, and compile the C file into the enclave.
     """
     for name, text in generate_glue(read_edl(edl, edl_search_path(include_dirs)), excluded).items():
-        folder = untrusted_dir if name.endswith("_u.h") else trusted_dir
+        folder = trusted_dir if name.endswith(("_t.c", "_t.h")) else untrusted_dir
         folder.mkdir(parents=True, exist_ok=True)
         (folder / name).write_text(text, encoding="utf-8")

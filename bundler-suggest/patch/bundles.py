@@ -153,7 +153,8 @@ def _header_doubts(loop: Loop, body: Footprint, choice: Choice) -> Iterator[str]
     """The rounds must be the same both times."""
     for read in sorted(loop.header.reads, key=str):
         for write in sorted(body.writes, key=str):
-            if read.is_same(write) and (choice.is_final or read.kind == "variable"):
+            is_likely = read.is_same(write) or (read.is_local and read.may_overlap(write))
+            if is_likely and (choice.is_final or (read.is_same(write) and not read.is_exposed)):
                 raise DeclinedError(
                     f"the loop's body changes {read.name}, on which its rounds depend"
                 )

@@ -10,7 +10,7 @@ _KINDS = {
     "locks are taken and released in between, at {}": r"(\S+) uses a lock",
     "other threads may be told, at {}": r"(\S+) (?:uses a volatile or|may be an) atomic.*",
     "recursive functions run in between: {}": r"(\w+) calls itself",
-    "these are read ahead, though an aliased write could change them: {}": r"(`.*?`) may be aliased .*",
+    "an aliased write could change what is read ahead: {}": r"(`.*?`) may be aliased .*",
     "the loop's rounds are gathered ahead, though its body may change {}": (
         r"the loop's body may change (.*), on which .*"
     ),

@@ -3,6 +3,8 @@
 import re
 from dataclasses import replace
 
+from clang.cindex import Cursor
+
 from callfold.suggest.patch import values
 from callfold.suggest.patch.footprints import Footprints, is_null
 from callfold.suggest.patch.nodes import INT, Node, Variable
@@ -79,6 +81,11 @@ class Expressions:
                 if node.type.kind == "pointer" and inner.type.spelling != node.type.spelling:
                     return Value("cast", node.type, parts=(inner,))
                 return converted(inner, node.type)
+            case "INIT_LIST_EXPR" if not node.type.is_scalar:
+                for item in (child.bare for child in node.children):
+                    is_designated = item.kind == "UNEXPOSED_EXPR" and len(item.children) == 1
+                    state.escape(self.value(item.children[0] if is_designated else item))
+                return unknown("it is part of a struct or an array", node.type)
             case "StmtExpr":
                 return self.run(node.children[0])
             case "STRING_LITERAL" if node.name.startswith('"'):
@@ -142,7 +149,7 @@ class Expressions:
             return function is self.site
         return function is self.site or self.is_declared(cursor)
 
-    def is_declared(self, cursor) -> bool:  # type: ignore[no-untyped-def]
+    def is_declared(self, cursor: Cursor) -> bool:
         first = cursor.canonical.location
         is_later = (
             str(first.file) == str(self.site.unit.path) and first.offset > self.site.node.span[0]

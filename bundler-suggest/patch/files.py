@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from itertools import takewhile
 from pathlib import Path, PurePath
 
 _SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".edl")
@@ -60,7 +61,9 @@ def indentation(text: str, offset: int) -> str:
 def best_matches(traced: str, files: Iterable[Path]) -> list[Path]:
     """The files that share the longest tail with a path of the traced build."""
     tail = PurePath(os.path.normpath(traced)).parts[::-1]
-    shared = {path: len(os.path.commonprefix([tail, path.parts[::-1]])) for path in files}
+    shared = {
+        path: len(list(takewhile(bool, map(str.__eq__, tail, path.parts[::-1])))) for path in files
+    }
     most = max(shared.values(), default=0)
     return [path for path, length in shared.items() if length == most and most]
 
@@ -82,8 +85,8 @@ def _file_diff(path: Path, old: str | None, new: str) -> Iterator[str]:
     yield f"diff --git {a} {b}\n"
     yield "new file mode 100644\n--- /dev/null\n" if old is None else f"--- {a}{end}\n"
     yield f"+++ {b}{end}\n"
-    lines = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (old or "", new))
-    for line in list(difflib.unified_diff(*lines))[2:]:
+    before, after = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (old or "", new))
+    for line in list(difflib.unified_diff(before, after))[2:]:
         yield line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n"
 
 

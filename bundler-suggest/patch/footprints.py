@@ -31,6 +31,7 @@ class Footprint:
     doubts: dict[str, None] = field(default_factory=dict)  # what others could observe, in order
     releases: str = ""  # where it gives up a lock that it did not take
     unreadable: str = ""
+    indirect: str = ""  # where it calls through a pointer
     prints: bool = False
     aborts: bool = False
     allocates: bool = False
@@ -47,6 +48,7 @@ class Footprint:
         self.doubts |= other.doubts
         self.releases = self.releases or other.releases
         self.unreadable = self.unreadable or other.unreadable
+        self.indirect = self.indirect or other.indirect
         self.prints |= other.prints
         self.aborts |= other.aborts
         self.allocates |= other.allocates
@@ -111,7 +113,7 @@ class Footprints:
             if function.unit.is_cxx:
                 found.unreadable = f"{where} is a call that callfold cannot follow"
             found.doubts[f"{where} calls through a pointer"] = None
-            targets = self.program.targets(call)
+            found.indirect, targets = where, self.program.targets(call)
         elif self.program.is_proxy(callee):
             return self._of_ecall(name, arguments, function)
         elif never_returns(callee):
@@ -125,11 +127,13 @@ class Footprints:
         else:
             found.doubts[f"{where} calls {name}, whose source callfold did not read"] = None
             targets = []
-        if not targets:  # it may write to whatever it is given the address of
-            found.writes = {target_of(a, function) for a in arguments if _is_writable_pointer(a)}
         for target in targets:
             found.add(self.of_function(target))
-        if targets:
+        # Code that writes through some pointer may have made it from any that it was given.
+        if not targets or any(place.kind == "pointee" for place in found.writes):
+            given = [n for n, argument in enumerate(arguments) if _is_writable_pointer(argument)]
+            found.writes |= {Place("parameter", str(n), "", "") for n in given}
+        if found.reads or found.writes:
             found.reads = {_as_passed(place, arguments, function) for place in found.reads}
             found.writes = {_as_passed(place, arguments, function) for place in found.writes}
         return found

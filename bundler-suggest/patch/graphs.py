@@ -57,7 +57,8 @@ class GraphWriter:
         self._asked, self._is_loop, self._graph = asked, is_loop, Graph()
         self._names: dict[Value, str] = {}
         self._survived: Guard = ()  # the exits so far were not taken
-        self._touched: set[Value] = set()  # pointers and elements that every round reads
+        # The pointers and elements that the program reads whenever these tests of the host's hold.
+        self._touched: set[tuple[Value, frozenset[Value]]] = set()
 
     def write(self, events: Sequence[Call | Exit]) -> Graph:
         lines, opened = self._graph.lines, list[Value]()
@@ -151,15 +152,17 @@ class GraphWriter:
 
     def _column(self, value: Value, name: str, ctype: str, guard: Guard) -> str:
         tests = [t for whole in (*self._survived, *guard) for t in values.conjuncts(whole)]
-        hazards = [hazard for hazard in _hazards(value) if hazard not in self._touched]
+        hazards = [
+            hazard for hazard in _hazards(value) if (hazard, frozenset()) not in self._touched
+        ]
         host = values.all_of(test for test in tests if test.is_host) if hazards else TRUE
-        if hazards and not all(test.is_host for test in tests):
+        if all(test.is_host for test in tests):
+            self._touched.update((each, frozenset(tests)) for each in _hazards(value, surely=True))
+        elif new := set(hazards) - {each for each, under in self._touched if under <= set(tests)}:
             why = f"the program reads `{value}` only after some results, so it may not be there"
-            if any(hazard.kind != "name" and hazard.parts[0].kind != "name" for hazard in hazards):
+            if any(hazard.kind != "name" and hazard.parts[0].kind != "name" for hazard in new):
                 raise DeclinedError(why)
             self._graph.doubts[why] = None
-        if not tests:
-            self._touched.update(_hazards(value, surely=True))
         for column in self._graph.columns:
             if (column.value, column.type) == (value, ctype) and column.guard in (TRUE, host):
                 return column.name

@@ -31,7 +31,7 @@ def build_steps(edl: str, name: str, *, lacks_import: bool) -> list[str]:
     steps = [
         "`callfold runtime install PREFIX`, once, and PREFIX/include/hotcall on sgx_edger8r's "
         "search path",
-        f"`callfold runtime glue {edl}` after sgx_edger8r; {name}_hotcall_t.c goes into the enclave",
+        f"`callfold runtime glue {edl}` after sgx_edger8r; {name}_hotcall_t.c is for the enclave",
         "`pkg-config --cflags --libs hotcall-trusted` for the enclave, and hotcall-gate for "
         "the program, whose patched files also need the generated headers and the SDK's",
         "none of these steps with `callfold build`, once the EDL has the import",
@@ -81,7 +81,7 @@ def _describe(rewrite: Rewrite, ahead: Ahead | None) -> tuple[str, str]:
         getters = _listed([getter.call for getter in rewrite.getters])
         return (
             f"Ask in advance what follows {rewrite.after}",
-            f"The same transition makes {getters}, whose answers are cached.",
+            f"The same transition makes {getters}, and caches what they say.",
         )
     if isinstance(rewrite, Defer):
         return (

@@ -52,12 +52,13 @@ def ctype_of(declared: Type) -> CType:
     if name == "POINTER" or name.endswith("ARRAY"):
         held = real.get_pointee() if name == "POINTER" else real.get_array_element_type()
         inner = "pointer" if "*" in held.spelling else ctype_of(held).alias
+        inner = "any" if inner == "1" else inner  # bytes may be those of anything
         kind, alias = ("pointer", "pointer") if name == "POINTER" else ("array", inner)
         return CType(kind, 8, held.spelling.removeprefix("const "), spelling, alias, inner, shared)
     kinds = {"BOOL": "bool", "VOID": "void"} | dict.fromkeys(_SIGNED, "int")
     kind = "uint" if name in _UNSIGNED else kinds.get(name, "other")
     size = real.get_size() if kind not in ("void", "other") else 0
-    alias = str(size) if size > 1 else "any"
+    alias = str(size or "any")
     spelling = spelling.removeprefix("const ").replace("_Bool", "bool")
     return CType(kind, size, "", spelling, alias, "any", shared)
 

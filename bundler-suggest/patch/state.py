@@ -125,8 +125,11 @@ class State:
         if target.kind == "inner" and variable and variable.is_global:
             return target
         if not target.is_host:
-            used = [f"it depends on the result of {r.text}, which the program uses between the calls"
-                    for r in target.results]  # fmt: skip
+            used = [
+                f"it depends on the result of {result.text}, "
+                "which the program uses between the calls"
+                for result in target.results
+            ]
             return values.unknown(min(used, default=target.obstacle), ctype, [target])
         places = _places(target)
         self.done.reads.update(places)
@@ -142,9 +145,10 @@ class State:
                     return values.unknown(why, value.type)
                 return replace(value, risk=(why, True))
         for write in writes:
-            if any(map(write.may_overlap, places)):
+            if hit := [place for place in places if write.may_overlap(place)]:
                 why = f"`{value}` may be aliased by {write.name}, which changes between the calls"
-                return replace(value, risk=(why, False))
+                # A local variable's address is taken for a reason.
+                return replace(value, risk=(why, any(place.is_local for place in hit)))
         return value
 
     def store(self, target: Value, value: Value, fallback: Place) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from callfold.store import Plan
 from callfold.store.calls import fits_runtime
 from callfold.suggest.patch import values
+from callfold.suggest.patch.footprints import Footprint
 from callfold.suggest.patch.graphs import is_computable
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.sites import Site
@@ -34,11 +35,11 @@ class Judge:
         """Every call of a loop, in order. Of a sequence, as many as go, from the first."""
         choice, why = Choice([], is_final=True), ""
         try:
-            if self._site.is_loop and self._state.done.ecalls:
-                raise DeclinedError(_stray(self._state.done.ecalls))
+            if self._site.is_loop:
+                _check_nothing_hides(self._state.done)
             for event in self._state.events:
-                if isinstance(event, Call) and event.before.ecalls:
-                    raise DeclinedError(_stray(event.before.ecalls))
+                if isinstance(event, Call):
+                    _check_nothing_hides(event.before)
                 self._add(choice, event)
         except DeclinedError as error:
             why = str(error)
@@ -46,12 +47,18 @@ class Judge:
             choice.events.pop()
         if len(choice.calls) < 2 - self._site.is_loop or (why and self._site.is_loop):
             raise DeclinedError(why or "it has no two calls that follow one another")
+        if self._site.is_loop and (unseen := self._traced - {call.name for call in choice.calls}):
+            raise DeclinedError(
+                f"the trace has {min(unseen)} here, and the source shows no way to it"
+            )
         return choice
 
     def part(self) -> Choice:
         """The getters, and the calls that can be undone. The others stay where they are."""
         choice, earlier, whys = Choice([]), set[str](), list[str]()
         names = [event.name for event in self._state.events if isinstance(event, Call)]
+        undoable = self._traced & self._plan.patching.undo.keys() - self._state.done.ecalls
+        undoable = {name for name in undoable if names.count(name) == 1}
         for event in self._state.events:
             try:
                 if isinstance(event, Exit):
@@ -59,12 +66,11 @@ class Judge:
                 elif event.name in self._traced and self._keeps_answer(event, earlier):
                     self._add(choice, event)
                     choice.asked.add(choice.calls[-1])
-                elif event.name in self._traced & self._plan.patching.undo.keys():
-                    if names.count(event.name) == 1 and event.name not in self._state.done.ecalls:
-                        self._add(choice, event)
-                        undo = self._plan.patching.undo[event.name]
-                        doubt = f"{event.name} goes ahead of the loop's other ECalls"
-                        choice.doubts[f"{doubt}, and {undo} undoes what is left over"] = None
+                elif event.name in undoable:
+                    self._add(choice, event)
+                    undo = self._plan.patching.undo[event.name]
+                    doubt = f"{event.name} goes ahead of the loop's other ECalls"
+                    choice.doubts[f"{doubt}, and {undo} undoes what is left over"] = None
             except DeclinedError as error:
                 whys.append(str(error))
             if isinstance(event, Call) and event.name in self._traced:
@@ -163,16 +169,22 @@ class Judge:
         sources = [s.arguments.get(name) for s in steps if s.call == call.name]
         labels = {s.step for s in sources if s and not s.buffer and not s.previous}
         givers = [c for c in choice.calls for s in steps if s.label in labels and s.call == c.name]
-        if self._reorder and len(givers) == 1 and value.results == {givers[0].result}:
-            if value.kind == "unknown":
-                return givers[0].result
+        is_traced = len(givers) == 1 and value.results == {givers[0].result}
+        if self._reorder and is_traced and value.kind == "unknown":
+            return givers[0].result
         used = min((result.text for result in value.results), default="")
         why = value.obstacle or f"it is worked out from the result of {used} between the calls"
         raise DeclinedError(f"{what} is not known ahead: {why}")
 
 
-def _stray(names: Collection[str]) -> str:
-    return f"{min(names)} may be called in between, from an inner loop or through a pointer"
+def _check_nothing_hides(between: Footprint) -> None:
+    """An ECall that is not in the graph would come after those that are."""
+    if between.ecalls:
+        raise DeclinedError(
+            f"{min(between.ecalls)} may be called in between, where no graph can follow"
+        )
+    if between.indirect:
+        raise DeclinedError(f"the call through a pointer at {between.indirect} may make any ECall")
 
 
 def _risks(used: Collection[Value], *, is_final: bool) -> Iterator[str]:

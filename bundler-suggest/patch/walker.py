@@ -1,12 +1,14 @@
 """Walks through statements, and into the functions that lead to ECalls."""
 
 from collections.abc import Collection
+from functools import partial
 
 from callfold.edl import Field
 from callfold.suggest.patch import values
 from callfold.suggest.patch.expressions import NOTHING, Expressions
 from callfold.suggest.patch.footprints import Footprint, Footprints, lock_change, never_returns
 from callfold.suggest.patch.nodes import BOOL, INT, LOOPS, CType, DeclinedError, Node, ctype_of
+from callfold.suggest.patch.places import Place
 from callfold.suggest.patch.program import Function
 from callfold.suggest.patch.state import Call, Exit, Frame, State
 from callfold.suggest.patch.values import TRUE, Value, converted, unknown
@@ -74,15 +76,15 @@ class Walker(Expressions):
             return NOTHING
         state.locks = max(0, state.locks + lock_change(name))
         footprint = self.footprints.of_call(node, state.function)
-        if callee and footprint.is_pure and not footprint.aborts and self.is_declared(callee):
-            if all(argument.is_host for argument in arguments):
-                return state.checked(Value("call", node.type, name, tuple(arguments)),
-                                     [*footprint.reads, *self._given(arguments)])  # fmt: skip
+        is_plain = footprint.is_pure and not footprint.aborts and all(a.is_host for a in arguments)
+        if callee and is_plain and self.is_declared(callee):
+            reads = [*footprint.reads, *self._given(arguments)]
+            return state.checked(Value("call", node.type, name, tuple(arguments)), reads)
         targets = program.targets(node) if callee is None else []
         target = program.definition(callee, state.function.unit) if callee else None
         if len(targets) == 1:
             state.done.doubts[f"{self.where(node)} calls through a pointer"] = None
-            target = targets[0]
+            target, state.done.indirect = targets[0], self.where(node)
         given = any(argument.results for argument in arguments)
         matters = footprint.ecalls or footprint.is_pure or footprint.aborts or given
         if target and matters and not lock_change(name) and self._may_enter(target, arguments):
@@ -95,8 +97,8 @@ class Walker(Expressions):
         if footprint.aborts:
             state.events.append(Exit("abort", (*state.guard, unknown(why, BOOL)), self.where(node)))
         state.blur(footprint, why)
-        if footprint.writes:  # a parameter here may stand for a caller's variable
-            state.done.writes.update(self._given(arguments, written=footprint))
+        if any(place.kind == "parameter" for place in footprint.writes):
+            state.done.writes.update(self._given(arguments))  # it may be a caller's variable
         return unknown(why, node.type, arguments)
 
     def test(self, node: Node) -> Value:
@@ -106,14 +108,14 @@ class Walker(Expressions):
         if test.kind == "truth" and test.parts[0].type.kind == "pointer" and test.obstacle:
             is_looked_up = any(result.text in self._handles for result in test.results)
             return TRUE if is_looked_up and test.parts[0].kind == "unknown" else test
-        if test.kind in ("unary", "binary") and test.text in ("!", "&&", "||"):
-            combine = {"!": values.negated, "&&": values.both, "||": values.either}[test.text]
-            return combine(*map(self._trusting, test.parts))  # type: ignore[operator, no-any-return]
+        if (test.kind, test.text) == ("unary", "!"):
+            return values.negated(self._trusting(test.parts[0]))
+        if test.kind == "binary" and test.text in ("&&", "||"):
+            combine = values.both if test.text == "&&" else values.either
+            return combine(*map(self._trusting, test.parts))
         return test
 
-    def _given(self, arguments: list[Value], written: Footprint | None = None) -> list:  # type: ignore[type-arg]
-        if written and not any(place.kind == "parameter" for place in written.writes):
-            return []
+    def _given(self, arguments: list[Value]) -> list[Place]:
         return [self.target(a) for a in arguments if a.type.kind in ("pointer", "array")]
 
     def _each(self, nodes: list[Node]) -> Value:
@@ -162,9 +164,7 @@ class Walker(Expressions):
         self.skip(node)
         for jump in _jumps(node, inner=True):
             left = unknown(why, ctype_of(state.function.cursor.result_type), inputs)
-            state.branch(
-                unknown(why, BOOL), lambda j=jump, v=left: self._leave(j, v), lambda: NOTHING
-            )  # type: ignore[misc]
+            state.branch(unknown(why, BOOL), partial(self._leave, jump, left), lambda: NOTHING)
         if self.footprints.of([node], state.function).aborts and state.guard is not None:
             state.events.append(Exit("abort", (*state.guard, unknown(why, BOOL)), where))
 

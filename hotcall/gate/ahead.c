@@ -10,7 +10,8 @@ struct rounds {
 };
 
 struct ahead {
-    struct hotcall_rules *rules; /* NULL if nothing runs ahead */
+    struct hotcall_rules *rules;  /* NULL if nothing runs ahead */
+    struct hotcall_gate *awaited; /* it has no enclave yet, so the graph waits for a first call */
     hotcall_ahead *build;
     struct rounds rounds;
     uint64_t serial;
@@ -95,6 +96,7 @@ static void finish(void)
     struct hotcall_rules *rules = ahead.rules;
     struct record record;
     ahead.rules = NULL;
+    ahead.awaited = NULL;
     for (size_t after; rules && peek(&record, &after); ahead.at = after) {
         undo(rules, &record);
     }
@@ -116,11 +118,12 @@ static bool begin(struct hotcall_gate *gate, sgx_enclave_id_t eid, hotcall_ahead
     if (ahead.rules && ahead.span == HOTCALL_ASKING && !hotcall_is_inside) {
         finish(); /* nothing waits for its answers, which are in the caches */
     }
-    if (!rules || !rounds.n || ahead.rules || hotcall_is_inside) {
+    if ((eid && !rules) || !rounds.n || ahead.rules || ahead.awaited || hotcall_is_inside) {
         free(rounds.at);
         return false;
     }
     ahead.rules = rules;
+    ahead.awaited = rules ? NULL : gate;
     ahead.build = build;
     ahead.rounds = rounds;
     ahead.trip = NULL;
@@ -142,15 +145,11 @@ bool hotcall_ahead_wake(struct hotcall_rules *rules)
     return true;
 }
 
-uint64_t hotcall_ahead_begin(struct hotcall_gate *gate, sgx_enclave_id_t eid, hotcall_ahead *build,
-                             enum hotcall_span span)
+static void start(struct hotcall_rules *rules)
 {
-    if (!begin(gate, eid, build)) {
-        return 0;
-    }
-    ahead.span = span;
-    if (span != HOTCALL_ASKING) {
-        struct hotcall_rules *rules = ahead.rules;
+    ahead.rules = rules;
+    ahead.awaited = NULL;
+    if (ahead.span != HOTCALL_ASKING) {
         pthread_mutex_lock(&rules->lock);
         hotcall_ahead_wake(rules);
         pthread_mutex_unlock(&rules->lock);
@@ -159,6 +158,18 @@ uint64_t hotcall_ahead_begin(struct hotcall_gate *gate, sgx_enclave_id_t eid, ho
     size_t after;
     if (ahead.span == HOTCALL_SEQUENCE && !ahead.failed.ecall && !peek(&record, &after)) {
         finish();
+    }
+}
+
+uint64_t hotcall_ahead_begin(struct hotcall_gate *gate, sgx_enclave_id_t eid, hotcall_ahead *build,
+                             enum hotcall_span span)
+{
+    if (!begin(gate, eid, build)) {
+        return 0;
+    }
+    ahead.span = span;
+    if (ahead.rules) {
+        start(ahead.rules);
     }
     return ++ahead.serial;
 }
@@ -196,15 +207,21 @@ static void hand_over(const struct record *record, struct hotcall_visit *visit)
 
 bool hotcall_ahead_answer(struct hotcall_rules *rules, struct hotcall_visit *visit)
 {
+    if (ahead.awaited == rules->gate) {
+        start(rules);
+    }
     bool is_made = false;
     for (size_t i = 0; ahead.rules == rules && ahead.trip && i < ahead.trip->n_makes; i++) {
         is_made |= ahead.trip->makes[i] == visit->id;
     }
-    if (!is_made) {
-        return false;
-    }
     struct record record;
     size_t after;
+    if (!is_made) {
+        if (ahead.rules == rules && peek(&record, &after) && !record.ecall->destroyer) {
+            hotcall_gate_abort("a graph made later calls ahead of this one", visit->id);
+        }
+        return false;
+    }
     bool has_answer;
     while (!(has_answer = peek(&record, &after)) && ahead.n_sent < ahead.rounds.n) {
         pthread_mutex_lock(&rules->lock);

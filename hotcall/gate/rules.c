@@ -1,11 +1,13 @@
 /* Takes down a gate's rules. */
 #include <stdio.h>
+#include <syslog.h>
 
 #include "gate.h"
 
 void hotcall_gate_abort(const char *why, unsigned id)
 {
     fprintf(stderr, "hotcall: ECall %u: %s\n", id, why);
+    syslog(LOG_CRIT, "hotcall: ECall %u: %s", id, why); /* a daemon has no stderr */
     abort();
 }
 

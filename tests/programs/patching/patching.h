@@ -1,0 +1,3 @@
+#include <stdint.h>
+
+typedef uint64_t account_t;
