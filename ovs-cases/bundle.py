@@ -4,31 +4,44 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from callfold.ovs import EDL, HINTS, derived
+from callfold import analyzer, edl, hotcall, store, suggest
+from callfold.ovs import EDL, HINTS, ROOM, derived
 from callfold.ovs.build import Compiled
 from callfold.ovs.stage import digest, run, stage
 
-SIZES = "1,2,4,8,16"
+_SIZES = "1,2,4,8,16"
 
 
-def generate_patch(port: Compiled, progress: Callable[[str], None], *, hot: bool) -> Path:
-    """The diff for one channel. Its folder has the log of `callfold patch`."""
+def allow_reordering(plan: Path) -> None:
+    """Give the user's yes, which is the only change to the plan. docs/ovs.md says why it holds."""
+    text = plan.read_text(encoding="utf-8")
+    plan.write_text(text.replace("\nreorder = false", "\nreorder = true"), encoding="utf-8")
 
-    def callfold_in(directory: Path, *arguments: str | Path) -> None:
+
+def generate_patch(port: Compiled, source: Path | None, progress: Callable[[str], None]) -> Path:
+    """The diff against `derived.export(port)`, which is that of Open vSwitch's `source`."""
+
+    def callfold(directory: Path, *arguments: str | Path) -> None:
         command = [sys.executable, "-m", "callfold.ui", *arguments]
         run(f"callfold {arguments[0]}", command, directory, directory / "build.log")
 
     def make_plan(directory: Path) -> None:
-        progress("recording the slow switch, and planning")
-        workload = [sys.executable, "-m", "callfold.ovs.workload", "--evict", "--sizes", SIZES]
-        options = ["--edl", EDL, "--hints", HINTS, "--payloads", "--lossless"]
-        callfold_in(directory, "record", "-o", "trace.db", *options, "--", *workload)
-        callfold_in(directory, "suggest", "trace.db", "--source", tree, "-o", "plan.toml")
+        progress("recording the slow switch, and making a plan")
+        workload: list[str | Path] = [sys.executable, "-m", "callfold.ovs.workload", "--evict"]
+        workload += ["--sizes", _SIZES, *(["--source", source.absolute()] if source else [])]
+        options = ("--edl", EDL, "--hints", HINTS, "--payloads", "--lossless")
+        callfold(directory, "record", "-o", "trace.db", *options, "--", *workload)
+        callfold(directory, "suggest", "trace.db", "--source", tree, "-o", "plan.toml")
+        allow_reordering(directory / "plan.toml")
 
     def make_patch(directory: Path) -> None:
         progress("generating the patch")
-        callfold_in(directory, "patch", plan, "--source", tree, "-o", "bundle.patch")
+        callfold(directory, "patch", plan / "plan.toml", "--source", tree, "-o", "bundle.patch")
 
     tree = derived.export(port)
-    plan = stage("plan", digest([tree.parent.name]), make_plan) / "plan.toml"
-    return stage("patch", digest([plan.parent.name, str(hot)]), make_patch) / "bundle.patch"
+    rooms = [Path(room.__path__[0]) for room in (edl, store, analyzer, suggest, hotcall)]
+    code = [file for room in rooms for file in sorted(room.rglob("*.py"))]
+    planning = [file for file in code if file.parent.name != "patch"]
+    inputs = [tree.parent.name, Path(__file__), ROOM / "workload.py", *planning]
+    plan = stage("plan", digest(inputs), make_plan)
+    return stage("patch", digest([plan.name, *code]), make_patch) / "bundle.patch"

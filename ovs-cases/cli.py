@@ -102,10 +102,10 @@ def ctl(directory: Path, tool: str, arguments: tuple[str, ...]) -> None:
     default="out",
     show_default=True,
     metavar="DIR",
-    help="Where to keep the trace and the plan.",
+    help="Where to keep the trace, the plan and the patch.",
 )
 def demo(output: Path) -> None:
-    """Record the switch at work, then report, suggest and replay."""
+    """Record the switch at work, then report, suggest, replay and patch."""
     from callfold.ovs.demo import run_demo  # only this command needs the analyzer
 
     run_demo(output)

@@ -1,4 +1,4 @@
-"""The main job, end to end: record the switch at work, then fold and replay its calls."""
+"""The main job, end to end: record the switch at work, fold its calls, and export the patch."""
 
 import json
 import sys
@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from callfold.ovs import EDL, HINTS
+from callfold.ovs import EDL, HINTS, build, derived
+from callfold.ovs.bundle import allow_reordering
 from callfold.store import read_trace
 from callfold.ui.demo import run_the_flow, show_and_run
 
@@ -18,10 +19,15 @@ def run_demo(out: Path) -> None:
     phases = out / "phases.json"
     show_and_run("ovs", "build")
     workload = [sys.executable, "-m", "callfold.ovs.workload", "--sizes", SIZES, "--phases", phases]
-    run_the_flow(out, EDL, HINTS, workload)
+    tree = derived.export(build.compile_port(None, build.quiet))
+    run_the_flow(out, EDL, HINTS, [*workload, "--evict"], ["--source", tree])
 
     delete = [phase for phase in json.loads(phases.read_text()) if phase["name"] == "delete"][-1]
     origin = read_trace(out / "trace.db").origin_ns
     start, end = (f"{(delete[key] - origin) / 1e9:.6f}" for key in ("start_ns", "end_ns"))
     click.echo(f"\nAnd just the deletion of {delete['n']} flows, with the work that it postponed:")
     show_and_run("replay", out / "trace.db", out / "plan.toml", "--from", start, "--to", end)
+
+    click.echo("\nAnd the plan as a patch, with `reorder = true` in it:")
+    allow_reordering(out / "plan.toml")
+    show_and_run("patch", out / "plan.toml", "--source", tree, "-o", out / "bundle.patch")

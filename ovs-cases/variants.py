@@ -8,10 +8,7 @@ from callfold.ovs import ROOM, build, derived
 from callfold.ovs.build import HOST, Addition, Compiled, SwitchBuild, quiet
 from callfold.ovs.stage import digest, stage
 
-VARIANTS = (
-    *("baseline", "slow", "switchless"),
-    *("refactor", "refactor-hot"),
-)
+VARIANTS = ("baseline", "slow", "switchless", "refactor", "refactor-hot", "bundle", "bundle-hot")
 REFACTOR = ROOM / "refactor"
 
 _PROBE = Addition(
@@ -41,6 +38,9 @@ def build_variant(
     additions = []
     if variant in ("switchless", "refactor-hot"):
         additions.append(_switchless(compiled))
+    if variant.startswith("bundle"):
+        route = "hot" if is_hot(variant) else "ordinary"
+        additions.append(Addition([HOST / "route.c"], cflags=[f'-DROUTE="{route}"']))
     if probed:
         additions += [_PROBE, _ENCLAVE_PROBE] if compiled.enclave else [_PROBE]
     return build.link(compiled, additions)
@@ -55,7 +55,7 @@ def compile_variant(variant: str, source: Path | None, progress: Callable[[str],
     if variant.startswith("bundle"):
         from callfold.ovs.bundle import generate_patch  # only this needs the analyzer
 
-        diff = generate_patch(port, progress, hot=is_hot(variant))
+        diff = generate_patch(port, source, progress)
         tree = derived.changed_tree(port, "bundle", diff)
         return derived.compile_tree(port, "bundle", tree, progress)
     return port

@@ -13,8 +13,12 @@
 
 enum { AWAKE_AFTER_REQUESTS = 32, WAKING_LIMIT_NS = 5000000 };
 
-static struct hotcall *runtime;
-static bool has_worker;
+/* A patched switch on the hot channel has both. */
+static struct hotcall *ordinary, *with_worker;
+
+/* Only a patched switch has these. */
+extern struct hotcall_gate flowtable_gate __attribute__((weak));
+void hotcall_gate_flush(struct hotcall_gate *gate) __attribute__((weak));
 
 static atomic_uint_fast64_t plain_ecalls;
 /* The runtime counts its own ECalls, and leaves out those in which its worker polls. */
@@ -43,17 +47,29 @@ struct hotcall *__wrap_hotcall_open(sgx_enclave_id_t eid, __typeof__(enter) *giv
                                     enum hotcall_route route)
 {
     probe_pin(true);
-    runtime = __real_hotcall_open(eid, enter, route);
+    struct hotcall *runtime = __real_hotcall_open(eid, enter, route);
     probe_pin(false);
-    has_worker = route != HOTCALL_ORDINARY;
+    *(route == HOTCALL_ORDINARY ? &ordinary : &with_worker) = runtime;
     return runtime;
+}
+
+static uint64_t count(const struct hotcall *runtime, enum hotcall_route route)
+{
+    return runtime ? hotcall_count(runtime, route) : 0;
 }
 
 struct traffic probe_traffic(void)
 {
-    uint64_t crossings = plain_ecalls + (runtime ? hotcall_count(runtime, HOTCALL_ORDINARY) : 0);
-    uint64_t hot = runtime ? hotcall_count(runtime, HOTCALL_HOT) : 0;
-    return (struct traffic){crossings + hot, crossings};
+    uint64_t crossings =
+        plain_ecalls + count(ordinary, HOTCALL_ORDINARY) + count(with_worker, HOTCALL_ORDINARY);
+    return (struct traffic){crossings + count(with_worker, HOTCALL_HOT), crossings};
+}
+
+void probe_flush(void)
+{
+    if (&flowtable_gate) {
+        hotcall_gate_flush(&flowtable_gate);
+    }
 }
 
 /* Sends empty graphs, as a busy controller would send requests, until the worker takes them. */
@@ -62,10 +78,10 @@ void probe_wake_worker(void)
     static struct hotcall_graph nothing;
     hotcall_graph_init(&nothing);
     uint64_t limit = probe_wall_ns() + WAKING_LIMIT_NS;
-    for (int taken = 0; has_worker && taken < AWAKE_AFTER_REQUESTS && probe_wall_ns() < limit;) {
-        uint64_t before = hotcall_count(runtime, HOTCALL_HOT);
-        hotcall_run(runtime, &nothing, NULL);
-        taken = hotcall_count(runtime, HOTCALL_HOT) > before ? taken + 1 : 0;
+    for (int taken = 0; with_worker && taken < AWAKE_AFTER_REQUESTS && probe_wall_ns() < limit;) {
+        uint64_t before = hotcall_count(with_worker, HOTCALL_HOT);
+        hotcall_run(with_worker, &nothing, NULL);
+        taken = hotcall_count(with_worker, HOTCALL_HOT) > before ? taken + 1 : 0;
     }
 }
 

@@ -1,27 +1,30 @@
 """The study and the check, as a user runs them. Only counts are asserted, never times."""
 
 import json
+import os
 import re
 from itertools import product
 
 import pytest
 
 from callfold.errors import CallfoldError
-from callfold.ovs import suite
+from callfold.ovs import build, suite
+from callfold.ovs.bundle import generate_patch
 from callfold.ovs.trials import CASES
-from callfold.ovs.variants import VARIANTS, is_hot
+from callfold.ovs.variants import VARIANTS, compile_variant, is_hot
 from support import callfold
 
-SIZES = (2, 16, 200)
+SIZES = (2, 16, 50)  # What 50 flows defer fits the queue.
 
 
 @pytest.fixture(scope="module")
 def out(tmp_path_factory):
     folder = tmp_path_factory.mktemp("study") / "out"
     sizes = ",".join(map(str, SIZES))
-    (folder.parent / "printed").write_text(
-        callfold("ovs", "bench", "--quick", "--sizes", sizes, "-o", folder).stdout
-    )
+    # On a busy machine the queue's deadline would add a transition now and then.
+    environment = {**os.environ, "HOTCALL_DEADLINE_US": "0"}
+    done = callfold("ovs", "bench", "--quick", "--sizes", sizes, "-o", folder, env=environment)
+    (folder.parent / "printed").write_text(done.stdout)
     return folder
 
 
@@ -59,6 +62,7 @@ def test_the_probe_counts_the_documented_ecalls(transitions, variant):
     assert transitions("delete", variant) == [3 + 8 * n for n in SIZES]
     assert transitions("modify", variant) == [5 + 11 * n for n in SIZES]
     assert transitions("evict", variant) == [1018 + 8 * n for n in SIZES]
+    assert transitions("dump", variant) == [1 + 4 * n for n in SIZES]
 
 
 @pytest.mark.parametrize("variant", ["refactor", "refactor-hot"])
@@ -66,6 +70,26 @@ def test_refactor_takes_one_ecall_for_a_request_and_two_later(transitions, varia
     assert transitions("add", variant) == list(SIZES)
     for case in ("delete", "modify", "evict"):
         assert transitions(case, variant) == [3] * len(SIZES)
+
+
+@pytest.mark.parametrize("variant", ["bundle", "bundle-hot"])
+@pytest.mark.parametrize("case", ["delete", "modify", "dump", "evict"])
+def test_bundles_transitions_do_not_grow_with_n(transitions, variant, case):
+    assert transitions(case, variant) == [transitions(case, variant)[0]] * len(SIZES)
+
+
+@pytest.mark.parametrize("variant", ["bundle", "bundle-hot"])
+def test_bundle_adds_a_flow_in_three_transitions_at_most(results, variant):
+    assert all(results["add", n, variant]["transitions"] <= 3 * n for n in SIZES)
+
+
+def test_the_generated_patch_has_a_loop_and_a_branch_and_builds_without_warnings():
+    diff = generate_patch(build.compile_port(None, build.quiet), None, build.quiet).read_text()
+    assert re.search(r"^\+ +HOTCALL_FOR_EACH", diff, re.MULTILINE)
+    assert re.search(r"^\+ +HOTCALL_IF", diff, re.MULTILINE)
+    log = (compile_variant("bundle", None, build.quiet).objects / "build.log").read_text()
+    assert re.search(r"-Wall .*/ofproto\.c$", log, re.MULTILINE)
+    assert "warning:" not in log
 
 
 def test_a_size_out_of_range_is_refused():
