@@ -1,12 +1,5 @@
+#include "hotcall_thunk.h"
 #include "runtime_hotcall_t.h"
-
-extern const struct {
-    size_t count;
-    struct {
-        sgx_status_t (*bridge)(void *ms);
-        uint8_t flags[2];
-    } ecalls[];
-} g_ecall_table;
 
 uint64_t increment(uint64_t value)
 {

@@ -32,10 +32,29 @@ extern const size_t hotcall_n_functions;
 /* Copies in from outside, after the same check and fence as a bridge's. */
 int hotcall_copy_in(void *inside, uint64_t outside, size_t size);
 
-/* Calls the SDK's bridge, with `ms` copied to the scratch space, and reads back its first word. */
-void hotcall_bridge(size_t id, uint64_t *ms, size_t n_words, struct hotcall_context *context);
-
 #pragma GCC visibility pop
+
+/* As the SDK's generated code defines it. */
+extern const struct {
+    size_t count;
+    struct {
+        sgx_status_t (*bridge)(void *ms);
+        uint8_t is_private, is_switchless;
+    } ecalls[];
+} g_ecall_table;
+
+/* Calls the SDK's bridge, with `ms` copied to the scratch space, and reads back its first word. */
+static inline void hotcall_bridge(size_t id, uint64_t *ms, size_t n_words,
+                                  struct hotcall_context *context)
+{
+    volatile uint64_t *scratch = context->scratch;
+    for (size_t i = 0; i < n_words; i++) {
+        scratch[i] = ms[i];
+    }
+    sgx_status_t status = g_ecall_table.ecalls[id].bridge(context->scratch);
+    context->status = status;
+    ms[0] = status == SGX_SUCCESS ? scratch[0] : 0;
+}
 
 static inline int hotcall_take(void *parameter, size_t size, uint64_t word)
 {

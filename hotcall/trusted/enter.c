@@ -4,14 +4,6 @@
 #include "../common/channel.h"
 #include "trusted.h"
 
-extern const struct {
-    size_t count;
-    struct {
-        sgx_status_t (*bridge)(void *ms);
-        uint8_t is_private, is_switchless;
-    } ecalls[];
-} g_ecall_table;
-
 void hotcall_enter(void *shared);
 
 int hotcall_copy_in(void *inside, uint64_t outside, size_t size)
@@ -22,16 +14,6 @@ int hotcall_copy_in(void *inside, uint64_t outside, size_t size)
     sgx_lfence();
     memcpy(inside, (const void *)outside, size);
     return 1;
-}
-
-void hotcall_bridge(size_t id, uint64_t *ms, size_t n_words, struct hotcall_context *context)
-{
-    uint64_t *scratch = context->scratch;
-    for (size_t i = 0; i < n_words; i++) {
-        store(&scratch[i], ms[i]);
-    }
-    context->status = g_ecall_table.ecalls[id].bridge(scratch);
-    ms[0] = context->status == SGX_SUCCESS ? load(&scratch[0]) : 0;
 }
 
 INLINE sgx_status_t call(struct hotcall_request *request, size_t id)
