@@ -5,7 +5,11 @@
 static void *next(void *_Atomic *cache, const char *name)
 {
     void *function = *cache;
-    return function ? function : (*cache = urts_next(name));
+    if (!function) {
+        function = urts_next(name);
+        *cache = function;
+    }
+    return function;
 }
 
 /* Declares `real`, the function behind ours, or returns an error if there is none. */

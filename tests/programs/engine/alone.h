@@ -34,6 +34,8 @@ static void opaque(void)
     OK(peek(eid, &first, NULL));
 }
 
+sgx_status_t hotcall_enter(sgx_enclave_id_t enclave, void *request); /* not in the EDL */
+
 static void unknown(void)
 {
     read_key(1);

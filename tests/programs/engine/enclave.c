@@ -144,6 +144,6 @@ int item_name(uint64_t item, char *name)
     int value = items[item % ITEMS];
     ADD(board->misuses, value <= 0);
     ADD(board->names, 1);
-    memset(name, 'a' + (unsigned)value % 26, 1 + (unsigned)value % 15);
+    memset(name, 'a' + (value & 15), 1 + (unsigned)value % 15);
     return value;
 }

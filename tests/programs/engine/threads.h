@@ -174,7 +174,7 @@ static void crowd(void)
         wrong += join(threads[i]);
     }
     show("wrong", wrong);
-    show("overlaps", option * LOAD(board.overlaps));
+    show("overlaps", option ? LOAD(board.overlaps) : 0);
 }
 
 #define THREAD_CASES                                                                               \
