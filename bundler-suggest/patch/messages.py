@@ -81,7 +81,7 @@ def _describe(rewrite: Rewrite, ahead: Ahead | None) -> tuple[str, str]:
         getters = _listed([getter.call for getter in rewrite.getters])
         return (
             f"Ask in advance what follows {rewrite.after}",
-            f"The same transition makes {getters}, and caches what they say.",
+            f"The same transition makes {getters}, and caches the answers.",
         )
     if isinstance(rewrite, Defer):
         return (
@@ -97,7 +97,7 @@ def _describe(rewrite: Rewrite, ahead: Ahead | None) -> tuple[str, str]:
 def _assumptions(ahead: Ahead) -> Iterator[str]:
     choice = ahead.choice
     if choice.asked:
-        yield "the getters have no effects, and the rules name every call that changes their answers"
+        yield "the getters have no effects, and the rules name each call that changes their answers"
     if len(choice.asked) < len(choice.calls):
         yield _AHEAD
         yield "nothing relies on the time that passes between these calls"
