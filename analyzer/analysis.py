@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from callfold.analyzer.activations import build_forest
-from callfold.analyzer.branches import Branch, branch_patterns, explains_choices, find_branches
+from callfold.analyzer.branch_patterns import branch_patterns
+from callfold.analyzer.branches import Branch, explains_choices, find_branches
 from callfold.analyzer.buffers import buffer_pattern, buffer_uses
 from callfold.analyzer.bursts import burst_folds
 from callfold.analyzer.callgraph import CallNode, call_graph

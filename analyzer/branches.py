@@ -1,22 +1,16 @@
 """Finds the places where one call's output decides which calls follow."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from itertools import pairwise, product
 from statistics import median_low
 
 from callfold.analyzer import evidence
-from callfold.analyzer.costs import Costs
-from callfold.analyzer.formulas import infer_formula
-from callfold.analyzer.patterns import Pattern
 from callfold.analyzer.predicates import Predicate, infer_predicate
 from callfold.analyzer.shapes import (
     Pass,
     Shape,
     Term,
-    count_calls,
-    count_passes,
     first_call,
     last_call,
     loop_length,
@@ -25,6 +19,10 @@ from callfold.analyzer.shapes import (
 from callfold.store import Call
 
 _NEAREST = 6  # the earlier calls that are tried as the cause
+# By whether a test holds for less, for as much, and for more.
+_RELATIONS = dict(
+    zip(product((False, True), repeat=3), ["?", ">", "==", ">=", "<", "!=", "<=", "?"], strict=True)
+)
 
 
 @dataclass(frozen=True)
@@ -36,10 +34,14 @@ class Branch:
     test: Predicate
     then: list[Term]
     passes: list[Pass]  # in which the decider ran
+    against: str = ""  # an argument of the pass; the test is then of the sign of the difference
 
     @property
     def condition(self) -> str:
-        return self.test.about(".".join(filter(None, (self.decider.name, self.output))))
+        subject = ".".join(filter(None, (self.decider.name, self.output)))
+        if self.against:
+            return f"{subject} {_RELATIONS[tuple(map(self.test.holds, (-1, 0, 1)))]} {self.against}"
+        return self.test.about(subject)
 
     @property
     def gap_ns(self) -> int:
@@ -48,7 +50,10 @@ class Branch:
         return median_low(_longest_gap(done, self.decider, self.then[0]) for done in taken)
 
     def holds(self, done: Pass) -> bool:
-        return self.test.holds(_outputs(done, self.decider).get(self.output, 0))
+        given = _outputs(done, self.decider).get(self.output, 0)
+        if self.against:
+            given = _sign(given - _arguments(done, self.decider).get(self.against, 0))
+        return self.test.holds(given)
 
 
 def find_branches(shape: Shape) -> Iterator[Branch]:
@@ -85,14 +90,52 @@ def _explain(shape: Shape, decider: Term, group: list[Term]) -> tuple[Branch, fl
     if all(taken):
         return None
     outputs = [_outputs(done, decider) for done in tried]
+    found = []
     for name in outputs[0]:
         given = [values.get(name, 0) for values in outputs]
         if group[0].is_loop and given == [loop_length(done, group[0]) for done in tried]:
             continue  # a count, which is sometimes 0
         is_number = not name or name in _stored_outputs(first_call(tried[0][decider]))
-        if found := infer_predicate(given, taken, is_number=is_number):
-            return Branch(decider, name, found[0], group, passes), found[1] / len(tried)
-    return None
+        for against, series in _series(given, tried, decider) if is_number else [("", given)]:
+            if inferred := infer_predicate(series, taken, is_number=is_number):
+                test, errors = inferred
+                branch = Branch(decider, name, test, group, passes, against)
+                if not errors:
+                    return branch, 0
+                found.append((branch, errors / len(tried)))
+    return min(found, key=lambda pair: pair[1], default=None)
+
+
+def _series(
+    given: list[int], passes: Sequence[Pass], decider: Term
+) -> Iterator[tuple[str, list[int]]]:
+    """The values themselves, then how they compare with each argument that every pass has."""
+    yield "", given
+    arguments = [_arguments(done, decider) for done in passes]
+    asked = {parameter.name for parameter in first_call(passes[0][decider]).parameters}
+    for name in arguments[0]:
+        if all(name in own for own in arguments):
+            signs = [_sign(value - own[name]) for value, own in zip(given, arguments, strict=True)]
+            # Another call's argument that often equals the value is just that value, passed on.
+            if name in asked or 4 * signs.count(0) < len(signs):
+                yield name, signs
+
+
+def _arguments(done: Pass, decider: Term) -> dict[str, int]:
+    """Of two with one name, the decider's."""
+    parts = (*done.values(), done[decider])
+    calls = (part for part in parts if isinstance(part, Call) and part.arguments)
+    values = (
+        (p.name, p.value(call.arguments))
+        for call in calls
+        for p in call.parameters
+        if p.kind.endswith("int")
+    )
+    return {name: value for name, value in values if isinstance(value, int)}
+
+
+def _sign(number: int) -> int:
+    return (number > 0) - (number < 0)
 
 
 def _longest_gap(done: Pass, first: Term, last: Term) -> int:
@@ -123,52 +166,3 @@ def _stored_outputs(call: Call) -> dict[str, int]:
             padded = contents.payload.ljust(contents.size, b"\0")
             numbers[parameter.name] = int.from_bytes(padded, "little", signed=signed)
     return numbers
-
-
-def branch_patterns(branches: Sequence[Branch], costs: Costs) -> Iterator[Pattern]:
-    """One for each call that decides, with all its arms."""
-    by_decider = defaultdict(list)
-    for branch in filter(lambda branch: branch.gap_ns <= costs.close_ns, branches):
-        by_decider[branch.decider].append(branch)
-    for decider, arms in by_decider.items():
-        passes = arms[0].passes
-        terms = [decider, *(term for arm in arms for term in arm.then)]
-        shape = Shape(terms, [{t: done[t] for t in terms if t in done} for done in passes])
-        holding = [list(map(arm.holds, passes)) for arm in arms]
-        agreeing = [
-            done
-            for done, *holds in zip(passes, *holding, strict=True)
-            if holds == [arm.then[0] in done for arm in arms]
-        ]
-        instances, transitions = count_passes(passes), count_calls(shape.passes)
-        shares = [
-            count_passes(done for done, holds in zip(passes, own, strict=True) if holds) / instances
-            for own in holding
-        ]
-        formula = infer_formula(shape)
-        yield Pattern(
-            kind="branch",
-            place=decider.path[0],
-            calls=shape.names,
-            expression=formula.expression,
-            formula=str(formula),
-            variables=formula.variables,
-            instances=instances,
-            agreeing=count_passes(agreeing),
-            agreement="went as the test says",
-            transitions=transitions,
-            wasted_ns=(transitions - instances) * costs.ecall_ns,
-            remarks=[
-                f"{', '.join(Shape(arm.then, []).names)} if {arm.condition}, "
-                f"which holds {100 * share:.3g}% of the time"
-                for arm, share in zip(arms, shares, strict=True)
-            ],
-            details={
-                "predicate": arms[0].condition,
-                "holds": shares[0],
-                "arms": [
-                    {"predicate": arm.condition, "holds": share, "calls": Shape(arm.then, []).names}
-                    for arm, share in zip(arms, shares, strict=True)
-                ],
-            },
-        )

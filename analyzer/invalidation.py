@@ -12,6 +12,7 @@ from callfold.store.arrays import Ints, Mask
 from callfold.store.plan_caches import RESULT, Invalidator
 from callfold.store.table import CallTable
 
+_FEW_RULES, _LEAST_CHANGES = 3, 4  # beyond so many rules, the changes for each
 _LEAST_VALUES = 3  # fewer results than this may equal some argument by chance
 
 
@@ -120,7 +121,11 @@ def infer_invalidators(
         )
         chosen.append(best)
         open_ &= ~met[best]
-    return tuple(sorted(_needed(chosen, met, spans.changed), key=lambda rule: rule.call))
+    needed = _needed(chosen, met, spans.changed)
+    # In a busy program, some call or other comes before any change.
+    if len(needed) > max(_FEW_RULES, spans.changed.sum() / _LEAST_CHANGES):
+        return None
+    return tuple(sorted(needed, key=lambda rule: rule.call))
 
 
 def _keyed(reader: Calls, writer: Calls) -> Iterator[Invalidator]:

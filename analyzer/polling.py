@@ -27,6 +27,7 @@ class _Poll:
     in_vain: int = 0  # the calls that told nothing new
     rounds: set[int] = field(default_factory=set)
     answers: Counter[object] = field(default_factory=Counter)  # what the waits were told
+    last_answers: Counter[object] = field(default_factory=Counter)  # before it stopped asking
 
 
 def polling_patterns(excerpt: Excerpt, costs: Costs) -> Iterator[Pattern]:
@@ -41,8 +42,9 @@ def polling_patterns(excerpt: Excerpt, costs: Costs) -> Iterator[Pattern]:
             _add(polls[places], run, start, end, period)
     for places, poll in polls.items():
         transitions = sum(made[place] for place in places)
-        # "Not yet" is one answer. A value that only changes slowly has many.
-        is_steady = max(poll.answers.values()) >= _NEARLY_ALWAYS * poll.answers.total()
+        # Either "not yet" or "now" is one answer. A value that just changes slowly has many.
+        has_goal = _is_one(poll.last_answers) and poll.last_answers.keys().isdisjoint(poll.answers)
+        is_steady = _is_one(poll.answers) or has_goal
         is_wasteful = poll.in_vain >= max(_LEAST_IN_VAIN, _LEAST_SHARE * transitions)
         if poll.answered and is_steady and is_wasteful:
             place, names = _loop_of(poll.one_round, excerpt.steps)
@@ -61,6 +63,18 @@ def polling_patterns(excerpt: Excerpt, costs: Costs) -> Iterator[Pattern]:
                 remarks=[f"{poll.in_vain:,} calls told nothing new: wait outside the enclave"],
                 details={"in_vain": poll.in_vain},
             )
+
+
+def _is_one(answers: Counter[object]) -> bool:
+    return bool(answers) and max(answers.values()) >= _NEARLY_ALWAYS * answers.total()
+
+
+def _questions(calls: Sequence[Call]) -> object:
+    return [(call.function, call.inputs()) for call in calls]
+
+
+def _answer(calls: Sequence[Call]) -> object:
+    return frozenset((call.name, call.outputs()) for call in calls)
 
 
 def _waits(run: Sequence[Call], place_of: Mapping[Stack, int]) -> Iterator[tuple[int, int, int]]:
@@ -93,7 +107,10 @@ def _add(poll: _Poll, run: Sequence[Call], start: int, end: int, period: int) ->
     poll.waits += weight
     poll.in_vain += calls - period * weight
     poll.rounds.add(calls // (period * weight))
-    poll.answers[frozenset((c.name, c.outputs()) for c in poll.one_round)] += weight
+    poll.answers[_answer(poll.one_round)] += weight
+    again, after = run[end : end + period], run[end + period : end + 2 * period]
+    if _questions(run[end - period : end]) == _questions(again) != _questions(after):
+        poll.last_answers[_answer(again)] += weight
     asked = {(call.function, call.inputs()): call.outputs() for call in poll.one_round}
     soon = (call for call in run[end : end + _SOON] if call.function.has_outputs)
     if any(asked.get((c.function, c.inputs()), c.outputs()) != c.outputs() for c in soon):

@@ -8,30 +8,36 @@ from typing import NamedTuple
 from callfold.analyzer.evidence import separating_test
 from callfold.store.plan_caches import compare
 
-_OPPOSITES = {"==": "!=", "!=": "==", "<": ">=", ">=": "<", "&": "!&", "!&": "&"}
+_PAIRS = {"==": "!=", "<": ">=", "&": "!&", "within": "outside"}
+_OPPOSITES = _PAIRS | {second: first for first, second in _PAIRS.items()}
 _LEAST_EVIDENCE = 6.0  # in nats; chance gets past it for about one test in two thousand
 _LEAST_REPEATS = 4  # of each hashed value, on average
 _LEAST_SHARE = 0.4  # of the decision's entropy, that the test must explain
 
 
 class Predicate(NamedTuple):
-    operator: str  # a comparison; whether a bit is set (&) or clear (!&); or "in"
+    operator: str  # one of _OPPOSITES, where & asks whether a bit is set; or "in"
     value: int
+    upper: int = 0  # the other end of a range
     hashes: frozenset[int] = frozenset()  # for "in"
 
     def holds(self, given: int) -> bool:
         if self.operator == "in":
             return given in self.hashes
+        if self.operator in ("within", "outside"):
+            return (self.value <= given <= self.upper) == (self.operator == "within")
         if self.operator.endswith("&"):
             return bool(given & self.value) == (self.operator == "&")
         return compare(given, self.operator, self.value)
 
     def opposite(self) -> "Predicate":
-        return Predicate(_OPPOSITES[self.operator], self.value)
+        return self._replace(operator=_OPPOSITES[self.operator])
 
     def about(self, subject: str) -> str:
         if self.operator == "in":
             return f"{subject} has one of {len(self.hashes)} values (--payloads would show them)"
+        if self.operator in ("within", "outside"):
+            return f"{subject} {self.operator} {self.value} to {self.upper}"
         if self.operator.endswith("&"):
             return f"({subject} & {self.value:#x}) {'!=' if self.operator == '&' else '=='} 0"
         return f"{subject} {self.operator} {self.value}"
@@ -52,7 +58,10 @@ def infer_predicate(
     if not is_number and choices < len(given) // _LEAST_REPEATS:
         hashes = frozenset(value for value in yes if yes[value] > no[value])
         tests.append(
-            (Predicate("in", 0, hashes), *(sum(side[h] for h in hashes) for side in (yes, no)))
+            (
+                Predicate("in", 0, hashes=hashes),
+                *(sum(side[h] for h in hashes) for side in (yes, no)),
+            )
         )
     test, right, wrong = min(tests, key=lambda one: n_yes - one[1] + one[2])
     errors = n_yes - right + wrong
@@ -78,6 +87,10 @@ def _tests(yes: Counter[int], no: Counter[int]) -> Iterator[tuple[Predicate, int
     for bit in (1 << n for n in range(min(max(map(abs, values)).bit_length(), 32))):
         right, wrong = (sum(n for value, n in side.items() if value & bit) for side in (yes, no))
         yield Predicate("&", bit), right, wrong
+    for side in (yes, no):
+        low, high = min(side), max(side)
+        right, wrong = (sum(n for v, n in s.items() if low <= v <= high) for s in (yes, no))
+        yield Predicate("within", low, high), right, wrong
 
 
 def _entropy(*counts: int) -> float:

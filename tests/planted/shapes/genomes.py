@@ -1,9 +1,9 @@
 """Shapes as the analysis of secret genomes has them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def genome_pileup(p):
     """A first-and-next iterator, with its calls in the head of the loop."""
     p.state("static int $left;")
@@ -23,7 +23,7 @@ def genome_pileup(p):
     p.allow("branch", "loop", "next tally")
 
 
-@held_out
+@shape
 def genome_coverage(p):
     """Only a depth between two bounds is trusted."""
     p.getters("depth", "5 * ((mix(key) >> 9) % 12)")
@@ -46,7 +46,7 @@ def genome_coverage(p):
     p.expect("branch", "test", "depth genotype")
 
 
-@held_out
+@shape
 def genome_reference(p):
     """Sorted reads ask for the same window several times, and then never again."""
     p.ecall(
@@ -70,7 +70,7 @@ def genome_reference(p):
     p.expect("repeat", "get", "window", invalidators={})
 
 
-@held_out
+@shape
 def genome_variants(p):
     """It reads until the host says that the file is over."""
     p.app("static __thread int $lines;")

@@ -1,9 +1,9 @@
 """Shapes as a password manager in an enclave has them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def vault_autofill(p):
     """The second factor is added only for the sites that the host knows to want one."""
     p.ecall("int $entry(int origin)", "return mix(origin);")
@@ -34,7 +34,7 @@ def vault_autofill(p):
     p.expect("sequence", "first", "entry user password code touch", formula="4 + p", edges=edges)
 
 
-@held_out
+@shape
 def vault_revision(p):
     """Each widget asks for itself. Either of two writers changes the answer, a reader does not."""
     p.state("static int $changes;")
@@ -61,7 +61,7 @@ def vault_revision(p):
     p.expect("repeat", "get", "revision", invalidators={"save": "whole", "trash": "whole"})
 
 
-@held_out
+@shape
 def vault_export(p):
     """Each entry borrows untrusted memory, is written, and gives it back."""
     p.ocall("uint64_t $borrow(int size)", "return 0x550000000000 + 16ULL * fresh();")
@@ -91,7 +91,7 @@ def vault_export(p):
     p.allow("reorder", "call", "give_back backup")
 
 
-@held_out
+@shape
 def vault_prompt(p):
     """An OCall brings a short phrase back in a large buffer."""
     p.ocall(

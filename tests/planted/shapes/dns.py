@@ -1,9 +1,9 @@
 """Shapes as a DNS resolver in an enclave has them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def dns_signed_set(p):
     """Records of varying length, walked by their offset in the packet."""
     p.ecall("int $begin(int owner)", "sink(owner); return mix(owner);")
@@ -31,7 +31,7 @@ def dns_signed_set(p):
     p.expect("loop", "loop", "absorb", formula="2 + n")
 
 
-@held_out
+@shape
 def dns_truncation(p):
     """The length of the answer decides whether it fits into a datagram."""
     p.ecall("int $compose(int query)", "sink(query); return 64 + 128 * ((mix(query) >> 9) % 9);")
@@ -51,7 +51,7 @@ def dns_truncation(p):
     p.expect("branch", "test", "compose truncate")
 
 
-@held_out
+@shape
 def dns_local_zone(p):
     """The key is a string, in the question and in the update."""
     p.state("static int $addresses[4];")
@@ -81,7 +81,7 @@ def dns_local_zone(p):
     p.expect("repeat", "get", "resolve", invalidators={"update": "key"})
 
 
-@held_out
+@shape
 def dns_cover_queries(p):
     """A burst in the middle of a long call."""
     p.ocall("int $send_to(int server, int query)", "return 48;")
@@ -104,7 +104,7 @@ def dns_cover_queries(p):
     p.expect("ocall-burst", "call", "send_to", formula="1 + n", inside="forward")
 
 
-@held_out
+@shape
 def dns_datagram(p):
     """The largest datagram is copied, though its true length comes along."""
     p.ecall(

@@ -1,9 +1,9 @@
 """Shapes as payment channels in an enclave have them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def channel_timeouts(p):
     """One returned list, walked by a helper, and one signature for the whole."""
     p.ecall(
@@ -37,7 +37,7 @@ def channel_timeouts(p):
     p.allow("sequence", "refund", "cancel credit")
 
 
-@held_out
+@shape
 def channel_commitment(p):
     """The data forks and joins again."""
     p.ecall("void $advance(int channel, [out] uint64_t *point)", "sink(1); *point = mix(channel);")
@@ -64,7 +64,7 @@ def channel_commitment(p):
     p.expect("sequence", "first", "advance ours theirs commit", formula="4", edges=edges)
 
 
-@held_out
+@shape
 def channel_capacity(p):
     """The result is compared with a variable, not with a constant."""
     p.ecall("int $spendable(int channel)", "return (mix(channel) >> 6) % 1000000;")
@@ -85,7 +85,7 @@ def channel_capacity(p):
     p.expect("branch", "test", "spendable lock refuse")
 
 
-@held_out
+@shape
 def channel_funding(p):
     """It waits for the third confirmation, so the answer changes twice before it is done."""
     p.state("static int $asked;")
@@ -115,7 +115,7 @@ def channel_funding(p):
     p.expect("polling", "loop", "depth")
 
 
-@held_out
+@shape
 def channel_backup(p):
     """Two ECalls share the helper that ends with the OCall."""
     p.ocall("void $replicate(int sealed)")

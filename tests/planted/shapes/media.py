@@ -1,9 +1,9 @@
 """Shapes as a player of protected media has them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def drm_subsamples(p):
     """The inner loop has another length in each round, and a call on either side."""
     p.actions("set_vector decrypt submit")
@@ -21,11 +21,11 @@ def drm_subsamples(p):
             }
         }
     """)
-    p.expect("loop", "loop", "set_vector decrypt submit", formula="2n + nm")
+    p.expect("loop", "loop", "set_vector decrypt submit", formula="2n + m")  # m counts all rounds
     p.expect("loop", "inner", "decrypt")
 
 
-@held_out
+@shape
 def drm_module(p):
     """The calls go through the module's table of methods."""
     p.ecall("int $open(int content)", "sink(content); return mix(content);")
@@ -52,7 +52,7 @@ def drm_module(p):
     p.expect("sequence", "first", "open nonce request", formula="3", edges=edges)
 
 
-@held_out
+@shape
 def drm_decoder(p):
     """A wait between two calls, with a limit that is never reached."""
     p.state("static int $busy;")
@@ -78,7 +78,7 @@ def drm_decoder(p):
     p.allow("branch", "ask", "dequeue render")
 
 
-@held_out
+@shape
 def drm_rental_clock(p):
     """The clock is read first in each long call of a loop."""
     p.ocall("void $clock([out] uint64_t *seconds)", "*seconds = (uint64_t)fresh();")

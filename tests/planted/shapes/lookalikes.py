@@ -1,9 +1,9 @@
 """Shapes in which nothing can be gained."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def dns_rate_limit(p):
     """Few clients and two answers, but each call spends a token, so the answers come and go."""
     p.state("static int $tokens[2];")
@@ -24,7 +24,7 @@ def dns_rate_limit(p):
     """)
 
 
-@held_out
+@shape
 def dns_transport(p):
     """Two calls stand one after the other, but a query takes only one of them."""
     p.getters("over_tls over_https", "mix(key) >> 9 & 1")
@@ -46,7 +46,7 @@ def dns_transport(p):
     """)
 
 
-@held_out
+@shape
 def channel_ratchet(p):
     """The same buffer and status each time, and each answer is the next question."""
     p.ecall(
@@ -64,7 +64,7 @@ def channel_ratchet(p):
     """)
 
 
-@held_out
+@shape
 def genome_dosages(p):
     """Large buffers of small numbers, each needed to its end and in its direction."""
     p.ecall(
@@ -83,7 +83,7 @@ def genome_dosages(p):
     """)
 
 
-@held_out
+@shape
 def genome_spill(p):
     """OCalls in a loop, but each has long work before it and after it."""
     p.ocall("int $swap(int tile)", "return fresh();")
@@ -100,7 +100,7 @@ def genome_spill(p):
     """)
 
 
-@held_out
+@shape
 def drm_paced(p):
     """Sound and picture each wait for their time, inside their own helpers."""
     p.actions("picture sound")
@@ -128,7 +128,7 @@ def drm_paced(p):
     """)
 
 
-@held_out
+@shape
 def vault_throttle(p):
     """It asks until the answer changes, but with new guesses and a penalty between them."""
     p.getters("attempt", "(mix(key) >> 9) % 2 ? -13 : 0")
@@ -143,7 +143,7 @@ def vault_throttle(p):
     """)
 
 
-@held_out
+@shape
 def stream_mailbox(p):
     """Sources decide whose turn it is, and the operators' results go only into a count."""
     p.getters("map filter join rank count", "mix(key) >> 9 & 3")

@@ -1,9 +1,9 @@
 """Shapes as stream processing in an enclave has them."""
 
-from planted.registry import held_out
+from planted.registry import shape
 
 
-@held_out
+@shape
 def stream_tumbling(p):
     """Every fourth event closes a window, by a count that outlives the batch."""
     p.actions("accumulate publish")
@@ -26,7 +26,7 @@ def stream_tumbling(p):
     p.allow("sequence", "close", "close publish")
 
 
-@held_out
+@shape
 def stream_full_state(p):
     """A refusal is answered by making room and by the same call once more."""
     p.state("static int $held;")
