@@ -12,16 +12,17 @@ from callfold.ui.tui.session import Session
 
 async def screenshot(session: Session) -> str:
     browser = Browser(session)
-    async with browser.run_test(size=(150, 34)) as pilot:
+    async with browser.run_test(size=(160, 36)) as pilot:
         for _ in ("the analysis", "the planner"):
             await browser.workers.wait_for_complete()
             await pilot.pause()
         await pilot.press("5")
         await pilot.pause()
-        svg = browser.export_screenshot(title="callfold ui trace.db", simplify=True)
+        svg = browser.export_screenshot(title="callfold ui trace.db")
     # An image in a README may load no font.
     svg = re.sub(r"@font-face \{.*?\}", "", svg, flags=re.DOTALL)
     svg = svg.replace("Fira Code", "Menlo, DejaVu Sans Mono, Consolas")
+    svg = svg.replace("<svg ", '<svg xml:space="preserve" ', 1)
     return re.sub(r"\n\s+", "\n", svg)
 
 

@@ -1,6 +1,7 @@
 """What the browser and `top` share: the themes, the help page, and the way out."""
 
 import asyncio
+import gc
 import os
 import signal
 from collections.abc import Iterator, Mapping
@@ -20,7 +21,7 @@ _WIDE = 140  # columns from which panels lie side by side
 class BaseApp(App[None]):
     KEYS: ClassVar[Mapping[str, Mapping[str, str]]] = {}  # keys and what they do, by topic
     CSS = """
-    * { scrollbar-size: 1 1; }
+    Table, .titled { scrollbar-size: 1 1; }
     .titled {
         border-top: solid $foreground 30%; border-title-color: $foreground;
         border-title-style: bold; padding: 0 1;
@@ -47,6 +48,10 @@ class BaseApp(App[None]):
         # So that no child outlives a dropped connection.
         for number in () if self.is_headless else (signal.SIGHUP, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, self.exit)
+
+    def on_ready(self) -> None:
+        if not self.is_headless:
+            gc.freeze()  # a full collection of the imported modules would hold up a key
 
     def action_help(self) -> None:
         self.push_screen(Page("Keys", self._help()))

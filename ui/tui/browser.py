@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.widgets import ContentSwitcher, Footer, Input, Static, Tab, Tabs
+from textual.widgets import ContentSwitcher, Input, Static, Tab, Tabs
 
 from callfold.progress import Progress
 from callfold.store.call_reader import CallReader
@@ -13,6 +13,7 @@ from callfold.ui.tui.advice import Advice
 from callfold.ui.tui.base import BaseApp
 from callfold.ui.tui.call_graph import CallGraph
 from callfold.ui.tui.calls import Calls
+from callfold.ui.tui.footer import Footer
 from callfold.ui.tui.job_bar import JobBar
 from callfold.ui.tui.keys import BROWSER_KEYS
 from callfold.ui.tui.overview import Overview
@@ -74,7 +75,7 @@ class Browser(BaseApp):
         self._is_stuck = False
 
     def compose(self) -> ComposeResult:
-        yield from (self._tabs, self._switcher, self._field, self._jobs, Footer(compact=True))
+        yield from (self._tabs, self._switcher, self._field, self._jobs, Footer())
 
     async def on_mount(self) -> None:
         if analysed := self._session.cached():

@@ -133,7 +133,7 @@ class CallGraph(View):
             site = next((below.site for below in self._ways[0].below(branch)), site)
         self.query_one(Source).show(site)
         parts = [*self._neighbours(branch), *look.pattern_lines(self._patterns[branch.name])]
-        self.query_one(Panel).show(branch.name, parts or [text("No pattern starts here.", "dim")])
+        self.query_one(Panel).show(branch.name, parts or [text("No pattern is in it.", "dim")])
 
     def _neighbours(self, branch: Branch) -> Iterator[RenderableType]:
         pairs = self._summary.successions if branch.kind != "function" else []
@@ -145,4 +145,6 @@ class CallGraph(View):
             if side:
                 yield text(title, "dim")
             for times, name in side[:_NEIGHBOURS]:
-                yield text(f"{times:>9,} ") + text(name, look.CODE)
+                line = text(f"{times:>9,} ") + text(name, look.CODE)
+                line.no_wrap, line.overflow = True, "ellipsis"
+                yield line

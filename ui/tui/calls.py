@@ -9,7 +9,8 @@ from callfold.ui.text import duration
 from callfold.ui.tui import look
 from callfold.ui.tui.histogram import Histogram
 from callfold.ui.tui.summary import CallRow, Summary
-from callfold.ui.tui.widgets import SEARCH, Table, View
+from callfold.ui.tui.table import Table
+from callfold.ui.tui.widgets import SEARCH, View
 
 # Each column's title, and its field.
 _COLUMNS = {
@@ -51,10 +52,10 @@ class Calls(View):
     def action_reverse(self) -> None:
         self._sort_by(self._column)
 
-    def on_data_table_header_selected(self, event: Table.HeaderSelected) -> None:
-        self._sort_by(event.column_index)
+    def on_table_title_clicked(self, event: Table.TitleClicked) -> None:
+        self._sort_by(event.column)
 
-    def on_data_table_row_highlighted(self) -> None:
+    def on_table_moved(self) -> None:
         self._show_latencies()
 
     def _sort_by(self, column: int) -> None:

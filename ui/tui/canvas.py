@@ -93,11 +93,11 @@ class Canvas(Widget, can_focus=True):
 
     def action_zoom(self, factor: float, around: int | None = None) -> None:
         lanes = self._lanes
-        if around is None:
-            around = int(self._tracks.start[self.row])
-        share = (around - lanes.start_ns) / lanes.span_ns
         span = max(lanes.span_ns * factor, _LEAST_SPAN_NS)
-        self._look_at(around - span * (share if 0 <= share <= 1 else 0.5), span)
+        if around is None:
+            self._look_at(int(self._tracks.start[self.row]) - span / 2, span)
+        else:
+            self._look_at(around - span * (around - lanes.start_ns) / lanes.span_ns, span)
 
     def action_pan(self, share: float) -> None:
         lanes = self._lanes

@@ -10,9 +10,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
 from textual.screen import ModalScreen
-from textual.widgets import Footer, Input, Static
+from textual.widgets import Input, Static
 
 from callfold.ui.tui import look
+from callfold.ui.tui.footer import Footer
 from callfold.ui.tui.widgets import Panel
 
 _BOX = """
@@ -39,7 +40,7 @@ class Page(ModalScreen[bool]):
 
     def compose(self) -> ComposeResult:
         yield Panel()
-        yield Footer(compact=True)
+        yield Footer()
 
     def on_mount(self) -> None:
         self.query_one(Panel).show(self._heading, self._parts)
@@ -77,7 +78,7 @@ class Question(ModalScreen[bool]):
 
     def compose(self) -> ComposeResult:
         yield Vertical(Static(self._words))
-        yield Footer(compact=True)
+        yield Footer()
 
 
 class FileName(ModalScreen[Path | None]):
@@ -97,7 +98,7 @@ class FileName(ModalScreen[Path | None]):
         field = Input(self._proposed)
         field.cursor_blink = False
         yield Vertical(Static(look.text(self._question)), field, Static(id="warning"))
-        yield Footer(compact=True)
+        yield Footer()
 
     def action_accept(self) -> None:
         if not (name := self.query_one(Input).value.strip()):

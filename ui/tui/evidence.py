@@ -63,7 +63,7 @@ def status(advice: Advice) -> Text:
     if not advice.plan:
         return text("Without arguments there is no plan: record with --edl.", look.WARNING)
     if not advice.replay:
-        return on + text("Nothing is measured yet: r replays those that are on.", "dim")
+        return on + text("Nothing is measured yet: r replays.", "dim")
     backend = text(f" Measured on: {advice.replay['backend']}", "dim")
     if advice.replayed_ids != advice.enabled_ids:
         return on + text("r replays this choice.", "dim") + backend

@@ -49,7 +49,7 @@ class Lanes:
         return line
 
     def label(self, block: Block) -> str:
-        name = self.summary.names[self.tracks.function[block.first]]
+        name = self.summary.names[int(self.tracks.function[block.first])]
         if block.pattern is None:
             return name
         where = self.summary.patterns[block.pattern].function or name

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from textual.app import ComposeResult
-from textual.widgets import Footer, Sparkline, Static
+from textual.widgets import Sparkline, Static
 
 from callfold.progress import Progress
 from callfold.tracer.record import Recording
@@ -15,10 +15,12 @@ from callfold.ui.top_feed import COLUMNS, Feed, Sample
 from callfold.ui.tui import look
 from callfold.ui.tui.base import BaseApp
 from callfold.ui.tui.dialogs import FileName
+from callfold.ui.tui.footer import Footer
 from callfold.ui.tui.job_bar import JobBar
 from callfold.ui.tui.look import text
 from callfold.ui.tui.summary import PatternRow
-from callfold.ui.tui.widgets import Panel, Table
+from callfold.ui.tui.table import Table
+from callfold.ui.tui.widgets import Panel
 
 _POLL_SECONDS = 0.1
 _HISTORY, _PATTERNS = 80, 20
@@ -68,7 +70,7 @@ class Live(BaseApp):
 
     def compose(self) -> ComposeResult:
         yield from (self._headline, self._history, self._table, self._panel, self._jobs)
-        yield Footer(compact=True)
+        yield Footer()
 
     def on_mount(self) -> None:
         self._show()

@@ -21,7 +21,8 @@ from callfold.ui.tui.job_bar import JobBar
 from callfold.ui.tui.look import text
 from callfold.ui.tui.session import Patch, Session
 from callfold.ui.tui.summary import Summary
-from callfold.ui.tui.widgets import SEARCH, Panel, Table, View
+from callfold.ui.tui.table import Table
+from callfold.ui.tui.widgets import SEARCH, Panel, View
 
 _TITLES = ("on", "id>", "kind", "in", "basis", "predicted>", "measured>")
 _BESIDE_THE_PLACE = 58
@@ -30,11 +31,11 @@ _BESIDE_THE_PLACE = 58
 class Suggestions(View):
     BINDINGS: ClassVar = [
         SEARCH,
-        Binding("space", "toggle_one", "On/off", key_display="␣"),
+        Binding("space,enter", "toggle_one", "On/off", key_display="␣"),
         Binding("a", "toggle_all", show=False),
         Binding("r", "replay", "Replay"),
         Binding("d", "preview", "Diff"),
-        Binding("e", "export", "Export patch"),
+        Binding("e", "export", "Export"),
         Binding("s", "save", "Save plan"),
         Binding("w", "remarks", show=False),
     ]
@@ -57,10 +58,11 @@ class Suggestions(View):
         yield Panel()
 
     def on_resize(self) -> None:
-        self._fill()
+        self._fill_table()
 
     def show_advice(self, advice: Advice) -> None:
         self._advice, self._lack = advice, "" if advice.choices else "Nothing to fold."
+        self.refresh_bindings()
         self._fill()
 
     def show_lack(self, why: str) -> None:
@@ -75,11 +77,8 @@ class Suggestions(View):
         self._words = ""
         self._fill(choice)
 
-    def on_data_table_row_highlighted(self) -> None:
+    def on_table_moved(self) -> None:
         self._describe()
-
-    def on_data_table_row_selected(self) -> None:
-        self.action_toggle_one()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool | None:
         return action == "remarks" or bool(self._advice.plan and self._advice.choices) or None
@@ -87,7 +86,7 @@ class Suggestions(View):
     def action_toggle_one(self) -> None:
         if (choice := self._selected()) and self._advice.plan:
             choice.enabled = not choice.enabled
-            self._fill()
+            self._fill_table()
 
     def action_toggle_all(self) -> None:
         enabled = not any(choice.enabled for choice in self._shown)
@@ -175,6 +174,10 @@ class Suggestions(View):
         return self._shown[row] if row < len(self._shown) else None
 
     def _fill(self, selected: Choice | None = None) -> None:
+        self._fill_table(selected)
+        self._describe()
+
+    def _fill_table(self, selected: Choice | None = None) -> None:
         selected, table = selected or self._selected(), self.query_one(Table)
         self._shown = [
             choice
@@ -187,8 +190,6 @@ class Suggestions(View):
         self.query_one("#status", Static).update(
             "" if self._lack else evidence.status(self._advice)
         )
-        self.refresh_bindings()
-        self._describe()
 
     def _describe(self) -> None:
         if choice := self._selected():

@@ -1,21 +1,29 @@
 """Textual's widgets with vi's keys, and what every view has in common."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import ClassVar
 
 from rich.console import Group, RenderableType
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, VerticalScroll
-from textual.widgets import DataTable, Static
+from textual.widgets import Static
 
-from callfold.ui.tui.look import right, text
+from callfold.ui.tui.look import text
 
 
 def vi_keys(down: str, up: str, top: str, bottom: str, *sideways: str) -> list[BindingType]:
     actions = (down, up, top, bottom, "page_down", "page_up", *sideways)
-    keys = ("j", "k", "g,home", "G,end", "ctrl+d", "ctrl+u", "h,left", "l,right")
+    keys = (
+        "j,down",
+        "k,up",
+        "g,home",
+        "G,end",
+        "ctrl+d,pagedown",
+        "ctrl+u,pageup",
+        "h,left",
+        "l,right",
+    )
     return [Binding(key, action, show=False) for key, action in zip(keys, actions, strict=False)]
 
 
@@ -36,26 +44,6 @@ class View(Container):
     def enter(self) -> None:
         """Called when it comes to the front."""
         self.screen.set_focus(next(widget for widget in self.query("*") if widget.can_focus))
-
-
-class Table(DataTable[Text]):
-    BINDINGS: ClassVar = vi_keys(
-        "cursor_down", "cursor_up", "scroll_top", "scroll_bottom", "cursor_left", "cursor_right"
-    )
-    DEFAULT_CSS = "Table { background: $background; max-height: 100%; }"
-
-    def __init__(self) -> None:
-        super().__init__(cursor_type="row")
-
-    def fill(self, titles: Sequence[str], rows: Sequence[Sequence[Text]], cursor: int) -> None:
-        """A column whose title ends in `>` is aligned right."""
-        self.clear(columns=True)
-        for index, title in enumerate(titles):
-            label = right(title[:-1]) if title.endswith(">") else text(title)
-            width = max(cell.cell_len for cell in (label, *(row[index] for row in rows)))
-            self.add_column(label, width=width)
-        self.add_rows(rows)
-        self.move_cursor(row=cursor)
 
 
 class Panel(VerticalScroll):
