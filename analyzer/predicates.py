@@ -57,12 +57,8 @@ def infer_predicate(
     choices = max(len(yes.keys() | no.keys()) - 1, 1)
     if not is_number and choices < len(given) // _LEAST_REPEATS:
         hashes = frozenset(value for value in yes if yes[value] > no[value])
-        tests.append(
-            (
-                Predicate("in", 0, hashes=hashes),
-                *(sum(side[h] for h in hashes) for side in (yes, no)),
-            )
-        )
+        right, wrong = (sum(side[digest] for digest in hashes) for side in (yes, no))
+        tests.append((Predicate("in", 0, hashes=hashes), right, wrong))
     test, right, wrong = min(tests, key=lambda one: n_yes - one[1] + one[2])
     errors = n_yes - right + wrong
     if not errors and is_number and (plainest := separating_test(set(yes), set(no))):

@@ -43,8 +43,7 @@ def _restore_between_pointers(trace: TraceWriter, module: int, code: "_Code") ->
         return
     before = _predecessors(trace, callees)
     for _, node in under:
-        seen = before.get(callees[node.id], {}) if node.id in callees else {}
-        if len(seen) == 1:
+        if node.id in callees and len(seen := before.get(callees[node.id], Counter())) == 1:
             ((function, times),) = seen.items()
             if function and times >= _LEAST_SUCCESSIONS and (jump := code.pointer_jump(function)):
                 trace.insert_frame(node, jump)
