@@ -102,6 +102,9 @@ def converted(value: Value, ctype: CType) -> Value:
         return replace(same, note=value.note) if same.type == value.type else same
     if value.type == ctype or not ctype.is_scalar:
         return value
+    is_widened = value.kind == "cast" and value.type.is_integer and value.type.size >= ctype.size
+    if is_widened and value.parts[0].type == ctype and ctype.is_integer:
+        return value.parts[0]
     if is_pointer and ctype.kind == "pointer" and ctype.pointee in ("void", value.type.pointee):
         return value
     return Value("cast", ctype, parts=(value,))

@@ -15,6 +15,7 @@ static void attach(struct link *head, struct link *link)
         head->next = head->previous = head;
     }
     *link = (struct link){head->next, head};
+    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): drop() detaches before it frees
     head->next->previous = link;
     head->next = link;
 }

@@ -105,8 +105,10 @@ struct hotcall_rules {
     struct ecall ecalls[];
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): it declares `word`
 #define EACH_WORD(word, mask)                                                                      \
     for (uint32_t left = (mask), word; left && (word = __builtin_ctz(left), true); left &= left - 1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 static inline void *address_in(uint64_t word)
 {

@@ -122,7 +122,7 @@ static void add_queued(struct hotcall_trip *trip)
     struct hotcall_graph *graph = &trip->graph;
     const uint64_t *calls = trip->queue.calls.at;
     size_t n = trip->queue.calls.n / QUEUED_WORDS, width = QUEUED_WORDS * sizeof *calls;
-    hotcall_value i = hotcall_trip_rounds(graph, n), columns[QUEUED_WORDS];
+    hotcall_value i = hotcall_trip_rounds(graph, n), columns[QUEUED_WORDS] = {{0}};
     unsigned n_columns = 0;
     for (size_t k = 0; k < n; k++) {
         struct ecall *ecall = &trip->rules->ecalls[calls[k * QUEUED_WORDS]];
