@@ -120,8 +120,10 @@ class Driver:
         widgets = screen.walk_children(with_self=True)
         shown = screen._compositor.visible_widgets
         return (
-            any(node.message_queue_size or node._next_callbacks for node in (self.app, *widgets))
+            asyncio.get_running_loop()._ready  # a message is on its way between two widgets
+            or any(node.message_queue_size or node._next_callbacks for node in (self.app, *widgets))
             or any(w._layout_required or w._repaint_required for w in (screen, *shown))
+            or screen._scroll_required
             or screen._callbacks
             or screen._dirty_widgets
             or (jobs and self.app._jobs.display)
@@ -129,14 +131,12 @@ class Driver:
 
     async def settle(self, jobs=True):
         deadline, calm = time.monotonic() + 120, 0  # the limit is only there so that a failure ends
-        while calm < 2:
+        while calm < 3:
             assert time.monotonic() < deadline, "the screen never came to rest"
             await asyncio.sleep(0.003)
-            if self._is_busy(jobs):
-                calm = 0
-            else:
+            calm = 0 if self._is_busy(jobs) else calm + 1
+            if calm == 1:
                 await self.pilot.pause(0)
-                calm = 0 if self._is_busy(jobs) else calm + 1
 
     async def press(self, keys, jobs=True):
         """Returns the screen after them."""

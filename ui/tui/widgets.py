@@ -27,7 +27,8 @@ def vi_keys(down: str, up: str, top: str, bottom: str, *sideways: str) -> list[B
     return [Binding(key, action, show=False) for key, action in zip(keys, actions, strict=False)]
 
 
-SEARCH = Binding("slash", "app.search", "Search")
+# With priority, it is handled before the next key is sent anywhere.
+SEARCH = Binding("slash", "app.search", "Search", priority=True)
 
 
 class View(Container):
