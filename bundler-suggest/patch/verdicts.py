@@ -83,7 +83,8 @@ class Judge:
         """Whether it is a getter whose answer differs by round, and would last until its round."""
         invalidators = self._plan.patching.getters.get(call.name)
         moving = {place.key for place in self._state.moving}
-        parts = (part for value in call.arguments.values() for part in value.walk())
+        inputs = (p for p in call.signature.parameters if not p.buffer or p.buffer.inward)
+        parts = (part for p in inputs for part in call.arguments[p.name].walk())
         varies = any(p.results or p.obstacle or (p.place and p.place.key in moving) for p in parts)
         return (
             varies
