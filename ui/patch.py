@@ -7,15 +7,18 @@ from pathlib import Path
 import click
 
 from callfold.errors import CallfoldError
+from callfold.hotcall import INCLUDE_DIR
+from callfold.hotcall.glue import generate_glue
 from callfold.paths import replacing
 from callfold.store import read_plan
-from callfold.suggest.patch import Outcome, Patch, Source, make_patch
+from callfold.suggest.patch import Outcome, Patch, Runtime, Source, make_patch
 from callfold.ui.build import split_words
 from callfold.ui.options import PATH, edl_search_path, include_option, json_option, note, print_json
 from callfold.ui.patch_check import Commands, check_patch
 from callfold.ui.progress import showing_progress
 from callfold.ui.text import plain
 
+RUNTIME = Runtime(INCLUDE_DIR, generate_glue)
 _STATUSES = {
     "patched": "patched",
     "covered": "covered by the others",
@@ -90,7 +93,7 @@ def patch(
         raise CallfoldError(f"{output} exists and is not a patch: choose another name")
     read = read_plan(plan)
     with showing_progress() as progress:
-        tree = Source(source, edl, edl_search_path(include_dirs), cflags, force)
+        tree = Source(source, RUNTIME, edl, edl_search_path(include_dirs), cflags, force)
         made = make_patch(read, tree, only, progress)
     _tell(made)
     if made.text and output:

@@ -1,7 +1,7 @@
 """From a plan to a diff for the program's source."""
 
 from callfold.suggest.patch.pieces import Outcome
-from callfold.suggest.patch.series import Patch, make_patch, preview
-from callfold.suggest.patch.workspace import Source
+from callfold.suggest.patch.series import Patch, make_patch
+from callfold.suggest.patch.workspace import Runtime, Source
 
-__all__ = ["Outcome", "Patch", "Source", "make_patch", "preview"]
+__all__ = ["Outcome", "Patch", "Runtime", "Source", "make_patch"]

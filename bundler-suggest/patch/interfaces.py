@@ -6,10 +6,10 @@ from pathlib import Path
 
 from callfold.edl import Interface, Layout, read_edl
 from callfold.errors import CallfoldError
-from callfold.hotcall import ENTRY_ECALL
 from callfold.suggest.patch.files import Edit, edited, indentation, line_start, read, uncommented
 
 _IMPORT = 'from "hotcall.edl" import *;'
+_IMPORTED = "hotcall_enter"
 
 
 def find_edl(files: Iterable[Path], layout: Layout, search: Sequence[Path]) -> Path:
@@ -51,4 +51,4 @@ def with_runtime(edl: Path, layout: Layout, search: Sequence[Path], scratch: Pat
 def _fits(interface: Interface, layout: Layout) -> bool:
     ours = [(call.name, [p.name for p in call.parameters]) for call in interface.ecalls]
     theirs = [(call.name, [p.name for p in call.parameters]) for call in layout.ecalls]
-    return [c for c in ours if c[0] != ENTRY_ECALL] == [c for c in theirs if c[0] != ENTRY_ECALL]
+    return [c for c in ours if c[0] != _IMPORTED] == [c for c in theirs if c[0] != _IMPORTED]

@@ -56,12 +56,6 @@ def make_patch(
         return series.write(outcomes)
 
 
-def preview(plan: Plan, source: Source, suggestion: int) -> str:
-    """One suggestion's diff, or why there is none, for a person to read."""
-    (outcome,) = make_patch(plan, source, [suggestion]).outcomes
-    return outcome.diff or f"Not patched: {outcome.reason}\n\n{outcome.sketch}"
-
-
 class _Series:
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._plan, self._workspace = plan, workspace

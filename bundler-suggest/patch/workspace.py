@@ -2,17 +2,16 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from clang.cindex import Diagnostic
 
-from callfold import hotcall
+from callfold.edl import Interface
 from callfold.edl.header import bridge_header
 from callfold.errors import CallfoldError
-from callfold.hotcall.glue import generate_glue
 from callfold.progress import Progress
 from callfold.store import Plan
 from callfold.suggest.patch.files import Edit, best_matches, read, source_files, uncommented
@@ -26,10 +25,19 @@ _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if|endif|include)[^\n]*\n", re.M)
 
 
 @dataclass(frozen=True)
+class Runtime:
+    """What a patched program is compiled against."""
+
+    include_dir: Path
+    generate_glue: Callable[[Interface], Mapping[str, str]]  # files by name
+
+
+@dataclass(frozen=True)
 class Source:
     """Where the program's source is, and how to read it."""
 
     root: Path
+    runtime: Runtime
     edl: Path | None = None  # by default, the one in the tree that fits the plan
     include_dirs: Sequence[Path] = ()
     cflags: Sequence[str] = ()
@@ -44,7 +52,10 @@ class Workspace:
             plan.patching.sources,
             scratch,
         )
-        self._files, search = source_files(self.root), [*source.include_dirs, hotcall.INCLUDE_DIR]
+        self._files, search = (
+            source_files(self.root),
+            [*source.include_dirs, source.runtime.include_dir],
+        )
         self.edl = (
             source.edl.resolve() if source.edl else find_edl(self._files, plan.layout, search)
         )
@@ -54,9 +65,9 @@ class Workspace:
         )
         self._proxies = f"{self.name}_u.h"
         generated = {self._proxies: bridge_header(self.interface, "untrusted")}
-        for name, text in (generated | generate_glue(self.interface)).items():
+        for name, text in (generated | source.runtime.generate_glue(self.interface)).items():
             (scratch / name).write_text(text, encoding="utf-8")
-        flags = [f"-I{scratch}", f"-I{hotcall.INCLUDE_DIR}", *source.cflags]
+        flags = [f"-I{scratch}", f"-I{source.runtime.include_dir}", *source.cflags]
         # Not as the tree's include_dirs, which would choose the SDK's libc for enclaves.
         flags += [f"-idirafter{each.absolute()}" for each in (*search, self.edl.parent)]
         self.tree = SourceTree(self.root, (), progress, flags)

@@ -6,6 +6,7 @@ import pytest
 
 from callfold.store import Bundle
 from callfold.suggest.patch import Source, make_patch
+from callfold.ui.patch import RUNTIME
 
 PROVEN = ["maps", "walks_a_list", "branches_in_a_callee", "counts_by_hand", "step"]
 VOUCHED = {
@@ -38,12 +39,12 @@ def by_function(patch):
 
 @pytest.fixture(scope="module")
 def careful(bank, plan):
-    return by_function(make_patch(plan, Source(bank.tree)))
+    return by_function(make_patch(plan, Source(bank.tree, RUNTIME)))
 
 
 @pytest.fixture(scope="module")
 def bold(bank, plan):
-    return make_patch(saying_yes(plan), Source(bank.tree))
+    return make_patch(saying_yes(plan), Source(bank.tree, RUNTIME))
 
 
 @pytest.fixture(scope="module")

@@ -7,7 +7,8 @@ import subprocess
 import pytest
 
 from callfold.errors import CallfoldError
-from callfold.suggest.patch import Source, make_patch, preview
+from callfold.suggest.patch import Source, make_patch
+from callfold.ui.patch import RUNTIME
 from support import CALLFOLD, callfold, callfold_json
 
 
@@ -73,35 +74,28 @@ def test_changed_source_is_noticed(plan, tree):
     with (tree / "app.c").open("a") as file:
         file.write("/* later */\n")
     with pytest.raises(CallfoldError, match=r"app\.c changed since the program was traced"):
-        make_patch(plan, Source(tree))
+        make_patch(plan, Source(tree, RUNTIME))
 
 
 def test_tabs_and_line_endings_are_kept(plan, tree):
     text = (tree / "app.c").read_text().replace("    ", "\t").replace("\n", "\r\n").rstrip()
     (tree / "app.c").write_bytes(text.encode() + b" /* \xe9 */")
-    patch = make_patch(plan, Source(tree, may_differ=True), [id_of(plan, "maps")])
+    patch = make_patch(plan, Source(tree, RUNTIME, may_differ=True), [id_of(plan, "maps")])
     subprocess.run(["git", "apply"], input=patch.text, cwd=tree, check=True, capture_output=True)
     after = (tree / "app.c").read_bytes()
     assert b"\r\n\t\tHOTCALL_GATHER(maps_ahead, items[i].in);\r\n" in after
     assert after.count(b"\n") == after.count(b"\r\n")
     assert after.endswith(b"\xe9 */")
     with pytest.raises(CallfoldError, match="take that one back"):
-        make_patch(plan, Source(tree, may_differ=True))
-
-
-def test_a_preview_is_a_diff_or_the_reason(plan, bank):
-    assert "+HOTCALL_AHEAD_GRAPH(maps_ahead)" in preview(
-        plan, Source(bank.tree), id_of(plan, "maps")
-    )
-    assert "Not patched: the `return`" in preview(plan, Source(bank.tree), id_of(plan, "returns"))
+        make_patch(plan, Source(tree, RUNTIME, may_differ=True))
 
 
 def test_bad_input_is_named(plan, tree):
     with pytest.raises(CallfoldError, match="no suggestion 999"):
-        make_patch(plan, Source(tree), [999])
+        make_patch(plan, Source(tree, RUNTIME), [999])
     (tree / "other.c").write_text("sgx_status_t digest(sgx_enclave_id_t eid, uint64_t *result);")
     with pytest.raises(CallfoldError, match="declares digest itself"):
-        make_patch(plan, Source(tree))
+        make_patch(plan, Source(tree, RUNTIME))
     (tree / "patching.edl").unlink()
     with pytest.raises(CallfoldError, match="no EDL file fits"):
-        make_patch(plan, Source(tree))
+        make_patch(plan, Source(tree, RUNTIME))
