@@ -29,7 +29,7 @@ def generate_patch(port: Compiled, source: Path | None, progress: Callable[[str]
         progress("recording the slow switch, and making a plan")
         workload: list[str | Path] = [sys.executable, "-m", "callfold.ovs.workload", "--evict"]
         workload += ["--sizes", _SIZES, *(["--source", source.absolute()] if source else [])]
-        options = ("--edl", EDL, "--hints", HINTS, "--payloads", "--lossless")
+        options = ("--edl", str(EDL), "--hints", str(HINTS), "--payloads", "--lossless")
         callfold(directory, "record", "-o", "trace.db", *options, "--", *workload)
         callfold(directory, "suggest", "trace.db", "--source", tree, "-o", "plan.toml")
         allow_reordering(directory / "plan.toml")
@@ -42,6 +42,6 @@ def generate_patch(port: Compiled, source: Path | None, progress: Callable[[str]
     rooms = [Path(room.__path__[0]) for room in (edl, store, analyzer, suggest, hotcall)]
     code = [file for room in rooms for file in sorted(room.rglob("*.py"))]
     planning = [file for file in code if file.parent.name != "patch"]
-    inputs = [tree.parent.name, Path(__file__), ROOM / "workload.py", *planning]
-    plan = stage("plan", digest(inputs), make_plan)
+    inputs = [Path(__file__), ROOM / "workload.py", *planning]
+    plan = stage("plan", digest([tree.parent.name, *inputs]), make_plan)
     return stage("patch", digest([plan.name, *code]), make_patch) / "bundle.patch"

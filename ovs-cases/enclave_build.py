@@ -102,10 +102,9 @@ def _library(upstream: Path, backend: Backend, folder: Path) -> Path:
         tools.archive(objects, directory / "libovs.a")
 
     files = _borrowed(upstream)
-    inputs = [Path(__file__), *sorted(folder.glob("shim/*.h")), *tools.COMMON_CFLAGS]
-    key = digest(
-        [upstream.name, *inputs, *tools.compiler(files), *backend.enclave_cflags(files[0])]
-    )
+    command = [*tools.compiler(files), *tools.COMMON_CFLAGS, *backend.enclave_cflags(files[0])]
+    inputs = [Path(__file__), *sorted(folder.glob("shim/*.h"))]
+    key = digest([upstream.name, *inputs, *command])
     return stage("classifier", key, fill) / "libovs.a"
 
 

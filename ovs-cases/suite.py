@@ -60,7 +60,7 @@ def run_tests(
     (folder / "atlocal").write_text(local_settings(base, bool(prefix)))
     shutil.copyfile(base / "build" / "tests" / "atconfig", folder / "atconfig")
     path = [switch.vswitchd.parent, *{upstream.tool(base, tool).parent for tool in upstream.TOOLS}]
-    command = ["nice", "bash", _script(base), f"-j{jobs}", *map(str, numbers)]
+    command = ["nice", "bash", str(_script(base)), f"-j{jobs}", *map(str, numbers)]
     done = subprocess.run(
         [*prefix, *command, "AUTOTEST_PATH=" + os.pathsep.join(map(str, path))],
         cwd=folder,
