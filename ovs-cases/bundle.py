@@ -27,9 +27,9 @@ def generate_patch(port: Compiled, source: Path | None, progress: Callable[[str]
 
     def make_plan(directory: Path) -> None:
         progress("recording the slow switch, and making a plan")
-        workload: list[str | Path] = [sys.executable, "-m", "callfold.ovs.workload", "--evict"]
-        workload += ["--sizes", _SIZES, *(["--source", source.absolute()] if source else [])]
-        options = ("--edl", str(EDL), "--hints", str(HINTS), "--payloads", "--lossless")
+        workload = [sys.executable, "-m", "callfold.ovs.workload", "--evict"]
+        workload += ["--sizes", _SIZES, *(["--source", str(source.absolute())] if source else [])]
+        options = ["--edl", str(EDL), "--hints", str(HINTS), "--payloads", "--lossless"]
         callfold(directory, "record", "-o", "trace.db", *options, "--", *workload)
         callfold(directory, "suggest", "trace.db", "--source", tree, "-o", "plan.toml")
         allow_reordering(directory / "plan.toml")
