@@ -8,7 +8,7 @@ from pathlib import Path
 from callfold.errors import CallfoldError
 from callfold.store.calls import Call, Function, Thread
 from callfold.store.stacks import Stack
-from callfold.store.trace_reader import _enclaves, _functions
+from callfold.store.trace_reader import read_enclaves, read_functions
 from callfold.store.value_reader import read_values, refusing
 
 _QUERY = (
@@ -30,7 +30,7 @@ class CallReader:
     @cached_property
     def _by_id(self) -> dict[int, Function]:
         with self._connect() as db:
-            return _functions(db, _enclaves(db))
+            return read_functions(db, read_enclaves(db))
 
     def read(self, key: int) -> Call:
         """It has no stack, and is linked to no other call."""

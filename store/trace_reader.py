@@ -82,8 +82,8 @@ def _read(db: sqlite3.Connection, path: Path, selection: Selection, progress: Pr
     # Only now, so that in a trace that is still growing, all that those calls name is there.
     db.execute("BEGIN")
     meta = dict(db.execute("SELECT key, value FROM meta"))
-    enclaves = _enclaves(db)
-    functions = _functions(db, enclaves)
+    enclaves = read_enclaves(db)
+    functions = read_functions(db, enclaves)
     paging = db.execute("SELECT time, enclave, direction, address FROM paging")
     return Trace(
         command=json.loads(meta["command"]),
@@ -121,7 +121,7 @@ def _cost(value: str | float) -> float:
     return max(cost, 0)
 
 
-def _enclaves(db: sqlite3.Connection) -> dict[int, Enclave]:
+def read_enclaves(db: sqlite3.Connection) -> dict[int, Enclave]:
     interfaces: dict[int | None, tuple[Layout | None, Hints]] = {None: (None, Hints())}
     for key, text, hints in db.execute("SELECT id, layout, hints FROM interfaces"):
         layout = Layout.from_json(text)
@@ -138,7 +138,7 @@ def _enclaves(db: sqlite3.Connection) -> dict[int, Enclave]:
     }
 
 
-def _functions(db: sqlite3.Connection, enclaves: dict[int, Enclave]) -> dict[int, Function]:
+def read_functions(db: sqlite3.Connection, enclaves: dict[int, Enclave]) -> dict[int, Function]:
     functions = {}
     rows = db.execute(
         "SELECT id, enclave, CAST(kind AS TEXT), number, CAST(name AS TEXT) FROM functions"
