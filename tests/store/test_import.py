@@ -109,7 +109,7 @@ def test_the_report_has_exits_paging_and_waits(trace):
 
 
 def test_suggest_says_what_an_imported_trace_lacks(trace):
-    assert "--edl" in callfold("suggest", trace, status=1, cwd=trace.parent).stderr
+    assert "--edl" in callfold("suggest", trace, cwd=trace.parent).stderr
 
 
 def test_nothing_is_overwritten_without_force(database):
