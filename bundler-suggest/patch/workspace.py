@@ -29,7 +29,7 @@ class Runtime:
     """What a patched program is compiled against."""
 
     include_dir: Path
-    generate_glue: Callable[[Interface], Mapping[str, str]]  # files by name
+    generate_glue: Callable[[Interface], dict[str, str]]  # files by name
 
 
 @dataclass(frozen=True)
