@@ -19,7 +19,7 @@ def traced(programs, tmp_path):
 def test_a_getter_with_roles_is_cached_and_replays_alike(traced):
     trace, plan, suggestions = traced(hinted=True)
     (memo,) = [suggestion for suggestion in suggestions if suggestion["kind"] == "memoize"]
-    assert (memo["calls"], memo["basis"], memo["transitions_saved"]) == (
+    assert (memo["calls"], memo["basis"], memo["gain"]["transitions_saved"]) == (
         ["rule_key"],
         "declared",
         36,

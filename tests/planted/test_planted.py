@@ -1,4 +1,4 @@
-"""A seed for each optimisation level. `python -m planted` runs many, at the published costs."""
+"""The basic shapes at each optimisation level. `python -m planted` runs all, on many seeds."""
 
 from dataclasses import replace
 
@@ -8,11 +8,13 @@ from callfold.analyzer import PUBLISHED, analyze
 from callfold.store import read_trace
 from planted.program import record
 from planted.scoring import Score, judge
-from planted.shapes import KNOWN, decoys, repeats
+from planted.shapes import KNOWN, branches, bridges, decoys, loops, repeats, sequences
 from planted.shapes.workers import hot_and_slow
 from support import callfold_json
 
 SEEDS = range(3)
+_BASIC = (branches, bridges, decoys, loops, repeats, sequences)
+SHAPES = [shape for shape in KNOWN if shape.__module__ in {module.__name__ for module in _BASIC}]
 # Close is then half a millisecond and short a tenth, so that a loaded machine changes nothing.
 PATIENT = replace(PUBLISHED, transition_ns=50_000)
 
@@ -24,7 +26,7 @@ def patterns_of(recording):
 @pytest.fixture(scope="module")
 def judged(tmp_path_factory):
     folder = tmp_path_factory.mktemp("planted")
-    recordings = [record(KNOWN, seed, folder / str(seed)) for seed in SEEDS]
+    recordings = [record(SHAPES, seed, folder / str(seed)) for seed in SEEDS]
     return [(recording, patterns_of(recording)) for recording in recordings]
 
 
