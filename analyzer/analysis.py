@@ -139,7 +139,8 @@ def _ranked(patterns: Sequence[Pattern]) -> list[Pattern]:
 
     def is_said(p: Pattern) -> bool:
         if p.kind == "sequence":
-            is_polled = any(set(p.calls) == set(poll.calls) for poll in polls)
+            own = (poll for poll in polls if poll.place.function == p.place.function)
+            is_polled = any(set(p.calls) == set(poll.calls) for poll in own)
             return is_polled or (p.place, frozenset(p.calls)) in choices
         if p.kind == "loop":
             return any(poll.place == p.place and set(p.calls) <= set(poll.calls) for poll in polls)

@@ -26,7 +26,8 @@ def run_demo(out: Path) -> None:
     origin = read_trace(out / "trace.db").origin_ns
     start, end = (f"{(delete[key] - origin) / 1e9:.6f}" for key in ("start_ns", "end_ns"))
     click.echo(f"\nAnd just the deletion of {delete['n']} flows, with the work that it postponed:")
-    show_and_run("replay", out / "trace.db", out / "plan.toml", "--from", start, "--to", end)
+    window = ("--from", start, "--to", end)
+    show_and_run("replay", out / "trace.db", out / "plan.toml", *window, "--total")
 
     click.echo("\nAnd the plan as a patch, with `reorder = true` in it:")
     allow_reordering(out / "plan.toml")
