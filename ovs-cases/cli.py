@@ -35,7 +35,7 @@ ovs.add_command(bench)
 ovs.add_command(check)
 
 
-@ovs.command()
+@ovs.command(epilog="Example: callfold ovs build --variant refactor")
 @source_option
 @variant_option
 def build(source: Path | None, variant: str) -> None:
@@ -43,7 +43,7 @@ def build(source: Path | None, variant: str) -> None:
     click.echo(build_variant(variant, source, report_progress).vswitchd)
 
 
-@ovs.command()
+@ovs.command(epilog="Example: callfold ovs start")
 @_directory
 @source_option
 @variant_option
@@ -63,7 +63,7 @@ def start(directory: Path, source: Path | None, variant: str) -> None:
     )
 
 
-@ovs.command()
+@ovs.command(epilog="Example: callfold ovs stop")
 @_directory
 def stop(directory: Path) -> None:
     """Stop the switch."""
@@ -74,7 +74,10 @@ def stop(directory: Path) -> None:
         click.echo(f"No switch is running in {switch.directory}")
 
 
-@ovs.command(context_settings={"allow_interspersed_args": False})
+@ovs.command(
+    context_settings={"allow_interspersed_args": False},
+    epilog="Example: callfold ovs ctl ofctl dump-flows br0",
+)
 @_directory
 @click.argument(
     "tool", metavar="TOOL", type=click.Choice(_CLIENTS + [f"ovs-{c}" for c in _CLIENTS])
@@ -94,7 +97,7 @@ def ctl(directory: Path, tool: str, arguments: tuple[str, ...]) -> None:
         raise CallfoldError(f"cannot run {program}: {error.strerror}") from error
 
 
-@ovs.command()
+@ovs.command(epilog="Example: callfold ovs demo -o out")
 @click.option(
     "-o",
     "output",
