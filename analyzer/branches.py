@@ -117,7 +117,12 @@ def _series(
         if all(name in own for own in arguments):
             signs = [_sign(value - own[name]) for value, own in zip(given, arguments, strict=True)]
             # Another call's argument that often equals the value is just that value, passed on.
-            if name in asked or 4 * signs.count(0) < len(signs):
+            is_own = name in asked or 4 * signs.count(0) < len(signs)
+            # If the argument alone tells how they compare, the value has no part in it.
+            alone = infer_predicate(
+                [own[name] for own in arguments], [s == signs[0] for s in signs]
+            )
+            if is_own and not (alone and not alone[1]):
                 yield name, signs
 
 
