@@ -54,6 +54,7 @@ class Backend(ABC):
 def _build_inputs() -> Iterable[Path]:
     yield from (hotcall.ROOT / name for name in ("glue.py", "gating.py", "thunks.py"))
     folders = [Path(__file__).parent, Path(edl.__file__).with_name("abi")]
-    folders += [hotcall.ROOT / part for part in ("include", "common", "gate", "trusted", "untrusted")]
+    parts = ("include", "common", "gate", "trusted", "untrusted")
+    folders += [hotcall.ROOT / part for part in parts]
     for folder in folders:
         yield from sorted(path for path in folder.rglob("*") if path.suffix in _SOURCE_SUFFIXES)
