@@ -38,3 +38,13 @@ def test_a_format_1_plan_still_covers_the_same_calls(trace):
     saved = [sum(len(i.calls) - 1 for i in instances if i.bundle is b) for b in plan.bundles]
     assert saved == [bundle.transitions_saved for bundle in plan.bundles] == [57, 41, 11]
     assert predict(trace, replace(plan, suggestions=(memo,))).saved == memo.transitions_saved == 30
+
+
+def test_a_format_1_plan_for_preload_still_saves_as_much(trace):
+    plan = read_plan(FORMAT_1 / "folding-plan.toml")
+    preloaded = tuple(each for each in plan.suggestions if each.kind != "bundle")
+    assert [each.kind for each in preloaded] == ["memoize", "defer", "prefetch"]
+    shares = predict(trace, replace(plan, suggestions=preloaded)).shares
+    assert [shares[each.id].saved for each in preloaded] == [
+        each.transitions_saved_by_preload for each in preloaded
+    ]
