@@ -19,6 +19,7 @@ from callfold.suggest.wording import explain_bundle
 # A bundle that swallows its callees' loops moves far more code. It must save this share more.
 _WORTH_WIDENING = 0.25
 _SELDOM = 0.25
+_POLLS = "it polls, and what it waits for would not come while a graph spins"
 BUNDLE_ASSUMES = (
     "the untrusted code between these calls can move before or after them",
     "no result decides an argument, or whether a call follows, except as the steps say",
@@ -28,11 +29,15 @@ BUNDLE_ASSUMES = (
 def suggest_bundles(analysis: Analysis, case: Case) -> list[Suggestion]:
     trace = analysis.trace
     shapes: dict[Bundle, Shape] = {}
+    polls = {pattern.place for pattern in analysis.patterns if pattern.kind == "polling"}
     for pattern in analysis.folds:
-        if reason := objection(pattern, case.costs) or _slow_call(case, pattern):
+        reason = objection(pattern, case.costs) or _slow_call(case, pattern)
+        found = {} if reason else dict(_candidates(case, pattern, case.declined))
+        if found and pattern.loop and pattern.place in polls:
+            reason, found = _POLLS, {}
+        if reason:
             case.declined.append(Declined(Bundle.kind, pattern.calls, pattern.place, reason))
-        else:
-            shapes.update(_candidates(case, pattern, case.declined))
+        shapes.update(found)
     alone = {bundle: find_instances(trace, [bundle]) for bundle in shapes}
     ranked = sorted(shapes, key=lambda bundle: -_saved(alone[bundle]))
     chosen = [bundle for bundle in ranked if not _has_callee_loop(shapes[bundle])]

@@ -77,6 +77,7 @@ def test_tls_polls_as_in_its_study(demo):
     assert tls.patterns("polling") == {("run_switch", *empty_receive)}
     assert ("receive_message", *empty_receive) in tls.patterns("sequence")
     assert ("send_message", "tls_get_state", "tls_write") in tls.patterns("sequence")
+    assert "run_switch" not in {each.function for each in tls.suggestions()}
     assert tls.replays_alike()
 
 
