@@ -1,7 +1,5 @@
 """Reads single calls by their ids, without a look at the rest of a long trace."""
 
-import sqlite3
-from contextlib import closing
 from functools import cached_property
 from pathlib import Path
 
@@ -9,7 +7,7 @@ from callfold.errors import CallfoldError
 from callfold.store.calls import Call, Function, Thread
 from callfold.store.stacks import Stack
 from callfold.store.trace_reader import read_enclaves, read_functions
-from callfold.store.value_reader import read_values, refusing
+from callfold.store.value_reader import connect, read_values, refusing
 
 _QUERY = (
     "SELECT function, thread, pid + 0, tid + 0, CAST(name AS TEXT), start, duration, status,"
@@ -21,20 +19,14 @@ class CallReader:
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def _connect(self) -> closing[sqlite3.Connection]:
-        db = sqlite3.connect(f"{self._path.absolute().as_uri()}?mode=ro", uri=True)
-        db.text_factory = lambda raw: raw.decode(errors="replace")
-        db.execute("PRAGMA trusted_schema = OFF")
-        return closing(db)
-
     @cached_property
     def _by_id(self) -> dict[int, Function]:
-        with self._connect() as db:
+        with connect(self._path) as db:
             return read_functions(db, read_enclaves(db))
 
     def read(self, key: int) -> Call:
         """It has no stack, and is linked to no other call."""
-        with refusing(self._path), self._connect() as db:
+        with refusing(self._path), connect(self._path) as db:
             if not (row := db.execute(_QUERY, (key,)).fetchone()):
                 raise CallfoldError(f"{self._path} no longer holds call {key}")
             function, *thread, start, duration, status, switchless = row

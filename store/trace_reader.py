@@ -4,7 +4,7 @@ import json
 import math
 import sqlite3
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +23,7 @@ from callfold.store.selection import Selection
 from callfold.store.stack_reader import Stacks
 from callfold.store.table import NONE, CallTable
 from callfold.store.trace import APPLICATION_ID, TRACE_VERSION, PageMove, Trace
-from callfold.store.value_reader import Revealed, read_values, refusing
+from callfold.store.value_reader import Revealed, connect, read_values, refusing
 from callfold.tables import Table
 
 _EVERYTHING = Selection()
@@ -46,11 +46,9 @@ def open_trace(
     """Reads `Trace.table`, at about 30 bytes a call. Objects are made on demand, until the end."""
     _check_header(path)
     with refusing(path):
-        db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
-    with closing(db):
+        connection = connect(path)
+    with connection as db:
         with refusing(path):
-            db.text_factory = lambda raw: raw.decode(errors="replace")
-            db.execute("PRAGMA trusted_schema = OFF")
             (version,) = db.execute("PRAGMA user_version").fetchone()
             if version > TRACE_VERSION:
                 raise CallfoldError(

@@ -2,13 +2,21 @@
 
 import sqlite3
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from callfold.edl.layout import WORD_MASK
 from callfold.errors import CallfoldError
 
 _IDS_A_QUERY = 900  # old versions of SQLite take 999 parameters
+
+
+def connect(path: Path) -> closing[sqlite3.Connection]:
+    """Read-only, and trusting neither the trace's schema nor its text."""
+    db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
+    db.text_factory = lambda raw: raw.decode(errors="replace")
+    db.execute("PRAGMA trusted_schema = OFF")
+    return closing(db)
 
 
 @contextmanager
