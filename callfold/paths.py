@@ -2,12 +2,17 @@
 
 import codecs
 import os
+import shutil
+import stat
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from callfold.errors import CallfoldError
+
+_SQLITE_HEADER = b"SQLite format 3\0"
+_SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 def cache_dir() -> Path:
@@ -39,18 +44,71 @@ def read_text(path: Path) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-@contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a private file that takes the place of `path` if the block succeeds."""
+def check_input(path: Path) -> None:
+    """Refuse all but a regular file that can be read. A device may have no end."""
+    try:
+        if not stat.S_ISREG(path.stat().st_mode):
+            raise CallfoldError(f"cannot read {path}: it is not a regular file")
+        path.open("rb").close()
+    except OSError as error:
+        raise CallfoldError(f"cannot read {path}: {error.strerror}") from error
+
+
+def is_database(path: Path) -> bool:
+    """Whether it is an SQLite file, as a trace is."""
+    with suppress(OSError):
+        if path.is_file():  # opening a pipe would wait
+            with path.open("rb") as file:
+                return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
+    return False
+
+
+def check_output(path: Path, *, over_trace: bool = False) -> None:
+    """Refuse what `replacing` would. A command asks before its work, so that none is lost."""
+    if not path.parent.is_dir():
+        raise CallfoldError(f"cannot write {path}: there is no folder {path.parent}")
     if path.exists() and not path.is_file():
         raise CallfoldError(f"cannot write {path}: it is not a regular file")
+    if not over_trace and is_database(path):
+        raise CallfoldError(f"{path} is a trace or another database: choose another name")
+
+
+@contextmanager
+def replacing(path: Path, *, private: bool = True, over_trace: bool = False) -> Iterator[Path]:
+    """Yield the name for a new file, which takes the place of `path` if the block succeeds.
+
+    Only its owner can read a `private` one; any other keeps the mode of the file that it replaces.
+    """
+    check_output(path, over_trace=over_trace)
+    real = Path(os.path.realpath(path))  # a link stays a link
     try:
-        descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-        os.close(descriptor)
-        try:
-            yield Path(name)
-            os.replace(name, path)
-        finally:
-            Path(name).unlink(missing_ok=True)
+        with tempfile.TemporaryDirectory(dir=real.parent, prefix=".callfold-") as folder:
+            new = Path(folder, real.name)
+            yield new
+            if private:
+                new.chmod(0o600)
+            elif real.exists():
+                shutil.copymode(real, new)
+            (move_database if is_database(new) else os.replace)(new, real)
     except OSError as error:
         raise CallfoldError(f"cannot write {path}: {error.strerror}") from error
+
+
+def write_file(path: Path, data: str | bytes, *, private: bool = False) -> None:
+    """All of it or nothing. Text is written as UTF-8, and a file name in it as it is on disk."""
+    with replacing(path, private=private) as new:
+        new.write_bytes(data.encode(errors="surrogateescape") if isinstance(data, str) else data)
+
+
+def move_database(source: Path, target: Path) -> None:
+    """With its log. SQLite would play a log that the old `target` left into the new one."""
+    for suffix in _SQLITE_SIDE_FILES:
+        Path(f"{target}{suffix}").unlink(missing_ok=True)
+        with suppress(FileNotFoundError):
+            os.replace(f"{source}{suffix}", f"{target}{suffix}")
+    os.replace(source, target)
+
+
+def remove_database(path: Path) -> None:
+    for suffix in ("", *_SQLITE_SIDE_FILES):
+        Path(f"{path}{suffix}").unlink(missing_ok=True)

@@ -1,10 +1,20 @@
-"""For the commands that run a program under a preloaded library."""
+"""For the commands that start other processes."""
 
 import ctypes
 import os
+import sys
 from pathlib import Path
 
 _PR_SET_CHILD_SUBREAPER = 36
+_RUN_MODULE = (
+    "import sys; sys.path[:] = filter(None, sys.path); import runpy;"
+    "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
+)
+
+
+def python_module(name: str) -> list[str]:
+    """As `python -m NAME`, which would import from a folder that came with someone's trace."""
+    return [sys.executable, "-c", _RUN_MODULE, name]
 
 
 def preloading(library: Path, *, first: bool = False) -> dict[str, str]:

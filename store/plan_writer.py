@@ -5,7 +5,7 @@ from pathlib import Path
 
 import tomlkit
 
-from callfold.paths import replacing
+from callfold.paths import write_file
 from callfold.store.plan import (
     PLAN_VERSION,
     Bundle,
@@ -30,8 +30,7 @@ _PREFACE = """\
 
 
 def write_plan(plan: Plan, path: Path) -> None:
-    with replacing(path) as temporary:
-        temporary.write_text(format_plan(plan), encoding="utf-8")
+    write_file(path, format_plan(plan), private=True)
 
 
 def format_plan(plan: Plan) -> str:

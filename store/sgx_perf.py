@@ -3,13 +3,13 @@
 It has one table of events, in which a return, a nested call or a wait names its call's event.
 """
 
-import os
 import sqlite3
 from contextlib import closing
 from pathlib import Path
 
 from callfold.errors import CallfoldError
-from callfold.store.trace_writer import create_trace, remove_trace
+from callfold.paths import check_input, is_database, replacing
+from callfold.store.trace_writer import check_new_trace, create_trace
 
 _VERSION = 1
 _TABLES = {"event_map", "general", "threads", "events", "ecalls", "ocalls"}
@@ -81,45 +81,31 @@ INSERT OR REPLACE INTO meta VALUES
 
 def import_sgx_perf(source: Path, output: Path, *, overwrite: bool = False) -> int:
     """Write the trace `output`, and return the number of its calls."""
-    _check_paths(source, output, overwrite=overwrite)
-    path = output.with_name(f"{output.name}.{os.getpid()}.new")
-    create_trace(path, [], 0, [])
+    check_input(source)
+    if not is_database(source):
+        raise CallfoldError(f"{source} is not an sgx-perf database: it is no SQLite file")
+    if output.exists() and output.samefile(source):
+        raise CallfoldError(f"{output} is the database to import: choose another name with -o")
+    check_new_trace(output, overwrite=overwrite)
     try:
-        with closing(sqlite3.connect(path.absolute().as_uri(), uri=True)) as db, db:
-            db.text_factory = lambda raw: raw.decode(errors="replace")
-            db.executescript("PRAGMA trusted_schema = OFF; PRAGMA synchronous = OFF")
-            db.execute("ATTACH ? AS perf", (f"{source.absolute().as_uri()}?mode=ro",))
-            _check_contents(db, source)
-            calls = _convert(db)
-        if not calls:
-            raise CallfoldError(f"{source} holds no calls, so there is no trace")
-        path.replace(output)
+        with replacing(output, over_trace=overwrite) as path:
+            return _import(source, path)
     except sqlite3.IntegrityError as error:
         raise CallfoldError(f"{source} is damaged: its events do not agree ({error})") from error
     except sqlite3.Error as error:
         raise CallfoldError(f"cannot import {source}: {error}") from error
-    finally:
-        remove_trace(path)
+
+
+def _import(source: Path, path: Path) -> int:
+    create_trace(path, [], 0, [])
+    with closing(sqlite3.connect(path.absolute().as_uri(), uri=True)) as db, db:
+        db.text_factory = lambda raw: raw.decode(errors="replace")
+        db.executescript("PRAGMA trusted_schema = OFF; PRAGMA synchronous = OFF")
+        db.execute("ATTACH ? AS perf", (f"{source.absolute().as_uri()}?mode=ro",))
+        _check_contents(db, source)
+        if not (calls := _convert(db)):
+            raise CallfoldError(f"{source} holds no calls, so there is no trace")
     return calls
-
-
-def _check_paths(source: Path, output: Path, *, overwrite: bool) -> None:
-    try:
-        with source.open("rb") as file:
-            header = file.read(16)
-    except OSError as error:
-        raise CallfoldError(f"cannot read {source}: {error.strerror}") from error
-    if header != b"SQLite format 3\0":
-        raise CallfoldError(f"{source} is not an sgx-perf database: it is no SQLite file")
-    if not output.parent.is_dir():
-        raise CallfoldError(f"cannot write {output}: there is no folder {output.parent}")
-    if output.exists():
-        if not output.is_file():
-            raise CallfoldError(f"cannot write {output}: it is not a regular file")
-        if output.samefile(source):
-            raise CallfoldError(f"{output} is the database to import: choose another name with -o")
-        if not overwrite:
-            raise CallfoldError(f"{output} exists: choose another name with -o, or pass --force")
 
 
 def _check_contents(db: sqlite3.Connection, source: Path) -> None:

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from callfold import __version__
 from callfold.edl import Hints, Layout
 from callfold.errors import CallfoldError
+from callfold.paths import check_output
 from callfold.store.stacks import Site
 from callfold.store.trace import APPLICATION_ID, TRACE_VERSION
 
@@ -29,6 +30,12 @@ class StackNode(NamedTuple):
     parent: int | None
     module: int
     address: int
+
+
+def check_new_trace(path: Path, *, overwrite: bool) -> None:
+    check_output(path, over_trace=True)
+    if path.exists() and not overwrite:
+        raise CallfoldError(f"{path} exists: choose another name with -o, or pass --force")
 
 
 def create_trace(
@@ -55,11 +62,6 @@ def create_trace(
         for key, (edl, layout, hints) in enumerate(descriptions, 1):
             row = (key, _text(str(edl.absolute())), layout.to_json(), json.dumps(hints.data))
             db.execute("INSERT INTO interfaces VALUES (?, ?, ?, ?)", row)
-
-
-def remove_trace(path: Path) -> None:
-    for suffix in ("", "-wal", "-shm"):
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 
 @contextmanager

@@ -201,7 +201,7 @@ def test_an_unwritable_plan_is_one_message(folded, tmp_path):
     done = callfold("suggest", folded("list").trace, "-o", tmp_path / "no/plan.toml", status=1)
     assert (
         done.stderr
-        == f"callfold: cannot write {tmp_path}/no/plan.toml: No such file or directory\n"
+        == f"callfold: cannot write {tmp_path}/no/plan.toml: there is no folder {tmp_path}/no\n"
     )
 
 

@@ -9,8 +9,8 @@ from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from callfold.errors import CallfoldError
-from callfold.store.trace_writer import create_trace, remove_trace
+from callfold.paths import move_database, remove_database
+from callfold.store.trace_writer import check_new_trace, create_trace
 from callfold.tracer.attach import Attach
 from callfold.tracer.collector import Collector, Question, Seen
 from callfold.tracer.completion import complete
@@ -44,10 +44,8 @@ def record(
     watcher: Watcher = lambda _: None,
 ) -> Recording:
     """Record a command, or the process with this id. Warnings and progress go to `note`."""
-    if output.exists() and not output.is_file():
-        raise CallfoldError(f"cannot write {output}: it is not a regular file")
-    if output.exists() and not options.overwrite:
-        raise CallfoldError(f"{output} exists: choose another name with -o, or pass --force")
+    check_new_trace(output, overwrite=options.overwrite)
+    output = Path(os.path.realpath(output)) if output.is_symlink() else output
     # The old trace stays until there is a new one.
     path = output.with_name(f"{output.name}.{os.getpid()}.new") if output.exists() else output
     target = (
@@ -70,7 +68,7 @@ def record(
             target.start(collector.token, collector.segment)
         except BaseException:
             _stop(target, collector)
-            remove_trace(path)
+            remove_database(path)
             raise
         # A script's background jobs ignore SIGINT, and yet `kill -INT` is how scripts stop us.
         stack.enter_context(_catching([signal.SIGINT], signals))
@@ -86,9 +84,10 @@ def record(
         )
 
     if calls or lost:
-        path.replace(output)
+        if path != output:
+            move_database(path, output)
         return Recording(target.status, calls, lost, ended)
-    remove_trace(path)
+    remove_database(path)
     cause = target.why_no_calls(joined=collector.outcome.processes > 0)
     why = f"{target.name} made no enclave calls, so there is no trace: {cause}"
     if options.only or options.exclude:

@@ -1,5 +1,7 @@
 """callfold demo"""
 
+import itertools
+import os
 import shlex
 import subprocess
 import sys
@@ -12,8 +14,10 @@ import click
 
 from callfold.examples import EXAMPLES
 from callfold.examples.traffic import write_capture
+from callfold.paths import move_database
+from callfold.processes import python_module
 from callfold.store import read_plan
-from callfold.ui.options import PATH
+from callfold.ui.options import PATH, note
 from callfold.ui.output import say
 from callfold.ui.text import plain
 
@@ -67,8 +71,9 @@ def run_the_flow(
     With `rerun`, replay runs the program again and not its recorded calls.
     """
     trace, plan = out / "trace.db", out / "plan.toml"
+    _set_aside(trace, plan)
     options = ["--edl", edl, *(["--hints", hints] if hints else []), "--payloads", "--lossless"]
-    show_and_run("record", "-f", "-o", trace, *options, "--", *program)
+    show_and_run("record", "-o", trace, *options, "--", *program)
     show_and_run("report", trace)
     show_and_run("suggest", trace, *suggest_options, "-o", plan)
     if read_plan(plan).suggestions:
@@ -78,10 +83,21 @@ def run_the_flow(
         say("This program wastes no transitions, so there is nothing to replay.")
 
 
+def _set_aside(*paths: Path) -> None:
+    """An earlier trace and its plan may be the user's own, so both get the same free number."""
+    for number in itertools.count(1):
+        kept = {path: path.with_stem(f"{path.stem}-{number}") for path in paths}
+        if not any(map(os.path.lexists, kept.values())):
+            break
+    for path in filter(Path.exists, paths):
+        move_database(path, kept[path])
+        note(f"kept the earlier {path} as {kept[path]}")
+
+
 def show_and_run(*arguments: object) -> None:
     """Run a callfold command just as the user could, and stop if it fails."""
     words = list(map(str, arguments))
     say()
     click.secho(plain(f"$ callfold {shlex.join(words)}"), bold=True, fg="green")
-    if status := subprocess.call([sys.executable, "-m", "callfold.ui", *words]):
+    if status := subprocess.call([*python_module("callfold.ui"), *words]):
         sys.exit(status)

@@ -9,7 +9,7 @@ import click
 from callfold.errors import CallfoldError
 from callfold.hotcall import INCLUDE_DIR
 from callfold.hotcall.glue import generate_glue
-from callfold.paths import replacing
+from callfold.paths import check_output, write_file
 from callfold.store import read_plan
 from callfold.suggest.patch import Outcome, Patch, Runtime, Source, make_patch
 from callfold.ui.build import split_words
@@ -91,20 +91,21 @@ def patch(
         raise click.UsageError("--check goes with --build, and with --test or --run")
     if output and output.is_file() and output.stat().st_size and not _is_patch(output):
         raise CallfoldError(f"{output} exists and is not a patch: choose another name")
+    if output:
+        check_output(output)
     read = read_plan(plan)
     with showing_progress() as progress:
         tree = Source(source, RUNTIME, edl, edl_search_path(include_dirs), cflags, force)
         made = make_patch(read, tree, only, progress)
     _tell(made)
     if made.text and output:
-        with replacing(output) as temporary:
-            temporary.write_bytes(made.text)
+        write_file(output, made.text, private=True)
     measured = None
     if made.text and build and workload:
         measured = check_patch(made, source, Commands(build, test, workload))
     if made.text and in_place:
         for path, data in made.files.items():
-            (source / path).write_bytes(data)
+            write_file(source / path, data)
     if as_json:
         print_json({"suggestions": list(map(_as_json, made.outcomes)), "check": measured})
     elif measured:

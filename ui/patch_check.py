@@ -2,13 +2,13 @@
 
 import shutil
 import subprocess
-import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from callfold.errors import CallfoldError
+from callfold.processes import python_module
 from callfold.store import read_trace
 from callfold.suggest.patch import Patch
 from callfold.ui.options import note
@@ -40,7 +40,7 @@ def check_patch(patch: Patch, source: Path, commands: Commands) -> dict[str, Any
             _run(f"building {which}", ["sh", "-c", commands.build], copy)
             if commands.test:
                 _run(f"testing {which}", ["sh", "-c", commands.test], copy)
-            record = [sys.executable, "-m", "callfold.ui", "record", "--lossless", "-o", str(trace)]
+            record = [*python_module("callfold.ui"), "record", "--lossless", "-o", str(trace)]
             _run(f"recording {which}", [*record, "--", "sh", "-c", commands.workload], copy)
             recorded = read_trace(trace)
             if not recorded.calls:

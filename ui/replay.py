@@ -11,6 +11,7 @@ from callfold.hotcall import replay as replayer
 from callfold.hotcall.measures import Measured
 from callfold.hotcall.rerun import Workload, rerun
 from callfold.hotcall.variants import Options
+from callfold.paths import check_output
 from callfold.store import Trace, read_plan, read_trace
 from callfold.store.recorded import Recorded
 from callfold.suggest import Saving
@@ -76,6 +77,8 @@ def replay(
         raise click.UsageError("--from, --to and --cold are for recorded calls, not for a command")
     if plot and plot.suffix.lower() not in FORMATS:
         raise click.UsageError(f"the file for --plot must end in {', '.join(FORMATS)}")
+    if plot:
+        check_output(plot)
     options = Options(rounds, window, not total, hot, cold, time_calls=bool(plot))
 
     trace = read_trace(trace_file)

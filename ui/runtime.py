@@ -6,6 +6,7 @@ import click
 
 from callfold.edl import read_edl
 from callfold.hotcall.glue import generate_glue
+from callfold.paths import write_file
 from callfold.toolchain import install_runtime, select_backend
 from callfold.ui.build import exclude_option, split_words
 from callfold.ui.options import PATH, edl_search_path, include_option, note
@@ -54,4 +55,4 @@ def glue(
     for name, text in generate_glue(read_edl(edl, edl_search_path(include_dirs)), excluded).items():
         folder = trusted_dir if name.endswith(("_t.c", "_t.h")) else untrusted_dir
         folder.mkdir(parents=True, exist_ok=True)
-        (folder / name).write_text(text, encoding="utf-8")
+        write_file(folder / name, text)

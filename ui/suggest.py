@@ -13,6 +13,7 @@ from callfold import suggest as planner
 from callfold.analyzer import Costs, analyze
 from callfold.edl import Layout
 from callfold.errors import CallfoldError
+from callfold.paths import check_output, is_database, read_text
 from callfold.progress import Progress
 from callfold.store import Plan, Selection, Trace, open_trace, write_plan
 from callfold.store.heap import without_collection
@@ -33,6 +34,7 @@ from callfold.ui.progress import showing_progress
 from callfold.ui.suggest_views import advice_as_json, show_advice
 
 _MOST_CALLS = 500_000
+_PLAN_KEY = re.compile(r"^[ \t]*interface[ \t]*=", re.MULTILINE)
 
 
 @click.command(epilog="Example: callfold suggest trace.db --source Enclave -o plan.toml")
@@ -68,6 +70,8 @@ def suggest(
     """Rank the rewrites that would save most, and write a plan."""
     if output and output.is_file() and output.stat().st_size and not _is_plan(output):
         raise CallfoldError(f"{output} exists and is not a plan: choose another name")
+    if output:
+        check_output(output)
     if source and not source.is_dir():
         raise CallfoldError(f"{source} is not a folder: --source takes the enclave's source tree")
     with showing_progress() as progress:
@@ -124,5 +128,4 @@ def _default_output(plan: Plan) -> Path:
 
 
 def _is_plan(path: Path) -> bool:
-    with path.open("rb") as file:
-        return bool(re.search(rb"^interface *=", file.read(1 << 16), re.MULTILINE))
+    return not is_database(path) and bool(_PLAN_KEY.search(read_text(path)))

@@ -14,6 +14,7 @@ import click
 from callfold import tracer
 from callfold.analyzer import Costs
 from callfold.errors import CallfoldError
+from callfold.store.trace_writer import check_new_trace
 from callfold.ui.options import PATH, force_option, note
 from callfold.ui.output import say, table
 from callfold.ui.profiles import profile_option
@@ -63,10 +64,8 @@ def top(
 ) -> None:
     """Show live rates, latencies and patterns of a command, or of a running process."""
     target = choose_target(pid, command)
-    if output and output.exists() and not force:
-        raise CallfoldError(f"{output} exists: choose another name with -o, or pass --force")
-    if output and not output.parent.is_dir():
-        raise CallfoldError(f"cannot write {output}: there is no folder {output.parent}")
+    if output:
+        check_new_trace(output, overwrite=force)
     options = tracer.Options(
         descriptions=describe(edls, include_dirs),
         duration=duration,

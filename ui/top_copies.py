@@ -25,7 +25,7 @@ _binary = cache(Binary.open)
 
 def save_trace(trace: Path, output: Path, functions: Mapping[int, Seen], caveats: str) -> None:
     """`caveats` is the JSON for the trace's `partial`."""
-    with replacing(output) as copy:
+    with replacing(output, over_trace=True) as copy:
         _finish(trace, copy, functions, caveats, None)
 
 

@@ -153,7 +153,7 @@ def test_top_prints_rates(hazards):
         (["--", "./absent"], 1, "cannot run ./absent: No such file or directory"),
         (["--", "true"], 1, "true made no enclave calls"),
         (["--", "sh", "-c", "exit 7"], 7, "sh made no enclave calls"),
-        (["-o", "no/trace.db", "--", "true"], 1, "cannot write no/trace.db: No such file"),
+        (["-o", "no/trace.db", "--", "true"], 1, "cannot write no/trace.db: there is no folder"),
         (["-o", ".", "--", "true"], 1, "it is not a regular file"),
         (["--edl", "broken.edl", "--", "true"], 1, "broken.edl:2:27: unexpected ';'"),
         (["-p", "4194304"], 1, "there is no process 4194304"),

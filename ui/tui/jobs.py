@@ -11,13 +11,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from callfold.errors import CallfoldError
+from callfold.processes import python_module
 from callfold.progress import Progress
 
-# `python -m` would import from the current folder, which may have come with someone's trace.
-_START = (
-    "import sys; sys.path[:] = filter(None, sys.path); import runpy;"
-    "runpy.run_module(sys.argv.pop(1), run_name='__main__')"
-)
 _STAGE = re.compile(r"(.*) \.\.\.(?: (\d+)%)?")
 _LONGEST_LINE, _MOST_NOTES = 1 << 24, 300
 
@@ -40,7 +36,8 @@ async def run_module(
 ) -> Finished:
     """Cancelling it kills all that it started. Its temporary files are left in `scratch`."""
     child = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-c", _START, module, *map(str, arguments)),
+        *python_module(module),
+        *map(str, arguments),
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
