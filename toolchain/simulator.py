@@ -8,6 +8,7 @@ from callfold import edl, hotcall
 from callfold.edl import Interface
 from callfold.paths import native_file
 from callfold.toolchain import sim_bridges, tools
+from callfold.toolchain.archives import build_archive
 from callfold.toolchain.backend import Backend, EnclaveSpec
 
 _SIM = Path(__file__).with_name("sim")
@@ -37,18 +38,16 @@ class Simulator(Backend):
         exports = folder / "enclave.lds"
         exports.write_text("{ global: callfold_sim_image; local: *; };\n")
         # Without -fno-builtin, gcc turns the heap's own functions into calls to themselves.
-        runtime = tools.compile_all(
-            [config, *sorted(_SIM.glob("trts/*.c"))],
-            lambda source: [*self.enclave_cflags(source), "-fno-builtin-malloc"],
-            folder / "trts",
-        )
+        flags = [*self.enclave_cflags(config), "-fno-builtin-malloc"]
+        runtime = build_archive(sorted(_SIM.glob("trts/*.c")), flags, folder / "libtrts.a")
         tools.run(
             [
                 *tools.compiler(spec.sources),
                 "-shared",
                 *objects,
+                *tools.compile_all([config], self.enclave_cflags, folder / "trts"),
                 *hotcall.ENCLAVE_LDFLAGS,
-                tools.archive(runtime, folder / "libtrts.a"),
+                runtime,
                 "-lm",
                 "-Wl,-u,callfold_sim_image,--gc-sections,--no-undefined,-z,now",
                 *("-Xlinker", f"--version-script={exports}"),

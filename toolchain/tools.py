@@ -24,8 +24,8 @@ def compiler(sources: Iterable[Path]) -> list[str]:
     return command_in(variable, default)
 
 
-def run(command: Sequence[str | Path], doing: str, *, quiet: bool = False) -> None:
-    """Run a tool. Unless it is `quiet`, its warnings are passed on."""
+def run(command: Sequence[str | Path], doing: str, *, quiet: bool = False) -> str:
+    """Run a tool, and return what it prints. Unless it is `quiet`, its warnings are passed on."""
     try:
         done = subprocess.run(
             command,
@@ -41,6 +41,7 @@ def run(command: Sequence[str | Path], doing: str, *, quiet: bool = False) -> No
         raise CallfoldError(f"{doing} failed:\n{done.stdout.rstrip()}")
     if not quiet:
         sys.stderr.write(done.stdout)
+    return done.stdout
 
 
 def compile_all(
@@ -67,7 +68,7 @@ def compile_all(
             for each in sources
         ]
         (folder / "compile_commands.json").write_text(json.dumps(entries, indent=1))
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return list(pool.map(compile_one, range(len(sources)), sources))
 
 

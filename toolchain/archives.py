@@ -1,0 +1,89 @@
+"""Static libraries of callfold's own C, which are compiled once and kept in the cache.
+
+An entry is named after the compiler and its arguments. It lists every file that the compiler read,
+with a hash of each, and serves only while they all match. So a new version replaces the old one.
+"""
+
+import functools
+import hashlib
+import json
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+from callfold.errors import CallfoldError
+from callfold.paths import cache_dir, replacing
+from callfold.toolchain import tools
+
+_SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
+_MAKE_WORD = re.compile(r"(?:\\[ #]|[^\s])+")
+_MAKE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
+
+
+def build_archive(sources: Sequence[Path], flags: Sequence[str], target: Path) -> Path:
+    """A cache that is damaged or cannot be written costs only time."""
+    entry = cache_dir() / "archives" / _key(sources, flags)
+    archive = _load(entry)
+    if archive is None:
+        with tempfile.TemporaryDirectory(prefix="callfold-") as name:
+            folder = Path(name)
+            objects = tools.compile_all(sources, lambda _: [*flags, "-MD"], folder)
+            archive = tools.archive(objects, folder / "library.a").read_bytes()
+            with suppress(OSError, CallfoldError):
+                _save(entry, archive, {file for each in objects for file in _files_read(each)})
+    target.write_bytes(archive)
+    return target
+
+
+def _key(sources: Sequence[Path], flags: Sequence[str]) -> str:
+    compiler = tools.compiler([])
+    # Any word may be the compiler, as in `ccache gcc`.
+    programs = [os.stat(path) for path in map(shutil.which, compiler) if path]
+    parts = (
+        [*compiler, *tools.COMMON_CFLAGS, *flags, *map(str, sources)],
+        [(program.st_size, program.st_mtime_ns) for program in programs],
+        _version(tuple(compiler)),
+        [os.environ.get(variable) for variable in _SEARCH_PATHS],
+    )
+    return _hash(repr(parts).encode())[:32]
+
+
+@functools.cache
+def _version(compiler: tuple[str, ...]) -> str:
+    """A wrapper script stays the same when the compiler behind it changes."""
+    return tools.run([*compiler, "--version"], "asking for the compiler's version", quiet=True)
+
+
+def _load(entry: Path) -> bytes | None:
+    try:
+        header, _, archive = entry.read_bytes().partition(b"\n")
+        listed = json.loads(header)
+        return archive if listed == _describe(archive, listed["inputs"]) else None
+    except (OSError, ValueError, TypeError, KeyError):
+        return None
+
+
+def _save(entry: Path, archive: bytes, inputs: Iterable[str]) -> None:
+    entry.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(entry) as new:
+        new.write_bytes(json.dumps(_describe(archive, inputs)).encode() + b"\n" + archive)
+
+
+def _describe(archive: bytes, inputs: Iterable[str]) -> dict[str, object]:
+    hashes = {file: _hash(Path(file).read_bytes()) for file in inputs}
+    return {"archive": _hash(archive), "inputs": hashes}
+
+
+def _files_read(compiled: Path) -> list[str]:
+    """From the make rule that -MD leaves beside an object."""
+    rule = os.fsdecode(compiled.with_suffix(".d").read_bytes()).replace("\\\n", " ")
+    _, *words = _MAKE_WORD.findall(rule)
+    return [_MAKE_ESCAPE.sub(r"\1\2", word) for word in words]
+
+
+def _hash(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()
