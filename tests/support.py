@@ -11,6 +11,7 @@ from unittest import mock
 
 import pytest
 
+import fork_server
 from callfold import tracer
 from callfold.store.live import read_interval
 from callfold.toolchain import EnclaveSpec, build_app, build_enclave
@@ -32,9 +33,12 @@ ATTACH_CYCLES = int(os.environ.get("CALLFOLD_TEST_CYCLES", "10"))
 
 def callfold(*arguments, status=0, **options):
     """Run a command, which must exit with `status`, unless that is None, and show no traceback."""
-    done = subprocess.run(
-        [*CALLFOLD, *map(str, arguments)], capture_output=True, text=True, check=False, **options
-    )
+    words = list(map(str, arguments))
+    if fork_server.can_run(options):
+        done = fork_server.run(words, **options)
+    else:
+        command = [*CALLFOLD, *words]
+        done = subprocess.run(command, capture_output=True, text=True, check=False, **options)
     assert "Traceback" not in done.stderr, done.stderr
     assert status in (None, done.returncode), done.stdout + done.stderr
     return done
