@@ -3,16 +3,18 @@ VENV := .venv
 BIN := $(VENV)/bin
 
 PACKAGES := gcc g++ libc6-dev binutils graphviz patch libsqlite3-dev libunwind-dev python3-venv \
-	pkg-config openvswitch-source libbearssl-dev libpcap-dev
+	pkg-config git sqlite3 openvswitch-source libbearssl-dev libpcap-dev
 LINT_PACKAGES := clang-tidy clang-format
 FUZZ_PACKAGES := clang libclang-rt-dev
 FUZZ_SECONDS ?= 60
+# A file's tests share builds and recordings, so they stay with one worker.
+WORKERS ?= --numprocesses auto --maxprocesses 4 --dist loadfile
 NATIVE_SOURCES := $(shell find edl store tracer hotcall toolchain -name '*.[ch]')
 
-.PHONY: help setup packages demo test lint sanitize check soak fuzz bench screenshot study suite clean
+.PHONY: help setup packages demo test lint sanitize install-check check soak fuzz bench screenshot study suite clean
 
 help: ## List the targets
-	@awk -F':.*## ' '/^[a-z]+:.*## / { printf "  make %-9s %s\n", $$1, $$2 }' Makefile
+	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
 
 setup: $(VENV)/installed ## Install the Debian packages, and callfold into .venv
 
@@ -29,7 +31,7 @@ demo: setup ## Record Open vSwitch, find its wasted transitions and measure the 
 	@$(BIN)/callfold ovs demo -o out
 
 test: setup ## Run the tests (the first run builds Open vSwitch, for about four minutes)
-	$(BIN)/pytest
+	$(BIN)/pytest $(WORKERS)
 
 lint: setup ## Run ruff, mypy, the C compiler's warnings and clang-tidy
 	@sh .ci/install-packages $(LINT_PACKAGES)
@@ -43,7 +45,10 @@ sanitize: setup ## Run the tests of the C code under ASan and UBSan, then under 
 	sh .ci/sanitize address,undefined
 	sh .ci/sanitize thread
 
-check: lint sanitize test ## What CI runs: lint, sanitize, test
+install-check: setup ## Run the demo from a wheel, in a clean environment outside the checkout
+	$(BIN)/python .ci/check_install.py $(INSTALL)
+
+check: lint sanitize install-check test ## What CI runs: lint, sanitize, install-check, test
 
 soak: setup ## Attach and detach 200 times each to the switch and to four test programs
 	CALLFOLD_TEST_CYCLES=200 $(BIN)/pytest tests/ovs/test_attach.py tests/tracer/test_attach.py
