@@ -6,9 +6,9 @@ from functools import cache
 from types import SimpleNamespace
 
 import pytest
-from engine_plans import DEFER, EVERYTHING, GET, HOT, HOT_OCALL, memoize, plan_for
 
 from callfold.hotcall.measures import spread
+from engine_plans import DEFER, EVERYTHING, GET, HOT, HOT_OCALL, memoize, plan_for
 from support import callfold
 
 

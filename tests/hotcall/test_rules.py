@@ -3,10 +3,10 @@
 from types import SimpleNamespace
 
 import pytest
-from engine_plans import DEFER, EVERYTHING, GET, HOT, HOT_OCALL, PREFETCH, defer, memoize, plan_for
 
 from callfold.hotcall.session import NO_RUNTIME, open_session
 from callfold.store import read_plan
+from engine_plans import DEFER, EVERYTHING, GET, HOT, HOT_OCALL, PREFETCH, defer, memoize, plan_for
 from support import facts
 
 

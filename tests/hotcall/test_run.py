@@ -6,9 +6,9 @@ import signal
 import subprocess
 
 import pytest
-from engine_plans import DEFER, GET, HOT, HOT_OCALL, memoize, plan_for
 
 from callfold.toolchain.tools import compiler
+from engine_plans import DEFER, GET, HOT, HOT_OCALL, memoize, plan_for
 from support import CALLFOLD, PROGRAMS, build_plugin, callfold, callfold_json, facts
 
 

@@ -1,6 +1,7 @@
 """Small enclaves that try to hide an effect, and small ones that only look as if they had one."""
 
 import pytest
+
 from source_trees import derive_from
 
 LIBC = "assert errno setjmp stdarg stdatomic stddef stdint stdio stdlib string"

@@ -3,9 +3,9 @@
 import json
 
 import pytest
-from source_trees import derive_from, write_tree
 
 from callfold.errors import CallfoldError
+from source_trees import derive_from, write_tree
 from support import ROOT, callfold, callfold_json
 
 EDL = "trusted { public int f(void); }; untrusted { void say(void); };"

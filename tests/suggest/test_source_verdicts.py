@@ -1,9 +1,9 @@
 """What is derived besides reads and writes: keys, pointers, constants and reasons."""
 
 import pytest
-from source_trees import derive_from
 
 from callfold.suggest.source import Access, PointerUse
+from source_trees import derive_from
 
 HEADER = "".join(
     f'#include "{name}.h"\n' for name in ("e_t", "sgx_spinlock", "sgx_thread", "sgx_trts")
