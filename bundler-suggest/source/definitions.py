@@ -17,7 +17,9 @@ _MOST_FILES = 64  # that are worth parsing on the off chance
 _SCOPES = ("LINKAGE_SPEC", "UNEXPOSED_DECL", "NAMESPACE")
 _PARAMETERS = r"\((?:[^;{}()]|\((?:[^;{}()]|\([^;{}()]*\))*\))*\)"
 # After a call comes an operator or a semicolon; after a definition's parameters, neither.
-_BODY_FOLLOWS = r"\s*(?:[\w#{]|\)\s*\()"
+_MAY_DEFINE = re.compile(rf"[\s)]*{_PARAMETERS}\s*(?:[\w#{{]|\)\s*\()")
+_DEFINES = re.compile(rf"\s*{_PARAMETERS}\s*\{{")
+_BOUNDARY = re.compile(r"\b")
 
 
 class Definitions:
@@ -28,6 +30,7 @@ class Definitions:
         self._variants: dict[Unit, Variants] = {}
         self._units: dict[int, Unit] = {}
         self._trusted: dict[Path, bool] = {}
+        self._linked: dict[Path, None] = {}  # files that alone define something that is reached
 
     def unit_of(self, cursor: Cursor) -> Unit:
         return self._units[id(cursor.translation_unit)]
@@ -51,7 +54,7 @@ class Definitions:
         """If the enclave's files have compile commands, those without one count only after them."""
         everywhere = list(filter(self._is_trusted, self._tree.commands or self._tree.sources))
         if not is_known(name) and len(everywhere) <= _MOST_FILES:  # a macro may hide the name
-            attempts = [*attempts, everywhere]
+            attempts = [*attempts, list(self._linked), everywhere]
         compiled = [[path for path in paths if path in self._tree.commands] for paths in attempts]
         for paths in compiled * self.trusts_commands + attempts:
             found = [
@@ -60,6 +63,8 @@ class Definitions:
                 for cursor in self.in_unit(name, unit)
                 if cursor.linkage == LinkageKind.EXTERNAL and cursor.mangled_name == linked_as
             ]
+            if len(found) == 1:
+                self._linked[self.unit_of(found[0]).path] = None
             if found:
                 return found
         return []
@@ -68,8 +73,7 @@ class Definitions:
         return list(filter(self._is_trusted, self._tree.mentioning(name)))
 
     def _likely(self, name: str, paths: list[Path]) -> list[Path]:
-        pattern = re.compile(rf"\b{re.escape(name)}[\s)]*{_PARAMETERS}{_BODY_FOLLOWS}")
-        return [path for path in paths if pattern.search(self._tree.text(path))]
+        return [path for path in paths if _find(name, _MAY_DEFINE, self._tree.text(path)) >= 0]
 
     def constructors(self) -> list[Cursor]:
         """The functions that run when the enclave starts."""
@@ -91,11 +95,10 @@ class Definitions:
             return f"{self._tree.place(file, line)}: {name} is weak, so a library may replace it"
         if all(self.unit_of(each).has_command for each in found):
             return ""
-        pattern = re.compile(rf"\b{re.escape(name)}\s*{_PARAMETERS}\s*\{{")
         for unit in self._trusted_units(self._likely(name, self._mentions(name))):
             text = self._tree.text(unit.path)
-            if not self.in_unit(name, unit) and (seen := pattern.search(text)):
-                place = self._tree.place(str(unit.path), text.count("\n", 0, seen.start()) + 1)
+            if not self.in_unit(name, unit) and (at := _find(name, _DEFINES, text)) >= 0:
+                place = self._tree.place(str(unit.path), text.count("\n", 0, at) + 1)
                 return f"{place}: an #if or an error hides this definition of {name}"
         return ""
 
@@ -156,6 +159,14 @@ class Definitions:
                 and (cursor.storage_class != StorageClass.EXTERN or initializer(cursor))
             ):
                 index[cursor.spelling].append(cursor)
+
+
+def _find(name: str, following: re.Pattern[str], text: str) -> int:
+    """Where `name` is followed so, or -1. One pattern for both would be ten times as slow."""
+    at = text.find(name)
+    while at >= 0 and not (_BOUNDARY.match(text, at) and following.match(text, at + len(name))):
+        at = text.find(name, at + 1)
+    return at
 
 
 def _lines(cursor: Cursor) -> tuple[str, int, int]:
