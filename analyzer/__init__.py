@@ -4,5 +4,6 @@ from callfold.analyzer.analysis import EXAMINED, Analysis, analyze
 from callfold.analyzer.costs import PUBLISHED, Costs
 from callfold.analyzer.folds import Fold
 from callfold.analyzer.patterns import Pattern
+from callfold.analyzer.survey import Survey
 
-__all__ = ["EXAMINED", "PUBLISHED", "Analysis", "Costs", "Fold", "Pattern", "analyze"]
+__all__ = ["EXAMINED", "PUBLISHED", "Analysis", "Costs", "Fold", "Pattern", "Survey", "analyze"]

@@ -95,7 +95,7 @@ def _explain(shape: Shape, decider: Term, group: list[Term]) -> tuple[Branch, fl
         given = [values.get(name, 0) for values in outputs]
         if group[0].is_loop and given == [loop_length(done, group[0]) for done in tried]:
             continue  # a count, which is sometimes 0
-        is_number = not name or name in _stored_outputs(first_call(tried[0][decider]))
+        is_number = not name or evidence.written(first_call(tried[0][decider]))[name].is_number
         for against, series in _series(given, tried, decider) if is_number else [("", given)]:
             if inferred := infer_predicate(series, taken, is_number=is_number):
                 test, errors = inferred
@@ -152,22 +152,4 @@ def _longest_gap(done: Pass, first: Term, last: Term) -> int:
 def _outputs(done: Pass, term: Term) -> dict[str, int]:
     call = first_call(done[term])
     result = {} if call.result is None else {"": call.signed_result}
-    return result | dict(evidence.small_outputs(call)) | _stored_outputs(call)
-
-
-def _stored_outputs(call: Call) -> dict[str, int]:
-    """The single values that it wrote, if the trace has payloads."""
-    numbers = {}
-    for parameter in call.parameters:
-        buffer, contents = parameter.buffer, call.contents(parameter, after=True)
-        if (
-            buffer
-            and not buffer.is_list
-            and contents
-            and contents.size <= 8
-            and contents.payload is not None
-        ):
-            signed = not buffer.element.startswith(("u", "size_t", "bool"))
-            padded = contents.payload.ljust(contents.size, b"\0")
-            numbers[parameter.name] = int.from_bytes(padded, "little", signed=signed)
-    return numbers
+    return result | {name: output.value for name, output in evidence.written(call).items()}

@@ -47,18 +47,18 @@ class Origins:
         calls = [moment.call(term) for moment in moments]
         values = [call.input(parameter) for call in calls]
         is_handle = calls[0].function.is_handle(parameter)
-        for giver, results in () if parameter.buffer else evidence.with_results(scope, moments):
-            function = moments[0].call(giver).function
-            given = function.signature and function.signature.result
-            are_handles = is_handle and bool(given and function.is_handle(given))
-            is_telling = evidence.is_telling(values, is_handle=are_handles)
-            if is_telling and evidence.gives_result(results, values, parameter):
-                return Origin(giver)
+        for giver in () if parameter.buffer else reversed(scope):
+            if evidence.passes_on((moment.call(giver) for moment in moments), values, parameter):
+                function = moments[0].call(giver).function
+                given = function.signature and function.signature.result
+                are_handles = is_handle and bool(given and function.is_handle(given))
+                if evidence.is_telling(values, is_handle=are_handles):
+                    return Origin(giver)
         for giver, filled in evidence.filled_buffers(scope, moments[0]):
-            givers = [moment.call(giver) for moment in moments]
+            givers = (moment.call(giver) for moment in moments)
             if parameter.buffer:
-                contents = [call.contents(filled, after=True) for call in givers]
-                if all(contents) and [c and c.identity for c in contents] == values:
+                contents = (call.contents(filled, after=True) for call in givers)
+                if all(c and c.identity == v for c, v in zip(contents, values, strict=True)):
                     return Origin(giver, filled.name)
             elif giver not in moments[0].done and any(values):
                 lists = (self._elements(call, filled) for call in givers)

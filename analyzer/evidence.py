@@ -1,16 +1,18 @@
 """Reads, from recorded values, how a call depends on the calls before it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from callfold.analyzer.shapes import Pass, Term
 from callfold.edl import Field
 from callfold.store import Call
 
 _TOO_LARGE_FOR_CHANCE = 1 << 16
+_UNSIGNED = ("u", "size_t", "bool")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Moment:
     """One pass through some terms, and what a graph would know at that point."""
 
@@ -36,26 +38,42 @@ def with_results(
             yield term, [moment.call(term).signed_result for moment in moments]
 
 
-def small_outputs(call: Call) -> list[tuple[str, int]]:
-    """What a call wrote through pointers to single values. A hash stands in for each but zero."""
-    written = (p for p in call.parameters if p.buffer and p.buffer.outward and not p.buffer.is_list)
-    contents = ((p.name, call.contents(p, after=True)) for p in written)
-    return [(name, c.hash if c.used else 0) for name, c in contents if c and c.size <= 8]
+class Output(NamedTuple):
+    value: int
+    is_number: bool  # if not, a hash stands in for every value but zero
+
+
+def written(call: Call) -> dict[str, Output]:
+    """The single values that a call wrote through pointers."""
+    found = {}
+    for parameter in call.parameters:
+        buffer = parameter.buffer
+        if buffer and buffer.outward and not buffer.is_list:
+            contents = call.contents(parameter, after=True)
+            if contents and contents.size <= 8:
+                number = contents.number(signed=not buffer.element.startswith(_UNSIGNED))
+                value = contents.hash if number is None else number
+                found[parameter.name] = Output(value, contents.payload is not None)
+    return found
 
 
 def outputs(calls: Sequence[Call]) -> Iterator[tuple[str, list[int]]]:
     """Each single value that these calls of one ECall all gave, by its name in a message."""
     if all(call.result is not None for call in calls):
         yield f"the result of {calls[0].name}", [call.signed_result for call in calls]
-    written = [dict(small_outputs(call)) for call in calls]
-    for name in written[0]:
-        if all(name in values for values in written):
-            yield f"{name} of {calls[0].name}", [values[name] for values in written]
+    each = list(map(written, calls)) if written(calls[0]) else [{}]
+    for name in each[0]:
+        if all(name in values for values in each):
+            yield f"{name} of {calls[0].name}", [values[name].value for values in each]
 
 
-def gives_result(results: Sequence[int], values: Sequence[object], parameter: Field) -> bool:
+def passes_on(givers: Iterable[object], values: Sequence[object], parameter: Field) -> bool:
+    """Whether each of `givers` is a call whose result is the matching value."""
     mask = (1 << 8 * parameter.size) - 1
-    return [result & mask for result in results] == list(values)
+    return all(
+        isinstance(giver, Call) and giver.result is not None and giver.signed_result & mask == value
+        for giver, value in zip(givers, values, strict=True)
+    )
 
 
 def is_telling(values: Sequence[object], *, is_handle: bool) -> bool:

@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from callfold.analyzer import Analysis, Costs, Fold
+from callfold.analyzer import Costs, Fold, Survey
 from callfold.analyzer.folds import find_folds
 from callfold.analyzer.formulas import infer_formula
 from callfold.analyzer.shapes import Body, Shape, Term, rounds
 from callfold.store import Bundle
-from callfold.store.coverage import Instance, find_instances
+from callfold.store.coverage import Instance
 from callfold.store.plan import ForEach, If, Step, walk
 from callfold.store.recorded import Recorded
 from callfold.suggest.advice import LEAST_SAVED, Declined, Suggestion
@@ -26,10 +26,10 @@ BUNDLE_ASSUMES = (
 )
 
 
-def suggest_bundles(analysis: Analysis, case: Case) -> list[Suggestion]:
-    trace = analysis.trace
+def suggest_bundles(analysis: Survey, case: Case) -> list[Suggestion]:
+    find_instances = case.recorded.coverage.instances
     shapes: dict[Bundle, Shape] = {}
-    polls = {pattern.place for pattern in analysis.patterns if pattern.kind == "polling"}
+    polls = {poll.place for poll in analysis.polls}
     for pattern in analysis.folds:
         reason = objection(pattern, case.costs) or _slow_call(case, pattern)
         found = {} if reason else dict(_candidates(case, pattern, case.declined))
@@ -38,31 +38,31 @@ def suggest_bundles(analysis: Analysis, case: Case) -> list[Suggestion]:
         if reason:
             case.declined.append(Declined(Bundle.kind, pattern.calls, pattern.place, reason))
         shapes.update(found)
-    alone = {bundle: find_instances(trace, [bundle]) for bundle in shapes}
+    alone = {bundle: find_instances([bundle]) for bundle in shapes}
     ranked = sorted(shapes, key=lambda bundle: -_saved(alone[bundle]))
     chosen = [bundle for bundle in ranked if not _has_callee_loop(shapes[bundle])]
-    saved = _saved(find_instances(trace, chosen))
+    saved = _saved(find_instances(chosen))
     for wide in reversed([bundle for bundle in ranked if bundle not in chosen]):
-        with_it = _saved(find_instances(trace, [wide, *chosen]))
+        with_it = _saved(find_instances([wide, *chosen]))
         if with_it - saved > _WORTH_WIDENING * sum(len(i.calls) for i in alone[wide]):
             chosen, saved = [wide, *chosen], with_it
 
     # The plan lists them by gain, and its order decides which one gets a call: settle both.
-    first = _price(analysis, chosen, shapes, alone)
+    first = _price(case, chosen, shapes, alone)
     worthwhile = [
         bundle for bundle in first if first[bundle].rewrite.transitions_saved >= LEAST_SAVED
     ]
     order = sorted(worthwhile, key=lambda bundle: -first[bundle].predicted_ns_saved)
-    return list(_price(analysis, order, shapes, alone).values())
+    return list(_price(case, order, shapes, alone).values())
 
 
 def _price(
-    analysis: Analysis,
+    case: Case,
     bundles: list[Bundle],
     shapes: dict[Bundle, Shape],
     alone: dict[Bundle, list[Instance]],
 ) -> dict[Bundle, Suggestion]:
-    instances = find_instances(analysis.trace, bundles)
+    instances = case.recorded.coverage.instances(bundles)
     priced = {}
     for bundle in bundles:
         if own := [instance for instance in instances if instance.bundle is bundle]:
@@ -72,7 +72,7 @@ def _price(
                 replace(bundle, transitions_saved=saved),
                 f"{expression}: {calls:,} transitions become {len(own):,}",
                 explain_bundle(bundle.function, calls, len(own)),
-                saved * analysis.costs.transition_ns - calls * analysis.costs.graph_call_ns,
+                saved * case.costs.transition_ns - calls * case.costs.graph_call_ns,
                 transitions_saved_alone=_saved(alone[bundle]),
             )
     return priced

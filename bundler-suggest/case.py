@@ -31,6 +31,7 @@ class Case:
     knowledge: Knowledge
     costs: Costs
     declined: list[Declined] = field(default_factory=list)
+    _outcomes: dict[object, Outcome] = field(default_factory=dict)
 
     @property
     def ecalls(self) -> list[Habit]:
@@ -50,9 +51,13 @@ class Case:
     def simulate(self, rewrites: Sequence[Rewrite]) -> Outcome:
         if not rewrites:
             return Outcome([], set())
-        plan = self.plan(replace(rewrite, id=n) for n, rewrite in enumerate(rewrites))
-        prediction = predict(self.recorded, plan)
-        return Outcome(list(prediction.shares.values()), {call.name for call in prediction.stale})
+        key = self.recorded, *rewrites
+        if key not in self._outcomes:
+            plan = self.plan(replace(rewrite, id=n) for n, rewrite in enumerate(rewrites))
+            prediction = predict(self.recorded, plan)
+            stale = {call.name for call in prediction.stale}
+            self._outcomes[key] = Outcome(list(prediction.shares.values()), stale)
+        return self._outcomes[key]
 
     def time_saved(self, share: Share) -> float:
         return time_saved(share, self.knowledge.habits, self.costs)

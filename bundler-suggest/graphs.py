@@ -166,11 +166,7 @@ class _Builder:
         again = [(m.before, value) for m, value in zip(moments, values, strict=True) if m.before]
         carried = [value for _, value in again]
         for term in later if len(set(carried)) > 1 else ():
-            givers = [before.get(term) for before, _ in again]
-            results = [
-                c.signed_result for c in givers if isinstance(c, Call) and c.result is not None
-            ]
-            if evidence.gives_result(results, carried, parameter):
+            if evidence.passes_on((before.get(term) for before, _ in again), carried, parameter):
                 if term not in self._every_round:
                     raise UnfoldableError(f"some rounds need a result of {term.name} from the last")
                 return Source(self._use(term), previous=True)

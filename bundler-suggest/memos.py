@@ -22,7 +22,7 @@ def entries_for(distinct: int) -> int:
 def suggest_memos(case: Case) -> list[Rewrite]:
     memos = []
     for habit in case.ecalls:
-        distinct = len({(call.function.enclave, case.recorded.key(call)) for call in habit.calls})
+        distinct = len({(call.function.enclave, call.inputs()) for call in habit.calls})
         repeats = len(habit.calls) - distinct
         if repeats >= max(LEAST_SAVED, _LEAST_HIT_RATE * len(habit.calls)) and _gives(case, habit):
             with case.declining(Memo.kind, habit):

@@ -60,7 +60,7 @@ class Observations:
         latest: dict[object, object] = {}
         counts = [0, 0]
         for call in habit.calls:
-            key = call.function, self._recorded.key(call)
+            key = call.function, call.inputs()
             if key in latest:
                 counts[latest[key] != call.outputs()] += 1
             latest[key] = call.outputs()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from callfold.analyzer import Analysis
+from callfold.analyzer import Survey
 from callfold.analyzer.shapes import rounds
 from callfold.store import Bundle, Rewrite, Trace
 from callfold.store.plan import CallStep, ForEach, Patching, Step
@@ -22,7 +22,7 @@ def source_digest(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
 
 
-def for_patching(analysis: Analysis, case: Case, rewrites: Sequence[Rewrite]) -> Patching:
+def for_patching(analysis: Survey, case: Case, rewrites: Sequence[Rewrite]) -> Patching:
     trace, knowledge = analysis.trace, case.knowledge
     loops = _other_loops(analysis, case, rewrites)
     bundles = [rewrite for rewrite in (*rewrites, *loops) if isinstance(rewrite, Bundle)]
@@ -37,7 +37,7 @@ def for_patching(analysis: Analysis, case: Case, rewrites: Sequence[Rewrite]) ->
     return Patching(len(trace.calls), loops, getters, undo, dict(_digests(trace)))
 
 
-def _other_loops(analysis: Analysis, case: Case, rewrites: Sequence[Rewrite]) -> tuple[Bundle, ...]:
+def _other_loops(analysis: Survey, case: Case, rewrites: Sequence[Rewrite]) -> tuple[Bundle, ...]:
     """A trace has to guess what depends on what. Where it says no, the source may say yes."""
     taken = {(r.function, r.line) for r in rewrites if isinstance(r, Bundle)}
     loops: list[Bundle] = []

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from callfold.analyzer import Analysis, analyze
+from callfold.analyzer.survey import Survey, survey
 from callfold.edl import Layout
 from callfold.progress import Progress, silently
 from callfold.store import Enclave, Plan, Rewrite, Switchless, Trace
@@ -33,7 +33,7 @@ def busiest_enclave(trace: Trace) -> Enclave | None:
 
 
 def suggest(
-    analysis: Analysis,
+    analysis: Survey,
     derive: Callable[[Layout], SourceEffects] | None = None,
     progress: Progress = silently,
 ) -> Advice:
@@ -45,7 +45,7 @@ def suggest(
     layout, source = enclave.layout, derive(enclave.layout) if derive else None
     trace = only_interface(analysis.trace, layout.digest)
     if trace is not analysis.trace:
-        analysis = analyze(trace, analysis.costs)
+        analysis = survey(trace, analysis.costs)
     with without_collection():
         progress("looking at each call")
         recorded = Recorded(trace)
@@ -55,7 +55,7 @@ def suggest(
         return _advise(analysis, Case(recorded, knowledge, analysis.costs), enclave, progress)
 
 
-def _advise(analysis: Analysis, case: Case, enclave: Enclave, progress: Progress) -> Advice:
+def _advise(analysis: Survey, case: Case, enclave: Enclave, progress: Progress) -> Advice:
     has_runtime, knowledge = enclave.runtime_ecall is not None, case.knowledge
     progress("trying queues and caches")
     preloads = suggest_preloads(case, has_runtime=has_runtime)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from statistics import median_low
 
-from callfold.analyzer import Analysis, Fold
+from callfold.analyzer import Fold, Survey
 from callfold.analyzer.folds import call_gaps
 from callfold.analyzer.shapes import calls_in
 from callfold.store import Bundle, Call
@@ -16,14 +16,14 @@ from callfold.suggest.wording import explain_bundle
 _BLIND = "the arguments, which were not recorded, allow a graph"
 
 
-def sketch(analysis: Analysis) -> Advice:
+def sketch(analysis: Survey) -> Advice:
     declined: list[Declined] = []
     ranked = sorted(_sketches(analysis, declined), key=lambda s: -s.predicted_ns_saved)
     saved = total(suggestion.gain for suggestion in ranked)
     return Advice(None, ranked, declined, whole=saved, by_patch=saved)
 
 
-def _sketches(analysis: Analysis, declined: list[Declined]) -> Iterator[Suggestion]:
+def _sketches(analysis: Survey, declined: list[Declined]) -> Iterator[Suggestion]:
     claimed: set[Call] = set()
     costs = analysis.costs
     for fold in _close_folds(analysis, declined):
@@ -47,7 +47,7 @@ def _sketches(analysis: Analysis, declined: list[Declined]) -> Iterator[Suggesti
             )
 
 
-def _close_folds(analysis: Analysis, declined: list[Declined]) -> Iterator[Fold]:
+def _close_folds(analysis: Survey, declined: list[Declined]) -> Iterator[Fold]:
     for fold in analysis.folds:
         if not (reason := objection(fold, analysis.costs)):
             yield fold

@@ -1,14 +1,15 @@
 """Finds, for each call of a getter, the earlier calls after which it could have been fetched."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cache
 from itertools import islice, product
 from typing import NamedTuple
 
 from callfold.edl import Field
-from callfold.store import Call, Enclave
+from callfold.store import Call, Enclave, Function
 from callfold.store.answers import number
-from callfold.store.plan_caches import Invalidator, Operand
+from callfold.store.plan_caches import RESULT, Invalidator, Operand
 from callfold.store.plan_interface import is_number
 from callfold.store.recorded import Recorded
 
@@ -44,7 +45,7 @@ def find_wirings(
 ) -> Findings:
     anchors = {name: _anchor(recorded.by_name[name]) for name in getters}
     wanted = {number(c, p.name) for n, p in anchors.items() if p for c in recorded.by_name[n]}
-    spoiling = _Spoiling(getters)
+    spoiling, operands = _Spoiling(getters), cache(lambda function: list(_offered(function)))
     offers: dict[tuple[Enclave, int], dict[tuple[str, Operand], Call]] = defaultdict(dict)
     recent: dict[object, deque[Call]] = defaultdict(lambda: deque(maxlen=_RECENT))
     firsts: dict[object, Call] = {}
@@ -58,7 +59,7 @@ def find_wirings(
         enclave = call.function.enclave
         if call.name in getters:
             since, anchor = spoiling.last(call), anchors[call.name]
-            first = firsts.setdefault((call.function, recorded.key(call), since), call)
+            first = firsts.setdefault((call.function, call.inputs(), since), call)
             found = [(t, None) for t in recent[enclave, call.thread]] if not anchor else []
             offered = offers.get((enclave, number(call, anchor.name)), {}) if anchor else {}
             for trigger, operand in [*found, *((t, o) for (_, o), t in offered.items())]:
@@ -68,9 +69,10 @@ def find_wirings(
                 elif trigger.name != call.name and not still_queued:
                     for wiring, slot in _wirings(trigger, call, anchor, operand):
                         uses[wiring].setdefault(slot, Use(call, first))
-        for operand, value in _offers(recorded, call):
-            if value in wanted:
-                offers[enclave, value][call.name, operand] = call
+        for operand in operands(call.function):
+            for value in _values(recorded, call, operand):
+                if value in wanted:
+                    offers[enclave, value][call.name, operand] = call
         recent[enclave, call.thread].append(call)
         flushed_at = flushed_at if call.name in deferred else call.start
     return Findings(uses, too_late)
@@ -84,15 +86,22 @@ def _anchor(calls: list[Call]) -> Field | None:
     return most if most and variety[most] > 1 else None
 
 
-def _offers(recorded: Recorded, call: Call) -> Iterator[tuple[Operand, int]]:
-    if call.function.signature and is_number(call.function.signature.result):
-        yield Operand("result"), call.signed_result
-    for parameter in call.parameters:
+def _offered(function: Function) -> Iterator[Operand]:
+    """What a getter could take from a call of it."""
+    assert function.signature
+    if is_number(function.signature.result):
+        yield Operand("result")
+    for parameter in function.signature.parameters:
         if is_number(parameter):
-            yield Operand("argument", parameter.name), number(call, parameter.name)
+            yield Operand("argument", parameter.name)
         elif parameter.buffer and parameter.buffer.outward:
-            operand = Operand("element", parameter.name)
-            yield from ((operand, e) for e in recorded.elements(call, parameter.name) if e)
+            yield Operand("element", parameter.name)
+
+
+def _values(recorded: Recorded, call: Call, operand: Operand) -> Iterable[int]:
+    if operand.kind == "element":
+        return filter(None, recorded.elements(call, operand.name))
+    return (number(call, operand.name or RESULT),)
 
 
 def _wirings(

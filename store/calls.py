@@ -82,7 +82,19 @@ class Function:
 
     def is_handle(self, value: Field) -> bool:
         """Whether a value, or each element of a buffer, may name something in the enclave."""
-        return value.is_unchecked or self.enclave.hints.handle_of(value) is not None
+        return value.offset in self._handle_offsets
+
+    @cached_property
+    def _handle_offsets(self) -> set[int]:
+        signature, hints = self.signature, self.enclave.hints
+        values = (signature.result, *signature.parameters) if signature else ()
+        return {v.offset for v in values if v and (v.is_unchecked or hints.handle_of(v))}
+
+    @cached_property
+    def positions(self) -> dict[str, int]:
+        """Of the parameters, by name."""
+        parameters = self.signature.parameters if self.signature else ()
+        return {parameter.name: at for at, parameter in enumerate(parameters)}
 
     @cached_property
     def creates_handle(self) -> bool:
@@ -113,6 +125,13 @@ class Contents(NamedTuple):
     def identity(self) -> tuple[int, int]:
         return self.size, self.hash
 
+    def number(self, *, signed: bool = False) -> int | None:
+        """The single value that it holds; None if it is larger, or if only its hash is known."""
+        if self.size > 8 or (self.payload is None and self.used):
+            return None
+        padded = (self.payload or b"").ljust(self.size, b"\0")
+        return int.from_bytes(padded, "little", signed=signed)
+
 
 @dataclass(eq=False, slots=True)
 class Call:
@@ -131,10 +150,14 @@ class Call:
     delay: int = 0  # for which the tracer held it up before its start
     children: list["Call"] = field(default_factory=list)
     weight: int = 1  # in an excerpt, the number of like calls that it stands for
+    name: str = field(init=False)
+    # A planner asks for these hundreds of times.
+    _inputs: tuple[object, ...] | None = field(default=None, init=False, repr=False)
+    _outputs: tuple[object, ...] | None = field(default=None, init=False, repr=False)
+    _signed_result: int | None = field(default=None, init=False, repr=False)
 
-    @property
-    def name(self) -> str:
-        return self.function.name
+    def __post_init__(self) -> None:
+        self.name = self.function.name
 
     @property
     def end(self) -> int:
@@ -156,16 +179,17 @@ class Call:
     def result(self) -> int | None:
         """The bits of its result, if it has one that was recorded."""
         result = self.function.signature and self.function.signature.result
-        return result.bits(self.arguments) if result and self.status == 0 else None
+        return self.signed_result % (1 << 8 * result.size) if result and self.status == 0 else None
 
     @property
     def signed_result(self) -> int:
         """Its result as a graph sees it: widened to 64 bits by its type, then read as signed."""
-        result = self.function.signature and self.function.signature.result
-        if not result:
-            return 0
-        signed = result.kind == "int" or result.size == 8
-        return int.from_bytes(self.arguments[: result.size], "little", signed=signed)
+        if self._signed_result is None:
+            result = self.function.signature and self.function.signature.result
+            size, kind = (result.size, result.kind) if result else (0, "")
+            signed = kind == "int" or size == 8
+            self._signed_result = int.from_bytes(self.arguments[:size], "little", signed=signed)
+        return self._signed_result
 
     @property
     def is_foldable(self) -> bool:
@@ -174,7 +198,7 @@ class Call:
     @property
     def is_cacheable(self) -> bool:
         """A call that made OCalls did more than return a value."""
-        quiet = all(child.function.synchronises for child in self.children)
+        quiet = not self.children or all(child.function.synchronises for child in self.children)
         return self.status == 0 and self.is_root and bool(self.arguments) and quiet
 
     def gap_after(self, earlier: "Call") -> int:
@@ -183,7 +207,7 @@ class Call:
 
     def contents(self, parameter: Field, *, after: bool) -> Contents | None:
         """A buffer as the callee got it, or as it left it. None if NULL or not recorded."""
-        offset, wanted = 0, (self.parameters.index(parameter), after)
+        offset, wanted = 0, (self.function.positions[parameter.name], after)
         while offset + _BUFFER_HEAD.size <= len(self.buffers):
             *key, has_payload, n, size, used, digest = _BUFFER_HEAD.unpack_from(
                 self.buffers, offset
@@ -198,6 +222,21 @@ class Call:
 
     def input(self, parameter: Field) -> object:
         """What the callee can see of an argument, in a form that compares and hashes."""
+        return (self._inputs or self.inputs())[self.function.positions[parameter.name]]
+
+    def inputs(self) -> tuple[object, ...]:
+        if self._inputs is None:
+            self._inputs = tuple(map(self._read, self.parameters))
+        return self._inputs
+
+    def outputs(self) -> tuple[object, ...]:
+        if self._outputs is None:
+            written = [p for p in self.parameters if p.buffer and p.buffer.outward]
+            contents = (self.contents(parameter, after=True) for parameter in written)
+            self._outputs = (self.result, *(c and c.identity for c in contents))
+        return self._outputs
+
+    def _read(self, parameter: Field) -> object:
         bits = parameter.bits(self.arguments)
         if parameter.buffer is None:
             return bits
@@ -205,11 +244,3 @@ class Call:
             return bool(bits)
         contents = self.contents(parameter, after=False)
         return contents and contents.identity
-
-    def inputs(self) -> tuple[object, ...]:
-        return tuple(map(self.input, self.parameters))
-
-    def outputs(self) -> tuple[object, ...]:
-        written = [p for p in self.parameters if p.buffer and p.buffer.outward]
-        contents = (self.contents(parameter, after=True) for parameter in written)
-        return (self.result, *(c and c.identity for c in contents))

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from callfold.store.answers import Key, number
 from callfold.store.calls import Call
 from callfold.store.plan import Prefetch
-from callfold.store.plan_caches import Getter, Operand, compare
+from callfold.store.plan_caches import RESULT, Getter, Guard, Operand, compare
 from callfold.store.recorded import Recorded
 
 # Told a getter and its key, gives the recorded call that shows its answer, if there is one.
@@ -35,10 +35,13 @@ class _Round:
 
     def run(self, getters: Sequence[Getter], fetch: Fetch) -> None:
         for getter in getters:
-            tested = ((self.value(guard.operand), guard) for guard in getter.guards)
-            if all(v is not None and compare(v, g.operator, g.value) for v, g in tested):
+            if all(map(self._holds, getter.guards)):
                 source = fetch(getter, tuple(self._key(getter)))
                 self.answers[getter.call] = source.signed_result if source else None
+
+    def _holds(self, guard: Guard) -> bool:
+        value = self.value(guard.operand)
+        return value is not None and compare(value, guard.operator, guard.value)
 
     def value(self, operand: Operand) -> int | None:
         if operand.kind == "constant":
@@ -48,7 +51,7 @@ class _Round:
         if operand.kind == "element":
             element = self._element
             return element and element - (element >> 63 << 64)
-        return number(self._trigger, str(operand))
+        return number(self._trigger, operand.name or RESULT)
 
     def _key(self, getter: Getter) -> Iterator[object]:
         layout = self._trigger.function.enclave.layout

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Literal, NamedTuple
 
 TESTS = ("==", "!=", "<", ">=")
 RESULT = "return"  # stands where a parameter's name may, and is no C identifier
@@ -37,8 +37,7 @@ class Invalidator:
         return RESULT in self.own
 
 
-@dataclass(frozen=True)
-class Operand:
+class Operand(NamedTuple):
     """A number that a prefetch knows: of its trigger, or an earlier getter's answer."""
 
     kind: Literal["constant", "argument", "result", "element", "answer"]

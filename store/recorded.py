@@ -7,6 +7,7 @@ from functools import cache, cached_property
 
 from callfold.store.answers import Key
 from callfold.store.calls import Call, Enclave
+from callfold.store.coverage import Coverage
 from callfold.store.status import NEVER_ENTERED
 from callfold.store.trace import Trace
 
@@ -15,8 +16,7 @@ class Recorded:
     def __init__(self, trace: Trace) -> None:
         self.trace = trace
         self.made = [c for c in trace.calls if c.status not in NEVER_ENTERED or c.children]
-        self.key = cache(Call.inputs)
-        self.outputs = cache(Call.outputs)
+        self.coverage = Coverage(trace)
         self.elements = cache(self._elements)
         self._asked = cache(self._index)
 
@@ -25,6 +25,14 @@ class Recorded:
         calls = defaultdict(list)
         for call in self.made:
             calls[call.name].append(call)
+        return dict(calls)
+
+    @cached_property
+    def outermost(self) -> dict[Enclave, list[Call]]:
+        calls = defaultdict(list)
+        for call in self.made:
+            if call.parent is None:
+                calls[call.function.enclave].append(call)
         return dict(calls)
 
     @cached_property
@@ -48,7 +56,7 @@ class Recorded:
         asked = defaultdict(list)
         for call in self.by_name.get(name, ()):
             if call.status == 0:
-                asked[call.function.enclave, self.key(call)].append(call)
+                asked[call.function.enclave, call.inputs()].append(call)
         return asked
 
     def _elements(self, call: Call, name: str) -> list[int | None]:
@@ -61,9 +69,7 @@ class Recorded:
             unknown = [None] * (found.used - len(found.known))
             listed = [*found.known, *unknown][: found.capacity]
             return listed + [0] * (found.capacity - len(listed))
-        if contents.payload is None and contents.used:
-            return [None]
-        return [int.from_bytes(contents.payload or b"", "little")]
+        return [contents.number()]
 
 
 def descendants(call: Call) -> Iterator[Call]:

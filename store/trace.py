@@ -82,8 +82,8 @@ class Trace:
         contents = call.contents(parameter, after=True)
         if not contents or contents.size not in (4, 8):
             return None
-        if contents.payload is not None or not contents.used:
-            return int.from_bytes(contents.payload or b"", "little")
+        if (number := contents.number()) is not None:
+            return number
         return next(map(self.revealed.get, contents.element_hashes), None)
 
 

@@ -10,7 +10,8 @@ import click
 import numpy as np
 
 from callfold import suggest as planner
-from callfold.analyzer import Costs, analyze
+from callfold.analyzer import Costs
+from callfold.analyzer.survey import survey
 from callfold.edl import Layout
 from callfold.errors import CallfoldError
 from callfold.paths import check_output, is_database, read_text
@@ -75,7 +76,7 @@ def suggest(
     if source and not source.is_dir():
         raise CallfoldError(f"{source} is not a folder: --source takes the enclave's source tree")
     with showing_progress() as progress:
-        analysis = analyze(_read(trace, selection, progress), costs, progress=progress)
+        analysis = survey(_read(trace, selection, progress), costs, progress=progress)
         derive = partial(_derive, source, include_dirs, progress) if source else None
         advice = planner.suggest(analysis, derive, progress)
     warn_about(analysis.trace)

@@ -6,7 +6,7 @@ from itertools import chain
 
 import tomlkit
 
-from callfold.analyzer import Analysis
+from callfold.analyzer import Survey
 from callfold.store import Frame, Memo
 from callfold.store.plan_writer import format_rewrite
 from callfold.suggest import Advice, Declined, Saving, Suggestion
@@ -18,7 +18,7 @@ _IN_FULL, _IN_BRIEF, _DECLINED = 3, 5, 6  # of each list, without --all
 _ROUTES = {"preload": "With no change to the program", "patch": "By patching the program"}
 
 
-def show_advice(analysis: Analysis, advice: Advice, *, everything: bool = False) -> None:
+def show_advice(analysis: Survey, advice: Advice, *, everything: bool = False) -> None:
     if advice.suggestions:
         _show_totals(analysis, advice)
     else:
@@ -39,7 +39,7 @@ def show_advice(analysis: Analysis, advice: Advice, *, everything: bool = False)
         say(f"The trace has no call of: {', '.join(advice.unseen)}")
 
 
-def _show_totals(analysis: Analysis, advice: Advice) -> None:
+def _show_totals(analysis: Survey, advice: Advice) -> None:
     made = counted(analysis.transitions, "transition")
     if not advice.plan:
         say(f"Bundles could save up to {advice.transitions_saved:,} of {made}", style="bold")
@@ -107,7 +107,7 @@ def _show_declined(declined: Sequence[Declined], most: int) -> None:
         say(f"... and {len(declined) - most} more: see --all")
 
 
-def advice_as_json(analysis: Analysis, advice: Advice) -> dict[str, object]:
+def advice_as_json(analysis: Survey, advice: Advice) -> dict[str, object]:
     return {
         "backend": analysis.trace.backend,
         "cost_model": analysis.costs.source,
