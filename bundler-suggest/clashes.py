@@ -3,10 +3,11 @@
 from callfold.edl import Signature
 from callfold.store.plan_caches import Invalidator
 from callfold.suggest.declared import keyed
-from callfold.suggest.source import ANYTHING, SourceEffects
+from callfold.suggest.source import SourceEffects
+from callfold.suggest.source.effects import ANYTHING, UNTYPED
 
 # Whatever reads these clashes with nearly every writer, which says nothing about the hints.
-_VAGUE = {ANYTHING, "untyped memory"}
+_VAGUE = {ANYTHING, UNTYPED}
 
 
 def reconcile(

@@ -8,10 +8,8 @@ from callfold.suggest.advice import LEAST_SAVED, UnfitError
 from callfold.suggest.case import Case, common
 from callfold.suggest.habits import Habit
 from callfold.suggest.knowledge import DECLARED, DERIVED, OBSERVED, weakest
-from callfold.suggest.source import ANYTHING, Derived, PointerUse
 
 _LEAST_CONSTANT = 8  # calls with one result, before the trace alone suggests that it is constant
-_BEHIND_POINTERS = ("struct ", "untyped memory", ANYTHING)  # as the source's analysis names them
 
 
 def suggest_defers(case: Case) -> list[Rewrite]:
@@ -59,14 +57,11 @@ def _check(case: Case, habit: Habit, followed: int) -> None:
     knowledge.check_movable(habit)
     if ocalls := habit.ocalls or (derived and derived.ocalls):
         raise UnfitError(f"its OCall {min(ocalls)} would come late")
-    if derived and derived.varies and habit.name not in knowledge.hints.effects:
-        raise UnfitError(f"it matters when it runs: {derived.varies}")
-    if (
-        derived
-        and habit.name not in knowledge.hints.effects
-        and (kept := _kept_pointer(case, derived))
-    ):
-        raise UnfitError(f"the program may be watching what it writes, through {kept}")
+    if derived and habit.name not in knowledge.hints.effects:
+        if derived.varies:
+            raise UnfitError(f"it matters when it runs: {derived.varies}")
+        if derived.writes_host:
+            raise UnfitError(f"the program may be watching what it writes: {derived.writes_host}")
     if any(call.status for call in habit.calls):
         raise UnfitError("it fails at times, and the program would not be told")
     if habit.work_ns > case.costs.close_ns:
@@ -76,24 +71,10 @@ def _check(case: Case, habit: Habit, followed: int) -> None:
         raise UnfitError("it is seldom followed by another call before the deadline")
 
 
-def _kept_pointer(case: Case, derived: Derived) -> str:
-    """One that the enclave stores, and that may lead this call into the program's memory."""
-    knowledge = case.knowledge
-    if not any(write.state.startswith(_BEHIND_POINTERS) for write in derived.writes):
-        return ""
-    for call in knowledge.layout.ecalls:
-        other = knowledge.derived(call.name)
-        for p in call.parameters:
-            may_keep = not other or other.pointers.get(p.name, PointerUse()).keeps
-            if p.is_unchecked and may_keep and (call.name, p.name) not in knowledge.identities:
-                return f"'{p.name}' of {call.name}"
-    return ""
-
-
 def _defer(case: Case, bases: dict[str, str]) -> Defer:
     habits = [case.knowledge.habits[name] for name in bases]
     results = {h.name: min(h.results) if h.signature.result else None for h in habits}
-    guessed = ["these calls make no OCall, and do not rely on the caller's thread or locks"]
+    guessed = ["these calls make no OCall, never wait, and need no thread or lock of the caller"]
     if any(result is not None for result in results.values()):
         guessed.append("each returns the same result every time, as it did in the trace")
     always = ["nothing but a later ECall looks at what these calls do"]

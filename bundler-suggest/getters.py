@@ -14,6 +14,7 @@ from callfold.suggest.guards import infer_guards
 from callfold.suggest.habits import Habit
 from callfold.suggest.memos import LINGERS, STALE, entries_for
 from callfold.suggest.pricing import fetching_gain
+from callfold.suggest.source.effects import HEAP, Access
 from callfold.suggest.wirings import Slot, Use, Uses, Wiring
 
 _USUALLY = 0.75  # of the times that its guards hold, a place must ask
@@ -93,6 +94,20 @@ def _check(case: Case, wiring: Wiring, passing: list[Slot], uses: Uses, gain: in
         raise UnfitError(f"{why}: {share}")
     if fetching_gain(case.knowledge.habits[wiring.getter], len(passing), gain, case.costs) <= 0:
         raise UnfitError(f"wrong guesses would cost more than it saves: {share}")
+    if len(uses) < len(passing) and (harm := _harm(case, wiring)):
+        raise UnfitError(f"a wrong guess may do harm, since {harm}: {share}")
+
+
+def _harm(case: Case, wiring: Wiring) -> str:
+    """What the enclave has just returned is live. What the program passed to it need not be."""
+    knowledge = case.knowledge
+    getter, trigger = knowledge.derived(wiring.getter), knowledge.derived(wiring.trigger)
+    is_passed = any(operand.kind == "argument" for _, operand in wiring.arguments)
+    if not (getter and is_passed) or wiring.getter in knowledge.hints.effects:
+        return ""
+    if not trigger or Access(HEAP) in trigger.writes:
+        return f"{wiring.trigger} may free what it is about"
+    return getter.aborts
 
 
 def _described(case: Case, prefetch: Prefetch) -> Prefetch:

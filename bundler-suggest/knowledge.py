@@ -33,11 +33,6 @@ def weakest(bases: Iterable[str]) -> str:
     return max(bases, key=BASES.index)
 
 
-def only_locks(derived: Derived) -> bool:
-    """A lock holds a call up only briefly. A wait on a condition shows as a reason to vary."""
-    return derived.blocks.endswith("lock") and "cond_wait" not in derived.varies
-
-
 class Knowledge:
     def __init__(
         self,
@@ -75,6 +70,13 @@ class Knowledge:
 
     def basis(self, name: str) -> str:
         """For the claim that it may run at another time, on another thread."""
+        derived = self.derived(name)
+        # The source does not show what the program's side of an OCall does, nor every wait.
+        if derived and not (derived.ocalls or derived.may_spin):
+            return DERIVED
+        return DECLARED if name in self.hints.effects else OBSERVED
+
+    def _basis_of_effects(self, name: str) -> str:
         if name in self._derived:
             return DERIVED
         return DECLARED if name in self.hints.effects else OBSERVED
@@ -93,8 +95,14 @@ class Knowledge:
         if declared and (declared.blocks or declared.thread_bound):
             what = "blocks" if declared.blocks else "depends on its thread"
             raise UnfitError(f"the hints say that it {what}")
-        if derived and derived.blocks and not only_locks(derived):
+        # Those calls end by themselves, as an RCU writer's readers do. The hints must agree.
+        is_brief = derived and (derived.only_locks or (declared and derived.awaits_calls))
+        if derived and derived.blocks and not is_brief:
             raise UnfitError(f"it may block: {derived.blocks}")
+        # A lock holds a call up only briefly, unless the thread that now runs it has that lock.
+        holders = [name for name, other in self._derived.items() if other.keeps_lock]
+        if derived and derived.blocks and holders and not (declared or derived.keeps_lock):
+            raise UnfitError(f"it may block on a lock that {holders[0]} keeps: {derived.blocks}")
         if derived and derived.thread_bound:
             raise UnfitError(f"it depends on its thread: {derived.thread_bound}")
         if habit.synchronising > _MOSTLY * len(habit.calls):
@@ -174,7 +182,7 @@ class Knowledge:
         if declared is not None:
             return DERIVED if declared == whole else DECLARED, declared
         if self.is_pure(writer.name):
-            return self.basis(writer.name), []
-        if self.basis(reader.name) != OBSERVED:
+            return self._basis_of_effects(writer.name), []
+        if self._basis_of_effects(reader.name) != OBSERVED:
             return DERIVED, whole
         return OBSERVED, self._observations.invalidators(writer, reader)

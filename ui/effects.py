@@ -8,6 +8,7 @@ from callfold.suggest.source import Access, PointerUse, SourceEffects
 
 _MOST_SHOWN = 6
 _REASONS = {"blocks": "may block", "thread_bound": "depends on its thread", "varies": "may vary"}
+_FACTS = ("writes_host", "unknown", "constant")
 
 
 def describe(effects: SourceEffects, name: str) -> Iterator[str]:
@@ -29,6 +30,8 @@ def describe(effects: SourceEffects, name: str) -> Iterator[str]:
     for reason, words in _REASONS.items():
         if why := getattr(call, reason):
             yield f"{words}: {why}"
+    if call.writes_host:
+        yield f"may be watched: {call.writes_host}"
     if call.constant is not None:
         yield f"always returns {call.constant}"
     for parameter, use in call.pointers.items():
@@ -47,7 +50,7 @@ def as_data(effects: SourceEffects, name: str) -> dict[str, object]:
             {**asdict(each), "witness": call.witnesses[each]} for each in sorted(call.writes)
         ],
         "ocalls": sorted(call.ocalls),
-        **{field: getattr(call, field) for field in (*_REASONS, "unknown", "constant")},
+        **{field: getattr(call, field) for field in (*_REASONS, *_FACTS)},
         "pointers": {parameter: asdict(use) for parameter, use in call.pointers.items()},
         "invalidated_by": _invalidators(effects, name),
     }

@@ -80,6 +80,7 @@ class Function:
     blocks: list[Block] = field(default_factory=lambda: [Block()])  # the first is the entry
     exit: Block = field(default_factory=Block)
     loops: bool = False
+    reads_shared: bool = False  # a volatile or atomic value
     polls: Cursor | None = None  # a loop that waits for a volatile or atomic value
 
     @property

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-ANYTHING = "anything"
+ANYTHING, HEAP, UNTYPED = "anything", "the heap", "untyped memory"
 
 
 @dataclass(frozen=True, order=True)
@@ -11,7 +11,7 @@ class Access:
     """A piece of state that outlives a call."""
 
     # A global, "table"; a member within one, "table.cookie"; that member of any other object,
-    # "struct flow.cookie"; "untyped memory"; "the heap"; or ANYTHING.
+    # "struct flow.cookie"; UNTYPED; HEAP; or ANYTHING.
     state: str
     # The parameter whose value picks the one object touched; "" if it may be any.
     through: str = ""
@@ -40,12 +40,21 @@ class Derived:
     writes: frozenset[Access] = frozenset()
     witnesses: Mapping[Access, str] = field(default_factory=dict)  # file:line of each write
     ocalls: frozenset[str] = frozenset()  # not those of the SDK's locks, nor on the way to an abort
-    blocks: str = ""  # why it may wait for another thread
+    blocks: str = ""  # why it may wait for another thread; a lock only if there is no other reason
     thread_bound: str = ""  # why it matters which thread runs it
     varies: str = ""  # why its result may change though no ECall wrote what it reads
     unknown: str = ""  # why the analysis gave up; the other three reasons are then set too
     constant: int | None = None  # its result, if that is always the same
     pointers: Mapping[str, PointerUse] = field(default_factory=dict)  # by user_check parameter
+    writes_host: str = ""  # why the program may see what it writes, with no further call
+    aborts: str = ""  # where it may end the enclave
+    keeps_lock: bool = False  # it may return with a lock, or release one that it did not take
+    may_spin: bool = False  # it has a loop and reads an atomic, though no wait was recognised
+    awaits_calls: bool = False  # it spins, and reads a count of the calls that are under way
+
+    @property
+    def only_locks(self) -> bool:
+        return self.blocks.endswith("lock")
 
     @property
     def has_no_effects(self) -> bool:

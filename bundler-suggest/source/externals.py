@@ -14,6 +14,7 @@ from callfold.suggest.source.sharing import Sharing
 from callfold.suggest.source.targets import (
     ARGUMENTS,
     CONSTANT,
+    KEPT,
     NOTHING,
     NULL,
     NUMBERS,
@@ -35,9 +36,10 @@ class Externals(Memory, ABC):
     def __init__(self, program: Program, layout: Layout, sharing: Sharing) -> None:
         super().__init__(program.types, sharing)
         self.program = program
-        self.reasons: dict[str, str] = {}  # by the field of Derived
+        self.reasons: dict[str, str] = {}  # the first of each sort
         self.ocalls: set[str] = set()
         self.locks: Touches = {}  # effects only if they do not cancel out
+        self.keeps_lock = False
         self.steps: Touches = {}  # likewise: atomic additions
         self.allocated: dict[Root, Op] = {}
         self.freed: dict[Root, Op] = {}
@@ -95,9 +97,8 @@ class Externals(Memory, ABC):
             for values in given:
                 self.lose(values)
             return NOTHING
-        for reason in ("blocks", "thread_bound", "varies"):
-            if getattr(model, reason):
-                self.note(reason, op.cursor, f"it calls {symbol.name}")
+        for reason in model.reasons:
+            self.note(reason, op.cursor, f"it calls {symbol.name}")
         sizes = [caller.constants.get(arg) for arg in op.args] if op.detail is symbol else []
         sizes += [None] * _MOST_ARGUMENTS
         arguments = [*given, *[NOTHING] * _MOST_ARGUMENTS]
@@ -177,6 +178,9 @@ class Externals(Memory, ABC):
                 self.write_bytes(at, op)
 
     def _copy(self, to: Values, source: Values, size: int | None, op: Op) -> None:
+        roots = {at.root for at in targets_in(source)} - {KEPT}
+        if any(root.kind in (Kind.BUFFER, Kind.HOST) for root in roots):
+            self.fill_from_host(to, size)
         for there in self._spans(source, size):
             for here in self._spans(to, size):
                 if is_fresh(there):
@@ -212,6 +216,8 @@ class Externals(Memory, ABC):
             size = field.size if field is call.result else None
             if buffer and isinstance(buffer.size, int) and isinstance(buffer.count, int):
                 size = None if buffer.terminated else buffer.size * buffer.count
+            if not buffer or buffer.outward:
+                self.fill_from_host(values, size)
             for at in self._spans(values, size):
                 if field is not call.result and (not buffer or buffer.inward):
                     self.read_bytes(at, op, copies=True)

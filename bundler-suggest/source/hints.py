@@ -29,7 +29,7 @@ def findings(effects: SourceEffects) -> Findings:
 def _is_only_state(call: Derived) -> bool:
     """Hints have no word for the rest, so declaring such a call would make it look harmless."""
     states = {access.state for access in call.reads | call.writes}
-    return not (call.varies or call.ocalls or ANYTHING in states)
+    return not (call.varies or call.ocalls or call.writes_host or ANYTHING in states)
 
 
 def _role(use: PointerUse) -> str:

@@ -40,6 +40,7 @@ class Interpreter(Externals):
     def __init__(self, program: Program, layout: Layout, sharing: Sharing) -> None:
         super().__init__(program, layout, sharing)
         self.callees: dict[Op, set[Symbol]] = defaultdict(set)
+        self.reached: set[Function] = set()
         self._results: dict[_Context, Values] = {}
         self._visited: set[_Context] = set()
         self._running: dict[_Context, bool] = {}  # and whether it has been called again meanwhile
@@ -86,8 +87,12 @@ class Interpreter(Externals):
         return self._results.get(context, NOTHING)
 
     def _body(self, function: Function, arguments: tuple[Values, ...]) -> Values:
-        if function.polls is not None:
-            self.note("blocks", function.polls, "a loop waits for another thread")
+        if function not in self.reached:
+            self.reached.add(function)
+            if function.polls is not None:
+                self.note("spins", function.polls, "a loop waits for another thread")
+            if any(block.aborts for block in function.blocks):
+                self.note("aborts", function.cursor, f"{function.name} may abort")
         initial, ops, users = self.program.schedules[function]
         registers = list(initial)
         registers[RESULT + 1 : RESULT + 1 + len(arguments)] = arguments

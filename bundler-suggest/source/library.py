@@ -10,9 +10,7 @@ class Model:
     arguments: str = ""
     action: str = ""  # what the interpreter does besides
     returns: int | None = None  # the argument into which its result points
-    blocks: bool = False
-    thread_bound: bool = False
-    varies: bool = False
+    reasons: tuple[str, ...] = ()  # "locks", "spins", "sleeps", "thread_bound" or "varies"
 
 
 _PURE = """
@@ -66,23 +64,23 @@ _MODELS = {
     "sgx_aes_ctr_encrypt sgx_aes_ctr_decrypt": Model("r r2 - rw - w2"),
     "sgx_get_encrypt_txt_len sgx_get_add_mac_txt_len": Model("r"),
     "sgx_unseal_data": Model("r w rw w rw"),
-    "sgx_seal_data": Model("- r0 - r2 - w4", varies=True),
-    "sgx_read_rand": Model("w1", varies=True),
+    "sgx_seal_data": Model("- r0 - r2 - w4", reasons=("varies",)),
+    "sgx_read_rand": Model("w1", reasons=("varies",)),
     "_rdrand16_step _rdrand32_step _rdrand64_step _rdseed32_step _rdseed64_step ia32_rdrand32_step "
-    "ia32_rdrand64_step __rdtscp time": Model("w", varies=True),
-    "__rdtsc _rdtsc ia32_rdtsc readcyclecounter clock": Model(varies=True),
-    "sgx_thread_self pthread_self": Model(thread_bound=True),
-    "ia32_pause _mm_pause": Model(blocks=True),
+    "ia32_rdrand64_step __rdtscp time": Model("w", reasons=("varies",)),
+    "__rdtsc _rdtsc ia32_rdtsc readcyclecounter clock": Model(reasons=("varies",)),
+    "sgx_thread_self pthread_self": Model(reasons=("thread_bound",)),
+    "ia32_pause _mm_pause": Model(reasons=("spins",)),
     "sgx_thread_mutex_lock sgx_spin_lock sgx_thread_rwlock_rdlock sgx_thread_rwlock_wrlock "
     "pthread_mutex_lock pthread_rwlock_rdlock pthread_rwlock_wrlock": Model(
-        action="lock", blocks=True
+        action="lock", reasons=("locks",)
     ),
     "sgx_thread_mutex_unlock sgx_spin_unlock sgx_thread_rwlock_rdunlock sgx_thread_rwlock_wrunlock "
     "sgx_thread_rwlock_unlock pthread_mutex_unlock pthread_rwlock_unlock": Model(action="unlock"),
     "sgx_thread_mutex_trylock pthread_mutex_trylock": Model(
-        action="signal", thread_bound=True, varies=True
+        action="signal", reasons=("thread_bound", "varies")
     ),
-    "sgx_thread_cond_wait pthread_cond_wait": Model(action="signal", blocks=True, varies=True),
+    "sgx_thread_cond_wait pthread_cond_wait": Model(action="signal", reasons=("sleeps", "varies")),
     "sgx_thread_cond_signal sgx_thread_cond_broadcast sgx_thread_cond_init sgx_thread_cond_destroy "
     "sgx_thread_mutex_init sgx_thread_mutex_destroy pthread_cond_signal pthread_cond_broadcast "
     "pthread_mutex_init pthread_mutex_destroy": Model(action="signal"),

@@ -123,6 +123,16 @@ class Memory(Escapes):
                 else:
                     self._put(slot, ctype, NUMBERS if is_union(slot.type) else frozenset([WILD]))
 
+    def fill_from_host(self, pointers: Values, size: int | None) -> None:
+        """A struct that is filled without regard to its type gets the host's pointers as well."""
+        for at in targets_in(pointers):
+            if any(part.reach is Reach.LOOSE for part in self.span(at, size)):
+                wholes = [at.type] if at.type else self.heap_types.get(at.root, ())
+                for whole in list(filter(is_struct, wholes)):
+                    for slot, ctype in self._pointer_slots(at, whole):
+                        if not is_union(slot.type):
+                            self._put(slot, ctype, frozenset([Target(KEPT)]))
+
     def give_to_host(self, values: Values, ctype: str) -> None:
         if is_pointer(ctype):
             self.publish(values, ctype)

@@ -54,6 +54,7 @@ class Statements(Expressions):
             self._sizes(parameter)
         self._statement([part for part in parts if kind_of(part).endswith("_STMT")][-1])
         self.enter(function.exit)
+        function.reads_shared = self.shared_reads > 0
         heading = f"{attributes(function.cursor)} {function.cursor.type.get_canonical().spelling}"
         function.exit.aborts = function.result == "void" and bool(_NO_RETURN.search(heading))
         if any(len(depths) > 1 for depths in self._pending.values()):

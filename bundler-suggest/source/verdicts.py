@@ -6,15 +6,12 @@ from dataclasses import replace
 from callfold.edl import Buffer, Layout, Signature
 from callfold.suggest.source.balance import cancels_out, constant_result
 from callfold.suggest.source.code import Op
-from callfold.suggest.source.effects import ANYTHING, Access, Derived, PointerUse
+from callfold.suggest.source.effects import ANYTHING, HEAP, UNTYPED, Access, Derived, PointerUse
 from callfold.suggest.source.interpreter import Interpreter
 from callfold.suggest.source.memory import Touches
 from callfold.suggest.source.runs import user_check_pointers
 from callfold.suggest.source.sharing import Cell, Sharing
 from callfold.suggest.source.targets import KEPT, WILD, Key, Kind, Root
-
-_HEAP = "the heap"
-_UNTYPED = "untyped memory"
 
 
 def verdicts(layout: Layout, runs: dict[str, Interpreter], sharing: Sharing) -> dict[str, Derived]:
@@ -32,7 +29,11 @@ def verdicts(layout: Layout, runs: dict[str, Interpreter], sharing: Sharing) -> 
                 run.note("varies", op.cursor, "the enclave has threads of its own")
             if cell in stepped:
                 run.note("varies", op.cursor, "it reads a count of the calls that are under way")
-        derived[call.name] = _derived(call, run, names, forges=forges)
+        counts = any(cell in stepped for _, cell, _ in run.reads)
+        derived[call.name] = replace(
+            _derived(call, run, names, forges=forges),
+            awaits_calls=counts and "spins" in run.reasons and "sleeps" not in run.reasons,
+        )
     return _with_nested(layout, derived)
 
 
@@ -41,6 +42,7 @@ def _settle(call: Signature, run: Interpreter) -> list[Cell]:
     functions = run.program.ecalls[call.name].definitions
     if run.locks and not all(cancels_out(f, run.callees, {"lock", "unlock"}) for f in functions):
         run.writes.update(run.locks)
+        run.keeps_lock = True
         where = next(iter(run.locks.values())).cursor
         run.note("thread_bound", where, "it may not release just the locks that it takes")
     if run.steps and not all(cancels_out(f, run.callees, {"step"}) for f in functions):
@@ -92,25 +94,37 @@ def _derived(call: Signature, run: Interpreter, names: _Names, *, forges: bool) 
     kept = [op for root, op in run.allocated.items() if root in run.shared]
     released = [op for root, op in run.freed.items() if root.kind not in (Kind.HEAP, Kind.LOCAL)]
     for op in (leaked + kept + released)[:1]:
-        written[Access(_HEAP)] = op
-    reads = {Access(_HEAP)} if leaked or kept else set()
+        written[Access(HEAP)] = op
+    reads = {Access(HEAP)} if leaked or kept else set()
     for (root, cell, key), op in _of_state(run, run.reads).items():
         reads.update([names.access(root, cell, key)], names.aliases(cell))
-        is_number = root.kind is Kind.HOST and root.name not in _pointer_names(call)
-        if root in (KEPT, WILD.root) or is_number:
+        if _may_be_the_hosts(call, root):
             run.note("varies", op.cursor, "it reads through a pointer that may be the host's")
+    for (root, _, _), op in run.writes.items():
+        if _may_be_the_hosts(call, root):
+            run.note("writes_host", op.cursor, "it writes through a pointer that may be the host's")
     may_keep = forges and bool(written)
     return Derived(
         frozenset(reads),
         frozenset(written),
         {access: run.program.place(op.cursor) for access, op in written.items()},
         frozenset(run.ocalls),
-        blocks=run.reasons.get("blocks", ""),
+        blocks=next(filter(None, map(run.reasons.get, ("sleeps", "spins", "locks"))), ""),
         thread_bound=run.reasons.get("thread_bound", ""),
         varies=run.reasons.get("varies", ""),
         constant=_constant(call, run),
         pointers={name: _use(run, name, may_keep=may_keep) for name in _pointer_names(call)},
+        writes_host=run.reasons.get("writes_host", ""),
+        aborts=run.reasons.get("aborts", ""),
+        keeps_lock=run.keeps_lock,
+        may_spin=any(f.loops for f in run.reached) and any(f.reads_shared for f in run.reached),
     )
+
+
+def _may_be_the_hosts(call: Signature, root: Root) -> bool:
+    """What the call's own user_check pointers lead to is for the hints to say."""
+    is_number = root.kind is Kind.HOST and root.name not in _pointer_names(call)
+    return root in (KEPT, WILD.root) or is_number
 
 
 def _constant(call: Signature, run: Interpreter) -> int | None:
@@ -193,4 +207,4 @@ def _pointer_names(call: Signature) -> list[str]:
 def _name(cell: Cell) -> str:
     if cell.owner and cell.slot:
         return f"{cell.owner}.{cell.slot.partition('.')[2]}"
-    return cell.owner or (f"struct {cell.slot}" if cell.slot else _UNTYPED)
+    return cell.owner or (f"struct {cell.slot}" if cell.slot else UNTYPED)

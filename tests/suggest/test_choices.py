@@ -282,11 +282,53 @@ def test_a_lock_rules_out_only_the_worker():
 
 
 def test_a_write_through_a_pointer_that_the_program_gave_is_not_deferred():
-    derived = source(
-        set=writing("untyped memory"),
-        fill=writing("x", pointers={"target": PointerUse(keeps=True)}),
-    )
-    assert "through 'target' of fill" in reason(settings("").advice(derived), "defer", "set")
+    derived = source(set=writing("untyped memory", writes_host="enclave.c:7: it writes through"))
+    assert "may be watching" in reason(settings("").advice(derived), "defer", "set")
+
+
+def test_no_call_is_moved_onto_a_thread_that_may_hold_its_lock():
+    locks = "enclave.c:3: it calls sgx_thread_mutex_lock"
+    derived = source(set=writing("x", blocks=locks), poke=writing("lock", keeps_lock=True))
+    assert "a lock that poke keeps" in reason(settings("").advice(derived), "defer", "set")
+
+
+def test_the_hints_may_vouch_for_a_wait_for_the_calls_under_way():
+    derived = source(set=writing("x", blocks="it spins", may_spin=True, awaits_calls=True))
+    assert "may block" in reason(settings("").advice(derived), "defer", "set")
+    assert [defer.basis for defer in settings().advice(derived).plan.defers] == ["declared"]
+
+
+def test_a_call_that_may_spin_is_deferred_only_on_the_users_word():
+    for hints, basis in (("", "observed"), (HINTS, "declared")):
+        (defer,) = settings(hints).advice(source(set=writing("x", may_spin=True))).plan.defers
+        assert (defer.basis, defer.enabled) == (basis, bool(hints))
+
+
+def test_the_source_does_not_vouch_for_the_thread_on_which_an_ocall_runs():
+    script = Script()
+    for n in range(300):
+        script.note(n, inside=script.receive(b"%08d" % n, returns=n))
+    advice = script.advice(source(receive=writing("line", ocalls=frozenset(["note"]))))
+    assert [(hot.ecalls, hot.enabled) for hot in advice.plan.switchless] == [(("receive",), False)]
+
+
+@pytest.mark.parametrize(
+    ("trigger", "getter", "why"),
+    [
+        (writing("x", constant=1), {}, None),
+        (writing("the heap"), {}, "poke may free"),
+        (writing("x"), {"aborts": "enclave.c:5: get may abort"}, "get may abort"),
+    ],
+)
+def test_no_guess_is_made_that_could_crash_the_enclave(trigger, getter, why):
+    script = Script()
+    for key in range(60):
+        script.poke(key, returns=key + 100)
+        if key % 7:
+            script.get(key, returns=key * key)
+    advice = script.advice(source(poke=trigger, get=Derived(frozenset([Access("x")]), **getter)))
+    assert [prefetch.enabled for prefetch in advice.plan.prefetches] == [True] * (not why)
+    assert not why or why in reason(advice, "prefetch", "get")
 
 
 def test_an_identity_that_is_followed_is_reported():

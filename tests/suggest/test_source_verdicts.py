@@ -87,6 +87,48 @@ def test_a_copied_buffer_is_no_state_but_its_pointers_are_the_hosts(tmp_path):
 
 
 @pytest.mark.parametrize(
+    "keeping",
+    [
+        "c->p = ((struct c *)b)->p;",
+        "memcpy(c, b, n);",
+        "memcpy(&own, b, n);",
+        "c = malloc(n); memcpy(c, b, n);",
+        "c->p = (int *)n;",
+    ],
+)
+def test_a_pointer_that_came_in_a_buffer_or_as_a_number_stays_the_hosts(keeping, tmp_path):
+    code = f"""#include <stdlib.h>\n#include <string.h>
+        static struct c {{ int *p; }} own, *c = &own; static int count;
+        void keep(void *b, size_t n) {{ {keeping} }}
+        int get(void) {{ return *c->p; }} void set(void) {{ *c->p = 1; }}
+        void step(void) {{ count++; }}"""
+    declarations = ["void keep([in, size=n] void *b, size_t n)", "int get(void)", "void set(void)"]
+    calls = derive(tmp_path, [*declarations, "void step(void)"], code).calls
+    assert calls["get"].varies
+    assert {name for name, call in calls.items() if call.writes_host} == {"set"}
+
+
+@pytest.mark.parametrize(
+    ("body", "facts"),
+    [
+        ("sgx_spin_lock(&l); sgx_spin_unlock(&l);", {"only_locks"}),
+        ("sgx_spin_lock(&l); sgx_spin_unlock(&l); wait();", {"may_spin"}),
+        ("sgx_spin_lock(&l);", {"only_locks", "keeps_lock"}),
+        ("while (!is_ready());", {"may_spin"}),
+        ("ready++; ready--; wait();", {"may_spin", "awaits_calls"}),
+        ("if (!is_ready()) __builtin_trap();", {"aborts"}),
+    ],
+)
+def test_what_decides_whether_a_call_may_move(body, facts, tmp_path):
+    code = f"""static sgx_spinlock_t l; static _Atomic int ready;
+        static int is_ready(void) {{ return ready; }} static void wait(void) {{ while (!ready); }}
+        void f(void) {{ {body} }}"""
+    call = derive(tmp_path, ["void f(void)"], code).calls["f"]
+    known = ("only_locks", "keeps_lock", "may_spin", "awaits_calls", "aborts")
+    assert {fact for fact in known if getattr(call, fact)} == facts
+
+
+@pytest.mark.parametrize(
     ("body", "reason"),
     [
         ("static volatile int v; return v;", "varies"),
