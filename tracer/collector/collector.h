@@ -36,6 +36,7 @@ struct limits {
     uint64_t bytes, last_ns; /* 0 for none */
 };
 void database_open(const char *path, uint64_t origin, struct limits limits);
+uint64_t database_origin(void);
 void database_commit(void);
 uint64_t database_close(void); /* returns how many calls grew too old to keep */
 int64_t database_thread(const struct ring *ring);

@@ -101,6 +101,11 @@ void database_open(const char *path, uint64_t start, struct limits chosen)
     }
 }
 
+uint64_t database_origin(void)
+{
+    return origin;
+}
+
 static void expire(int64_t slack)
 {
     if (limits.last_ns && latest) {
@@ -228,6 +233,7 @@ void database_call(const struct row *row)
                              (int64_t)(row->start - origin), (int64_t)(row->end - row->start),
                              row->status, row->route});
     bind_null_if(!row->parent, CALL, 4);
+    bind_null_if(!row->stack, CALL, 5);
     bind_null_if(!row->end, CALL, 7);
     bind_null_if(!row->end, CALL, 8);
     sqlite3_bind_blob(insert, 10, row->layout ? row->arguments : NULL,

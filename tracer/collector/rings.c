@@ -6,6 +6,9 @@
 
 #include "collector.h"
 
+#define LONGEST_NS (UINT64_C(1) << 55)
+enum { ADDRESS_BITS = 47 };
+
 struct reader {
     int64_t thread;
     bool corrupt;
@@ -19,6 +22,12 @@ struct reader {
 
 static struct reader *readers[MAX_RINGS];
 static int64_t last_id;
+
+/* A reader refuses a whole trace for one time that its sums could not hold. */
+static bool is_span(uint64_t nanoseconds)
+{
+    return nanoseconds < LONGEST_NS;
+}
 
 /* Writes out the calls at `depth` and deeper, finished or not. */
 static void pop_to(struct reader *reader, size_t depth)
@@ -45,7 +54,8 @@ static bool on_enter(struct reader *reader, const struct enter_record *record)
 {
     size_t depth = record->head.depth;
     if (record->head.size < sizeof *record + record->ms_size || depth > reader->depth ||
-        depth >= MAX_NESTING || record->stack_slot >= STACK_SLOTS) {
+        depth >= MAX_NESTING || record->stack_slot >= STACK_SLOTS || !is_span(record->delay) ||
+        !is_span(record->time - database_origin() + LONGEST_NS / 2)) {
         return false;
     }
     pop_to(reader, depth);
@@ -80,7 +90,9 @@ static bool on_enter(struct reader *reader, const struct enter_record *record)
 
 static bool on_buffer(struct reader *reader, const struct buffer_record *record)
 {
-    if (record->head.size < sizeof *record + 8 * (size_t)record->n_hashes ||
+    size_t payload = record->has_payload ? record_padded(record->used) : 0;
+    if (record->size >> ADDRESS_BITS || record->used > record->size ||
+        record->head.size != sizeof *record + 8 * (size_t)record->n_hashes + payload ||
         record->head.depth >= reader->depth) {
         return false;
     }
@@ -99,7 +111,8 @@ static bool on_buffer(struct reader *reader, const struct buffer_record *record)
 static bool on_exit_record(struct reader *reader, const struct exit_record *record)
 {
     if (record->head.size < sizeof *record + record->result_size ||
-        record->head.depth >= reader->depth || record->result_size > EDL_MAX_MS_BYTES) {
+        record->head.depth >= reader->depth || record->result_size > EDL_MAX_MS_BYTES ||
+        !is_span(record->time - reader->rows[record->head.depth].start)) {
         return false;
     }
     struct row *row = &reader->rows[record->head.depth];
@@ -120,7 +133,7 @@ static bool on_exit_record(struct reader *reader, const struct exit_record *reco
 static bool on_stack(struct reader *reader, const struct stack_record *record)
 {
     if (record->head.size < sizeof *record + record->n_frames * sizeof *record->frames ||
-        record->slot >= STACK_SLOTS || !record->n_frames) {
+        record->slot >= STACK_SLOTS || !record->n_frames || record->n_frames > MAX_FRAMES) {
         return false;
     }
     int64_t id = 0;
@@ -145,6 +158,9 @@ static bool on_record(struct reader *reader, const struct ring *ring, const stru
         return on_stack(reader, (const struct stack_record *)record);
     case RECORD_CREATE:
     case RECORD_DESTROY:
+        if (record->size < offsetof(struct enclave_record, strings)) {
+            return false;
+        }
         database_enclave((const struct enclave_record *)record, ring->pid);
         return true;
     default:
@@ -161,7 +177,8 @@ static size_t drain(struct reader *reader, struct ring *ring)
         size_t offset = position % RING_BYTES;
         const struct record *record = (const struct record *)&ring->bytes[offset];
         /* A wild write in the program can reach its ring. */
-        if (!record->size || record->size % 8 || record->size > RING_BYTES - offset ||
+        if (end - start > RING_BYTES || !record->size || record->size % 8 ||
+            record->size > RING_BYTES - offset || record->size > end - position ||
             !on_record(reader, ring, record)) {
             reader->corrupt = true;
             session->lost++;
