@@ -30,12 +30,17 @@ def native_file(module_file: str, name: str) -> Path:
     return path
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, most_bytes: int = 256 << 20) -> str:
     """Read a file as people save it: any line ending, a byte-order mark, or Latin-1."""
     try:
-        data = path.read_bytes()
+        with path.open("rb") as file:
+            data = bytearray()
+            while len(data) <= most_bytes and (chunk := file.read(1 << 20)):
+                data += chunk
     except OSError as error:
         raise CallfoldError(f"cannot read {path}: {error.strerror}") from error
+    if len(data) > most_bytes:
+        raise CallfoldError(f"cannot read {path}: it is larger than {most_bytes >> 20} MiB")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if wide else "utf-8-sig")

@@ -1,7 +1,8 @@
 """Checked access to the TOML files that users edit."""
 
 import difflib
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
@@ -9,8 +10,12 @@ import tomlkit
 import tomlkit.exceptions
 
 from callfold.errors import CallfoldError, SourceError
-from callfold.paths import read_text
+from callfold.paths import is_database, read_text
+from callfold.toml_lines import Keys, toml_lines
 
+MAX_TOML_BYTES = 8 << 20
+_MOST_GUESSES = 8
+_DID_YOU_MEAN = "; did you mean"
 T = TypeVar("T")
 _TYPE_NAMES = {
     str: "a string",
@@ -23,34 +28,63 @@ _TYPE_NAMES = {
 
 def did_you_mean(word: str, known: Iterable[str]) -> str:
     """A phrase to append to a complaint about `word`; empty if nothing is like it."""
-    close = difflib.get_close_matches(word, list(known), n=1)
-    return f"; did you mean '{close[0]}'?" if close else ""
+    folded = {name.lower(): name for name in known}
+    close = difflib.get_close_matches(word.lower(), folded, n=1)
+    close += [name for name in folded if name == word.lower()[::-1]]  # too short for difflib
+    return f"{_DID_YOU_MEAN} '{folded[close[0]]}'?" if close else ""
 
 
 class Table:
-    """A TOML table whose errors say which file and which key."""
+    """A TOML table whose errors say which file, which line and which key."""
 
-    def __init__(self, data: dict[str, Any], where: str) -> None:
+    def __init__(self, data: dict[str, Any], source: str, text: str = "", keys: Keys = ()) -> None:
+        """`text` is the whole file, if there is one, and `keys` lead to this table in it."""
         self.data = data
-        self.where = where
+        self._source, self._text, self._keys = source, text, keys
 
     @classmethod
     def read(cls, path: Path) -> "Table":
+        if is_database(path):
+            raise CallfoldError(f"{path} is a trace or another database, and no TOML file")
+        text = read_text(path, MAX_TOML_BYTES)
         try:
-            return cls(tomlkit.parse(read_text(path)).unwrap(), str(path))
+            return cls(tomlkit.parse(text).unwrap(), str(path), text)
         except tomlkit.exceptions.ParseError as error:
             message = str(error).rpartition(" at line ")[0]
             raise SourceError(path, error.line, error.col + 1, message) from error
-        except (tomlkit.exceptions.TOMLKitError, RecursionError) as error:
+        except tomlkit.exceptions.TOMLKitError as error:
             raise CallfoldError(f"{path}: {error}") from error
+        except RecursionError as error:
+            raise CallfoldError(f"{path}: its tables nest too deeply") from error
+
+    def child(self, data: dict[str, Any], *keys: str | int) -> "Table":
+        """`data` as the table at these keys, where the file may hold a short form of it."""
+        return Table(data, self._source, self._text, (*self._keys, *keys))
 
     def fail(self, message: str) -> NoReturn:
-        raise CallfoldError(f"{self.where}: {message}")
+        """The line is that of the first key or string here that `message` quotes, or else ours."""
+        lines, keys = toml_lines(self._text), self._keys + self._quoted_in(message)
+        while keys and keys not in lines:
+            keys = keys[:-1]
+        way = "".join(f" {key + 1}" if isinstance(key, int) else f": {key}" for key in self._keys)
+        raise CallfoldError(f"{self._source}{f':{lines[keys]}' if keys else ''}{way}: {message}")
+
+    def _quoted_in(self, message: str) -> Keys:
+        for word in re.findall(r"'(.*?)'", message.partition(_DID_YOU_MEAN)[0]):
+            if word in self.data:
+                return (word,)
+            for key, value in self.data.items():
+                if value == word:
+                    return (key,)
+                if isinstance(value, list) and word in value:
+                    return key, value.index(word)
+        return ()
 
     def allow(self, *keys: str) -> None:
-        for key in self.data:
-            if key not in keys:
-                self.fail(f"unknown key '{key}'{did_you_mean(key, keys)}")
+        unknown = [key for key in self.data if key not in keys][:_MOST_GUESSES]
+        # A misspelt key can make a right one look out of place.
+        for key in sorted(unknown, key=lambda key: not did_you_mean(key, keys)):
+            self.fail(f"unknown key '{key}'{did_you_mean(key, keys)}")
 
     def get(self, key: str, kind: type[T], default: T | None = None) -> T:
         value = self.data.get(key, default)
@@ -58,6 +92,15 @@ class Table:
             self.fail(f"'{key}' is missing")
         if type(value) is not kind:
             self.fail(f"'{key}' must be {_TYPE_NAMES[kind]}")
+        if isinstance(value, int) and not -(1 << 63) <= value < 1 << 64:
+            self.fail(f"'{key}' does not fit in 64 bits")
+        return value
+
+    def choice(self, key: str, choices: Sequence[str], default: str | None = None) -> str:
+        value = self.get(key, str, default)
+        if value not in choices:
+            listed = f"{', '.join(choices[:-1])} or {choices[-1]}"
+            self.fail(f"'{key}' is '{value}', but must be {listed}{did_you_mean(value, choices)}")
         return value
 
     def strings(self, key: str) -> tuple[str, ...]:
@@ -67,10 +110,10 @@ class Table:
         return tuple(values)
 
     def table(self, key: str) -> "Table":
-        return Table(self.get(key, dict, {}), f"{self.where}: {key}")
+        return self.child(self.get(key, dict, {}), key)
 
     def tables(self, key: str) -> list["Table"]:
         values = self.get(key, list, [])
         if not all(isinstance(value, dict) for value in values):
             self.fail(f"'{key}' must be a list of tables")
-        return [Table(value, f"{self.where}: {key} {n}") for n, value in enumerate(values, 1)]
+        return [self.child(value, key, index) for index, value in enumerate(values)]

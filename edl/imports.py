@@ -1,14 +1,17 @@
 """Merge an EDL file with its imports, in the order that gives edger8r's call ids."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from callfold.edl.model import Import, Interface
-from callfold.edl.parser import parse_file
+from callfold.edl.parser import parse
+from callfold.edl.preprocess import MAX_EDL_BYTES, preprocess
 from callfold.edl.rules import check_interface
+from callfold.errors import CallfoldError
 
-MAX_IMPORT_DEPTH = 64
+MAX_IMPORT_DEPTH, MAX_IMPORTS = 64, 1000
 _NAMELESS = Path()
 
 _Names = tuple[str, ...] | None
@@ -16,10 +19,9 @@ _Names = tuple[str, ...] | None
 
 def read_edl(path: Path, search_path: Sequence[Path] = ()) -> Interface:
     """Read `path`. Imports are sought in `search_path`, the working folder, then beside it."""
-    root = parse_file(path)
     reader = _Reader([*search_path, Path(), path.parent])
     merged = Interface(path)
-    for part in reader.expand(root, None, [path.resolve()]):
+    for part in reader.expand(reader.parsed(path), None, [path.resolve()]):
         merged.includes += part.includes
         merged.definitions += part.definitions
         merged.ecalls += part.ecalls
@@ -33,14 +35,28 @@ class _Reader:
         self._folders = folders
         # Diamonds of imports would otherwise take exponential time.
         self._expanded: dict[tuple[Path, _Names], list[Interface]] = {}
+        self._parsed: dict[Path, Interface] = {}
+        self._bytes = self._imports = 0
+
+    def parsed(self, path: Path) -> Interface:
+        if path not in self._parsed:
+            source = preprocess(path)
+            self._bytes += len(source.text)
+            if self._bytes > MAX_EDL_BYTES:
+                raise CallfoldError(
+                    f"with {path}, the EDL is larger than {MAX_EDL_BYTES >> 20} MiB"
+                )
+            self._parsed[path] = parse(path, source)
+        return self._parsed[path]
 
     def expand(self, file: Interface, by: Import | None, chain: list[Path]) -> list[Interface]:
         """The parts that `file` contributes when imported `by`: its own, then its imports'."""
         if by is None or by.names is None:
             parts, imports = [file], file.imports
         else:
-            ecalls = [function for function in file.ecalls if function.name in by.names]
-            ocalls = [function for function in file.ocalls if function.name in by.names]
+            wanted = set(by.names)
+            ecalls = [function for function in file.ecalls if function.name in wanted]
+            ocalls = [function for function in file.ocalls if function.name in wanted]
             parts = [replace(file, ecalls=ecalls, ocalls=ocalls)]
             found = {function.name for function in ecalls + ocalls}
             missing = tuple(name for name in by.names if name not in found)
@@ -56,16 +72,19 @@ class _Reader:
                 inner.place.fail("circular import: " + " -> ".join(step.name for step in cycle))
             if len(chain) > MAX_IMPORT_DEPTH:
                 inner.place.fail(f"imports nest more than {MAX_IMPORT_DEPTH} deep")
+            self._imports += 1
+            if self._imports > MAX_IMPORTS:
+                inner.place.fail(f"there are more than {MAX_IMPORTS:,} imports to follow")
             key = path, inner.names
             if key not in self._expanded:
-                self._expanded[key] = self.expand(parse_file(path), inner, [*chain, real])
+                self._expanded[key] = self.expand(self.parsed(path), inner, [*chain, real])
             for part in self._expanded[key]:
                 _join(parts, part)
         return parts
 
     def _find(self, wanted: Import) -> Path:
         for folder in self._folders:
-            if (folder / wanted.path).is_file():
+            if os.path.isfile(folder / wanted.path):
                 return folder / wanted.path
         wanted.place.fail(f"cannot find {wanted.path}: name its folder with -I")
 
@@ -73,12 +92,13 @@ class _Reader:
 def _join(parts: list[Interface], part: Interface) -> None:
     """As edger8r does it. A file is known by its stem, and a repeat is compared only with the
     first. What it adds has no name, and so is later compared with the first nameless part."""
-    first = next((known for known in parts if known.stem == part.stem), None)
+    first = next((other for other in parts if other.stem == part.stem), None)
     if first is None:
         parts.append(part)
         return
-    ecalls = [f for f in part.ecalls if f not in first.ecalls]
-    ocalls = [f for f in part.ocalls if f not in first.ocalls]
+    known = {*first.ecalls, *first.ocalls}
+    ecalls = [f for f in part.ecalls if f not in known]
+    ocalls = [f for f in part.ocalls if f not in known]
     rest = Interface(_NAMELESS, ecalls=ecalls, ocalls=ocalls)
     if parts.count(rest) < 2:  # more copies would change nothing
         parts.append(rest)

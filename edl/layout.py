@@ -2,12 +2,17 @@
 
 import hashlib
 import json
+import re
 import struct
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 WORD_MASK = (1 << 64) - 1
+MAX_STRUCT_BYTES = 4096  # as in layout.h
+_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_TYPE = re.compile(r"[\w *]*|__typeof__\(\*\([\w *]+\)0\)", re.ASCII)
+_T = TypeVar("_T")
 
 
 @dataclass(frozen=True)
@@ -51,7 +56,8 @@ class Field:
     def value(self, ms: bytes) -> int | float | bytes:
         """Its value as the program sees it."""
         raw = ms[self.offset : self.offset + self.size]
-        if self.kind == "float" and self.size <= 8:
+        if self.kind == "float" and self.size in (4, 8):
+            raw = raw.ljust(self.size, b"\0")  # a call's arguments may not have been recorded
             return float(struct.unpack("<f" if self.size == 4 else "<d", raw)[0])
         if self.kind in ("float", "struct"):
             return raw
@@ -101,15 +107,54 @@ class Layout:
 
     @classmethod
     def from_json(cls, text: str) -> "Layout":
-        def field(data: dict[str, Any]) -> Field:
-            return Field(**{**data, "buffer": data["buffer"] and Buffer(**data["buffer"])})
+        """Raises ValueError. C code indexes by these numbers, and these names are put into C."""
+        try:
+            data = json.loads(text)
+            return cls(*(tuple(map(_signature, data[side])) for side in ("ecalls", "ocalls")))
+        except (LookupError, TypeError, AttributeError, RecursionError) as error:
+            raise ValueError(f"the layout is malformed ({error!r})") from error
 
-        def signature(data: dict[str, Any]) -> Signature:
-            result = data["result"] and field(data["result"])
-            parameters = tuple(map(field, data["parameters"]))
-            allows = None if data.get("allows") is None else tuple(data["allows"])
-            own = {"result": result, "parameters": parameters, "allows": allows}
-            return Signature(**{**data, **own})
 
-        data = json.loads(text)
-        return cls(tuple(map(signature, data["ecalls"])), tuple(map(signature, data["ocalls"])))
+def _signature(data: dict[str, Any]) -> Signature:
+    result = None if data["result"] is None else _field(data["result"])
+    parameters = tuple(map(_field, data["parameters"]))
+    allows = None if data.get("allows") is None else tuple(map(str, data["allows"]))
+    call = _typed(Signature, data, result=result, parameters=parameters, allows=allows)
+    buffers = [parameter.buffer for parameter in parameters if parameter.buffer]
+    spans = [(field.offset, field.size) for field in (result, *parameters) if field]
+    spans += [(buffer.length_offset, 8) for buffer in buffers if buffer.length_offset]
+    spans += [] if call.errno_offset is None else [(call.errno_offset, 4)]
+    extents = {extent for buffer in buffers for extent in (buffer.size, buffer.count)}
+    names = {parameter.name for parameter in parameters}
+    if not (
+        _NAME.fullmatch(call.name)
+        and len(names) == len(parameters)
+        and all(at + size <= call.size for at, size in spans)
+        and call.size <= MAX_STRUCT_BYTES
+        and not (result and (result.offset or result.buffer))
+        and all(isinstance(extent, int) or extent in names for extent in extents)
+    ):
+        raise ValueError(f"the layout of {call.name!r} is impossible")
+    return call
+
+
+def _field(data: dict[str, Any]) -> Field:
+    buffer = None if data["buffer"] is None else _typed(Buffer, data["buffer"])
+    field = _typed(Field, data, buffer=buffer)
+    if not (
+        _NAME.fullmatch(field.name)
+        and all(map(_TYPE.fullmatch, (field.type, field.pointee, buffer.element if buffer else "")))
+        and field.kind in ("int", "uint", "float", "pointer", "struct")
+        and (not buffer or field.size == 8)
+        and (field.kind in ("struct", "pointer") or 1 <= field.size <= 16)
+    ):
+        raise ValueError(f"the layout of {field.name!r} is impossible")
+    return field
+
+
+def _typed(kind: type[_T], data: dict[str, Any], **built: object) -> _T:
+    for key in data.keys() - built.keys():
+        value, wanted = data[key], kind.__annotations__[key]
+        if not isinstance(value, wanted) or (isinstance(value, int) and value < 0):
+            raise ValueError(f"the layout has {value!r} for '{key}'")
+    return kind(**data | built)

@@ -5,11 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from callfold.edl.layout import Buffer, Field, Layout, Signature
+from callfold.edl.layout import MAX_STRUCT_BYTES, Buffer, Field, Layout, Signature
 from callfold.edl.model import Function, Interface, Parameter
 from callfold.edl.sizes import Shape, shapes_of
-
-_MAX_STRUCT_BYTES = 4096  # as in layout.h
 
 
 def lay_out(interface: Interface, include_dirs: Sequence[Path] = ()) -> Layout:
@@ -46,8 +44,8 @@ def _signature(function: Function, interface: Interface, shapes: Mapping[str, Sh
         offsets[member] = _round_up(end, shapes[ctype].alignment)
         end = offsets[member] + shapes[ctype].size
         alignment = max(alignment, shapes[ctype].alignment)
-    if end > _MAX_STRUCT_BYTES:
-        problem = f"its arguments take more than {_MAX_STRUCT_BYTES} bytes"
+    if end > MAX_STRUCT_BYTES:
+        problem = f"its arguments take more than {MAX_STRUCT_BYTES} bytes"
         return Signature(function.name, public=function.public, unknown=problem)
 
     def field(name: str, ctype: str, offset: int) -> Field:

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import NoReturn
 
@@ -106,7 +107,7 @@ class Function:
     propagates_errno: bool = False
     allows: tuple[str, ...] = ()
 
-    @property
+    @cached_property
     def constants(self) -> list[str]:
         """The names in size= and count= that are no parameters, which an OCall may have."""
         names = {parameter.name for parameter in self.parameters}
@@ -172,20 +173,18 @@ class Interface:
     ecalls: list[Function] = field(default_factory=list)
     ocalls: list[Function] = field(default_factory=list)
 
-    @property
+    @cached_property
     def stem(self) -> str:
         """The file's name as it appears in generated identifiers."""
         return re.sub(r"[^A-Za-z0-9]", "_", self.path.stem)
 
     def deep_members(self, ctype: str) -> list[Parameter]:
         """The members of `struct Tag` whose targets are copied with it."""
-        return [
-            member
-            for definition in self.definitions
-            if ctype == f"struct {definition.name}"
-            for member in definition.members
-            if member.is_sized
-        ]
+        return self._deep_members.get(ctype, [])
+
+    @cached_property
+    def _deep_members(self) -> dict[str, list[Parameter]]:
+        return {f"struct {d.name}": [m for m in d.members if m.is_sized] for d in self.definitions}
 
     def is_deep(self, parameter: Parameter) -> bool:
         """Whether the bridge also copies what the members of this struct point to."""

@@ -1,5 +1,6 @@
 """Parse one EDL file, leaving its imports unresolved."""
 
+import math
 from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
@@ -17,11 +18,12 @@ from callfold.edl.model import (
     Parameter,
     Place,
 )
-from callfold.edl.preprocess import Source, preprocess
-from callfold.edl.rules import CALLING_ATTRIBUTES, POINTER_FLAGS, check_function, check_member
+from callfold.edl.preprocess import Source
+from callfold.edl.rules import CALLING_ATTRIBUTES, POINTER_FLAGS, check_function, check_members
 from callfold.tables import did_you_mean
 
 _Attribute = tuple[Token, int | str | None]
+_MAX_DIMENSIONS = 64
 _TERMINAL_WORDS = {
     "NAME": "a name",
     "NUMBER": "a decimal number",
@@ -36,8 +38,7 @@ def _parser() -> Lark:
     return Lark(grammar, parser="lalr", lexer="basic")
 
 
-def parse_file(path: Path) -> Interface:
-    source = preprocess(path)
+def parse(path: Path, source: Source) -> Interface:
     try:
         return _Builder(path, source).transform(_parser().parse(source.text))
     except UnexpectedCharacters as error:
@@ -101,8 +102,7 @@ class _Builder(Transformer[Token, Interface]):
         return tuple(map(str, names))
 
     def composite(self, keyword: Token, name: Token, *members: Parameter) -> Definition:
-        for member in members:
-            check_member(member, members, str(keyword))
+        check_members(members, str(keyword))
         body = " ".join(f"{member.declaration};" for member in members)
         return Definition(str(keyword), str(name), body, self._place(name), members)
 
@@ -194,6 +194,10 @@ class _Builder(Transformer[Token, Interface]):
         if const and ctype.pointers:
             given.pop("isptr", None)  # edger8r lets it pass there, and it changes nothing
         place = self._place(name)
+        if len(dimensions) > _MAX_DIMENSIONS:
+            place.fail(f"'{name}' has more than {_MAX_DIMENSIONS} dimensions")
+        if any(isinstance(n, int) and n >> 64 for n in (size, count, math.prod(dimensions))):
+            place.fail(f"the size of '{name}' does not fit in 64 bits")
         return Parameter(
             str(name), ctype, place, bool(const), dimensions, frozenset(given), size, count
         )

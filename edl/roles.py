@@ -21,15 +21,13 @@ def parse_roles(table: Table, call: Signature) -> dict[str, Buffer | None]:
         if not isinstance(given, str | dict):
             table.fail(f"'{name}' must be a role, or a table with a role and a size")
         entry = given if isinstance(given, dict) else {"role": given}
-        roles[name] = _buffer(Table(entry, f"{table.where}: {name}"), parameter, call)
+        roles[name] = _buffer(table.child(entry, name), parameter, call)
     return roles
 
 
 def _buffer(table: Table, parameter: Field, call: Signature) -> Buffer | None:
     table.allow("role", "size", "count")
-    role = table.get("role", str)
-    if role not in _ROLES:
-        table.fail(f"the role is '{role}', but must be identity, in, out or inout")
+    role = table.choice("role", _ROLES)
     if role == "identity":
         if len(table.data) > 1:
             table.fail("nothing is read through an identity, so it takes no size or count")

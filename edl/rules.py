@@ -7,9 +7,14 @@ from callfold.tables import did_you_mean
 
 POINTER_FLAGS = ("in", "out", "user_check", "string", "wstring", "isptr", "isary", "readonly")
 CALLING_ATTRIBUTES = ("cdecl", "stdcall", "fastcall", "dllimport")
+_MAX_PARAMETERS = 1024
 
 
 def check_function(function: Function) -> None:
+    if len(function.parameters) > _MAX_PARAMETERS:
+        function.place.fail(f"{function.name} has more than {_MAX_PARAMETERS} parameters")
+    # An OCall's proxy uses the name as it stands, so a header's constant will do there.
+    numbers = _numbers(function.parameters) | set([] if function.is_ecall else function.constants)
     seen = set()
     for parameter in function.parameters:
         if parameter.name in seen:
@@ -17,20 +22,23 @@ def check_function(function: Function) -> None:
         seen.add(parameter.name)
         if problem := _type_problem(parameter) or _attribute_problem(parameter):
             parameter.place.fail(f"'{parameter.name}' {problem}")
-        # An OCall's proxy uses the name as it stands, so a header's constant will do there.
-        _check_sizes(
-            parameter, function.parameters, [] if function.is_ecall else function.constants
-        )
+        _check_sizes(parameter, numbers)
 
 
-def check_member(member: Parameter, members: Sequence[Parameter], keyword: str) -> None:
+def check_members(members: Sequence[Parameter], keyword: str) -> None:
+    numbers = _numbers(members)
+    for member in members:
+        _check_member(member, keyword)
+        _check_sizes(member, numbers)
+
+
+def _check_member(member: Parameter, keyword: str) -> None:
     if member.flags - {"user_check"} or (member.flags and not member.is_sized):
         member.place.fail(f"'{member.name}' is a member, and takes only size and count")
     if member.is_sized and (keyword == "union" or not member.is_pointer):
         member.place.fail(f"'{member.name}' is no pointer in a struct: it takes no size or count")
     if member.const or member.type.is_void:
         member.place.fail(f"'{member.name}' cannot be {'const' if member.const else 'void'}")
-    _check_sizes(member, members, [])
 
 
 def check_interface(interface: Interface) -> None:
@@ -45,7 +53,7 @@ def check_interface(interface: Interface) -> None:
         if definition.name and definition.name in types:
             definition.place.fail(f"'{definition.name}' is defined twice")
         types.add(definition.name)
-    ecalls = [function.name for function in interface.ecalls]
+    ecalls = {function.name for function in interface.ecalls}
     for function in interface.ocalls:
         for name in function.allows:
             if name not in ecalls:
@@ -113,8 +121,11 @@ def _attribute_problem(parameter: Parameter) -> str | None:
     return None
 
 
-def _check_sizes(parameter: Parameter, siblings: Sequence[Parameter], constants: list[str]) -> None:
-    numbers = [sibling.name for sibling in siblings if not sibling.is_pointer] + constants
+def _numbers(siblings: Sequence[Parameter]) -> set[str]:
+    return {sibling.name for sibling in siblings if not sibling.is_pointer}
+
+
+def _check_sizes(parameter: Parameter, numbers: set[str]) -> None:
     for name in (parameter.size, parameter.count):
         if isinstance(name, str) and name not in numbers:
             parameter.place.fail(

@@ -1,12 +1,12 @@
 """The size and alignment of C types on x86-64 Linux. Typedefs are put to the C compiler."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from callfold.edl.compiler import run_compiler
 from callfold.edl.model import Interface
-from callfold.edl.preprocess import run_compiler
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ _KNOWN = {
     for name in names.split(", ")
 }
 _POINTER = Shape("pointer", 8, 8)
+_MOST_TRIES = 200  # runs of the compiler, to find the headers that are at fault
 
 # The answers of __builtin_classify_type; every other class is taken as a struct.
 _CLASSES = {1: "uint", 2: "uint", 3: "uint", 4: "uint", 5: "pointer", 8: "float"}
@@ -71,18 +72,20 @@ def shapes_of(
     pieces = headers + [f"{definition}\n" for definition in interface.definitions]
     found = _ask("".join(pieces), foreign, folders)
     if found is None:
-        found = _ask(_sound_part("", pieces, folders), foreign, folders)
+        found = _ask(_sound_part("", pieces, folders, iter(range(_MOST_TRIES))), foreign, folders)
     return shapes | (found or {})
 
 
-def _sound_part(before: str, pieces: list[str], folders: list[str]) -> str:
+def _sound_part(before: str, pieces: list[str], folders: list[str], tries: Iterator[int]) -> str:
     """The pieces that compile: one bad header should cost only the calls that depend on it."""
+    if next(tries, None) is None:
+        return ""
     if _ask(before + "".join(pieces), ["int"], folders):
         return "".join(pieces)
     if len(pieces) <= 1:
         return ""
-    first = _sound_part(before, pieces[: len(pieces) // 2], folders)
-    return first + _sound_part(before + first, pieces[len(pieces) // 2 :], folders)
+    first = _sound_part(before, pieces[: len(pieces) // 2], folders, tries)
+    return first + _sound_part(before + first, pieces[len(pieces) // 2 :], folders, tries)
 
 
 def _ask(preamble: str, types: list[str], folders: list[str]) -> dict[str, Shape] | None:

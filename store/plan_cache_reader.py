@@ -15,9 +15,9 @@ def read_invalidators(
     parent: Table, key: str, cached: Signature, layout: Layout
 ) -> tuple[Invalidator, ...]:
     invalidators = []
-    for entry in parent.get(key, list, []):
+    for index, entry in enumerate(parent.get(key, list, [])):
         data = entry if isinstance(entry, dict) else {"call": entry}
-        table = Table(data, f"{parent.where}: {key}")
+        table = parent.child(data, key, index)
         table.allow("call", "key", "value")
         call, keys = ecall(table, table.get("call", str), layout), table.table("key")
         if RESULT in keys.data:
@@ -36,7 +36,7 @@ def read_invalidators(
 def word(table: Table, number: int) -> int:
     """As a graph sees it: 64 bits, signed."""
     if not -(1 << 63) <= number < 1 << 64:
-        table.fail(f"{number} does not fit in 64 bits")
+        table.fail("a number does not fit in 64 bits")
     return number - (1 << 64) if number >> 63 == 1 else number
 
 
@@ -100,6 +100,8 @@ class PrefetchReader:
         guards = tuple(self._guard(table, text) for text in table.strings("if"))
         self._earlier[call.name] = call
         lists = self._table.table("invalidated_by")
+        if call.name not in lists.data:  # it may be misspelt
+            lists.allow(*(known.name for known in self._layout.ecalls))
         lists.get(call.name, list)  # leaving it out must not pass for "nothing"
         invalidators = read_invalidators(lists, call.name, call, self._layout)
         return Getter(call.name, arguments, guards, invalidators)

@@ -1,5 +1,6 @@
 """Reads a plan that may have been edited, and checks it against an interface."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -33,9 +34,11 @@ Common = dict[str, Any]
 def read_plan(path: Path, layouts: Sequence[Layout] | None = None) -> Plan:
     """Read a plan that was made for one of `layouts`, or else for the one that it carries."""
     root = Table.read(path)
-    if (version := root.get("version", int)) != PLAN_VERSION:
-        root.fail(f"it has format {version}, and this callfold reads format {PLAN_VERSION}")
+    if (version := root.get("version", int, PLAN_VERSION)) != PLAN_VERSION:
+        advice = ": upgrade callfold" * (version > PLAN_VERSION)
+        root.fail(f"it has format {version}, and this callfold reads format {PLAN_VERSION}{advice}")
     root.allow("version", "interface", "enclaves", "suggestion", "patch", "layout")
+    root.get("version", int)
     interface = root.get("interface", str)
     own, identities = (
         read_interface(root.table("layout")) if "layout" in root.data else (None, None)
@@ -70,7 +73,7 @@ def _patching(table: Table, layout: Layout, ids: set[int]) -> Patching:
     getters, undo, sources = map(table.table, ("getters", "undo", "sources"))
     loops = []
     for entry in table.tables("loop"):
-        loop = _suggestion(Table({**entry.data, "kind": Bundle.kind}, entry.where), layout)
+        loop = _suggestion(entry.child({**entry.data, "kind": Bundle.kind}), layout)
         assert isinstance(loop, Bundle)
         if loop.id in ids:
             entry.fail(f"another suggestion has id {loop.id}")
@@ -96,8 +99,8 @@ def _check_overlaps(root: Table, plan: Plan) -> None:
         "the trigger of a prefetch": [prefetch.after for prefetch in plan.prefetches],
     }
     for claim, calls in claims.items():
-        for call in calls:
-            if calls.count(call) > 1:
+        for call, n in Counter(calls).items():
+            if n > 1:
                 root.fail(f"{call} is {claim} twice")
     writers = {*deferred, *(memo.call for memo in plan.memos if memo.idempotent)}
     for getter in (getter for prefetch in plan.prefetches for getter in prefetch.getters):
@@ -106,13 +109,15 @@ def _check_overlaps(root: Table, plan: Plan) -> None:
 
 
 def _suggestion(table: Table, layout: Layout) -> Rewrite:
-    kind = _choice(table, "kind", list(_KINDS))
+    if "kind" not in table.data:  # it may be misspelt
+        table.allow(*_COMMON, *_SAVINGS, *(key for _, keys in _KINDS.values() for key in keys))
+    kind = table.choice("kind", list(_KINDS))
     read, keys = _KINDS[kind]
     table.allow(*_COMMON, *_SAVINGS, *keys)
     common = {
         "id": table.get("id", int),
         "enabled": table.get("enabled", bool, False),
-        "basis": _choice(table, "basis", BASES, "observed"),
+        "basis": table.choice("basis", BASES, "observed"),
         "function": table.get("function", str, None if kind == Bundle.kind else ""),
         "file": table.get("file", str, ""),
         "line": table.get("line", int, 0),
@@ -135,7 +140,7 @@ def _memo(table: Table, layout: Layout, common: Common) -> Memo:
         **common,
         call=call.name,
         entries=_within(table, "entries", 1, _MAX_ENTRIES),
-        policy=_choice(table, "policy", POLICIES, Memo.policy),
+        policy=table.choice("policy", POLICIES, Memo.policy),
         invalidated_by=read_invalidators(table, "invalidated_by", call, layout),
         idempotent=table.get("idempotent", bool, False),
         only_result=_result(table, "only_result", call) if "only_result" in table.data else None,
@@ -212,11 +217,4 @@ def _within(table: Table, key: str, least: int, most: int, default: int | None =
     value = table.get(key, int, default)
     if not least <= value <= most:
         table.fail(f"'{key}' must be from {least} to {most}")
-    return value
-
-
-def _choice(table: Table, key: str, choices: Sequence[str], default: str | None = None) -> str:
-    value = table.get(key, str, default)
-    if value not in choices:
-        table.fail(f"'{key}' is '{value}', but must be one of: {', '.join(choices)}")
     return value

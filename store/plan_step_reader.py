@@ -9,6 +9,7 @@ from callfold.tables import Table, did_you_mean
 
 _SOURCE = re.compile(r"(previous )?(\w+)(?:\.(\w+)(\[\])?)?")
 _TEST = re.compile(r"(\w+) *(==|!=|<|>=) *(-?\d{1,20})")
+_MAX_DEPTH, _MAX_STEPS = 48, 4096
 
 
 class StepReader:
@@ -16,17 +17,25 @@ class StepReader:
 
     def __init__(self, layout: Layout) -> None:
         self._layout = layout
+        self._depth = self._steps = 0
         self._labels: set[str] = set()
         self._loops: list[list[Table]] = []  # the bodies around the step being read
 
     def read(self, parent: Table, key: str, outer: dict[str, Signature]) -> tuple[Step, ...]:
+        if self._depth > _MAX_DEPTH:
+            parent.fail(f"steps nest more than {_MAX_DEPTH} deep")
         scope = dict(outer)
+        self._depth += 1
         steps = tuple(self._step(table, scope) for table in parent.tables(key))
+        self._depth -= 1
         if not steps:
             parent.fail(f"'{key}' needs at least one step")
         return steps
 
     def _step(self, table: Table, scope: dict[str, Signature]) -> Step:
+        self._steps += 1
+        if self._steps > _MAX_STEPS:
+            table.fail(f"a bundle has at most {_MAX_STEPS:,} steps")
         if "for_each" in table.data:
             table.allow("for_each", "do")
             count = table.get("for_each", str)
@@ -44,8 +53,7 @@ class StepReader:
                 table.fail('\'if\' must be "host", or a comparison such as "step != 0"')
             return If(test, self.read(table, "do", scope))
 
-        table.allow("call", "line", "via", "as", "with", "for_each", "if")
-        signature = ecall(table, table.get("call", str), self._layout)
+        signature = self._call(table)
         wiring = table.table("with")
         wiring.allow(*(parameter.name for parameter in signature.parameters))
         arguments = {name: self._source(wiring, name, signature, scope) for name in wiring.data}
@@ -56,6 +64,10 @@ class StepReader:
             scope[label] = signature
         line, via = table.get("line", int, 0), table.get("via", str, "")
         return CallStep(signature.name, line, via, label, arguments)
+
+    def _call(self, step: Table) -> Signature:
+        step.allow("call", "line", "via", "as", "with", "for_each", "if")
+        return ecall(step, step.get("call", str), self._layout)
 
     def _result(self, table: Table, label: str, scope: dict[str, Signature]) -> str:
         if label not in scope:
@@ -75,7 +87,7 @@ class StepReader:
             table.fail(f"'{source}' is only possible inside for_each")
         if source.previous:
             named = (step for step in self._loops[-1] if "as" in step.data)
-            scope = {s.get("as", str): ecall(s, s.get("call", str), self._layout) for s in named}
+            scope = {s.get("as", str): self._call(s) for s in named}
         parameter = user.parameter(name)
         assert parameter
         if bool(parameter.buffer) != (bool(source.buffer) and not source.element):

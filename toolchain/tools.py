@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from callfold.edl.preprocess import command_in
+from callfold.edl.compiler import command_in
 from callfold.errors import CallfoldError
 
 COMMON_CFLAGS = ("-O2", "-g", "-ffunction-sections", "-fdata-sections")

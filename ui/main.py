@@ -59,6 +59,8 @@ def main() -> None:
         cli(prog_name="callfold")
     except CallfoldError as error:
         sys.exit(f"callfold: {plain(str(error), lines=True)}")
+    except MemoryError:
+        sys.exit("callfold: out of memory; of a long trace, choose a part with --from and --to")
     except OSError as error:
         place = f"{error.filename}: " if error.filename else ""
         sys.exit(plain(f"callfold: {place}{error.strerror or error}"))

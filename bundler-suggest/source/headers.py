@@ -8,8 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from callfold import edl
+from callfold.edl.compiler import run_compiler
 from callfold.edl.header import bridge_header
-from callfold.edl.preprocess import run_compiler
 from callfold.errors import CallfoldError
 
 _GENERATED = re.compile(r"(.+)_([tu])\.h")

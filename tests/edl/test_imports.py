@@ -120,3 +120,15 @@ def test_imports_cannot_nest_without_end(tree):
     files = {f"f{n}": file("", f"f{n + 1}") for n in range(80)}
     with pytest.raises(SourceError, match="imports nest more than"):
         read_edl(tree({"root": file("", "f0"), **files}))
+
+
+def test_imports_cannot_branch_without_end(tree):
+    """Each way down asks for other names, so no two can share their work."""
+    files = {"f12": file("")}
+    for n in range(12):
+        files[f"f{n}"] = file("", f"a{n}", f"b{n}")
+        files |= {f"{side}{n}": file(f"{side}{n}", f"f{n + 1}") for side in "ab"}
+    wanted = ", ".join(name for name in files if name[0] != "f")
+    files["f12"] = file(wanted.replace(",", ""))
+    with pytest.raises(SourceError, match="more than 1,000 imports"):
+        read_edl(tree({"root": file("", f"f0: {wanted}"), **files}))

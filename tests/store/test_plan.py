@@ -1,16 +1,22 @@
+import hashlib
+import re
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from callfold import examples
 from callfold.edl import lay_out, read_edl
 from callfold.errors import CallfoldError
+from callfold.examples import ROOT
+from callfold.hotcall.packing import pack_plan
 from callfold.store import Memo, Plan, read_plan, write_plan
 from callfold.store.plan_writer import format_plan
+from callfold.ui.graph_rewrites import rewrite_drawing
+from inputs import examples, mutations
 
-LAYOUT = lay_out(read_edl(examples.ROOT / "flows/flows.edl"))
+LAYOUT = lay_out(read_edl(ROOT / "flows/flows.edl"))
 PLAN = f"""\
 version = 1
 interface = "{LAYOUT.digest}"
@@ -109,6 +115,7 @@ def test_files_as_people_save_them(tmp_path, saved):
     assert format_plan(read(tmp_path, saved)) == format_plan(read(tmp_path, PLAN))
 
 
+@examples(50)
 @given(st.text(st.characters(exclude_categories=["Cs"])))
 def test_any_name_stays_text(tmp_path_factory, name):
     path = tmp_path_factory.getbasetemp() / "named.toml"
@@ -119,14 +126,16 @@ def test_any_name_stays_text(tmp_path_factory, name):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("version = 1", "version = 2", "it has format 2"),
+        ("version = 1", "version = 2", "it has format 2.*upgrade callfold"),
         (LAYOUT.digest, "0123", "made for another interface"),
         ("entries = 16", "entrees = 16", "unknown key 'entrees'; did you mean 'entries'"),
         ("entries = 16", "entries = 0", "'entries' must be from 1"),
         ("entries = 16", 'entries = "16"', "'entries' must be a whole number"),
         ("entries = 16", "entries = = 16", r"plan.toml:20:\d+: "),
+        ("id = 2", f"id = {1 << 64}", "'id' does not fit in 64 bits"),
+        ('"memoize"', '"memoise"', "plan.toml:18: .*did you mean 'memoize'"),
         ("id = 2", "id = 1", "another suggestion has id 1"),
-        ('"flow_add"', '"flow_ad"', "no ECall 'flow_ad'; did you mean 'flow_add'"),
+        ('"flow_add"', '"flow_ad"', ":21: .*no ECall 'flow_ad'; did you mean 'flow_add'"),
         ('for_each = "all"', 'for_each = "hidden"', "no earlier step is named 'hidden'"),
         ("hidden == 0", "hidden is 0", "a comparison such as"),
         ("all.flows[]", "all.port[]", "fills a buffer 'port'"),
@@ -152,3 +161,66 @@ def test_any_name_stays_text(tmp_path_factory, name):
 def test_a_mistake_is_named(tmp_path, old, new, message):
     with pytest.raises(CallfoldError, match=message):
         read(tmp_path, PLAN.replace(old, new))
+
+
+KEYS = list(re.finditer(r"\w{3,}(?= = |\.\w+ = |]])", PLAN))
+
+
+def test_every_misspelt_key_gets_its_line_and_the_likely_word(tmp_path):
+    for key in KEYS:
+        line = 1 + PLAN.count("\n", 0, key.start())
+        with pytest.raises(CallfoldError, match=rf"toml:{line}: .*did you mean '{key[0]}'"):
+            read(tmp_path, f"{PLAN[: key.end()]}x{PLAN[key.end() :]}")
+    assert len(KEYS) > 50
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("a = " + "[" * 5000, "nest"),
+        ("a" + ".a" * 5000 + " = 1", "nest"),
+        (PLAN.replace("id = 2", "id = " + "9" * 5000), "number"),
+        (PLAN.replace("steps = [", "steps = [" + '{ call = "flow_add" },' * 4100), "4,096 steps"),
+    ],
+    ids=["lists", "keys", "digits", "steps"],
+)
+def test_a_plan_past_the_limits_is_refused(tmp_path, text, message):
+    with pytest.raises(CallfoldError, match=message):
+        read(tmp_path, text)
+
+
+def test_a_plan_without_end_is_refused():
+    with pytest.raises(CallfoldError, match="larger than 8 MiB"):
+        read_plan(Path("/dev/zero"))
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ('"offset":0', '"offset":4000'),
+        ('"count":"capacity"', '"count":"nothing"'),
+        ('"type":"flow_t"', '"type":"int x = system(0); int"'),
+        ('"length_offset":0', '"length_offset":-8'),
+    ],
+)
+def test_a_forged_layout_reaches_no_c(tmp_path, old, new):
+    path = tmp_path / "own.toml"
+    text = format_plan(read(tmp_path, PLAN)).replace(old, new)
+    checksum = hashlib.sha256(text.split("json = '")[1][:-2].encode()).hexdigest()[:16]
+    path.write_text(re.sub('checksum = ".*"', f'checksum = "{checksum}"', text))
+    with pytest.raises(CallfoldError, match="layout: it was changed"):
+        read_plan(path)
+
+
+@examples(200)
+@given(text=mutations(PLAN, "-1", str(1 << 63), "1.5", "true", '""', "[]", "{}", '"host"'))
+def test_an_edited_plan_is_refused_or_can_be_used(tmp_path_factory, text):
+    folder = tmp_path_factory.getbasetemp()
+    try:
+        plan = read(folder, text)
+    except CallfoldError as error:
+        assert str(error).startswith(f"{folder}/plan.toml:")
+        return
+    assert format_plan(read(folder, format_plan(plan))) == format_plan(plan)
+    assert all(rewrite_drawing(each).source for each in plan.suggestions)
+    assert pack_plan(replace(plan, suggestions=(*plan.memos, *plan.prefetches, *plan.defers)))
