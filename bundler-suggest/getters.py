@@ -73,7 +73,8 @@ def _over_list(
     signature = calls[0].function.signature
     assert signature
     if is_number(signature.result) and all(
-        max(0, min(call.signed_result, len(lists[call]))) == lengths[call] for call in calls
+        max(0, min(call.signed_result, case.recorded.capacity(call, name))) == lengths[call]
+        for call in calls
     ):
         prefetch = replace(prefetch, count=Operand("result"))
     elif any(p.name == name and p.buffer and p.buffer.inward for p in signature.parameters):

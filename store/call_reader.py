@@ -5,13 +5,14 @@ from pathlib import Path
 
 from callfold.errors import CallfoldError
 from callfold.store.calls import Call, Function, Thread
+from callfold.store.database import connect, refusing
 from callfold.store.stacks import Stack
-from callfold.store.trace_reader import read_enclaves, read_functions
-from callfold.store.value_reader import connect, read_values, refusing
+from callfold.store.trace_reader import THREAD_COLUMNS, read_enclaves, read_functions
+from callfold.store.value_reader import read_values
 
 _QUERY = (
-    "SELECT function, thread, pid + 0, tid + 0, CAST(name AS TEXT), start, duration, status,"
-    " switchless FROM calls JOIN threads ON threads.id = thread WHERE calls.id = ?"
+    f"SELECT function, thread, {THREAD_COLUMNS}, start, duration, status, switchless"
+    " FROM calls JOIN threads ON threads.id = thread WHERE calls.id = ?"
 )
 
 
@@ -30,6 +31,6 @@ class CallReader:
             if not (row := db.execute(_QUERY, (key,)).fetchone()):
                 raise CallfoldError(f"{self._path} no longer holds call {key}")
             function, *thread, start, duration, status, switchless = row
-            values = read_values(db, self._path, [key]).get(key, (b"", b""))
+            values = read_values(db, self._path, self._by_id, [key]).get(key, (b"", b""))
             known = (key, Thread(*thread), self._by_id[function], Stack())
             return Call(*known, start, duration, status, bool(switchless), *values)

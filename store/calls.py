@@ -6,9 +6,11 @@ from functools import cached_property
 from typing import NamedTuple
 
 from callfold.edl import Field, Hints, Layout, Signature
+from callfold.errors import CallfoldError
 from callfold.store.stacks import Stack
 
 _BUFFER_HEAD = struct.Struct("<HBBIQQQ")
+_ADDRESS_BITS = 47
 # Limits of the runtime, as in hotcall_wire.h.
 _MAX_ARGUMENTS, _MAX_BRIDGE_STRUCT = 16, 256
 SWITCHLESS_ECALLS = ("sl_init_switchless", "sl_run_switchless_tworker")
@@ -213,11 +215,14 @@ class Call:
                 self.buffers, offset
             )
             offset += _BUFFER_HEAD.size
-            if tuple(key) == wanted and offset + 8 * n <= len(self.buffers):
+            end = offset + 8 * n + (used if has_payload else 0)
+            if used > size or size >> _ADDRESS_BITS or end > len(self.buffers):
+                raise CallfoldError(f"the trace is damaged: in the buffers of call {self.id}")
+            if tuple(key) == wanted:
                 hashes = struct.unpack_from(f"<{n}Q", self.buffers, offset)
-                payload = self.buffers[offset + 8 * n :][:used] if has_payload else None
+                payload = self.buffers[end - used : end] if has_payload else None
                 return Contents(size, used, digest, hashes, payload)
-            offset += 8 * n + (-(-used // 8) * 8 if has_payload else 0)
+            offset = end + -end % 8
         return None
 
     def input(self, parameter: Field) -> object:

@@ -24,9 +24,9 @@ def listed(recorded: Recorded, prefetch: Prefetch, trigger: Call) -> list[int | 
     if not prefetch.for_each:
         return []
     count = _Round(trigger, None, {}).value(prefetch.count) if prefetch.count else prefetch.entries
-    return recorded.elements(trigger, prefetch.for_each)[
-        : max(0, min(count or 0, prefetch.entries))
-    ]
+    n = max(0, min(count or 0, prefetch.entries, recorded.capacity(trigger, prefetch.for_each)))
+    elements = recorded.elements(trigger, prefetch.for_each)[:n]
+    return elements + [0] * (n - len(elements))
 
 
 class _Round:

@@ -11,6 +11,8 @@ from callfold.store.coverage import Coverage
 from callfold.store.status import NEVER_ENTERED
 from callfold.store.trace import Trace
 
+_LARGEST_LIST = 1 << 20  # bytes; the engine does not look into a larger buffer
+
 
 class Recorded:
     def __init__(self, trace: Trace) -> None:
@@ -52,6 +54,15 @@ class Recorded:
         at = bisect_left(asked, time, key=lambda call: call.start)
         return asked[at] if at < len(asked) else None
 
+    @staticmethod
+    def capacity(call: Call, name: str) -> int:
+        """How many elements a buffer has, with its last zeroes."""
+        parameter = next(p for p in call.parameters if p.name == name)
+        buffer, contents = parameter.buffer, call.contents(parameter, after=True)
+        if not (contents and buffer and buffer.size in (4, 8)) or contents.size > _LARGEST_LIST:
+            return 0
+        return contents.size // int(buffer.size) if buffer.is_list else 1
+
     def _index(self, name: str) -> dict[tuple[Enclave, Key], list[Call]]:
         asked = defaultdict(list)
         for call in self.by_name.get(name, ()):
@@ -60,16 +71,14 @@ class Recorded:
         return asked
 
     def _elements(self, call: Call, name: str) -> list[int | None]:
-        """What it left in a buffer, to its full capacity. None where the trace does not say."""
+        """What it left in a buffer, up to its last zeroes. None where the trace does not say."""
         parameter = next(p for p in call.parameters if p.name == name)
-        contents = call.contents(parameter, after=True)
-        if not (contents and parameter.buffer and parameter.buffer.size in (4, 8)):
+        if not self.capacity(call, name):
             return []
         if found := self.trace.elements(call, parameter):
-            unknown = [None] * (found.used - len(found.known))
-            listed = [*found.known, *unknown][: found.capacity]
-            return listed + [0] * (found.capacity - len(listed))
-        return [contents.number()]
+            return [*found.known, *[None] * (found.used - len(found.known))][: found.capacity]
+        contents = call.contents(parameter, after=True)
+        return [contents.number()] if contents else []
 
 
 def descendants(call: Call) -> Iterator[Call]:

@@ -1,4 +1,4 @@
-/* callfold-scan TRACE FIRST_ID LAST_ID
+/* callfold-scan TRACE_URI FIRST_ID LAST_ID
  *
  * Writes the numbers of those calls to stdout, ten 64-bit words for each. Python's sqlite3 takes
  * four times as long, and several of these can run at once. store/scan.py reads them. */
@@ -44,6 +44,12 @@ static void emit(sqlite3_context *context, int n, sqlite3_value **values)
         int is_null = !number && sqlite3_value_type(values[column]) == SQLITE_NULL;
         rows[n_rows][column] = is_null ? if_null[column] : number;
     }
+    /* Damaged pages that name one another would give the same rows without end. */
+    static int64_t previous = INT64_MIN;
+    if (rows[n_rows][0] <= previous) {
+        sqlite3_result_error(context, "its calls are out of order", -1);
+    }
+    previous = rows[n_rows][0];
     if (++n_rows == BATCH) {
         flush(context);
     }
@@ -52,14 +58,14 @@ static void emit(sqlite3_context *context, int n, sqlite3_value **values)
 int main(int argc, char **argv)
 {
     if (argc != 4) {
-        fputs("usage: callfold-scan TRACE FIRST_ID LAST_ID\n", stderr);
+        fputs("usage: callfold-scan TRACE_URI FIRST_ID LAST_ID\n", stderr);
         return 2;
     }
     fcntl(STDOUT_FILENO, F_SETPIPE_SZ, PIPE_BYTES); /* only for speed */
     setvbuf(stdout, NULL, _IONBF, 0);
 
     sqlite3_stmt *statement = NULL;
-    int flags = SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX;
+    int flags = SQLITE_OPEN_READONLY | SQLITE_OPEN_NOMUTEX | SQLITE_OPEN_URI;
     expect(SQLITE_OK, sqlite3_open_v2(argv[1], &database, flags, NULL));
     expect(SQLITE_OK, sqlite3_busy_timeout(database, 5000));
     expect(SQLITE_OK, sqlite3_exec(database, "PRAGMA trusted_schema = OFF", NULL, NULL, NULL));

@@ -12,6 +12,7 @@ import numpy as np
 from callfold.paths import native_file
 from callfold.progress import Progress
 from callfold.store.arrays import Ints, looked_up, narrowed
+from callfold.store.database import reading_uri
 
 # As scan.c writes them.
 _COLUMNS = (
@@ -32,7 +33,7 @@ def scan_calls(path: Path, first: int, last: int, progress: Progress) -> dict[st
     sizes: list[int] = []
 
     def scan(share: tuple[int, int]) -> list[dict[str, Ints]]:
-        command: list[Path | str] = [program, path.absolute(), str(share[0]), str(share[1] - 1)]
+        command: list[Path | str] = [program, reading_uri(path), str(share[0]), str(share[1] - 1)]
         chunks = []
         with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as scanner:
             assert scanner.stdout and scanner.stderr

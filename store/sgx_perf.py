@@ -4,14 +4,17 @@ It has one table of events, in which a return, a nested call or a wait names its
 """
 
 import sqlite3
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from callfold.errors import CallfoldError
 from callfold.paths import check_input, is_database, replacing
+from callfold.store.database import distrust, plain_tables, reading_uri
 from callfold.store.trace_writer import check_new_trace, create_trace
 
 _VERSION = 1
+_STEPS_A_BYTE, _STEPS_A_TURN = 200, 10_000  # of SQLite's machine
 _TABLES = {"event_map", "general", "threads", "events", "ecalls", "ocalls"}
 _SDK_OCALLS = ("_sgx_thread_", "_sgx_oc_cpuidex", "_pthread_wait_timeout_ocall")
 
@@ -92,6 +95,8 @@ def import_sgx_perf(source: Path, output: Path, *, overwrite: bool = False) -> i
             return _import(source, path)
     except sqlite3.IntegrityError as error:
         raise CallfoldError(f"{source} is damaged: its events do not agree ({error})") from error
+    except ValueError as error:
+        raise CallfoldError(f"{source} is damaged: {error}") from error
     except sqlite3.Error as error:
         raise CallfoldError(f"cannot import {source}: {error}") from error
 
@@ -99,19 +104,32 @@ def import_sgx_perf(source: Path, output: Path, *, overwrite: bool = False) -> i
 def _import(source: Path, path: Path) -> int:
     create_trace(path, [], 0, [])
     with closing(sqlite3.connect(path.absolute().as_uri(), uri=True)) as db, db:
-        db.text_factory = lambda raw: raw.decode(errors="replace")
-        db.executescript("PRAGMA trusted_schema = OFF; PRAGMA synchronous = OFF")
-        db.execute("ATTACH ? AS perf", (f"{source.absolute().as_uri()}?mode=ro",))
-        _check_contents(db, source)
-        if not (calls := _convert(db)):
+        distrust(db)
+        db.execute("PRAGMA synchronous = OFF")
+        db.execute("ATTACH ? AS perf", (reading_uri(source),))
+        with _bounded(db, source.stat().st_size * _STEPS_A_BYTE):
+            _check_contents(db, source)
+            calls = _convert(db)
+        if not calls:
             raise CallfoldError(f"{source} holds no calls, so there is no trace")
     return calls
 
 
+@contextmanager
+def _bounded(db: sqlite3.Connection, steps: int) -> Iterator[None]:
+    """Ids that repeat, or pages that name one another, could make a join go on for ever."""
+    turns = iter(range(steps // _STEPS_A_TURN))
+    db.set_progress_handler(lambda: next(turns, None) is None, _STEPS_A_TURN)
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if next(turns, None) is None:
+            raise ValueError("its tables do not come to an end") from error
+        raise
+
+
 def _check_contents(db: sqlite3.Connection, source: Path) -> None:
-    tables = {
-        row[0] for row in db.execute("SELECT name FROM perf.sqlite_master WHERE type='table'")
-    }
+    tables = plain_tables(db, {*_TABLES, "meta", "calls"}, "perf")
     if {"meta", "calls"} <= tables:
         raise CallfoldError(f"{source} is a callfold trace already: try `callfold report`")
     if missing := _TABLES - tables:

@@ -8,7 +8,8 @@ from pathlib import Path
 from callfold.edl.layout import WORD_MASK
 from callfold.store.stacks import CodeLoop, Frame, Site, Stack
 
-_MAX_STACK_DEPTH = 100_000
+_MAX_FRAMES = 2048  # of a stack, with those that are inlined
+_MAX_LOOPS = 128  # around one address
 
 
 class Stacks(dict[int | None, Stack]):
@@ -20,12 +21,13 @@ class Stacks(dict[int | None, Stack]):
         self._sites = _sites(db, {place for _, place in self._nodes.values()})
 
     def __missing__(self, key: int | None) -> Stack:
-        sites, node = [], key
+        sites, node, frames = [], key, 0
         while node is not None:
             node, place = self._nodes[node]
             sites.append(self._sites[place])
-            if len(sites) > _MAX_STACK_DEPTH:
-                raise ValueError("a stack has no end")
+            frames += len(sites[-1].frames)
+            if frames > _MAX_FRAMES:
+                raise ValueError(f"a stack is circular, or has more than {_MAX_FRAMES:,} frames")
         self[key] = Stack(tuple(reversed(sites)))
         return self[key]
 
@@ -44,13 +46,14 @@ def _sites(db: sqlite3.Connection, places: set[tuple[int, int]]) -> dict[tuple[i
     def site(module: int, address: int) -> Site:
         entry, loops, reaches = flow.get((module, address), (address, "[]", "[]"))
         unnamed = Frame(f"{Path(modules[module]).name}+{address & WORD_MASK:#x}")
-        return Site(
-            module,
-            address,
-            entry,
-            tuple(frames.get((module, address), [unnamed])),
-            tuple(CodeLoop(*map(int, loop)) for loop in json.loads(loops)),
-            frozenset(json.loads(reaches)),
+        own = tuple(frames.get((module, address), [unnamed]))
+        around = tuple(
+            CodeLoop(int(head), min(max(int(depth), 0), len(own) - 1), int(line))
+            for head, depth, line in json.loads(loops)
         )
+        if len(around) > _MAX_LOOPS:
+            raise ValueError(f"an address lies in more than {_MAX_LOOPS} loops")
+        following = frozenset(map(int, json.loads(reaches)))
+        return Site(module, address, int(entry), own, around, following)
 
     return {place: site(*place) for place in places}

@@ -2,17 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
+
 from callfold.edl import Field
 from callfold.store.calls import Call, Enclave, Function, Thread
+from callfold.store.heap import without_collection
 from callfold.store.selection import Selection
 from callfold.store.table import CallTable
-
-APPLICATION_ID = int.from_bytes(b"cfld", "big")
-TRACE_VERSION = 1
 
 
 class PageMove(NamedTuple):
@@ -54,6 +54,17 @@ class Trace:
     @cached_property
     def table(self) -> CallTable:
         return CallTable.of(self.calls)
+
+    def loaded(self, most: int | None = None) -> "Trace":
+        """With an object for each call, or for the first so many. It needs its file no more."""
+        table = self.table
+        if most is not None and most < len(table):
+            table = table.only(np.arange(len(table)) < most)
+        with without_collection():
+            calls = table.at(np.arange(len(table)))
+        trace = replace(self, calls=calls, revealed=dict(self.revealed.items()))
+        vars(trace)["table"] = replace(table, source=calls)  # where cached_property looks
+        return trace
 
     @cached_property
     def runs(self) -> list[list[Call]]:

@@ -1,42 +1,48 @@
 """Reads a trace, and refuses anything else with the reason."""
 
 import json
-import math
+import os
 import sqlite3
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from callfold.edl import Hints, Layout
 from callfold.edl.hints import parse_hints
 from callfold.edl.layout import WORD_MASK
-from callfold.errors import CallfoldError
 from callfold.progress import Progress, silently
 from callfold.store.arrays import Ints, labelled
 from callfold.store.calls import Enclave, Function, Thread
-from callfold.store.heap import without_collection
+from callfold.store.database import check_pages, connect, refusing
 from callfold.store.scan import scan_calls
 from callfold.store.selection import Selection
 from callfold.store.stack_reader import Stacks
 from callfold.store.table import NONE, CallTable
-from callfold.store.trace import APPLICATION_ID, TRACE_VERSION, PageMove, Trace
-from callfold.store.value_reader import Revealed, connect, read_values, refusing
+from callfold.store.trace import PageMove, Trace
+from callfold.store.value_reader import Revealed, read_values
 from callfold.tables import Table
 
+# SQLite lets any column hold any type.
+THREAD_COLUMNS = (
+    "ifnull(CAST(pid AS INTEGER), 0), ifnull(CAST(tid AS INTEGER), 0),"
+    " ifnull(CAST(name AS TEXT), '')"
+)
 _EVERYTHING = Selection()
+_LONGEST_NS = 1 << 56  # over two years; sums and differences of such times still fit in 64 bits
+_MAX_NESTING = 256  # as in the tracer's session.h
 
 
 def read_trace(
     path: Path, selection: Selection = _EVERYTHING, progress: Progress = silently
 ) -> Trace:
     """With an object for each call, which takes about 0.5 kB."""
-    with open_trace(path, selection, progress) as trace, without_collection():
+    with open_trace(path, selection, progress) as trace:
         progress("reading the calls' arguments")
-        calls, revealed = list(trace.calls), dict(trace.revealed.items())
-        return replace(trace, calls=calls, revealed=revealed, written_at=path.stat().st_mtime)
+        return trace.loaded()
 
 
 @contextmanager
@@ -44,32 +50,10 @@ def open_trace(
     path: Path, selection: Selection = _EVERYTHING, progress: Progress = silently
 ) -> Iterator[Trace]:
     """Reads `Trace.table`, at about 30 bytes a call. Objects are made on demand, until the end."""
-    _check_header(path)
-    with refusing(path):
-        connection = connect(path)
-    with connection as db:
+    with connect(path) as db:
         with refusing(path):
-            (version,) = db.execute("PRAGMA user_version").fetchone()
-            if version > TRACE_VERSION:
-                raise CallfoldError(
-                    f"{path} has format {version}, and this callfold reads up to "
-                    f"{TRACE_VERSION}: upgrade callfold"
-                )
             trace = _read(db, path, selection, progress)
         yield trace
-
-
-def _check_header(path: Path) -> None:
-    try:
-        with path.open("rb") as file:
-            header = file.read(100)
-    except OSError as error:
-        raise CallfoldError(f"cannot read {path}: {error.strerror}") from error
-    if header[68:72] != APPLICATION_ID.to_bytes(4, "big"):
-        raise CallfoldError(
-            f"{path} is not a callfold trace: make one with `callfold record`, "
-            "or from an sgx-perf database with `callfold import`"
-        )
 
 
 def _read(db: sqlite3.Connection, path: Path, selection: Selection, progress: Progress) -> Trace:
@@ -79,42 +63,62 @@ def _read(db: sqlite3.Connection, path: Path, selection: Selection, progress: Pr
     columns = scan_calls(path, first or 0, last or 0, progress)
     # Only now, so that in a trace that is still growing, all that those calls name is there.
     db.execute("BEGIN")
+    tables = check_pages(db)
+
+    def optional(table: str, columns: str) -> Iterable[tuple[Any, ...]]:
+        return db.execute(f"SELECT {columns} FROM {table}") if table in tables else ()
+
     meta = dict(db.execute("SELECT key, value FROM meta"))
     enclaves = read_enclaves(db)
     functions = read_functions(db, enclaves)
-    paging = db.execute("SELECT time, enclave, direction, address FROM paging")
+    calls = _table(db, path, columns, functions)
     return Trace(
-        command=json.loads(meta["command"]),
+        command=_strings(meta["command"]),
         origin_ns=int(meta["origin_ns"]),
-        lost=int(meta["lost"]),
+        lost=_count(meta["lost"]),
         complete=bool(meta["complete"]),
         enclaves=list(enclaves.values()),
-        calls=selection.of(_table(db, path, columns, functions)),
+        calls=selection.of(calls),
         revealed=Revealed(db, path),
         tracer_inside_ns=_cost(meta.get("tracer_inside_ns", 0)),
         tracer_total_ns=_cost(meta.get("tracer_total_ns", 0)),
-        partial=[str(reason) for reason in json.loads(meta.get("partial", "[]"))],
+        partial=_strings(meta.get("partial", "[]")),
         selection=selection,
         functions=list(functions.values()),
+        written_at=path.stat().st_mtime,
         imported_from=str(meta.get("imported_from", "")),
-        exits=_by_call(db, "SELECT call AS key, count FROM exits"),
+        exits=_by_call(calls, optional("exits", "call, count")),
         paging=[
             PageMove(int(time), enclaves[enclave], str(direction), int(address) & WORD_MASK)
-            for time, enclave, direction, address in paging
+            for time, enclave, direction, address in optional(
+                "paging", "time, enclave, direction, address"
+            )
         ],
-        wakers=_by_call(db, "SELECT sleeper AS key, waker FROM wakeups"),
+        wakers=_by_call(calls, optional("wakeups", "sleeper, waker")),
     )
 
 
-def _by_call(db: sqlite3.Connection, query: str) -> dict[int, int]:
-    stray = f"SELECT key FROM ({query}) WHERE key NOT IN (SELECT id FROM calls)"
-    if found := db.execute(stray).fetchone():
-        raise KeyError(found[0])
-    return {key: int(value) for key, value in db.execute(query)}
+def _by_call(calls: CallTable, rows: Iterable[tuple[Any, ...]]) -> dict[int, int]:
+    found = {int(key): _count(value) for key, value in rows}
+    if found and not np.isin(np.array(list(found), np.int64), calls.id).all():
+        raise ValueError("an exit or a wake-up names no call")
+    return found
+
+
+def _strings(text: str) -> list[str]:
+    if not isinstance(values := json.loads(text), list):
+        raise ValueError(f"{text[:40]!r} is not a list")
+    return list(map(str, values))
+
+
+def _count(value: str | int) -> int:
+    if not 0 <= int(value) <= _LONGEST_NS:
+        raise ValueError(f"it has a count of {value}")
+    return int(value)
 
 
 def _cost(value: str | float) -> float:
-    if not math.isfinite(cost := float(value)):
+    if not abs(cost := float(value)) <= _LONGEST_NS:
         raise ValueError(f"the tracer's cost is {cost}")
     return max(cost, 0)
 
@@ -123,17 +127,26 @@ def read_enclaves(db: sqlite3.Connection) -> dict[int, Enclave]:
     interfaces: dict[int | None, tuple[Layout | None, Hints]] = {None: (None, Hints())}
     for key, text, hints in db.execute("SELECT id, layout, hints FROM interfaces"):
         layout = Layout.from_json(text)
-        interfaces[key] = layout, parse_hints(Table(json.loads(hints), "the trace's hints"), layout)
-    rows = db.execute(
-        "SELECT id, CAST(path AS TEXT), digest, urts, CAST(backend AS TEXT), created,"
-        " runtime_ecall, interface FROM enclaves"
-    )
-    return {
-        key: Enclave(
-            key, path or "", digest or "", urts or "", backend or "", created, entry, *interfaces[i]
+        given = Table({**json.loads(hints)}, "the trace's hints")
+        interfaces[key] = layout, parse_hints(given, layout)
+    enclaves = {}
+    for key, *texts, created, entry, interface in db.execute(
+        "SELECT id, CAST(path AS BLOB), CAST(digest AS BLOB), CAST(urts AS BLOB),"
+        " CAST(backend AS BLOB), CAST(created AS INTEGER), CAST(runtime_ecall AS INTEGER),"
+        " interface FROM enclaves"
+    ):
+        path, digest, urts, backend = (text or b"" for text in texts)
+        enclaves[key] = Enclave(
+            key,
+            os.fsdecode(path),
+            digest.decode(errors="replace"),
+            os.fsdecode(urts),
+            backend.decode(errors="replace"),
+            created,
+            entry,
+            *interfaces[interface],
         )
-        for key, path, digest, urts, backend, created, entry, i in rows
-    }
+    return enclaves
 
 
 def read_functions(db: sqlite3.Connection, enclaves: dict[int, Enclave]) -> dict[int, Function]:
@@ -141,25 +154,23 @@ def read_functions(db: sqlite3.Connection, enclaves: dict[int, Enclave]) -> dict
     rows = db.execute(
         "SELECT id, enclave, CAST(kind AS TEXT), number, CAST(name AS TEXT) FROM functions"
     )
-    for key, enclave, kind, number, name in rows:
+    for key, enclave, kind, number, recorded in rows:
+        if kind not in ("ecall", "ocall") or not isinstance(number, int):
+            raise ValueError(f"function {key} is neither an ECall nor an OCall")
         layout = enclaves[enclave].layout
         declared = () if layout is None else layout.ecalls if kind == "ecall" else layout.ocalls
         signature = declared[number] if 0 <= number < len(declared) else None
-        functions[key] = Function(
-            enclaves[enclave],
-            kind,
-            number,
-            name or (signature.name if signature else f"{kind}_{number}"),
-            signature if signature and not signature.unknown else None,
-        )
+        name = recorded or (signature.name if signature else f"{kind}_{number}")
+        if signature and (signature.unknown or signature.name != name):
+            signature = None
+        functions[key] = Function(enclaves[enclave], kind, number, name, signature)
     return functions
 
 
 def _table(
     db: sqlite3.Connection, path: Path, columns: dict[str, Ints], functions: dict[int, Function]
 ) -> CallTable:
-    # SQLite lets any column hold any type.
-    rows = db.execute("SELECT id, pid + 0, tid + 0, CAST(name AS TEXT) FROM threads")
+    rows = db.execute(f"SELECT id, {THREAD_COLUMNS} FROM threads")
     stacks = Stacks(db)
     stacks[NONE] = stacks[None]
     known: dict[str, dict[Any, Any]] = {
@@ -172,4 +183,15 @@ def _table(
         keys, columns[name] = labelled(columns[name])
         used[f"{name}s"] = [by_key[key] for key in keys.tolist()]
     used.update(columns)
-    return CallTable(**used, source=partial(read_values, db, path))
+    table = CallTable(**used, source=partial(read_values, db, path, functions))
+    _check_calls(table)
+    return table
+
+
+def _check_calls(table: CallTable) -> None:
+    times = (table.start, -_LONGEST_NS), (table.duration, NONE), (table.delay, 0)
+    for column, least in times:
+        if not least <= int(column.min(initial=0)) <= int(column.max(initial=0)) <= _LONGEST_NS:
+            raise ValueError("a call's time is impossible")
+    if len(table.levels) > _MAX_NESTING:
+        raise ValueError(f"its calls nest more than {_MAX_NESTING} deep")

@@ -13,8 +13,8 @@ from callfold import __version__
 from callfold.edl import Hints, Layout
 from callfold.errors import CallfoldError
 from callfold.paths import check_output
+from callfold.store.database import APPLICATION_ID, TRACE_VERSION
 from callfold.store.stacks import Site
-from callfold.store.trace import APPLICATION_ID, TRACE_VERSION
 
 
 class Description(NamedTuple):

@@ -1,47 +1,32 @@
 """Reads from an open trace, on demand, what is too large to read whole."""
 
 import sqlite3
-from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from collections.abc import ItemsView, Iterator, Mapping
 from pathlib import Path
 
 from callfold.edl.layout import WORD_MASK
-from callfold.errors import CallfoldError
+from callfold.store.calls import Function
+from callfold.store.database import refusing
 
 _IDS_A_QUERY = 900  # old versions of SQLite take 999 parameters
 
 
-def connect(path: Path) -> closing[sqlite3.Connection]:
-    """Read-only, and trusting neither the trace's schema nor its text."""
-    db = sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)
-    db.text_factory = lambda raw: raw.decode(errors="replace")
-    db.execute("PRAGMA trusted_schema = OFF")
-    return closing(db)
-
-
-@contextmanager
-def refusing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except sqlite3.Error as error:
-        raise CallfoldError(f"cannot read {path}: {error}") from error
-    except (LookupError, TypeError, ValueError) as error:
-        raise CallfoldError(f"{path} is damaged: its tables do not agree ({error!r})") from error
-
-
 def read_values(
-    db: sqlite3.Connection, path: Path, ids: list[int]
+    db: sqlite3.Connection, path: Path, functions: Mapping[int, Function], ids: list[int]
 ) -> dict[int, tuple[bytes, bytes]]:
     """The arguments and the buffers of these calls."""
+    sizes = {key: f.signature.size for key, f in functions.items() if f.signature}
     values = {}
     with refusing(path):
         for at in range(0, len(ids), _IDS_A_QUERY):
             some = ids[at : at + _IDS_A_QUERY]
-            for key, arguments, buffers in db.execute(
-                "SELECT id, CAST(arguments AS BLOB), CAST(buffers AS BLOB) FROM calls"
+            for key, function, arguments, buffers in db.execute(
+                "SELECT id, function, CAST(arguments AS BLOB), CAST(buffers AS BLOB) FROM calls"
                 f" WHERE id IN ({','.join('?' * len(some))})",
                 some,
             ):
+                if arguments and function in sizes and len(arguments) != sizes[function]:
+                    raise ValueError(f"the arguments of call {key} do not fit its layout")
                 values[key] = arguments or b"", buffers or b""
     return values
 
@@ -64,6 +49,12 @@ class Revealed(Mapping[int, int]):
 
     def __len__(self) -> int:
         return self._column("SELECT count(*) FROM elements")[0]
+
+    def items(self) -> ItemsView[int, int]:
+        """In one query, and not one for each."""
+        with refusing(self._path):
+            rows = self._db.execute("SELECT hash, value FROM elements")
+            return {digest & WORD_MASK: value & WORD_MASK for digest, value in rows}.items()
 
     def _column(self, query: str, *parameters: int) -> list[int]:
         with refusing(self._path):

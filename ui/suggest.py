@@ -2,12 +2,10 @@
 
 import re
 import shlex
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
 import click
-import numpy as np
 
 from callfold import suggest as planner
 from callfold.analyzer import Costs
@@ -17,7 +15,6 @@ from callfold.errors import CallfoldError
 from callfold.paths import check_output, is_database, read_text
 from callfold.progress import Progress
 from callfold.store import Plan, Selection, Trace, open_trace, write_plan
-from callfold.store.heap import without_collection
 from callfold.store.plan_writer import format_plan
 from callfold.suggest.source import SourceEffects, derive_effects
 from callfold.ui.options import (
@@ -99,7 +96,7 @@ def suggest(
 
 def _read(path: Path, selection: Selection, progress: Progress) -> Trace:
     """Planning needs an object for each call, and about 1 kB."""
-    with open_trace(path, selection, progress) as trace, without_collection():
+    with open_trace(path, selection, progress) as trace:
         table = trace.table
         if len(table) > _MOST_CALLS:
             note(
@@ -107,8 +104,7 @@ def _read(path: Path, selection: Selection, progress: Progress) -> Trace:
                 f"up to {table.start[_MOST_CALLS] / 1e9:.3f} s: choose others with --from"
             )
         progress("reading the calls' arguments")
-        calls = table.at(np.arange(min(len(table), _MOST_CALLS)))
-        return replace(trace, calls=calls, revealed=dict(trace.revealed.items()))
+        return trace.loaded(_MOST_CALLS)
 
 
 def _derive(

@@ -1,24 +1,25 @@
 """Every release must open what an earlier one wrote."""
 
-import sqlite3
-from contextlib import closing
+import json
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
+from callfold.errors import CallfoldError
 from callfold.store import read_plan, read_trace
 from callfold.store.coverage import find_instances
 from callfold.store.prediction import predict
-
-FORMAT_1 = Path(__file__).with_name("format-1")
+from inputs import FORMAT_1, command, format_1_trace, reading_commands
 
 
 @pytest.fixture
-def trace(tmp_path):
-    with closing(sqlite3.connect(tmp_path / "trace.db")) as db:
-        db.executescript((FORMAT_1 / "trace.sql").read_text())
-    return read_trace(tmp_path / "trace.db")
+def path(tmp_path):
+    return format_1_trace(tmp_path / "trace.db")
+
+
+@pytest.fixture
+def trace(path):
+    return read_trace(path)
 
 
 def test_a_format_1_trace_opens_whole(trace):
@@ -48,3 +49,25 @@ def test_a_format_1_plan_for_preload_still_saves_as_much(trace):
     assert [shares[each.id].saved for each in preloaded] == [
         each.transitions_saved_by_preload for each in preloaded
     ]
+
+
+def test_every_command_reads_all_of_a_format_1_trace(path, tmp_path):
+    before = path.read_bytes()
+    outputs = [command(*each) for each in reading_commands(path, tmp_path)]
+    report = json.loads(outputs[1])
+    assert report["transitions"] == sum(row["count"] for row in report["calls"]) == 121
+    assert "delete_flows" in {pattern["function"] for pattern in report["patterns"]}
+    assert len((tmp_path / "out.csv").read_text().splitlines()) == 1 + 121
+    stacks = (tmp_path / "out.folded").read_text().splitlines()
+    assert sum(int(line.split()[-1]) for line in stacks) == 121
+    assert read_plan(tmp_path / "plan.toml").suggestions
+    assert path.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["plan.toml", "folding-plan.toml"])
+def test_the_commands_read_every_suggestion_of_a_format_1_plan(path, tmp_path, name):
+    plan = FORMAT_1 / name
+    command("graph", path, "--plan", plan, "-o", tmp_path / "plan.dot")
+    assert len(list(tmp_path.glob("plan-*.dot"))) == plan.read_text().count("[[suggestion]]")
+    with pytest.raises(CallfoldError, match=r"replay needs /flows/enclave\.signed\.so"):
+        command("replay", path, plan)

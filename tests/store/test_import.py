@@ -99,6 +99,7 @@ def test_foreign_files_are_refused(database, trace):
         ("UPDATE events SET call_event = 2 WHERE id = 9", "damaged"),
         ("UPDATE events SET arg = NULL WHERE id = 11", "damaged"),
         ("DELETE FROM events", "no calls"),
+        ("DROP TABLE general; CREATE VIEW general AS SELECT 1", "not a plain table"),
     ],
 )
 def test_a_damaged_database_is_refused_and_the_old_trace_kept(database, change, reason):

@@ -18,6 +18,7 @@ INSERT INTO stacks VALUES (1, NULL, 1, 4096);
 INSERT INTO calls (id, thread, function, stack, start, duration, status, switchless)
     VALUES (1, 1, 1, 1, 0, 10, 0, 0), (2, 1, 1, 1, 20, 10, 0, 0);
 """
+ENDLESS = "WITH RECURSIVE n (id) AS (SELECT 1 UNION ALL SELECT id + 1 FROM n) SELECT id FROM n"
 
 
 @pytest.fixture
@@ -36,6 +37,17 @@ def test_a_trace_opens_without_its_optional_keys(read_after):
     trace = read_after("DELETE FROM meta WHERE key = 'partial' OR key LIKE 'tracer_%'")
     assert [call.name for call in trace.calls] == ["get", "get"]
     assert (trace.tracer_inside_ns, trace.tracer_total_ns, trace.partial) == (0, 0, [])
+
+
+def test_a_trace_opens_without_the_tables_of_an_import(read_after):
+    trace = read_after("DROP TABLE exits; DROP TABLE paging; DROP TABLE wakeups")
+    assert (len(trace.calls), trace.exits, trace.paging, trace.wakers) == (2, {}, [], {})
+
+
+def test_a_loaded_trace_keeps_what_its_objects_cannot_say(read_after):
+    trace = read_after("UPDATE calls SET switchless = id + 1")
+    assert trace.table.switchless.tolist() == [2, 3]
+    assert list(trace.table) == trace.calls
 
 
 def test_the_tracers_cost_and_the_reasons_are_read(read_after):
@@ -73,7 +85,23 @@ def test_a_value_of_the_wrong_type_is_read_as_the_right_one(read_after):
         ("PRAGMA application_id = 0", "not a callfold trace"),
         ("DROP TABLE calls", "no such table"),
         ("DELETE FROM threads", "damaged"),
-        ("UPDATE stacks SET parent = 1", "damaged"),
+        ("UPDATE stacks SET parent = 1", "a stack is circular"),
+        ("PRAGMA user_version = 0", "no format 0"),
+        ("UPDATE calls SET duration = -2", "time is impossible"),
+        ("UPDATE calls SET start = 1 << 62", "time is impossible"),
+        ("UPDATE functions SET kind = 'call'", "neither an ECall nor an OCall"),
+        ("REPLACE INTO meta VALUES ('lost', -1)", "a count of -1"),
+        ("REPLACE INTO meta VALUES ('command', printf('%.*c', 99999, '['))", "damaged"),
+        (f"DROP TABLE calls; CREATE VIEW CALLS AS {ENDLESS}", "'calls' is not a plain table"),
+        (f"DROP TABLE paging; CREATE VIEW paging AS {ENDLESS}", "'paging' is not a plain table"),
+        ("ALTER TABLE threads ADD more AS (zeroblob(1e9))", "'threads' is not a plain table"),
+        ("DROP TABLE elements; CREATE TABLE elements (hash, value)", "has lost its key"),
+        (
+            "WITH RECURSIVE n (id) AS (SELECT 3 UNION ALL SELECT id + 1 FROM n LIMIT 300)"
+            " INSERT INTO calls (id, parent, thread, function, start, switchless)"
+            " SELECT id, id - 1, 1, 1, 10 * id, 0 FROM n",
+            "nest more than 256 deep",
+        ),
         ("INSERT INTO exits VALUES (99, 1)", "damaged"),
         ("REPLACE INTO meta VALUES ('partial', 'oops')", "damaged"),
         ("REPLACE INTO meta VALUES ('tracer_total_ns', 'slow')", "damaged"),
