@@ -8,7 +8,7 @@ LINT_PACKAGES := clang-tidy clang-format
 FUZZ_PACKAGES := clang libclang-rt-dev
 FUZZ_SECONDS ?= 60
 # A file's tests share builds and recordings, so they stay with one worker.
-WORKERS ?= --numprocesses auto --maxprocesses 4 --dist loadfile
+export WORKERS ?= --numprocesses auto --maxprocesses 4 --dist loadfile
 NATIVE_SOURCES := $(shell find edl store tracer hotcall toolchain -name '*.[ch]')
 
 .PHONY: help setup packages demo test lint sanitize install-check check soak fuzz bench screenshot study suite clean

@@ -1,11 +1,15 @@
 """Maps the top-level folders into one package, and compiles the native parts."""
 
 import os
+import platform
+import shlex
 from glob import glob
 from pathlib import Path
 
 from setuptools import Extension, setup
+from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
+from setuptools.errors import CompileError, PlatformError
 
 PACKAGES = {
     "callfold": "callfold",
@@ -23,7 +27,9 @@ PACKAGES = {
     "callfold.ui": "ui",
     "callfold.ui.tui": "ui/tui",
 }
+DATA_SUFFIXES = ("c", "h", "edl", "html", "lark", "ld", "mk", "patch", "sql", "toml")
 CFLAGS = ["-std=gnu11", "-O2", "-g", "-Wall", "-Wextra", "-fvisibility=hidden", "-D_GNU_SOURCE"]
+DEBIAN_PACKAGES = "gcc libc6-dev libsqlite3-dev libunwind-dev"
 
 
 class Native(Extension):
@@ -41,14 +47,22 @@ class Native(Extension):
                 "toolchain/sim/include",
             ],
             libraries=libraries,
-            depends=sorted(
-                h for d in ("edl", PACKAGES[package]) for h in glob(f"{d}/**/*.h", recursive=True)
-            ),
         )
         self.file = file
 
 
 class BuildNative(build_ext):
+    def run(self) -> None:
+        if (platform.system(), platform.machine()) != ("Linux", "x86_64"):
+            raise PlatformError("callfold runs only on x86-64 Linux")
+        super().run()
+
+    def build_extensions(self) -> None:
+        # Python's own link flags may have its folder as an rpath, for the traced program to search.
+        linker = shlex.split(f"{os.environ.get('CC') or 'cc'} {os.environ.get('LDFLAGS', '')}")
+        self.compiler.set_executables(linker_so=[*linker, "-shared"], linker_exe=linker)
+        super().build_extensions()
+
     def get_ext_filename(self, fullname: str) -> str:
         *package, stem = fullname.split(".")
         file = next(native.file for native in NATIVE if Path(native.file).stem == stem)
@@ -56,9 +70,12 @@ class BuildNative(build_ext):
 
     def build_extension(self, ext: Native) -> None:
         target = self.get_ext_fullpath(ext.name)
-        objects = self.compiler.compile(
-            ext.sources, self.build_temp, include_dirs=ext.include_dirs, extra_postargs=CFLAGS
-        )
+        try:
+            objects = self.compiler.compile(
+                ext.sources, self.build_temp, include_dirs=ext.include_dirs, extra_postargs=CFLAGS
+            )
+        except CompileError as error:
+            raise CompileError(f"{error}\nOn Debian, callfold needs: {DEBIAN_PACKAGES}") from error
         if ext.file.endswith(".so"):
             flags = [f"-Wl,-soname,{ext.file}", "-Wl,-z,now,-Bsymbolic", "-Wl,--no-undefined"]
             self.compiler.link_shared_object(
@@ -66,6 +83,13 @@ class BuildNative(build_ext):
             )
         else:
             self.compiler.link_executable(objects, target, libraries=ext.libraries)
+
+
+class Wheel(bdist_wheel):
+    """No native part uses Python's C API, so one wheel serves every version."""
+
+    def get_tag(self) -> tuple[str, str, str]:
+        return "py3", "none", super().get_tag()[2]
 
 
 ENGINE = ["hotcall/fold/*.c", "hotcall/untrusted/*.c"]
@@ -95,17 +119,8 @@ if __name__ == "__main__":
     setup(
         packages=list(PACKAGES),
         package_dir=PACKAGES,
-        package_data={
-            "": [
-                "py.typed",
-                *(
-                    f"**/*.{end}"
-                    for end in ("c", "h", "edl", "lark", "mk", "html", "sql", "toml", "ld")
-                ),
-                "**/*.patch",
-            ]
-        },
+        package_data={"": ["py.typed", *(f"**/*.{suffix}" for suffix in DATA_SUFFIXES)]},
         include_package_data=False,
         ext_modules=NATIVE,
-        cmdclass={"build_ext": BuildNative},
+        cmdclass={"build_ext": BuildNative, "bdist_wheel": Wheel},
     )
