@@ -70,6 +70,9 @@ hotcall_value hotcall_graph_get(struct hotcall_graph *graph, hotcall_list list, 
 void hotcall_graph_put(struct hotcall_graph *graph, hotcall_list list, hotcall_value at,
                        hotcall_value value);
 hotcall_value hotcall_graph_at(struct hotcall_graph *graph, hotcall_list list, hotcall_value at);
+/* Stores `n` values from the index `at` on, and advances that. The list is of aligned words. */
+void hotcall_graph_append(struct hotcall_graph *graph, hotcall_list list, hotcall_value at,
+                          const hotcall_value *values, size_t n);
 /* Gives a type to the get, put or for_each that was just added. */
 void hotcall_graph_type(struct hotcall_graph *graph, unsigned type);
 

@@ -35,6 +35,7 @@ enum hotcall_op {
     HOTCALL_OP_LOOP, /* the body, until a BREAK */
     HOTCALL_OP_BREAK,
     HOTCALL_OP_CONTINUE,
+    HOTCALL_OP_APPEND, /* list[target++] = in[0], and so on for `mode` values; of aligned words */
 };
 
 /* LT and GE order signed numbers, and the last two unsigned ones. */

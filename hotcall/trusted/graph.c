@@ -56,6 +56,22 @@ INLINE bool access_list(struct run *run, const struct hotcall_node *node, enum h
     return true;
 }
 
+INLINE bool append(struct run *run, const struct hotcall_node *node)
+{
+    const struct hotcall_array list = *list_of(run, node);
+    uint64_t *values = run->values, first = values[node->target], n = node->mode;
+    if (first > list.count || n > list.count - first) {
+        return false;
+    }
+    for (uint64_t i = 0; i < n; i++) {
+        /* By the list's own width, so that even a mispredicted store stays in it. */
+        uint64_t address = list.address + clamp(first + i, list.count) * list.width;
+        store((uint64_t *)(address & -8), values[node->in[i % HOTCALL_MAX_ARGUMENTS]]);
+    }
+    values[node->target] = first + n;
+    return true;
+}
+
 /* Notes where the graph stopped, unless a body inside this node already has. */
 static bool fail(struct run *run, const struct hotcall_node *node, uint64_t round)
 {
@@ -122,6 +138,8 @@ static bool execute(struct run *run, const struct hotcall_node *loop, size_t fir
                 if (!holds(values, node)) {
                     next += node->length;
                 }
+            } else if (node->op == HOTCALL_OP_APPEND) {
+                went_well = append(run, node);
             } else if (node->op == HOTCALL_OP_PUT || node->op == HOTCALL_OP_AT) {
                 went_well = access_list(run, node, (enum hotcall_op)node->op);
             } else if (node->op == HOTCALL_OP_FOR_EACH || node->op == HOTCALL_OP_LOOP) {

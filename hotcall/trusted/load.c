@@ -88,6 +88,9 @@ static bool is_sound(const struct run *run, struct hotcall_node *node,
         return node->list < run->n_lists && type_fits(node, list_of(run, node)->width);
     case HOTCALL_OP_AT:
         return node->list < run->n_lists;
+    case HOTCALL_OP_APPEND:
+        return node->list < run->n_lists && node->mode <= HOTCALL_MAX_ARGUMENTS &&
+               list_of(run, node)->width == 8 && list_of(run, node)->address % 8 == 0;
     default:
         return node->op <= HOTCALL_OP_XOR && type_fits(node, 8);
     }

@@ -124,6 +124,20 @@ void hotcall_graph_put(struct hotcall_graph *graph, hotcall_list list, hotcall_v
     add(graph, HOTCALL_OP_PUT, at, value)->list = list.index;
 }
 
+void hotcall_graph_append(struct hotcall_graph *graph, hotcall_list list, hotcall_value at,
+                          const hotcall_value *values, size_t n)
+{
+    for (size_t done = 0; done < n; done += last_node(graph)->mode) {
+        struct hotcall_node *node = add(graph, HOTCALL_OP_APPEND, ZERO, ZERO);
+        node->list = list.index;
+        node->target = at.index;
+        node->mode = (uint8_t)(n - done < sizeof node->in ? n - done : sizeof node->in);
+        for (size_t i = 0; i < node->mode; i++) {
+            node->in[i] = values[done + i].index;
+        }
+    }
+}
+
 void hotcall_graph_type(struct hotcall_graph *graph, unsigned type)
 {
     if (require(graph, graph->n_nodes && last_node(graph)->op != HOTCALL_OP_CALL)) {

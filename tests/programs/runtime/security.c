@@ -58,7 +58,10 @@ static void only_public_ecalls_that_are_not_excluded(void)
 static void malformed_nodes_are_refused_before_any_call(void)
 {
     const struct hotcall_node nodes[] = {
-        {.op = HOTCALL_OP_CONTINUE + 1},
+        {.op = HOTCALL_OP_APPEND + 1},
+        {.op = HOTCALL_OP_APPEND, .list = 1},
+        {.op = HOTCALL_OP_APPEND, .list = 200},
+        {.op = HOTCALL_OP_APPEND, .mode = HOTCALL_MAX_ARGUMENTS + 1},
         {.op = HOTCALL_OP_CALL, .in = {200}},
         {.op = HOTCALL_OP_CALL, .target = 200},
         {.op = HOTCALL_OP_CALL, .mode = 1, .list = 200},
@@ -159,6 +162,23 @@ static void an_index_out_of_range_stops_the_graph(void)
     REQUIRE(report.status == REFUSED && report.calls == 0);
 }
 
+static void appending_stays_within_its_list(void)
+{
+    uint64_t guarded[21] = {0};
+    hotcall_value values[20];
+    for (uint64_t first = 0; first < 3; first++) {
+        hotcall_graph_init(&graph);
+        for (uint64_t i = 0; i < 20; i++) {
+            values[i] = hotcall_graph_constant(&graph, 1 + i);
+        }
+        hotcall_value at = hotcall_graph_constant(&graph, first < 2 ? first : UINT64_MAX);
+        hotcall_graph_append(&graph, hotcall_graph_list(&graph, guarded, 20, 8), at, values, 20);
+        REQUIRE(run() == (first ? REFUSED : SGX_SUCCESS) && guarded[19] == 20 && !guarded[20]);
+    }
+    graph.lists[0].address += 4;
+    REQUIRE(run() == REFUSED && report.node == 0);
+}
+
 static void endless_loops_end(void)
 {
     HOTCALL_BUNDLE (runtime, &report) {
@@ -196,6 +216,7 @@ const struct named_case cases[] = {
     CASE(pointers_into_the_enclave),
     CASE(requests_and_channels_in_the_enclave),
     CASE(sizes_that_overflow),
+    CASE(appending_stays_within_its_list),
     CASE(an_index_out_of_range_stops_the_graph),
     CASE(endless_loops_end),
     CASE(a_graph_changed_while_it_runs),
