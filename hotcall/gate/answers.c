@@ -1,206 +1,194 @@
-/* Each ECall's cache: found by the whole call, and dropped by the words that a writer names. */
+/* Each ECall's cache: found by the whole call, and dropped by the words that a writer names.
+ *
+ * A loop's thousands of answers must stay in the processor's cache. So they lie side by side in
+ * small slots, which are linked by number; slot 0 heads the list by age. */
 #include "gate.h"
+#include "keys.h"
 
 struct answer {
-    struct link by_key, by_subject, by_age;
-    uint64_t hash;
-    uint64_t words[]; /* then the buffers, to which these point */
+    uint32_t hash, next_by_key;
+    uint32_t next_by_subject, previous_by_subject;
+    uint32_t older, newer;
+    uint64_t words[]; /* then, if it has buffers, the block of their copies */
 };
 
-#define ANSWER_OF(link, member) ((struct answer *)((char *)(link)-offsetof(struct answer, member)))
-
-static void attach(struct link *head, struct link *link)
+static struct answer *slot(const struct answers *answers, uint32_t number)
 {
-    if (!head->next) {
-        head->next = head->previous = head;
+    return (struct answer *)(answers->slots + number * answers->slot_size);
+}
+
+static uint32_t *keys_bucket(const struct answers *answers, uint32_t hash)
+{
+    return &answers->by_key[hash & answers->bucket_mask];
+}
+
+static uint32_t *subjects_bucket(const struct answers *answers, const uint64_t *words)
+{
+    uint32_t *buckets = answers->by_subject ? answers->by_subject : answers->by_key;
+    return &buckets[hash_words(0, words, answers->subject, answers->counted) &
+                    answers->bucket_mask];
+}
+
+static void forget_age(const struct answers *answers, const struct answer *answer)
+{
+    slot(answers, answer->older)->newer = answer->newer;
+    slot(answers, answer->newer)->older = answer->older;
+}
+
+static void make_newest(const struct answers *answers, uint32_t number)
+{
+    struct answer *head = slot(answers, 0), *answer = slot(answers, number);
+    answer->newer = 0;
+    answer->older = head->older;
+    slot(answers, head->older)->newer = number;
+    head->older = number;
+}
+
+static void drop(struct ecall *ecall, uint32_t number)
+{
+    struct answers *answers = &ecall->answers;
+    struct answer *answer = slot(answers, number);
+    uint32_t *link = keys_bucket(answers, answer->hash);
+    while (*link != number) {
+        link = &slot(answers, *link)->next_by_key;
     }
-    *link = (struct link){head->next, head};
-    // NOLINTNEXTLINE(clang-analyzer-unix.Malloc): drop() detaches before it frees
-    head->next->previous = link;
-    head->next = link;
-}
-
-static void detach(const struct link *link)
-{
-    link->previous->next = link->next;
-    link->next->previous = link->previous;
-}
-
-static void drop(struct answers *answers, struct answer *answer)
-{
-    detach(&answer->by_key);
-    detach(&answer->by_subject);
-    detach(&answer->by_age);
-    answers->n--;
-    free(answer);
-}
-
-static uint64_t mix(uint64_t hash, uint64_t word)
-{
-    hash = (hash ^ word) * UINT64_C(0x9e3779b97f4a7c15);
-    return hash ^ hash >> 32;
-}
-
-static struct link *subjects_bucket(const struct answers *answers, const uint64_t *words)
-{
-    uint64_t hash = 0;
-    EACH_WORD(word, answers->subject)
-    {
-        hash = mix(hash, words[word]);
+    *link = answer->next_by_key;
+    if (answers->by_subject) {
+        uint32_t previous = answer->previous_by_subject;
+        link = previous ? &slot(answers, previous)->next_by_subject
+                        : subjects_bucket(answers, answer->words);
+        *link = answer->next_by_subject;
+        slot(answers, *link)->previous_by_subject = previous;
     }
-    return &answers->by_subject[mix(hash, 0) & (answers->n_buckets - 1)];
+    forget_age(answers, answer);
+    if (ecall->pointer_mask) {
+        free(address_in(answer->words[ecall->n_words]));
+    }
+    answer->next_by_key = answers->free;
+    answers->free = number;
+    if (!--answers->n) {
+        answers->free = answers->n_used = 0; /* the next ones lie in order again */
+    }
 }
 
-static size_t size_if(const struct ecall *ecall, const uint64_t *words, unsigned word,
-                      enum hotcall_role role)
+static inline uint32_t find(const struct ecall *ecall, const uint64_t *words, uint32_t hash)
 {
-    return ecall->pointers[word].role & role ? hotcall_buffer_size(ecall, words, word) : 0;
-}
-
-static uint64_t hash_of(const struct ecall *ecall, const uint64_t *words)
-{
-    uint64_t hash = 0;
-    for (unsigned word = 1; word < ecall->n_words; word++) {
-        hash = mix(hash, ecall->pointer_mask >> word & 1 ? words[word] != 0 : words[word]);
-        size_t size = size_if(ecall, words, word, HOTCALL_READ);
-        for (size_t at = 0; at < size; at += sizeof hash) {
-            uint64_t part = 0;
-            memcpy(&part, (char *)address_in(words[word]) + at,
-                   size - at < sizeof part ? size - at : sizeof part);
-            hash = mix(hash, part);
+    uint32_t number = *keys_bucket(&ecall->answers, hash);
+    for (const struct answer *answer; number; number = answer->next_by_key) {
+        answer = slot(&ecall->answers, number);
+        if (answer->hash == hash && is_same_key(ecall, answer->words, words)) {
+            break;
         }
     }
-    return mix(hash, 0);
-}
-
-static bool is_same(const struct ecall *ecall, const uint64_t *a, const uint64_t *b)
-{
-    for (unsigned word = 1; word < ecall->n_words; word++) {
-        if (ecall->pointer_mask >> word & 1 ? !a[word] != !b[word] : a[word] != b[word]) {
-            return false;
-        }
-    }
-    EACH_WORD(word, ecall->pointer_mask)
-    {
-        size_t size = size_if(ecall, a, word, HOTCALL_READ);
-        if (size && memcmp(address_in(a[word]), address_in(b[word]), size) != 0) {
-            return false;
-        }
-    }
-    return true;
-}
-
-static struct answer *find(const struct ecall *ecall, const uint64_t *words, uint64_t hash)
-{
-    struct link *head = &ecall->answers.by_key[hash & (ecall->answers.n_buckets - 1)];
-    for (struct link *link = head->next; link && link != head; link = link->next) {
-        struct answer *answer = ANSWER_OF(link, by_key);
-        if (answer->hash == hash && is_same(ecall, answer->words, words)) {
-            return answer;
-        }
-    }
-    return NULL;
+    return number;
 }
 
 bool hotcall_answers_find(struct ecall *ecall, uint64_t *words)
 {
-    struct answer *answer = find(ecall, words, hash_of(ecall, words));
-    if (!answer) {
+    uint32_t number = find(ecall, words, hash_key(ecall, words));
+    if (!number) {
         return false;
     }
+    const struct answer *answer = slot(&ecall->answers, number);
     words[0] = answer->words[0];
-    EACH_WORD(word, ecall->pointer_mask)
-    {
-        size_t size = size_if(ecall, words, word, HOTCALL_WRITTEN);
-        if (size) {
-            memcpy(address_in(words[word]), address_in(answer->words[word]), size);
-        }
+    if (ecall->pointer_mask) {
+        hotcall_buffers_restore(ecall, answer->words, words);
     }
-    if (ecall->answers.is_lru) {
-        detach(&answer->by_age);
-        attach(&ecall->answers.by_age, &answer->by_age);
+    if (ecall->answers.is_lru && answer->newer) {
+        forget_age(&ecall->answers, answer);
+        make_newest(&ecall->answers, number);
     }
     return true;
 }
 
-/* Once the call has written over an input, what it was asked is lost. */
-static bool has_lost_input(const struct ecall *ecall, const uint64_t *words)
+/* Pages that no answer reaches are never touched. Without the memory, there is no cache. */
+static bool open_slots(struct ecall *ecall)
 {
-    for (unsigned in = 1; ecall->pointer_mask && in < ecall->n_words; in++) {
-        size_t size = size_if(ecall, words, in, HOTCALL_READ);
-        EACH_WORD(out, size ? ecall->pointer_mask : 0)
-        {
-            size_t written = size_if(ecall, words, out, HOTCALL_WRITTEN);
-            if (written && words[in] < words[out] + written && words[out] < words[in] + size) {
-                return true;
-            }
-        }
+    struct answers *answers = &ecall->answers;
+    size_t n_buckets = (size_t)2 << (31 - __builtin_clz(answers->capacity));
+    bool has_own_subject =
+        answers->subject && (answers->subject != key_mask(ecall) || ecall->pointer_mask);
+    answers->slot_size =
+        sizeof(struct answer) + sizeof(uint64_t) * (ecall->n_words + !!ecall->pointer_mask);
+    size_t slots_size = (answers->capacity + (size_t)1) * answers->slot_size;
+    answers->slots = calloc(1, slots_size + (1 + has_own_subject) * n_buckets * sizeof(uint32_t));
+    if (!answers->slots) {
+        answers->capacity = 0;
+        return false;
     }
-    return false;
+    answers->counted =
+        31 - __builtin_clz((answers->subject ? answers->subject : key_mask(ecall)) | 1);
+    answers->bucket_mask = (uint32_t)(n_buckets - 1);
+    answers->by_key = (uint32_t *)(answers->slots + slots_size);
+    answers->by_subject = has_own_subject ? answers->by_key + n_buckets : NULL;
+    return true;
+}
+
+static void link_in(struct answers *answers, uint32_t number, uint32_t hash)
+{
+    struct answer *answer = slot(answers, number);
+    uint32_t *bucket = keys_bucket(answers, hash);
+    answer->hash = hash;
+    answer->next_by_key = *bucket;
+    *bucket = number;
+    if (answers->by_subject) {
+        bucket = subjects_bucket(answers, answer->words);
+        slot(answers, *bucket)->previous_by_subject = number;
+        answer->previous_by_subject = 0;
+        answer->next_by_subject = *bucket;
+        *bucket = number;
+    }
+    make_newest(answers, number);
+    answers->n++;
 }
 
 void hotcall_answers_keep(struct ecall *ecall, const uint64_t *words)
 {
     struct answers *answers = &ecall->answers;
-    if (!answers->capacity || (answers->is_picky && words[0] != answers->only_result) ||
-        hotcall_is_opaque(ecall, words) || has_lost_input(ecall, words)) {
+    if ((answers->is_picky && words[0] != answers->only_result) ||
+        (ecall->pointer_mask && !hotcall_buffers_may_keep(ecall, words)) ||
+        (!answers->slots && !open_slots(ecall))) {
         return;
     }
-    if (!answers->by_key) {
-        answers->n_buckets = (size_t)2 << (63 - __builtin_clzll(answers->capacity)) >> 1;
-        answers->by_key = hotcall_gate_allocate(NULL, 2 * answers->n_buckets * sizeof(struct link));
-        answers->by_subject = answers->by_key + answers->n_buckets;
-    }
-    uint64_t hash = hash_of(ecall, words);
-    struct answer *old = find(ecall, words, hash);
+    uint32_t hash = hash_key(ecall, words), old = find(ecall, words, hash);
     if (old || answers->n == answers->capacity) {
-        drop(answers, old ? old : ANSWER_OF(answers->by_age.previous, by_age));
+        drop(ecall, old ? old : slot(answers, 0)->newer);
     }
-    size_t total = ecall->n_words * sizeof *words;
-    EACH_WORD(word, ecall->pointer_mask)
-    {
-        total += hotcall_buffer_size(ecall, words, word);
+    uint32_t number = answers->free ? answers->free : answers->n_used + 1;
+    struct answer *answer = slot(answers, number);
+    for (unsigned word = 0; word < ecall->n_words; word++) {
+        answer->words[word] = words[word];
     }
-    struct answer *answer = malloc(sizeof *answer + total);
-    if (!answer) {
+    if (ecall->pointer_mask &&
+        !(answer->words[ecall->n_words] = (uintptr_t)hotcall_buffers_save(ecall, answer->words))) {
         return;
     }
-    answer->hash = hash;
-    memcpy(answer->words, words, ecall->n_words * sizeof *words);
-    char *bytes = (char *)&answer->words[ecall->n_words];
-    EACH_WORD(word, ecall->pointer_mask)
-    {
-        size_t size = hotcall_buffer_size(ecall, words, word);
-        if (size) {
-            answer->words[word] = (uintptr_t)memcpy(bytes, address_in(words[word]), size);
-            bytes += size;
-        }
-    }
-    attach(&answers->by_key[hash & (answers->n_buckets - 1)], &answer->by_key);
-    attach(subjects_bucket(answers, words), &answer->by_subject);
-    attach(&answers->by_age, &answer->by_age);
-    answers->n++;
+    answers->n_used += !answers->free;
+    answers->free = answers->free ? answer->next_by_key : 0;
+    link_in(answers, number, hash);
 }
 
 static void outdate(const struct stale *stale, const uint64_t *words)
 {
-    struct answers *answers = &stale->cached->answers;
+    const struct answers *answers = &stale->cached->answers;
     uint64_t wanted[MAX_WORDS];
     for (unsigned i = 0; i < stale->n; i++) {
         wanted[stale->theirs[i]] = words[stale->ours[i]];
     }
     bool has_subject = answers->subject && !(answers->subject & ~stale->mask);
-    struct link *head = has_subject ? subjects_bucket(answers, wanted) : &answers->by_age;
-    for (struct link *link = head->next, *next; link && link != head; link = next) {
-        next = link->next;
-        struct answer *answer = has_subject ? ANSWER_OF(link, by_subject) : ANSWER_OF(link, by_age);
+    uint32_t number = has_subject ? *subjects_bucket(answers, wanted) : slot(answers, 0)->newer;
+    for (uint32_t next; number; number = next) {
+        const struct answer *answer = slot(answers, number);
+        next = !has_subject          ? answer->newer
+               : answers->by_subject ? answer->next_by_subject
+                                     : answer->next_by_key;
         bool matches = true;
         EACH_WORD(word, stale->mask)
         {
             matches &= answer->words[word] == wanted[word];
         }
         if (matches) {
-            drop(answers, answer);
+            drop(stale->cached, number);
         }
     }
 }
@@ -216,7 +204,10 @@ void hotcall_answers_outdate(const struct ecall *writer, const uint64_t *words, 
 
 void hotcall_answers_clear(struct hotcall_rules *rules)
 {
-    for (unsigned id = 0; id < rules->gate->n_ecalls; id++) {
-        outdate(&(struct stale){.cached = &rules->ecalls[id]}, NULL);
+    for (struct ecall *ecall = rules->ecalls; ecall < rules->ecalls + rules->gate->n_ecalls;
+         ecall++) {
+        while (ecall->answers.n) {
+            drop(ecall, slot(&ecall->answers, 0)->newer);
+        }
     }
 }

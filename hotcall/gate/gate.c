@@ -3,30 +3,6 @@
 
 __thread bool hotcall_is_inside;
 
-/* SIZE_MAX if it is too large to keep. */
-size_t hotcall_buffer_size(const struct ecall *ecall, const uint64_t *words, unsigned word)
-{
-    const struct pointer *pointer = &ecall->pointers[word];
-    uint64_t size = words[word] ? pointer->unit : 0;
-    if (__builtin_mul_overflow(size, pointer->size ? words[pointer->size] : 1, &size) ||
-        __builtin_mul_overflow(size, pointer->count ? words[pointer->count] : 1, &size)) {
-        return SIZE_MAX;
-    }
-    return size > MAX_BUFFER ? SIZE_MAX : size;
-}
-
-bool hotcall_is_opaque(const struct ecall *ecall, const uint64_t *words)
-{
-    EACH_WORD(word, ecall->pointer_mask)
-    {
-        if (words[word] && (ecall->pointers[word].role == HOTCALL_OPAQUE ||
-                            hotcall_buffer_size(ecall, words, word) == SIZE_MAX)) {
-            return true;
-        }
-    }
-    return false;
-}
-
 void hotcall_depart(struct hotcall_rules *rules, struct hotcall_flight *flight, bool writes)
 {
     rules->clock += writes;
@@ -47,8 +23,11 @@ bool hotcall_land(struct hotcall_rules *rules, const struct hotcall_flight *flig
 
 void hotcall_give(struct hotcall_visit *visit, const struct ecall *ecall, uint64_t result)
 {
-    if (visit->result) {
-        memcpy(visit->result, &result, ecall->result_code & HOTCALL_SIZE);
+    size_t size = visit->result ? ecall->result_code & HOTCALL_SIZE : 0;
+    if (size == sizeof result) { /* a copy of a fixed size is one instruction */
+        memcpy(visit->result, &result, sizeof result);
+    } else if (size) {
+        memcpy(visit->result, &result, size);
     }
     visit->status = SGX_SUCCESS;
 }
@@ -70,7 +49,7 @@ static bool ride(struct hotcall_rules *rules, struct ecall *ecall, struct hotcal
     hotcall_trip_add_own(trip, ecall, visit->words);
     struct record record = hotcall_trip_run(trip, &visit->status);
     bool was_made = record.ecall && record.kind == OWN;
-    for (size_t at = 0; !was_made && hotcall_trip_read(trip, &at, &record);) {
+    for (size_t at = 0; !was_made && trip_read(trip, &at, &record);) {
         if (record.kind == OWN) {
             hotcall_give(visit, ecall, record.words[0]);
             was_made = true;
@@ -82,11 +61,13 @@ static bool ride(struct hotcall_rules *rules, struct ecall *ecall, struct hotcal
 
 static bool take(struct hotcall_rules *rules, struct ecall *ecall, struct hotcall_visit *visit)
 {
-    bool is_clear = !hotcall_is_opaque(ecall, visit->words);
+    bool is_clear = !is_opaque(ecall, visit->words);
     if (is_clear && answer(rules, ecall, visit)) {
         return true;
     }
-    if (hotcall_ahead_wake(rules) && is_clear && answer(rules, ecall, visit)) {
+    bool has_asked = hotcall_asking_wake(rules) ||
+                     (is_clear && ecall->answers.capacity && hotcall_asking_resume(rules, visit));
+    if (has_asked && is_clear && answer(rules, ecall, visit)) {
         return true;
     }
     if (is_clear && ecall->is_deferred && hotcall_queue_add(rules, ecall, visit->words)) {
@@ -104,13 +85,16 @@ static bool take(struct hotcall_rules *rules, struct ecall *ecall, struct hotcal
 bool hotcall_arrive(struct hotcall_visit *visit, struct hotcall_gate *gate, sgx_enclave_id_t eid,
                     unsigned id, uint64_t *words, void *result)
 {
-    struct hotcall_rules *rules = hotcall_gate_open(gate, eid);
-    *visit = (struct hotcall_visit){.gate = gate, .id = id, .result = result};
+    visit->gate = gate;
+    visit->id = id;
     visit->words = words;
-    if (!rules) {
+    visit->result = result;
+    visit->flight.is_tracked = false;
+    struct hotcall_rules *rules = __atomic_load_n(&gate->rules, __ATOMIC_ACQUIRE);
+    if (!(rules && eid && rules->eid == eid) && !(rules = hotcall_gate_open(gate, eid))) {
         return false;
     }
-    if (!hotcall_is_inside && hotcall_ahead_answer(rules, visit)) {
+    if (hotcall_is_ahead && !hotcall_is_inside && hotcall_making_answer(rules, visit)) {
         return true;
     }
     struct ecall *ecall = &rules->ecalls[visit->id];
@@ -125,6 +109,7 @@ bool hotcall_arrive(struct hotcall_visit *visit, struct hotcall_gate *gate, sgx_
         return true;
     }
     if (!visit->result && ecall->result_code & HOTCALL_SIZE) {
+        visit->spare_result = 0;
         visit->result = &visit->spare_result;
     }
     if (rules->hot == rules->ordinary || !ecall->fits || !(ecall->is_hot || rules->all_hot) ||

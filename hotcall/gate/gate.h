@@ -20,33 +20,32 @@ struct pointer {
 struct stale {
     struct stale *next;
     struct ecall *cached;
-    unsigned n, theirs[MAX_WORDS], ours[MAX_WORDS];
     uint32_t mask; /* of `theirs` */
     bool needs_result;
-};
-
-struct link {
-    struct link *next, *previous;
+    uint8_t n, theirs[MAX_WORDS], ours[MAX_WORDS];
 };
 
 struct answers {
-    size_t capacity, n, n_buckets;
-    bool is_lru, is_picky;
-    uint64_t only_result;
+    uint32_t n, capacity, n_used, free, bucket_mask;
     uint32_t subject; /* the words by which most writers pick what they drop */
-    struct link *by_key, *by_subject, by_age;
+    unsigned counted; /* the word that loops are likely to count through */
+    bool is_lru, is_picky;
+    size_t slot_size;
+    char *slots;
+    uint32_t *by_key, *by_subject; /* the second is NULL if the subject is the whole key */
+    uint64_t only_result;
 };
 
 struct ecall {
     unsigned id, n_words, result_code;
     bool fits, is_hot, is_deferred, is_checked;
-    uint64_t deferred_result, last_flush;
     uint32_t pointer_mask;
-    struct pointer pointers[MAX_WORDS];
-    struct answers answers;
     struct stale *stales;
+    struct answers answers;
+    uint64_t deferred_result, last_flush;
     hotcall_after *after;
     struct ecall *destroyer;
+    struct pointer pointers[MAX_WORDS];
 };
 
 struct words {
@@ -59,16 +58,15 @@ struct copy {
     uint64_t bytes[];
 };
 
-/* Each call is an id and MAX_WORDS words, whose buffers are copies. */
-enum { QUEUED_WORDS = 1 + MAX_WORDS };
+/* Each call takes the rules' `queued_words`: an id, and words whose buffers are copies. */
 struct queue {
     struct words calls;
     struct copy *copies;
 };
 
 /* One transition. Each call in its graph logs a tag, its words, and so its buffers' addresses. */
-enum { DRAINED, STOPPED, N_STATES };
-enum kind { QUEUED, OWN, ASKED, MADE, N_KINDS };
+enum { BEGUN, DRAINED, STOPPED, LOGGED, N_STATES };
+enum kind { QUEUED, OWN, ASKED, MADE, ASKED_AHEAD /* its round follows its words */, N_KINDS = 8 };
 struct hotcall_trip {
     struct hotcall_graph graph; /* first, since the macros know a trip by it */
     struct hotcall_trip *next;
@@ -76,12 +74,13 @@ struct hotcall_trip {
     struct queue queue;
     struct words log, rooms;
     hotcall_list log_list, room_list, state_list;
-    hotcall_value log_at, room_at;
+    hotcall_value log_at, room_at, round;
     size_t rounds;            /* how often the node that is being added may run */
     const uint64_t *own;      /* the words of the caller's call, while its graph is being added */
     uint64_t state[N_STATES]; /* the enclave writes it */
     const struct ecall *own_ecall;
     unsigned n_makes, makes[MAX_MAKES]; /* the ids that it makes ahead */
+    uint64_t asks;                      /* a bit for each id that it asks ahead, modulo 64 */
     bool writes, is_hot;
 };
 
@@ -96,7 +95,7 @@ struct hotcall_rules {
     hotcall_ocall_bridge *hot_ocalls[HOTCALL_MAX_OCALLS];
     struct stale *last_stale;
     struct queue queue;
-    size_t capacity;
+    size_t capacity, queued_words;
     uint64_t deadline_us, n_flushes;
     bool has_timer, timer_sleeps, all_hot;
     struct hotcall_trip *carrier, *spare;
@@ -115,8 +114,32 @@ static inline void *address_in(uint64_t word)
     return (void *)(uintptr_t)word;
 }
 
-/* Whether this thread is inside an ECall that passed the gate. */
-extern __thread bool hotcall_is_inside;
+/* Whether this thread is inside an ECall that passed the gate; whether it makes calls ahead. */
+extern __thread bool hotcall_is_inside, hotcall_is_ahead;
+
+/* SIZE_MAX if it is too large to keep. */
+static inline size_t buffer_size(const struct ecall *ecall, const uint64_t *words, unsigned word)
+{
+    const struct pointer *pointer = &ecall->pointers[word];
+    uint64_t size = words[word] ? pointer->unit : 0;
+    if (__builtin_mul_overflow(size, pointer->size ? words[pointer->size] : 1, &size) ||
+        __builtin_mul_overflow(size, pointer->count ? words[pointer->count] : 1, &size)) {
+        return SIZE_MAX;
+    }
+    return size > MAX_BUFFER ? SIZE_MAX : size;
+}
+
+static inline bool is_opaque(const struct ecall *ecall, const uint64_t *words)
+{
+    EACH_WORD(word, ecall->pointer_mask)
+    {
+        if (words[word] && (ecall->pointers[word].role == HOTCALL_OPAQUE ||
+                            buffer_size(ecall, words, word) == SIZE_MAX)) {
+            return true;
+        }
+    }
+    return false;
+}
 
 /* rules.c. Running out of memory aborts, since calls that were answered may be lost by it. */
 _Noreturn void hotcall_gate_abort(const char *why, unsigned id);
@@ -127,8 +150,6 @@ uint64_t *hotcall_words_add(struct words *words, size_t n);
 struct hotcall_rules *hotcall_gate_open(struct hotcall_gate *gate, sgx_enclave_id_t eid);
 
 /* gate.c */
-size_t hotcall_buffer_size(const struct ecall *ecall, const uint64_t *words, unsigned word);
-bool hotcall_is_opaque(const struct ecall *ecall, const uint64_t *words);
 void hotcall_depart(struct hotcall_rules *rules, struct hotcall_flight *flight, bool writes);
 /* Whether no other writer overlapped it, so that its answers may be kept. */
 bool hotcall_land(struct hotcall_rules *rules, const struct hotcall_flight *flight);
@@ -152,6 +173,7 @@ void *hotcall_copy(struct queue *queue, const void *bytes, size_t size);
 
 /* graph.c. A trip begins with the queued calls. */
 void hotcall_trip_begin(struct hotcall_trip *trip);
+void hotcall_trip_end(struct hotcall_trip *trip);
 void hotcall_trip_add_own(struct hotcall_trip *trip, const struct ecall *ecall,
                           const uint64_t *words);
 
@@ -164,11 +186,44 @@ struct record {
 struct hotcall_trip *hotcall_trip_take(struct hotcall_rules *rules);
 /* Gives the call that failed, if one did. Afterwards the log holds those that succeeded. */
 struct record hotcall_trip_run(struct hotcall_trip *trip, sgx_status_t *status);
-bool hotcall_trip_read(const struct hotcall_trip *trip, size_t *at, struct record *record);
 void hotcall_trip_give_back(struct hotcall_trip *trip);
+bool hotcall_record_is(const struct record *record, const struct hotcall_visit *visit);
 
-/* ahead.c. Only the second needs the lock. */
-bool hotcall_ahead_answer(struct hotcall_rules *rules, struct hotcall_visit *visit);
-bool hotcall_ahead_wake(struct hotcall_rules *rules);
+static inline bool trip_read(const struct hotcall_trip *trip, size_t *at, struct record *record)
+{
+    if (*at >= trip->log.n) {
+        return false;
+    }
+    uint64_t *tag = &trip->log.at[*at];
+    *record = (struct record){&trip->rules->ecalls[*tag / N_KINDS], *tag % N_KINDS, tag + 1};
+    *at += 1 + record->ecall->n_words + (record->kind == ASKED_AHEAD);
+    return true;
+}
+
+/* rounds.c: what a thread gathered for a graph that runs ahead. */
+struct rounds {
+    hotcall_ahead *build;
+    char *at;
+    size_t n, size, n_sent;
+    struct hotcall_trip *trip; /* of the last batch */
+};
+/* Sends the batch that begins at `n_sent`, and gives what hotcall_trip_run() does. */
+struct record hotcall_rounds_send(struct rounds *rounds, struct hotcall_rules *rules,
+                                  sgx_status_t *status);
+/* Without the lock. */
+void hotcall_rounds_free(struct rounds *rounds);
+
+/* making.c, without the lock. The first two take the rounds over, if they give true. */
+bool hotcall_making_begin(struct hotcall_gate *gate, struct hotcall_rules *rules,
+                          const struct rounds *rounds, uint64_t serial, bool is_sequence);
+void hotcall_making_end(uint64_t serial);
+bool hotcall_making_answer(struct hotcall_rules *rules, struct hotcall_visit *visit);
+
+/* asking.c, likewise. The last two need the lock, and say whether they asked. */
+bool hotcall_asking_begin(struct hotcall_gate *gate, const struct rounds *rounds, uint64_t serial,
+                          bool resumes);
+void hotcall_asking_end(uint64_t serial);
+bool hotcall_asking_wake(struct hotcall_rules *rules);
+bool hotcall_asking_resume(struct hotcall_rules *rules, const struct hotcall_visit *missed);
 
 #endif

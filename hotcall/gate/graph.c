@@ -12,42 +12,38 @@ static hotcall_value number(struct hotcall_graph *graph, uint64_t value)
     return hotcall_graph_constant(graph, value);
 }
 
-static void append(struct hotcall_trip *trip, hotcall_value value)
-{
-    hotcall_graph_put(&trip->graph, trip->log_list, trip->log_at, value);
-    last_node(&trip->graph)->mode = 1;
-}
-
 static void set_state(struct hotcall_trip *trip, unsigned which, hotcall_value value)
 {
     hotcall_graph_put(&trip->graph, trip->state_list, number(&trip->graph, which), value);
 }
 
-/* Takes back the call that was just added, to log its tag first: that shows which call failed. */
+/* For the call that was just added. */
 static void log_call(struct hotcall_trip *trip, enum kind kind)
 {
     struct hotcall_graph *graph = &trip->graph;
     if (graph->broken) {
         return;
     }
-    const struct hotcall_node call = graph->nodes[--graph->n_nodes];
-    const struct ecall *ecall = &trip->rules->ecalls[call.function];
-    append(trip, number(graph, 1 + (uint64_t)ecall->id * N_KINDS + kind));
-    if (!require(graph, ecall->fits && graph->n_nodes < HOTCALL_MAX_NODES)) {
+    const struct hotcall_node *call = last_node(graph);
+    const struct ecall *ecall = &trip->rules->ecalls[call->function];
+    if (!require(graph, ecall->fits)) {
         return;
     }
-    graph->nodes[graph->n_nodes++] = call;
-    hotcall_value words[MAX_WORDS] = {{call.target}};
+    hotcall_value entry[1 + MAX_WORDS + 1], *words = entry + 1;
+    size_t n = 1 + ecall->n_words + (kind == ASKED_AHEAD);
+    entry[0] = number(graph, (uint64_t)ecall->id * N_KINDS + kind);
     for (unsigned word = 0; word < ecall->n_words; word++) {
-        words[word].index = word ? call.in[word - 1] : call.target;
-        append(trip, words[word]);
+        words[word].index = word ? call->in[word - 1] : call->target;
     }
-    trip->log.n += trip->rounds * (1 + ecall->n_words);
+    words[ecall->n_words] = trip->round;
+    hotcall_graph_append(graph, trip->log_list, trip->log_at, entry, n);
+    trip->log.n += trip->rounds * n;
+    trip->asks |= (uint64_t)(kind == ASKED_AHEAD) << ecall->id % 64;
     trip->writes |= ecall->stales != NULL;
     if (kind == MADE && require(graph, trip->n_makes < MAX_MAKES)) {
         trip->makes[trip->n_makes++] = ecall->id;
     }
-    if (ecall->after && kind != ASKED && (kind != MADE || ecall->destroyer)) {
+    if (ecall->after && (kind == QUEUED || kind == OWN || (kind == MADE && ecall->destroyer))) {
         size_t rounds = trip->rounds;
         ecall->after(graph, words);
         trip->rounds = rounds;
@@ -56,7 +52,7 @@ static void log_call(struct hotcall_trip *trip, enum kind kind)
 
 void hotcall_trip_asked(struct hotcall_graph *graph)
 {
-    log_call(trip_of(graph), ASKED);
+    log_call(trip_of(graph), trip_of(graph)->round.index ? ASKED_AHEAD : ASKED);
 }
 
 void hotcall_trip_made(struct hotcall_graph *graph)
@@ -85,7 +81,7 @@ void *hotcall_trip_copy(struct hotcall_graph *graph, const void *bytes, size_t s
 hotcall_value hotcall_trip_rounds(struct hotcall_graph *graph, size_t n)
 {
     trip_of(graph)->rounds *= n;
-    return hotcall_graph_for_each(graph, number(graph, n));
+    return trip_of(graph)->round = hotcall_graph_for_each(graph, number(graph, n));
 }
 
 /* A list's size is known only for the caller's own call. For any other, the loop is empty. */
@@ -94,20 +90,18 @@ hotcall_value hotcall_trip_elements(struct hotcall_graph *graph, unsigned word, 
 {
     struct hotcall_trip *trip = trip_of(graph);
     const uint64_t *own = trip->own;
-    size_t n = own ? hotcall_buffer_size(trip->own_ecall, own, word) / width : 0;
+    size_t n = own ? buffer_size(trip->own_ecall, own, word) / width : 0;
     n = n < most ? n : most;
-    hotcall_value rounds = number(graph, 0), limit = number(graph, n);
-    hotcall_graph_if(graph, count, HOTCALL_GE, ZERO);
+    hotcall_value rounds = number(graph, n);
+    hotcall_graph_if(graph, count, HOTCALL_LT, rounds);
     hotcall_graph_set(graph, rounds, count);
-    hotcall_graph_end(graph);
-    hotcall_graph_if(graph, limit, HOTCALL_BELOW, rounds);
-    hotcall_graph_set(graph, rounds, limit);
     hotcall_graph_end(graph);
     trip->rounds *= n;
     hotcall_list list =
         n ? hotcall_graph_list(graph, address_in(own[word]), n, width) : trip->state_list;
-    return hotcall_name_(graph,
-                         hotcall_graph_get(graph, list, hotcall_graph_for_each(graph, rounds)));
+    hotcall_value i = hotcall_graph_for_each(graph, rounds);
+    hotcall_graph_type(graph, sizeof(int64_t) | HOTCALL_SIGNED); /* a negative count is none */
+    return hotcall_name_(graph, hotcall_graph_get(graph, list, i));
 }
 
 void hotcall_trip_stop(struct hotcall_graph *graph)
@@ -116,23 +110,36 @@ void hotcall_trip_stop(struct hotcall_graph *graph)
     hotcall_graph_break(graph);
 }
 
+static void add_call(struct hotcall_trip *trip, const struct ecall *ecall, const uint64_t *words,
+                     enum kind kind)
+{
+    hotcall_value arguments[HOTCALL_MAX_ARGUMENTS];
+    for (unsigned word = 1; word < ecall->n_words; word++) {
+        arguments[word - 1] = number(&trip->graph, words[word]);
+    }
+    hotcall_graph_call(&trip->graph, ecall->id, arguments, ecall->n_words - 1);
+    log_call(trip, kind);
+}
+
 /* One branch for each ECall that is in the queue, in a loop over the queue. */
-static void add_queued(struct hotcall_trip *trip)
+static void add_queue_loop(struct hotcall_trip *trip)
 {
     struct hotcall_graph *graph = &trip->graph;
     const uint64_t *calls = trip->queue.calls.at;
-    size_t n = trip->queue.calls.n / QUEUED_WORDS, width = QUEUED_WORDS * sizeof *calls;
-    hotcall_value i = hotcall_trip_rounds(graph, n), columns[QUEUED_WORDS] = {{0}};
+    size_t width = trip->rules->queued_words, n = trip->queue.calls.n / width;
+    hotcall_value i = hotcall_graph_for_each(graph, number(graph, n)), columns[1 + MAX_WORDS] = {0};
     unsigned n_columns = 0;
+    trip->rounds = n;
     for (size_t k = 0; k < n; k++) {
-        struct ecall *ecall = &trip->rules->ecalls[calls[k * QUEUED_WORDS]];
+        struct ecall *ecall = &trip->rules->ecalls[calls[k * width]];
         if (ecall->last_flush == trip->rules->n_flushes) {
             continue;
         }
         ecall->last_flush = trip->rules->n_flushes;
         for (; n_columns <= ecall->n_words; n_columns += 1 + !n_columns) {
-            hotcall_list column = hotcall_graph_list(graph, calls + n_columns, n, width);
-            columns[n_columns] = hotcall_graph_get(graph, column, i);
+            hotcall_list list =
+                hotcall_graph_list(graph, calls + n_columns, n, width * sizeof *calls);
+            columns[n_columns] = hotcall_graph_get(graph, list, i);
             hotcall_graph_type(graph, sizeof *calls);
         }
         hotcall_graph_if(graph, columns[0], HOTCALL_EQ, number(graph, ecall->id));
@@ -143,7 +150,22 @@ static void add_queued(struct hotcall_trip *trip)
     }
     hotcall_graph_end(graph);
     trip->rounds = 1;
-    set_state(trip, DRAINED, number(graph, 1));
+}
+
+/* A few calls make a smaller graph one by one. */
+static void add_queued(struct hotcall_trip *trip)
+{
+    enum { FEW = 3 };
+    const struct words *calls = &trip->queue.calls;
+    size_t width = trip->rules->queued_words;
+    if (calls->n > FEW * width) {
+        add_queue_loop(trip);
+    } else {
+        for (size_t at = 0; at < calls->n; at += width) {
+            add_call(trip, &trip->rules->ecalls[calls->at[at]], &calls->at[at + 1], QUEUED);
+        }
+    }
+    set_state(trip, DRAINED, number(&trip->graph, 1));
 }
 
 void hotcall_trip_begin(struct hotcall_trip *trip)
@@ -156,10 +178,13 @@ void hotcall_trip_begin(struct hotcall_trip *trip)
     trip->state_list = hotcall_graph_list(graph, trip->state, N_STATES, sizeof *trip->state);
     trip->log_at = number(graph, 0);
     trip->room_at = number(graph, 0);
-    trip->log.n = trip->rooms.n = trip->state[DRAINED] = trip->state[STOPPED] = 0;
+    trip->round = ZERO;
+    trip->log.n = trip->rooms.n = trip->asks = 0;
+    trip->state[BEGUN] = trip->state[DRAINED] = trip->state[STOPPED] = 0;
     trip->rounds = 1;
     trip->n_makes = 0;
     trip->writes = trip->is_hot = false;
+    set_state(trip, BEGUN, number(graph, 1));
     if (trip->queue.calls.n) {
         add_queued(trip);
     }
@@ -168,14 +193,23 @@ void hotcall_trip_begin(struct hotcall_trip *trip)
 void hotcall_trip_add_own(struct hotcall_trip *trip, const struct ecall *ecall,
                           const uint64_t *words)
 {
-    hotcall_value arguments[HOTCALL_MAX_ARGUMENTS];
-    for (unsigned word = 1; word < ecall->n_words; word++) {
-        arguments[word - 1] = number(&trip->graph, words[word]);
-    }
-    hotcall_graph_call(&trip->graph, ecall->id, arguments, ecall->n_words - 1);
     trip->own = words;
     trip->own_ecall = ecall;
     trip->is_hot = ecall->is_hot;
-    log_call(trip, OWN);
+    add_call(trip, ecall, words, OWN);
     trip->own = NULL;
+}
+
+static void place(struct hotcall_trip *trip, hotcall_list list, struct words *words)
+{
+    hotcall_words_add(words, 1);
+    trip->graph.lists[list.index] =
+        (struct hotcall_array){(uintptr_t)words->at, words->n, sizeof *words->at};
+}
+
+void hotcall_trip_end(struct hotcall_trip *trip)
+{
+    set_state(trip, LOGGED, trip->log_at);
+    place(trip, trip->log_list, &trip->log);
+    place(trip, trip->room_list, &trip->rooms);
 }

@@ -83,8 +83,8 @@ void hotcall_trip_stop(struct hotcall_graph *graph);
 
 void hotcall_gather(const void *round, size_t size);
 enum { HOTCALL_GATED }; /* as an `eid`: whichever enclave the gate serves */
-/* While one graph is ahead, the thread's others are skipped. */
-enum hotcall_span { HOTCALL_ASKING, HOTCALL_MAKING, HOTCALL_SEQUENCE };
+/* While one graph has made calls ahead, the thread's others are skipped. */
+enum hotcall_span { HOTCALL_ASKING, HOTCALL_MAKING, HOTCALL_SEQUENCE, HOTCALL_REASKING };
 uint64_t hotcall_ahead_begin(struct hotcall_gate *gate, sgx_enclave_id_t eid, hotcall_ahead *build,
                              enum hotcall_span span);
 void hotcall_ahead_end(const uint64_t *serial);
@@ -202,6 +202,9 @@ static inline uint64_t hotcall_widen_(const void *value, unsigned code)
  * is for graphs that only ask, and does nothing for as long as the caches have the answers. */
 #define HOTCALL_ASK_AHEAD(gate, eid, name) HOTCALL_AHEAD_(gate, eid, name, HOTCALL_ASKING)
 #define HOTCALL_MAKE_AHEAD(gate, eid, name) HOTCALL_AHEAD_(gate, eid, name, HOTCALL_MAKING)
+/* As the first, but it asks again for the rounds to come if their answers go stale, or if they
+ * were beyond its batch. The loop must be sure to ask just what was gathered. */
+#define HOTCALL_KEEP_ASKING(gate, eid, name) HOTCALL_AHEAD_(gate, eid, name, HOTCALL_REASKING)
 #define HOTCALL_AHEAD_(gate, eid, name, span)                                                      \
     for (uint64_t hotcall_##name __attribute__((cleanup(hotcall_ahead_end), unused)) =             \
              hotcall_ahead_begin(&(gate), eid, name##_graph, span), hotcall_once_##name = 1;       \

@@ -67,7 +67,7 @@ static bool start_timer(struct hotcall_rules *rules)
 bool hotcall_queue_add(struct hotcall_rules *rules, const struct ecall *ecall,
                        const uint64_t *words)
 {
-    if (rules->queue.calls.n >= rules->capacity * QUEUED_WORDS || !rules->eid ||
+    if (rules->queue.calls.n >= rules->capacity * rules->queued_words || !rules->eid ||
         (rules->deadline_us && !rules->has_timer && !start_timer(rules))) {
         return false;
     }
@@ -75,15 +75,14 @@ bool hotcall_queue_add(struct hotcall_rules *rules, const struct ecall *ecall,
         rules->timer_sleeps = false;
         pthread_cond_signal(&rules->alarm);
     }
-    uint64_t *queued = hotcall_words_add(&rules->queue.calls, QUEUED_WORDS);
+    uint64_t *queued = hotcall_words_add(&rules->queue.calls, rules->queued_words);
     *queued++ = ecall->id;
-    memcpy(queued, words, ecall->n_words * sizeof *words);
     queued[0] = ecall->deferred_result;
-    EACH_WORD(word, ecall->pointer_mask)
-    {
-        if (words[word]) {
+    for (unsigned word = 1; word < ecall->n_words; word++) {
+        queued[word] = words[word];
+        if (ecall->pointer_mask >> word & 1 && words[word]) {
             queued[word] = (uintptr_t)hotcall_copy(&rules->queue, address_in(words[word]),
-                                                   hotcall_buffer_size(ecall, words, word));
+                                                   buffer_size(ecall, words, word));
         }
     }
     hotcall_answers_outdate(ecall, queued, true);
@@ -94,7 +93,7 @@ bool hotcall_queue_add(struct hotcall_rules *rules, const struct ecall *ecall,
 void hotcall_queue_outdate(struct hotcall_rules *rules)
 {
     const struct words *calls = &rules->queue.calls;
-    for (size_t at = 0; at < calls->n; at += QUEUED_WORDS) {
+    for (size_t at = 0; at < calls->n; at += rules->queued_words) {
         hotcall_answers_outdate(&rules->ecalls[calls->at[at]], &calls->at[at + 1], true);
     }
 }

@@ -61,13 +61,17 @@ void hotcall_rule_defer(struct hotcall_rules *rules, unsigned id, int64_t result
     struct ecall *ecall = &rules->ecalls[id];
     ecall->is_deferred = ecall->fits;
     ecall->is_checked = is_checked;
+    if (ecall->fits && rules->queued_words < 1 + ecall->n_words) {
+        rules->queued_words = 1 + ecall->n_words;
+    }
     ecall->deferred_result = (uint64_t)result;
 }
 
 void hotcall_rule_cache(struct hotcall_rules *rules, unsigned id, size_t entries,
                         enum hotcall_policy policy)
 {
-    rules->ecalls[id].answers.capacity = rules->ecalls[id].fits ? entries : 0;
+    entries = entries < INT32_MAX ? entries : INT32_MAX;
+    rules->ecalls[id].answers.capacity = rules->ecalls[id].fits ? (uint32_t)entries : 0;
     rules->ecalls[id].answers.is_lru = policy == HOTCALL_LRU;
 }
 
@@ -89,9 +93,9 @@ void hotcall_rule_stale(struct hotcall_rules *rules, unsigned id, unsigned write
 void hotcall_rule_where(struct hotcall_rules *rules, unsigned word, unsigned writers_word)
 {
     struct stale *stale = rules->last_stale;
-    if (word < MAX_WORDS && stale->n < MAX_WORDS) {
-        stale->theirs[stale->n] = word;
-        stale->ours[stale->n++] = writers_word;
+    if (word < MAX_WORDS && writers_word < MAX_WORDS && stale->n < MAX_WORDS) {
+        stale->theirs[stale->n] = (uint8_t)word;
+        stale->ours[stale->n++] = (uint8_t)writers_word;
         stale->mask |= 1U << word;
         stale->needs_result |= !writers_word;
         stale->cached->answers.subject = stale->mask;

@@ -35,28 +35,16 @@ void hotcall_trip_give_back(struct hotcall_trip *trip)
     trip->rules->spare = trip;
 }
 
-static struct record record_at(const struct hotcall_trip *trip, size_t at)
+/* An output may lie anywhere, since it is copied later. */
+bool hotcall_record_is(const struct record *record, const struct hotcall_visit *visit)
 {
-    uint64_t tag = trip->log.at[at] - 1;
-    return (struct record){&trip->rules->ecalls[tag / N_KINDS], (enum kind)(tag % N_KINDS),
-                           &trip->log.at[at + 1]};
-}
-
-bool hotcall_trip_read(const struct hotcall_trip *trip, size_t *at, struct record *record)
-{
-    if (*at >= trip->log.n) {
-        return false;
+    const struct ecall *ecall = record->ecall;
+    bool same = ecall->id == visit->id;
+    for (unsigned word = 1; same && word < ecall->n_words; word++) {
+        uint64_t ours = record->words[word], theirs = visit->words[word];
+        same = ecall->pointers[word].role & HOTCALL_WRITTEN ? !ours == !theirs : ours == theirs;
     }
-    *record = record_at(trip, *at);
-    *at += 1 + record->ecall->n_words;
-    return true;
-}
-
-static void place(struct hotcall_trip *trip, hotcall_list list, struct words *words)
-{
-    hotcall_words_add(words, 1);
-    trip->graph.lists[list.index] =
-        (struct hotcall_array){(uintptr_t)words->at, words->n, sizeof *words->at};
+    return same;
 }
 
 /* The queued calls that the graph did not reach. The program has been told that they are done,
@@ -64,7 +52,8 @@ static void place(struct hotcall_trip *trip, hotcall_list list, struct words *wo
 static void make_the_rest(struct hotcall_trip *trip, size_t first)
 {
     struct hotcall_rules *rules = trip->rules;
-    for (size_t at = first * QUEUED_WORDS; at < trip->queue.calls.n; at += QUEUED_WORDS) {
+    size_t width = rules->queued_words;
+    for (size_t at = first * width; at < trip->queue.calls.n; at += width) {
         const uint64_t *call = &trip->queue.calls.at[at];
         const struct ecall *ecall = &rules->ecalls[call[0]];
         uint64_t result = 0;
@@ -83,28 +72,31 @@ static void make_the_rest(struct hotcall_trip *trip, size_t first)
 static struct record travel(struct hotcall_trip *trip, sgx_status_t *status)
 {
     struct hotcall_rules *rules = trip->rules;
-    place(trip, trip->log_list, &trip->log);
-    place(trip, trip->room_list, &trip->rooms);
-    trip->log.at[0] = 0;
+    hotcall_trip_end(trip);
     struct hotcall_report report;
     *status = hotcall_run_reporting(trip->is_hot || rules->all_hot ? rules->hot : rules->ordinary,
                                     &trip->graph, &report);
+    if (*status == SGX_SUCCESS) {
+        trip->log.n = trip->state[LOGGED];
+        return (struct record){0};
+    }
     size_t at = 0, n_queued = 0;
-    for (uint64_t i = 0; i < report.calls; i++) {
-        struct record record = record_at(trip, at);
-        at += 1 + record.ecall->n_words;
+    struct record record, failed = {0};
+    for (uint64_t i = 0; i < report.calls && trip_read(trip, &at, &record); i++) {
         n_queued += record.kind == QUEUED;
     }
     trip->log.n = at;
-    struct record failed = {0};
-    if (*status != SGX_SUCCESS && trip->log.at[0]) {
-        if (trip->graph.nodes[report.node].op != HOTCALL_OP_CALL) {
+    if (trip->state[BEGUN]) {
+        const struct hotcall_node *call = &trip->graph.nodes[report.node];
+        if (call->op != HOTCALL_OP_CALL) {
             /* The enclave went down, and could not say how far it had come. */
             trip->log.n = 0;
             *status = SGX_ERROR_ENCLAVE_CRASHED;
             return failed;
         }
-        failed = record_at(trip, at);
+        uint64_t tag =
+            trip->graph.values[call[1].in[0]]; /* which the next node would have logged */
+        failed = (struct record){&rules->ecalls[call->function], tag % N_KINDS, NULL};
     }
     make_the_rest(trip, n_queued + (failed.ecall && failed.kind == QUEUED));
     return failed;
@@ -126,9 +118,11 @@ struct record hotcall_trip_run(struct hotcall_trip *trip, sgx_status_t *status)
         pthread_cond_broadcast(&rules->landed);
     }
     struct record record;
-    for (size_t at = 0; hotcall_trip_read(trip, &at, &record);) {
-        hotcall_answers_outdate(record.ecall, record.words, true);
-        if (may_keep) {
+    for (size_t at = 0; trip_read(trip, &at, &record);) {
+        if (record.ecall->stales) {
+            hotcall_answers_outdate(record.ecall, record.words, true);
+        }
+        if (may_keep && record.ecall->answers.capacity) {
             hotcall_answers_keep(record.ecall, record.words);
         }
         if (record.kind == QUEUED) {

@@ -1,0 +1,94 @@
+/* Graphs that fill the caches with what a thread's loops will ask. They may nest.
+ *
+ * A round's handles are sure to be live only until that round begins. So a graph asks before the
+ * loop has changed anything, or else from a round that the loop is known not to have passed. */
+#include "gate.h"
+
+enum {
+    MAX_DEPTH = 8,
+    RETRIES = 4, /* a loop that spoils its own answers in every round would go quadratic */
+};
+
+struct asking {
+    struct hotcall_gate *gate;
+    struct rounds rounds;
+    uint64_t serial;
+    size_t first; /* the round with which the last batch began */
+    size_t tries_left;
+};
+
+static __thread struct asking loops[MAX_DEPTH];
+static __thread unsigned depth, n_awake;
+
+bool hotcall_asking_begin(struct hotcall_gate *gate, const struct rounds *rounds, uint64_t serial,
+                          bool resumes)
+{
+    if (depth == MAX_DEPTH || hotcall_is_ahead) {
+        return false;
+    }
+    size_t tries = resumes ? RETRIES + rounds->n / HOTCALL_BATCH : 0;
+    loops[depth++] = (struct asking){gate, *rounds, serial, 0, tries};
+    return true;
+}
+
+/* Also those inside it, which a longjmp may have left. */
+void hotcall_asking_end(uint64_t serial)
+{
+    while (depth && loops[depth - 1].serial >= serial) {
+        hotcall_rounds_free(&loops[--depth].rounds);
+    }
+    n_awake = n_awake < depth ? n_awake : depth;
+}
+
+static void ask_from(struct asking *loop, struct hotcall_rules *rules, size_t round)
+{
+    sgx_status_t status;
+    loop->first = loop->rounds.n_sent = round;
+    hotcall_rounds_send(&loop->rounds, rules, &status);
+}
+
+/* A graph waits for the first call that no cache answers: there may be none. Nothing that this
+ * thread does reaches the enclave or the queue before then. */
+bool hotcall_asking_wake(struct hotcall_rules *rules)
+{
+    bool has_asked = false;
+    for (unsigned i = n_awake, settled = n_awake; i < depth; i++) {
+        if (loops[i].gate == rules->gate && !loops[i].rounds.trip) {
+            ask_from(&loops[i], rules, 0);
+            has_asked = true;
+        }
+        n_awake = settled += settled == i && loops[i].rounds.trip;
+    }
+    return has_asked;
+}
+
+/* Of the rounds that asked this, the last; or else the next batch's first. */
+static size_t round_of(const struct asking *loop, const struct hotcall_visit *visit)
+{
+    size_t round = loop->rounds.n_sent;
+    struct record record;
+    for (size_t at = 0; trip_read(loop->rounds.trip, &at, &record);) {
+        if (record.kind == ASKED_AHEAD && hotcall_record_is(&record, visit)) {
+            round = loop->first + record.words[record.ecall->n_words];
+        }
+    }
+    return round;
+}
+
+/* The loop has outrun its batch, or something has made the answers stale since. */
+bool hotcall_asking_resume(struct hotcall_rules *rules, const struct hotcall_visit *missed)
+{
+    for (unsigned i = depth; i--;) {
+        struct asking *loop = &loops[i];
+        if (loop->gate == rules->gate && loop->tries_left &&
+            loop->rounds.trip->asks >> missed->id % 64 & 1) {
+            loop->tries_left--;
+            size_t round = round_of(loop, missed);
+            if (round + 1 < loop->rounds.n) {
+                ask_from(loop, rules, round);
+                return true;
+            }
+        }
+    }
+    return false;
+}

@@ -1,0 +1,115 @@
+/* The buffers of a cached call. Each copy follows a word with its length. */
+#include "keys.h"
+
+static size_t size_if(const struct ecall *ecall, const uint64_t *words, unsigned word,
+                      enum hotcall_role role)
+{
+    return ecall->pointers[word].role & role ? buffer_size(ecall, words, word) : 0;
+}
+
+uint64_t hotcall_buffers_hash(const struct ecall *ecall, const uint64_t *words)
+{
+    uint64_t hash = 0;
+    EACH_WORD(word, ecall->pointer_mask)
+    {
+        const unsigned char *bytes = address_in(words[word]);
+        size_t size = size_if(ecall, words, word, HOTCALL_READ);
+        uint64_t part = 0;
+        for (; size >= sizeof part; size -= sizeof part, bytes += sizeof part) {
+            memcpy(&part, bytes, sizeof part);
+            hash = mix(hash, part);
+        }
+        for (part = 0; size; size--) {
+            part = part << 8 | *bytes++;
+        }
+        hash = mix(hash, part);
+    }
+    return hash;
+}
+
+/* Their other arguments are equal, and so their sizes. */
+bool hotcall_buffers_are_same(const struct ecall *ecall, const uint64_t *a, const uint64_t *b)
+{
+    EACH_WORD(word, ecall->pointer_mask)
+    {
+        size_t size = size_if(ecall, a, word, HOTCALL_READ);
+        if (!a[word] != !b[word] ||
+            (size && memcmp(address_in(a[word]), address_in(b[word]), size) != 0)) {
+            return false;
+        }
+    }
+    return true;
+}
+
+/* Once the call has written over an input, what it was asked is lost. */
+bool hotcall_buffers_may_keep(const struct ecall *ecall, const uint64_t *words)
+{
+    if (is_opaque(ecall, words)) {
+        return false;
+    }
+    for (unsigned in = 1; in < ecall->n_words; in++) {
+        size_t size = size_if(ecall, words, in, HOTCALL_READ);
+        EACH_WORD(out, size ? ecall->pointer_mask : 0)
+        {
+            size_t written = size_if(ecall, words, out, HOTCALL_WRITTEN);
+            if (written && words[in] < words[out] + written && words[out] < words[in] + size) {
+                return false;
+            }
+        }
+    }
+    return true;
+}
+
+/* An output is often far larger than what is written to it, and the bridge has cleared the rest. */
+static size_t without_last_zeroes(const char *bytes, size_t size)
+{
+    for (uint64_t part[8]; size >= sizeof part; size -= sizeof part) {
+        memcpy(part, bytes + size - sizeof part, sizeof part);
+        if (part[0] | part[1] | part[2] | part[3] | part[4] | part[5] | part[6] | part[7]) {
+            break;
+        }
+    }
+    return size;
+}
+
+static size_t words_for(size_t size)
+{
+    return 1 + (size + sizeof(uint64_t) - 1) / sizeof(uint64_t);
+}
+
+void *hotcall_buffers_save(const struct ecall *ecall, uint64_t *words)
+{
+    size_t sizes[MAX_WORDS], total = 1;
+    EACH_WORD(word, ecall->pointer_mask)
+    {
+        size_t size = buffer_size(ecall, words, word);
+        bool is_output = ecall->pointers[word].role == HOTCALL_WRITTEN;
+        sizes[word] = is_output ? without_last_zeroes(address_in(words[word]), size) : size;
+        total += words_for(sizes[word]);
+    }
+    uint64_t *block = malloc(total * sizeof *block), *next = block;
+    EACH_WORD(word, block ? ecall->pointer_mask : 0)
+    {
+        if (words[word]) {
+            *next = sizes[word];
+            words[word] = (uintptr_t)memcpy(next + 1, address_in(words[word]), sizes[word]);
+            next += words_for(sizes[word]);
+        }
+    }
+    return block;
+}
+
+void hotcall_buffers_restore(const struct ecall *ecall, const uint64_t *saved,
+                             const uint64_t *words)
+{
+    EACH_WORD(word, ecall->pointer_mask)
+    {
+        size_t size = size_if(ecall, words, word, HOTCALL_WRITTEN);
+        if (size) {
+            const uint64_t *copy = address_in(saved[word]);
+            char *output = address_in(words[word]);
+            memcpy(output, copy, copy[-1]);
+            memset(output + copy[-1], 0, size - copy[-1]);
+        }
+    }
+}

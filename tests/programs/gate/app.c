@@ -1,0 +1,259 @@
+/* A program with rules as `callfold patch` writes them. Each case REQUIREs what its name says. */
+#include "../host.h"
+#include "gate_u.h"
+
+#define NAME(function) model_##function
+#include "table.h"
+
+#include "gate_gate_u.h"
+
+enum { FEW = 7, QUEUE = 9 };
+
+HOTCALL_AFTER(cell_set)
+{
+    HOTCALL_ASK(row_sum, HOTCALL_ITS(cell_set, uint32_t, row));
+}
+
+HOTCALL_RULES(gate, 12)
+{
+    HOTCALL_QUEUE(QUEUE, 0);
+    HOTCALL_DEFER(cell_set, 0);
+    HOTCALL_DEFER(row_fill, 0);
+    HOTCALL_DEFER(item_close, 0);
+    HOTCALL_PREFETCH(cell_set);
+
+    HOTCALL_CACHE(cell_get, FEW, HOTCALL_LRU);
+    HOTCALL_STALE(cell_get, cell_set, HOTCALL_WHERE(row, row), HOTCALL_WHERE(column, column));
+    HOTCALL_STALE(cell_get, row_fill, HOTCALL_WHERE(row, row));
+    HOTCALL_STALE(cell_get, table_shift, HOTCALL_ALL);
+
+    HOTCALL_CACHE(row_sum, 3, HOTCALL_FIFO);
+    HOTCALL_STALE(row_sum, cell_set, HOTCALL_WHERE(row, row));
+    HOTCALL_STALE(row_sum, row_fill, HOTCALL_WHERE(row, row));
+    HOTCALL_STALE(row_sum, table_shift, HOTCALL_ALL);
+
+    HOTCALL_CACHE(row_copy, 16, HOTCALL_LRU);
+    HOTCALL_STALE(row_copy, cell_set, HOTCALL_WHERE(row, row));
+    HOTCALL_STALE(row_copy, row_fill, HOTCALL_WHERE(row, row));
+    HOTCALL_STALE(row_copy, table_shift, HOTCALL_ALL);
+
+    HOTCALL_CACHE(cell_find, FEW, HOTCALL_LRU);
+    HOTCALL_STALE(cell_find, cell_set, HOTCALL_ALL);
+    HOTCALL_STALE(cell_find, row_fill, HOTCALL_ALL);
+    HOTCALL_STALE(cell_find, table_shift, HOTCALL_ALL);
+
+    HOTCALL_CACHE(item_age, HOTCALL_BATCH, HOTCALL_LRU);
+    HOTCALL_STALE(item_age, item_close, HOTCALL_ALL);
+    HOTCALL_CACHE(item_half, HOTCALL_BATCH, HOTCALL_LRU);
+}
+
+static sgx_enclave_id_t eid;
+static _Atomic uint64_t crossings;
+
+// NOLINTBEGIN(bugprone-reserved-identifier): the linker's names
+sgx_status_t __real_sgx_ecall(sgx_enclave_id_t id, int index, const void *ocalls, void *ms);
+sgx_status_t __wrap_sgx_ecall(sgx_enclave_id_t id, int index, const void *ocalls, void *ms)
+{
+    crossings++;
+    return __real_sgx_ecall(id, index, ocalls, ms);
+}
+// NOLINTEND(bugprone-reserved-identifier)
+
+static uint32_t below(uint32_t limit)
+{
+    static uint64_t state = 1;
+    state = state * 6364136223846793005 + 1442695040888963407;
+    return (uint32_t)(state >> 33) % limit;
+}
+
+static void compare_copies(uint32_t row)
+{
+    unsigned char got[200], expected[sizeof got] = {0};
+    size_t size = (size_t[]){0, 3, 64, 70, sizeof got}[below(5)];
+    int64_t result;
+    memset(got, 0xff, sizeof got);
+    bool is_null = !below(8);
+    OK(row_copy(eid, &result, row, is_null ? NULL : got, size));
+    REQUIRE(result == model_row_copy(row, expected, size));
+    REQUIRE(is_null || !memcmp(got, expected, size));
+    REQUIRE(size == sizeof got || got[size] == 0xff);
+}
+
+static void random_calls_give_what_a_model_gives(void)
+{
+    enum { CALLS = 20000 };
+    for (int i = 0; i < CALLS; i++) {
+        uint32_t row = below(ROWS), column = below(2) * below(COLUMNS), kind = below(100);
+        unsigned char bytes[] = {below(4), below(4), below(4)};
+        int64_t result;
+        int16_t sum;
+        if (kind < 30) {
+            OK(cell_get(eid, &result, row, column));
+            REQUIRE(result == model_cell_get(row, column));
+        } else if (kind < 50) {
+            OK(row_sum(eid, &sum, row));
+            REQUIRE(sum == model_row_sum(row));
+        } else if (kind < 70) {
+            compare_copies(row);
+        } else if (kind < 85) {
+            const char *digits = (const char *[]){"0", "1", "2", "000000003", "000000002"}[row];
+            OK(cell_find(eid, &result, digits));
+            REQUIRE(result == model_cell_find(digits));
+        } else if (kind < 95) {
+            for (uint32_t n = below(8) ? 1 : below(3 * QUEUE); n--; column = below(COLUMNS)) {
+                OK(cell_set(eid, row, column, bytes[0]));
+                model_cell_set(row, column, bytes[0]);
+            }
+        } else if (kind < 99) {
+            OK(row_fill(eid, row, bytes, column % 4));
+            model_row_fill(row, bytes, column % 4);
+        } else {
+            OK(table_shift(eid));
+            model_table_shift();
+        }
+    }
+    REQUIRE(crossings < 3 * CALLS / 4);
+}
+
+static uint64_t crossings_for_cells(const char *columns)
+{
+    uint64_t before = crossings;
+    for (int64_t result; *columns; columns++) {
+        OK(cell_get(eid, &result, 0, (uint32_t)(*columns - '0')));
+    }
+    return crossings - before;
+}
+
+static void a_full_cache_drops_what_was_used_least_lately(void)
+{
+    REQUIRE(crossings_for_cells("0123456") == FEW);
+    REQUIRE(crossings_for_cells("07") == 1);
+    REQUIRE(crossings_for_cells("0234567") == 0);
+    REQUIRE(crossings_for_cells("1") == 1);
+}
+
+static void a_call_that_fails_still_takes_the_queue_in(void)
+{
+    enum { MORE_THAN_THE_HEAP = 100 << 20 };
+    void *large = malloc(MORE_THAN_THE_HEAP);
+    int64_t result;
+    OK(cell_set(eid, 1, 2, 3));
+    REQUIRE(row_copy(eid, &result, 1, large, MORE_THAN_THE_HEAP) == SGX_ERROR_OUT_OF_MEMORY);
+    REQUIRE(crossings == 1);
+    OK(cell_get(eid, &result, 1, 2));
+    REQUIRE(result == 3 && crossings == 2);
+    free(large);
+}
+
+struct ages {
+    uint64_t item;
+};
+
+HOTCALL_AHEAD_GRAPH(ages)
+{
+    HOTCALL_FOR_EACH_ROUND(ages)
+    {
+        HOTCALL_ASK(item_age, HOTCALL_ROUND(item));
+    }
+}
+
+struct halves {
+    uint64_t item;
+};
+
+HOTCALL_AHEAD_GRAPH(halves)
+{
+    HOTCALL_FOR_EACH_ROUND(halves)
+    {
+        HOTCALL_ASK(item_half, HOTCALL_ROUND(item));
+    }
+}
+
+static void gather_items(uint64_t n)
+{
+    for (uint64_t item = 0; item < n; item++) {
+        HOTCALL_GATHER(ages, item);
+    }
+}
+
+/* Gives the crossings so far. It closes each `gap`th item, once it has asked about it. */
+static uint64_t ask_ages(uint64_t n, uint64_t gap)
+{
+    for (uint64_t item = 0, age; item < n; item++) {
+        OK(item_age(eid, &age, item));
+        REQUIRE(age == item + item / gap);
+        if (item % gap == gap - 1) {
+            OK(item_close(eid, item));
+        }
+    }
+    uint64_t so_far = crossings, n_faults;
+    OK(faults(eid, &n_faults));
+    REQUIRE(n_faults == 0);
+    return so_far;
+}
+
+static void a_loop_asks_again_only_for_the_rounds_to_come(void)
+{
+    gather_items(100);
+    HOTCALL_KEEP_ASKING(gate_gate, eid, ages)
+    REQUIRE(ask_ages(100, 40) == 3);
+}
+
+static void a_loop_that_guesses_asks_only_once(void)
+{
+    gather_items(100);
+    HOTCALL_ASK_AHEAD(gate_gate, eid, ages)
+    REQUIRE(ask_ages(100, 40) == 1 + 60);
+}
+
+static void a_loop_that_spoils_every_answer_stops_asking(void)
+{
+    gather_items(HOTCALL_BATCH);
+    HOTCALL_KEEP_ASKING(gate_gate, eid, ages)
+    REQUIRE(ask_ages(HOTCALL_BATCH, 1) == HOTCALL_BATCH);
+}
+
+static void a_long_loop_asks_once_for_each_batch(void)
+{
+    enum { N = 2 * HOTCALL_BATCH + 100 };
+    gather_items(N);
+    HOTCALL_KEEP_ASKING(gate_gate, eid, ages)
+    REQUIRE(ask_ages(N, N + 1) == 3);
+}
+
+static void an_inner_loop_leaves_the_outer_one_asking(void)
+{
+    gather_items(50);
+    HOTCALL_KEEP_ASKING(gate_gate, eid, ages)
+    {
+        for (uint64_t item = 0; item < 10; item++) {
+            HOTCALL_GATHER(halves, item);
+        }
+        HOTCALL_KEEP_ASKING(gate_gate, eid, halves)
+        for (uint64_t item = 0, half; item < 10; item++) {
+            OK(item_half(eid, &half, item));
+            REQUIRE(half == item / 2);
+        }
+        REQUIRE(ask_ages(50, 30) == 3);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    static const struct named_case cases[] = {
+        CASE(random_calls_give_what_a_model_gives),
+        CASE(a_full_cache_drops_what_was_used_least_lately),
+        CASE(a_call_that_fails_still_takes_the_queue_in),
+        CASE(a_loop_asks_again_only_for_the_rounds_to_come),
+        CASE(a_loop_that_guesses_asks_only_once),
+        CASE(a_loop_that_spoils_every_answer_stops_asking),
+        CASE(a_long_loop_asks_once_for_each_batch),
+        CASE(an_inner_loop_leaves_the_outer_one_asking),
+        {NULL, NULL},
+    };
+    eid = open_enclave();
+    run_case(cases, argc, argv);
+    gate_destroy_enclave(eid);
+    puts("passed");
+    return 0;
+}

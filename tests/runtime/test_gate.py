@@ -1,0 +1,27 @@
+"""Runs each case of tests/programs/gate/app.c, whose names say what they show."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from callfold.toolchain import EnclaveSpec, build_app, build_enclave
+from support import PROGRAMS, STRICT
+
+SOURCE = PROGRAMS / "gate"
+CASES = re.findall(r"CASE\((\w+)\)", (SOURCE / "app.c").read_text())
+
+
+@pytest.fixture(scope="module")
+def app(tmp_path_factory):
+    spec = EnclaveSpec(SOURCE / "gate.edl", [SOURCE / "enclave.c"], cflags=STRICT)
+    built = build_enclave(spec, tmp_path_factory.mktemp("gate"))
+    return build_app([SOURCE / "app.c"], built, STRICT, ["-Wl,--wrap=sgx_ecall"])
+
+
+@pytest.mark.parametrize(("route", "case"), [("hot", CASES[0]), *(("ordinary", c) for c in CASES)])
+def test_gate(app, route, case):
+    environment = os.environ | {"HOTCALL_ROUTE": route}
+    done = subprocess.run([app, case], capture_output=True, text=True, env=environment, check=False)
+    assert done.stdout + done.stderr == "passed\n"
