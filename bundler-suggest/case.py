@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from callfold.analyzer import Costs
-from callfold.store import Plan, Rewrite
+from callfold.store import Call, Plan, Rewrite
 from callfold.store.prediction import Share, predict
 from callfold.store.recorded import Recorded
 from callfold.suggest.advice import Declined, UnfitError
@@ -25,6 +25,11 @@ class Outcome(NamedTuple):
     stale: set[str]  # the calls that would have got a wrong answer
 
 
+class Demand(NamedTuple):
+    asks: list[Call]  # that a prefetch would answer
+    is_partial: bool  # some place makes the trigger, and never asks
+
+
 @dataclass(frozen=True)
 class Case:
     recorded: Recorded
@@ -32,6 +37,7 @@ class Case:
     costs: Costs
     declined: list[Declined] = field(default_factory=list)
     _outcomes: dict[object, Outcome] = field(default_factory=dict)
+    demand: dict[tuple[str, str], Demand] = field(default_factory=dict)  # by trigger and getter
 
     @property
     def ecalls(self) -> list[Habit]:

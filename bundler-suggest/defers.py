@@ -10,6 +10,7 @@ from callfold.suggest.habits import Habit
 from callfold.suggest.knowledge import DECLARED, DERIVED, OBSERVED, weakest
 
 _LEAST_CONSTANT = 8  # calls with one result, before the trace alone suggests that it is constant
+_CAPACITY = 4096  # the deadline bounds the wait, and a flush in mid-request is what costs
 
 
 def suggest_defers(case: Case) -> list[Rewrite]:
@@ -78,4 +79,5 @@ def _defer(case: Case, bases: dict[str, str]) -> Defer:
     if any(result is not None for result in results.values()):
         guessed.append("each returns the same result every time, as it did in the trace")
     always = ["nothing but a later ECall looks at what these calls do"]
-    return Defer(**common(habits[0], bases.values(), guessed, always), results=results)
+    about = common(habits[0], bases.values(), guessed, always)
+    return Defer(**about, results=results, capacity=_CAPACITY)

@@ -9,7 +9,7 @@ from callfold.store.fetching import listed
 from callfold.store.plan_caches import Getter, Guard, Operand
 from callfold.store.plan_interface import is_number
 from callfold.suggest.advice import LEAST_SAVED, UnfitError
-from callfold.suggest.case import Case, common
+from callfold.suggest.case import Case, Demand, common
 from callfold.suggest.guards import infer_guards
 from callfold.suggest.habits import Habit
 from callfold.suggest.memos import LINGERS, STALE, entries_for
@@ -54,6 +54,9 @@ def build_prefetch(
             else:
                 prefetch = replace(prefetch, fetch=(*prefetch.fetch, getter))
             earlier[habit.name] = asked
+            idle = {call.stack for call, _ in passing} - {call.stack for call, _ in asked}
+            asks = [use.ask for use in asked.values()]
+            case.demand[trigger.name, habit.name] = Demand(asks, bool(idle and wiring.list_name))
             covered.update(use.ask for use in asked.values())
     return _described(case, prefetch) if prefetch.getters else None
 

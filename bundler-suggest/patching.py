@@ -8,8 +8,8 @@ from typing import Any
 
 from callfold.analyzer import Survey
 from callfold.analyzer.shapes import rounds
-from callfold.store import Bundle, Rewrite, Trace
-from callfold.store.plan import CallStep, ForEach, Patching, Step
+from callfold.store import Bundle, Plan, Rewrite, Trace
+from callfold.store.plan import CallStep, ForEach, Patching, Spare, Step, walk
 from callfold.suggest.advice import LEAST_SAVED, UnfitError
 from callfold.suggest.case import Case
 from callfold.suggest.graphs import UnfoldableError, build_graph
@@ -34,7 +34,29 @@ def for_patching(analysis: Survey, case: Case, rewrites: Sequence[Rewrite]) -> P
             if cacheable.basis != OBSERVED and not cacheable.idempotent:
                 getters[name] = cacheable.invalidated_by
     undo = {creator: destroyer for creator, destroyer in _undoable(knowledge) if creator in bundled}
-    return Patching(len(trace.calls), loops, getters, undo, dict(_digests(trace)))
+    spares = tuple(_spares(case, case.plan(rewrites), bundles))
+    return Patching(len(trace.calls), loops, getters, undo, dict(_digests(trace)), spares)
+
+
+def _spares(case: Case, plan: Plan, bundles: Sequence[Bundle]) -> Iterator[Spare]:
+    """Getters that loops ask for, where only some of a trigger's callers want them, or where the
+    trigger is queued: whatever asks then takes the queue along."""
+    deferred = {call for defer in plan.defers for call in defer.calls}
+    for after, call in ((p.after, getter.call) for p in plan.prefetches for getter in p.getters):
+        loops = {bundle.function: bundle.id for bundle in bundles if _loops_over(bundle, call)}
+        asks, is_partial = case.demand[after, call]
+        askers = {
+            next((loops[f.function] for f in stack.frames if f.function in loops), None)
+            for stack in {ask.stack for ask in asks}
+        }
+        numbers = tuple(sorted(filter(None, askers)))
+        if numbers and (after in deferred or (is_partial and None not in askers)):
+            yield Spare(after, call, numbers)
+
+
+def _loops_over(bundle: Bundle, call: str) -> bool:
+    loops = [step for step in walk(bundle.steps) if isinstance(step, ForEach)]
+    return any(isinstance(step, CallStep) and step.call == call for step in walk(tuple(loops[:1])))
 
 
 def _other_loops(analysis: Survey, case: Case, rewrites: Sequence[Rewrite]) -> tuple[Bundle, ...]:

@@ -160,6 +160,15 @@ class Switchless(Rewrite):
 
 
 @dataclass(frozen=True)
+class Spare:
+    """A getter that a prefetch need not fetch, once the graphs of some bundles ask for it."""
+
+    after: str
+    call: str
+    bundles: tuple[int, ...]
+
+
+@dataclass(frozen=True)
 class Patching:
     """What only `callfold patch` reads."""
 
@@ -169,6 +178,7 @@ class Patching:
     getters: dict[str, tuple[Invalidator, ...]] = field(default_factory=dict)
     undo: dict[str, str] = field(default_factory=dict)  # the ECall that destroys what one creates
     sources: dict[str, str] = field(default_factory=dict)  # the digest of each traced file
+    spares: tuple[Spare, ...] = ()
 
 
 R = TypeVar("R", bound=Rewrite)

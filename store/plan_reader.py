@@ -18,6 +18,7 @@ from callfold.store.plan import (
     Plan,
     Prefetch,
     Rewrite,
+    Spare,
     Switchless,
 )
 from callfold.store.plan_cache_reader import PrefetchReader, read_invalidators, word
@@ -69,7 +70,7 @@ def read_plan(path: Path, layouts: Sequence[Layout] | None = None) -> Plan:
 
 
 def _patching(table: Table, layout: Layout, ids: set[int]) -> Patching:
-    table.allow("transitions", "loop", "getters", "undo", "sources")
+    table.allow("transitions", "loop", "getters", "undo", "sources", "spare")
     getters, undo, sources = map(table.table, ("getters", "undo", "sources"))
     loops = []
     for entry in table.tables("loop"):
@@ -88,7 +89,17 @@ def _patching(table: Table, layout: Layout, ids: set[int]) -> Patching:
             for n in undo.data
         },
         {name: sources.get(name, str) for name in sources.data},
+        tuple(_spare(entry, layout) for entry in table.tables("spare")),
     )
+
+
+def _spare(table: Table, layout: Layout) -> Spare:
+    table.allow("after", "call", "bundles")
+    after, call = (ecall(table, table.get(key, str), layout).name for key in ("after", "call"))
+    bundles = table.get("bundles", list)
+    if not bundles or any(type(number) is not int for number in bundles):
+        table.fail("'bundles' must be a list of suggestions' ids")
+    return Spare(after, call, tuple(bundles))
 
 
 def _check_overlaps(root: Table, plan: Plan) -> None:

@@ -17,6 +17,7 @@ from callfold.store.plan import (
     Plan,
     Prefetch,
     Rewrite,
+    Spare,
     Step,
     Switchless,
 )
@@ -98,11 +99,18 @@ def _patching(patching: Patching) -> Iterator[str]:
     yield from (f"undo.{_key(name)} = {_toml(by)}" for name, by in patching.undo.items())
     for name, invalidators in patching.getters.items():
         yield from _list(f"getters.{_key(name)}", map(_invalidator, invalidators))
+    if patching.spares:
+        yield from _list("spare", map(_spare, patching.spares))
     yield from (f"sources.{_key(name)} = {_toml(sha)}" for name, sha in patching.sources.items())
     for loop in patching.loops:
         yield from ("", "[[patch.loop]]")
         yield from _keys(loop, "id", "function", "file", "line", "transitions_saved", "reorder")
         yield from ("steps = [", *format_steps(loop.steps), "]")
+
+
+def _spare(spare: Spare) -> str:
+    names = f"after = {_toml(spare.after)}, call = {_toml(spare.call)}"
+    return f"{{ {names}, bundles = {list(spare.bundles)} }}"
 
 
 def _key(name: str) -> str:

@@ -78,6 +78,8 @@ class Bundler:
         doubts += _header_doubts(loop, whole, choice) if loop else []
         doubts += [*between.doubts, *self._enclave_doubts(between, choice)]
         choice.doubts = dict.fromkeys(doubts)
+        reads = loop.header.reads if loop else ()
+        choice.is_exact &= not any(read.is_same(write) for read in reads for write in whole.writes)
         ahead = Ahead(site, loop, choice, graph, shared, _eid(choice, loop))
         if choice.doubts and not bundle.reorder:
             raise NeedsYesError("; ".join(condensed(choice.doubts)))

@@ -33,9 +33,10 @@ def run_edits(ahead: Ahead, name: str, gate: str) -> list[Edit]:
         return [Edit(path, above, style.lines(lines, margin))]
     if re.search(r"^\s*#\s*pragma.*\n\Z", text[:above][-200:], re.M):
         raise DeclinedError("a #pragma applies to the loop")
-    verb = "ASK" if len(ahead.choice.asked) == len(ahead.choice.calls) else "MAKE"
+    asking = "KEEP_ASKING" if ahead.choice.is_exact else "ASK_AHEAD"
+    verb = asking if len(ahead.choice.asked) == len(ahead.choice.calls) else "MAKE_AHEAD"
     gathering = style.lines(_gathering(ahead, ahead.loop, text, gather), margin)
-    prefix = style.lines([(0, f"HOTCALL_{verb}_AHEAD({arguments})")], margin)
+    prefix = style.lines([(0, f"HOTCALL_{verb}({arguments})")], margin)
     edits = [Edit(path, above, gathering), Edit(path, line_start(text, start), prefix)]
     if site.parent.kind == "COMPOUND_STMT":
         return edits

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from callfold.store import Bundle, Plan, Rewrite
+from callfold.store import Bundle, Plan, Prefetch, Rewrite
 from callfold.store.plan_caches import Cache
 from callfold.suggest.patch import files
 from callfold.suggest.patch.bundles import Ahead
@@ -68,8 +68,32 @@ def texts_with(workspace: Workspace, plan: Plan, pieces: Sequence[Piece]) -> dic
         texts[workspace.graphs_path] = style.lines(guarded(f"{stem}_graphs", about, body))
         graphs[:0] = [(0, f'#include "{workspace.graphs_path.name}"'), (0, "")]
     rules = rules_of(plan, pieces)
-    header = rules_header(workspace.interface, rules, *_for_graphs(rules, pieces), graphs)
+    lean = _without_spares(rules, pieces)
+    header = rules_header(workspace.interface, lean, *_for_graphs(rules, pieces), graphs)
     return {**texts, workspace.rules_path: style.lines(header)}
+
+
+def _without_spares(plan: Plan, pieces: Sequence[Piece]) -> Plan:
+    """A prefetch follows every call of its trigger. A graph asks only where the program does."""
+    choices = {piece.outcome.rewrite.id: piece.ahead.choice for piece in pieces if piece.ahead}
+    asked = {(number, call.name) for number, choice in choices.items() for call in choice.asked}
+    spared = {
+        (spare.after, spare.call)
+        for spare in plan.patching.spares
+        if all((number, spare.call) in asked for number in spare.bundles)
+    }
+
+    def lean(prefetch: Prefetch) -> Prefetch:
+        gone = {call for after, call in spared if after == prefetch.after}
+        for getter in reversed(prefetch.getters):
+            if getter.call not in gone:
+                gone -= {g.operand.name for g in getter.guards if g.operand.kind == "answer"}
+        once, each = ([g for g in gs if g.call not in gone] for gs in (prefetch.fetch, prefetch.do))
+        return replace(prefetch, fetch=tuple(once), do=tuple(each))
+
+    others = [rewrite for rewrite in plan.suggestions if not isinstance(rewrite, Prefetch)]
+    prefetches = [prefetch for prefetch in map(lean, plan.prefetches) if prefetch.getters]
+    return replace(plan, suggestions=(*others, *prefetches))
 
 
 def _for_graphs(plan: Plan, pieces: Sequence[Piece]) -> tuple[dict[str, Cache], dict[str, str]]:

@@ -26,6 +26,7 @@ class Call:
     result: Value
     before: Footprint  # of the code that runs before it
     obstacle: str = ""  # why it cannot be made ahead, whatever its arguments are
+    is_locked: bool = False  # under a lock that is taken between the calls
 
     @property
     def name(self) -> str:

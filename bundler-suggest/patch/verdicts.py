@@ -20,6 +20,7 @@ class Choice:
     asked: set[Call] = field(default_factory=set)  # getters, whose answers go to their caches
     is_final: bool = False  # some call cannot be taken back
     doubts: dict[str, None] = field(default_factory=dict)  # each needs the user's yes
+    is_exact: bool = True  # the code is sure to make these calls, so their handles stay live
 
     @property
     def calls(self) -> list[Call]:
@@ -116,6 +117,7 @@ class Judge:
                 doubts.append(f"{event.name} is also asked where the program might not ask")
             event = replace(event, guard=known, arguments=dict(event.arguments))
             doubts += self._check_call(event, made, choice)
+        choice.is_exact &= isinstance(event, Call) and not lost and not _is_guess(event)
         if isinstance(event, Call) or not lost:
             doubts += _risks(known, is_final=choice.is_final)
             choice.events.append(event)
@@ -123,6 +125,11 @@ class Judge:
 
     def _check_call(self, call: Call, made: set[Value], choice: Choice) -> Iterator[str]:
         signature = call.signature
+        locked = "under a lock that is taken between the calls"
+        if call.is_locked and (choice.is_final or call.name not in self._plan.patching.getters):
+            raise DeclinedError(f"{call.name} cannot go ahead: it is made {locked}")
+        if call.is_locked:
+            yield f"{call.name} is asked without its lock: the program asks it {locked}"
         if call.obstacle:
             raise DeclinedError(f"{call.name} cannot go ahead: {call.obstacle}")
         if signature.unknown or not fits_runtime(signature) or signature.switchless:
@@ -186,6 +193,11 @@ def _check_nothing_hides(between: Footprint) -> None:
         )
     if between.indirect:
         raise DeclinedError(f"the call through a pointer at {between.indirect} may make any ECall")
+
+
+def _is_guess(call: Call) -> bool:
+    parts = (part for value in (*call.guard, *call.arguments.values()) for part in value.walk())
+    return any(part.risk and part.risk[1] for part in parts)
 
 
 def _risks(used: Collection[Value], *, is_final: bool) -> Iterator[str]:

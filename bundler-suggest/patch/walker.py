@@ -217,9 +217,8 @@ class Walker(Expressions):
         before = Footprint()
         before.add(state.done)
         call = Call(signature, state.guard, eid, arguments, result, before)
+        call.is_locked = bool(state.locks)
         state.events.append(call)
-        if state.locks:
-            call.obstacle = "it is made under a lock that is taken between the calls"
         for p in signature.parameters:
             pointer = arguments[p.name]
             if p.buffer and p.buffer.inward and pointer.kind != "constant":
