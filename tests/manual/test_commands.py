@@ -15,11 +15,11 @@ from callfold import examples
 from callfold.examples.traffic import write_capture
 from manual_pages import PAGES, blocks
 from sgx_perf_database import write_database
-from support import callfold
+from support import ROOT, callfold
 
 # test_text.py still holds these against callfold's options and the Makefile.
 NOT_RUN = {
-    r" -p \d": "the pid is made up; tests/tracer/test_attach.py attaches",
+    r" -p \d": "the pid is made up; docs/running-switch.md attaches to a real one",
     r"callfold (ui|top) ": "it needs a terminal; tests/tui/test_terminal.py gives it one",
     r"callfold ovs (bench|check|demo)|callfold\.ovs": "it takes minutes; tests/ovs runs less of it",
     r"callfold calibrate": "it takes ten seconds; tests/toolchain/test_calibrate.py runs it",
@@ -118,7 +118,7 @@ def script_of(block):
             output = re.search(r" -o (\S+)", text.partition(" -- ")[0])
             yield f"rm -f {output[1] if output else 'trace.db'}"
         yield f"echo {shlex.quote(f'>>> {command}')}"
-        yield text.replace("examples/", f"{shlex.quote(str(examples.ROOT))}/")
+        yield re.sub(r"(?<=[ =])(?=examples/|ovs-cases/)", f"{shlex.quote(str(ROOT))}/", text)
 
 
 @pytest.mark.parametrize("block", BLOCKS, ids=lambda block: f"{block[0].page}:{block[0].line}")
@@ -131,5 +131,5 @@ def test_a_block_runs(block, shell):
 
 
 def test_the_whole_flow_is_among_them():
-    used = {command.text.split()[1] for block in BLOCKS for command in block}
+    used = {word for block in BLOCKS for command in block for word in command.text.split()[1:2]}
     assert used >= {"build", "record", "report", "suggest", "replay", "run", "patch", "ovs"}
