@@ -1,13 +1,13 @@
 """The main job, end to end: record the switch at work, fold its calls, and export the patch."""
 
 import json
-import sys
 from pathlib import Path
 
 import click
 
 from callfold.ovs import EDL, HINTS, build, derived
 from callfold.ovs.bundle import allow_reordering
+from callfold.processes import python_module
 from callfold.store import read_trace
 from callfold.ui.demo import run_the_flow, show_and_run
 
@@ -18,7 +18,7 @@ def run_demo(out: Path) -> None:
     out.mkdir(parents=True, exist_ok=True)
     phases = out / "phases.json"
     show_and_run("ovs", "build")
-    workload = [sys.executable, "-m", "callfold.ovs.workload", "--sizes", SIZES, "--phases", phases]
+    workload = [*python_module("callfold.ovs.workload"), "--sizes", SIZES, "--phases", phases]
     tree = derived.export(build.compile_port(None, build.quiet))
     run_the_flow(out, EDL, HINTS, [*workload, "--evict"], ["--source", tree])
 
