@@ -1,22 +1,29 @@
 """Checks the C with gcc's warnings, clang-tidy and clang-format. The switch's C needs the headers
 of Open vSwitch, so `callfold.ovs.lint` compiles that."""
 
+import hashlib
 import os
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import cache
 from pathlib import Path
 
 from callfold.edl import read_edl
 from callfold.hotcall import ENTRY_ECALL
 from callfold.hotcall.glue import generate_glue
+from callfold.paths import cache_dir
 from callfold.toolchain import sim_bridges
+from callfold.toolchain.tools import files_read
 
 ROOMS = ["edl", "store", "tracer", "hotcall", "toolchain", "examples", "bench", "tests/programs"]
 INCLUDES = ["edl", "edl/abi", "tracer", "hotcall/include", "toolchain/sim/include"]
 FLAGS = ["-O2", "-D_GNU_SOURCE", "-Wall", "-Wextra", "-Werror", *(f"-I{d}" for d in INCLUDES)]
+TIDY_VERSION = subprocess.check_output(["clang-tidy", "--version"])
 
 
+@cache
 def generated_headers(folder: Path) -> Path:
     target = Path("build/lint") / folder
     target.mkdir(parents=True, exist_ok=True)
@@ -42,11 +49,34 @@ def find(rooms: list[str], *patterns: str) -> list[Path]:
     return sorted(path for path in found if not chosen or any(map(path.is_relative_to, chosen)))
 
 
-formatted = find([*ROOMS, "ovs-cases", "tests/ovs"], "*.[ch]", "*.cpp")
-commands = [["clang-format", "--dry-run", "--Werror", *map(str, formatted)]]
-for source in find(ROOMS, "*.c", "*.cpp"):
-    flags = [*FLAGS, f"-I{source.parent}", f"-isystem{generated_headers(source.parent)}"]
-    commands.append(["gcc", *flags, "-c", str(source), "-o", os.devnull])
-    commands.append(["clang-tidy", "--quiet", str(source), "--", *flags])
-with ThreadPoolExecutor(os.cpu_count()) as pool:
-    sys.exit(not all(list(pool.map(passes, commands))))
+def is_clean(source: Path, flags: list[str]) -> bool:
+    """clang-tidy takes seconds a file, so a pass is remembered by all that the compiler read."""
+    with tempfile.TemporaryDirectory() as scratch:
+        compiled = Path(scratch, "checked.o")
+        if not passes(["gcc", *flags, "-MD", "-c", str(source), "-o", str(compiled)]):
+            return False
+        settings = [folder / ".clang-tidy" for folder in source.parents]
+        inputs = [*map(Path, files_read(compiled)), *filter(Path.exists, settings)]
+    command = ["clang-tidy", "--quiet", str(source), "--", *flags]
+    key = repr((TIDY_VERSION, command, [(path, path.read_bytes()) for path in inputs]))
+    passed = cache_dir() / "clang-tidy" / hashlib.sha256(key.encode()).hexdigest()
+    if not passed.exists() and passes(command):
+        passed.parent.mkdir(parents=True, exist_ok=True)
+        passed.touch()
+    return passed.exists()
+
+
+def main() -> None:
+    formatted = find([*ROOMS, "ovs-cases", "tests/ovs"], "*.[ch]", "*.cpp")
+    if not formatted:
+        sys.exit(f"there is no C in {' '.join(sys.argv[1:])}")
+    results = [passes(["clang-format", "--dry-run", "--Werror", *map(str, formatted)])]
+    sources = find(ROOMS, "*.c", "*.cpp")
+    flags = [[*FLAGS, f"-I{s.parent}", f"-isystem{generated_headers(s.parent)}"] for s in sources]
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        results += pool.map(is_clean, sources, flags)
+    sys.exit(not all(results))
+
+
+if __name__ == "__main__":
+    main()

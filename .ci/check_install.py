@@ -54,21 +54,21 @@ def source_files() -> list[Path]:
     return [Path(name) for name in listed.split("\0") if (ROOT / name).is_file()]
 
 
-def build(scratch: Path) -> tuple[Path, Path]:
+def build(files: list[Path], scratch: Path) -> tuple[Path, Path]:
     """From a copy, since what an earlier build left in the checkout could hide a gap."""
     tree = scratch / "source"
-    for file in source_files():
+    for file in files:
         (tree / file).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(ROOT / file, tree / file)
     run(sys.executable, "-m", "build", "--outdir", scratch, tree, cwd=scratch)
     return next(scratch.glob("*.tar.gz")), next(scratch.glob("*.whl"))
 
 
-def check_contents(wheel: Path) -> None:
+def check_contents(wheel: Path, files: list[Path]) -> None:
     wanted = {
         str(Path(*package.split("."), file.relative_to(folder)))
         for package, folder in SETUP["PACKAGES"].items()
-        for file in source_files()
+        for file in files
         if file.is_relative_to(folder)
     }
     wanted |= {str(Path(*each.name.split(".")).with_name(each.file)) for each in SETUP["NATIVE"]}
@@ -98,8 +98,9 @@ def main() -> None:
     options = parser.parse_args()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     with tempfile.TemporaryDirectory(prefix="callfold-install-") as name:
-        sdist, wheel = build(Path(name))
-        check_contents(wheel)
+        files = source_files()
+        sdist, wheel = build(files, Path(name))
+        check_contents(wheel, files)
         others = [str(sdist), f"git+{ROOT.as_uri()}"] if options.every_way else []
         for python in options.pythons:
             for source in [str(wheel), *others]:

@@ -13,5 +13,5 @@ for package, folder in runpy.run_path("setup.py")["PACKAGES"].items():
     target.mkdir(parents=True)
     for source in Path(folder).glob("*.py"):
         (target / source.name).symlink_to(source.absolute())
-scripts = [str(path) for path in Path("bench").glob("*.py")]
+scripts = [str(path) for folder in ("bench", ".ci") for path in Path(folder).glob("*.py")]
 sys.exit(subprocess.call([sys.executable, "-m", "mypy", "--strict", tree / "callfold", *scripts]))

@@ -8,7 +8,6 @@ import functools
 import hashlib
 import json
 import os
-import re
 import shutil
 import tempfile
 from collections.abc import Iterable, Sequence
@@ -20,8 +19,6 @@ from callfold.paths import cache_dir, replacing
 from callfold.toolchain import tools
 
 _SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
-_MAKE_WORD = re.compile(r"(?:\\[ #]|[^\s])+")
-_MAKE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
 
 
 def build_archive(sources: Sequence[Path], flags: Sequence[str], target: Path) -> Path:
@@ -34,7 +31,8 @@ def build_archive(sources: Sequence[Path], flags: Sequence[str], target: Path) -
             objects = tools.compile_all(sources, lambda _: [*flags, "-MD"], folder)
             archive = tools.archive(objects, folder / "library.a").read_bytes()
             with suppress(OSError, CallfoldError):
-                _save(entry, archive, {file for each in objects for file in _files_read(each)})
+                inputs = {file for each in objects for file in tools.files_read(each)}
+                _save(entry, archive, inputs)
     target.write_bytes(archive)
     return target
 
@@ -76,13 +74,6 @@ def _save(entry: Path, archive: bytes, inputs: Iterable[str]) -> None:
 def _describe(archive: bytes, inputs: Iterable[str]) -> dict[str, object]:
     hashes = {file: _hash(Path(file).read_bytes()) for file in inputs}
     return {"archive": _hash(archive), "inputs": hashes}
-
-
-def _files_read(compiled: Path) -> list[str]:
-    """From the make rule that -MD leaves beside an object."""
-    rule = os.fsdecode(compiled.with_suffix(".d").read_bytes()).replace("\\\n", " ")
-    _, *words = _MAKE_WORD.findall(rule)
-    return [_MAKE_ESCAPE.sub(r"\1\2", word) for word in words]
 
 
 def _hash(data: bytes) -> str:

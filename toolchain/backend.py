@@ -9,7 +9,7 @@ from pathlib import Path
 from callfold import edl, hotcall
 from callfold.edl import Interface
 
-_SOURCE_SUFFIXES = (".c", ".h", ".edl", ".ld", ".py")
+_SOURCE_SUFFIXES = (".c", ".h", ".edl", ".ld")
 
 
 @dataclass(frozen=True)
@@ -52,9 +52,10 @@ class Backend(ABC):
 
 
 def _build_inputs() -> Iterable[Path]:
+    here, edl_root = Path(__file__).parent, Path(edl.__file__).parent
+    yield from sorted(set(here.glob("*.py")) - {here / "calibration.py"})
+    yield edl_root / "header.py"
     yield from (hotcall.ROOT / name for name in ("glue.py", "gating.py", "thunks.py"))
-    folders = [Path(__file__).parent, Path(edl.__file__).with_name("abi")]
     parts = ("include", "common", "gate", "trusted", "untrusted")
-    folders += [hotcall.ROOT / part for part in parts]
-    for folder in folders:
+    for folder in (here / "sim", edl_root / "abi", *(hotcall.ROOT / part for part in parts)):
         yield from sorted(path for path in folder.rglob("*") if path.suffix in _SOURCE_SUFFIXES)

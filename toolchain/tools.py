@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from collections.abc import Callable, Iterable, Sequence
@@ -12,6 +13,8 @@ from callfold.edl.compiler import command_in
 from callfold.errors import CallfoldError
 
 COMMON_CFLAGS = ("-O2", "-g", "-ffunction-sections", "-fdata-sections")
+_MAKE_WORD = re.compile(r"(?:\\[ #]|[^\s])+")
+_MAKE_ESCAPE = re.compile(r"\\([ #])|\$(\$)")
 
 
 def is_cxx(source: Path) -> bool:
@@ -70,6 +73,13 @@ def compile_all(
         (folder / "compile_commands.json").write_text(json.dumps(entries, indent=1))
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         return list(pool.map(compile_one, range(len(sources)), sources))
+
+
+def files_read(compiled: Path) -> list[str]:
+    """From the make rule that -MD leaves beside an object."""
+    rule = os.fsdecode(compiled.with_suffix(".d").read_bytes()).replace("\\\n", " ")
+    _, *words = _MAKE_WORD.findall(rule)
+    return [_MAKE_ESCAPE.sub(r"\1\2", word) for word in words]
 
 
 def archive(objects: Sequence[Path], target: Path) -> Path:
