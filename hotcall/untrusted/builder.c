@@ -1,16 +1,8 @@
 /* Builds a graph. */
 #include "builder.h"
 
-enum { LIKELY_NODES = 16 };
-
 void hotcall_graph_init(struct hotcall_graph *graph)
 {
-    /* A worker may have the lines that come next, from the last graph here: ask for them at once.
-     */
-    for (size_t offset = 0; offset < LIKELY_NODES * sizeof *graph->nodes + 64; offset += 64) {
-        __asm__("prefetchw %0" : : "m"(((const char *)graph->nodes)[offset]));
-    }
-    __asm__("prefetchw %0; prefetchw %1" : : "m"(graph->values[0]), "m"(graph->lists[0]));
     graph->n_nodes = graph->n_lists = graph->depth = graph->unnamed = graph->line = 0;
     graph->broken = false;
     /* Value 0 stands in the operands that a node does not use. */

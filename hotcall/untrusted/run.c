@@ -1,20 +1,25 @@
 /* Runs a graph, and says how it went. */
 #include "runtime.h"
 
-sgx_status_t hotcall_submit_reporting(struct hotcall *runtime,
-                                      const struct hotcall_program *program,
-                                      struct hotcall_report *report)
+static sgx_status_t submit(struct hotcall *runtime, const struct hotcall_program *program,
+                           const struct hotcall_graph *graph, struct hotcall_report *report)
 {
     uint64_t outcome[3] = {0};
     uint64_t words[] = {
         (uintptr_t)program->nodes, (uintptr_t)program->values, (uintptr_t)program->lists,
         program->n_nodes,          program->n_values,          program->n_lists,
     };
-    sgx_status_t status =
-        hotcall_send(runtime, hotcall_header(HOTCALL_GRAPH, 0), words, 6, outcome, 3);
+    sgx_status_t status = hotcall_send_program(runtime, graph, words, outcome);
     *report = (struct hotcall_report){
         .status = status, .node = outcome[0], .calls = outcome[1], .round = outcome[2]};
     return status;
+}
+
+sgx_status_t hotcall_submit_reporting(struct hotcall *runtime,
+                                      const struct hotcall_program *program,
+                                      struct hotcall_report *report)
+{
+    return submit(runtime, program, NULL, report);
 }
 
 sgx_status_t hotcall_run_reporting(struct hotcall *runtime, const struct hotcall_graph *graph,
@@ -30,8 +35,7 @@ sgx_status_t hotcall_run_reporting(struct hotcall *runtime, const struct hotcall
     }
     struct hotcall_program program = {graph->nodes,   graph->values,   graph->lists,
                                       graph->n_nodes, graph->n_values, graph->n_lists};
-    if (hotcall_submit_reporting(runtime, &program, report) != SGX_SUCCESS &&
-        report->node < graph->n_nodes) {
+    if (submit(runtime, &program, graph, report) != SGX_SUCCESS && report->node < graph->n_nodes) {
         report->line = graph->lines[report->node];
     }
     return report->status;

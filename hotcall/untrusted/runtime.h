@@ -2,6 +2,7 @@
 #define HOTCALL_RUNTIME_H
 
 #include "hotcall.h"
+#include "mirror.h"
 #include "worker.h"
 
 enum { TALLY_BITS = 5 };
@@ -25,11 +26,15 @@ struct hotcall {
     _Alignas(128) atomic_bool held; /* its holder may send through the channel */
     _Atomic uint64_t hot;
     _Alignas(128) struct tally tallies[1 << TALLY_BITS];
+    struct mirror mirrors[MIRRORS]; /* the holder's */
 };
 
 /* send.c: sends `n` words, and receives `n_answer` if the request reached the enclave. */
 sgx_status_t hotcall_send(struct hotcall *runtime, uint64_t header, const uint64_t *words, size_t n,
                           uint64_t *answer, size_t n_answer);
+/* Likewise for a program's six words and its outcome's three. It may come from a `graph`. */
+sgx_status_t hotcall_send_program(struct hotcall *runtime, const struct hotcall_graph *graph,
+                                  const uint64_t *words, uint64_t *outcome);
 uint64_t hotcall_serve_ecalls(struct worker *worker);
 
 /* ocalls.c */

@@ -131,15 +131,19 @@ static sgx_status_t send_ordinary(struct hotcall *runtime, bool holding, uint64_
 }
 
 INLINE sgx_status_t send(struct hotcall *runtime, uint64_t header, const uint64_t *words, size_t n,
-                         uint64_t *answer, size_t n_answer)
+                         uint64_t *answer, size_t n_answer, const struct hotcall_graph *graph)
 {
     struct hotcall_channel *channel = &runtime->worker.channel;
     if (!channel_accepts(channel) || !worker_is_ours(&runtime->worker) || !try_to_hold(runtime)) {
         return send_ordinary(runtime, false, header, words, n, answer, n_answer);
     }
     uint64_t patience = load(&channel->patience);
+    uint64_t mirrored[3];
+    if (graph) {
+        mirror_graph(runtime->mirrors, graph, mirrored);
+    }
     for (size_t i = 0; i < n; i++) {
-        store(&channel->request.words[i], words[i]);
+        store(&channel->request.words[i], graph && i < 3 ? mirrored[i] : words[i]);
     }
     channel_post(channel, header);
     uint64_t reply = channel_poll(channel, true, patience);
@@ -163,7 +167,13 @@ INLINE sgx_status_t send(struct hotcall *runtime, uint64_t header, const uint64_
 sgx_status_t hotcall_send(struct hotcall *runtime, uint64_t header, const uint64_t *words, size_t n,
                           uint64_t *answer, size_t n_answer)
 {
-    return send(runtime, header, words, n, answer, n_answer);
+    return send(runtime, header, words, n, answer, n_answer, NULL);
+}
+
+sgx_status_t hotcall_send_program(struct hotcall *runtime, const struct hotcall_graph *graph,
+                                  const uint64_t *words, uint64_t *outcome)
+{
+    return send(runtime, hotcall_header(HOTCALL_GRAPH, 0), words, 6, outcome, 3, graph);
 }
 
 sgx_status_t hotcall_call(struct hotcall *runtime, uint32_t id, const uint64_t *arguments, size_t n,
@@ -173,7 +183,8 @@ sgx_status_t hotcall_call(struct hotcall *runtime, uint32_t id, const uint64_t *
     if (n > HOTCALL_MAX_ARGUMENTS) {
         return SGX_ERROR_INVALID_PARAMETER;
     }
-    sgx_status_t status = send(runtime, hotcall_header(HOTCALL_CALL, id), arguments, n, &word, 1);
+    sgx_status_t status =
+        send(runtime, hotcall_header(HOTCALL_CALL, id), arguments, n, &word, 1, NULL);
     if (result && status == SGX_SUCCESS) {
         *result = word;
     }
