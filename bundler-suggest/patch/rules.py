@@ -9,6 +9,7 @@ from callfold.store.plan_caches import Cache
 from callfold.suggest.patch.graphs import Line
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.prefetches import PrefetchWriter, word_name
+from callfold.suggest.source.library import DISPATCHERS
 
 
 def check_rule(rewrite: Rewrite, plan: Plan) -> None:
@@ -95,7 +96,7 @@ def _cache(cache: Cache) -> Iterator[str]:
     yield f"HOTCALL_CACHE({cache.call}, {cache.entries}, HOTCALL_{cache.policy.upper()});"
     if cache.only_result is not None:
         yield f"HOTCALL_CACHE_ONLY({cache.call}, {cache.only_result});"
-    for by in cache.invalidated_by:
+    for by in (by for by in cache.invalidated_by if by.call not in DISPATCHERS):  # not gated
         pairs = zip(by.compared, by.own, strict=True)
         conditions = [
             f"HOTCALL_WHERE({word_name(theirs)}, {word_name(own)})" for theirs, own in pairs
