@@ -1,18 +1,19 @@
 """From a bundle to a graph that may run ahead of its code, or to the reason why none may."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from callfold.edl import Interface
 from callfold.store import Bundle, Plan
-from callfold.store.calls import is_synchronisation
-from callfold.suggest.patch.doubts import condensed
-from callfold.suggest.patch.footprints import Footprint, Footprints, never_returns
+from callfold.suggest.patch.doubts import condensed, listed
+from callfold.suggest.patch.footprints import Footprints
 from callfold.suggest.patch.graphs import Graph, GraphWriter
+from callfold.suggest.patch.interference import enclave_doubts, header_doubts
 from callfold.suggest.patch.loops import Loop, take_apart
 from callfold.suggest.patch.nodes import DeclinedError
+from callfold.suggest.patch.rounds import Round, share
 from callfold.suggest.patch.sites import Site, find_site
-from callfold.suggest.patch.state import State
+from callfold.suggest.patch.state import Exit, State
+from callfold.suggest.patch.values import Value, hazards
 from callfold.suggest.patch.verdicts import Choice, Judge
 from callfold.suggest.patch.walker import Walker
 
@@ -30,10 +31,11 @@ class Ahead:
     site: Site
     loop: Loop | None
     choice: Choice
+    round: Round
     graph: Graph
     shared_graph: Graph  # the same, without the names that only the function's file knows
-    eid: str  # empty if the place cannot name it
-    is_repeated: bool = False  # its function has an earlier one
+    eid: Value | None  # None if the place cannot name it
+    leaves: str  # which calls still cross in each round, and why
 
 
 class Bundler:
@@ -44,6 +46,18 @@ class Bundler:
         self._cheap = self._deferred | others.caches.keys()
 
     def ahead(self, bundle: Bundle) -> Ahead:
+        try:
+            ahead = self._ahead(bundle)
+        except DeclinedError as error:
+            if bundle.reorder or isinstance(error, CoveredError):
+                raise
+            ahead = self._ahead(replace(bundle, reorder=True))  # a yes lets the walk trust more
+            ahead.choice.doubts = ahead.choice.doubts or {str(error): None}
+        if ahead.choice.doubts and not bundle.reorder:
+            raise NeedsYesError("; ".join(condensed(ahead.choice.doubts)))
+        return ahead
+
+    def _ahead(self, bundle: Bundle) -> Ahead:
         site = find_site(self._footprints, bundle)
         traced = [step.call for step in site.calls]
         if set(traced) <= self._deferred:
@@ -64,111 +78,64 @@ class Bundler:
         for statement in statements:
             walker.run(statement)
 
-        choice = self._choose(site, Judge(self._plan, site, state, reorder=bundle.reorder), bundle)
+        choice, why = self._choose(site, Judge(self._plan, site, state, reorder=bundle.reorder))
+        asked = {call.result for call in choice.asked}
+        each = (
+            share(choice.events, asked, may_break=loop.is_single) if loop else Round(choice.events)
+        )
         graph, shared = (
-            GraphWriter(self._interface, choice.asked, is_loop=site.is_loop, has_names=names).write(
-                choice.events
-            )
+            GraphWriter(self._interface, asked, is_loop=site.is_loop, has_names=names).write(each)
             for names in (True, False)
         )
         if whole.unreadable and choice.is_final:
             raise DeclinedError(whole.unreadable)
         between = whole if loop else choice.calls[-1].before
         doubts = [*choice.doubts, *graph.doubts, *filter(None, [whole.unreadable])]
-        doubts += _header_doubts(loop, whole, choice) if loop else []
-        doubts += [*between.doubts, *self._enclave_doubts(between, choice)]
+        doubts += header_doubts(loop.header, whole, is_final=choice.is_final) if loop else []
+        doubts += between.doubts
+        eid, first = _eid(choice, loop), each.events[0]
+        if eid and hazards(eid) and (first.guard or isinstance(first, Exit)):
+            doubts.append(f"`{eid}` is read even where the program makes no call")
+        doubts += enclave_doubts(self._footprints, self._plan, between) if choice.is_final else []
         choice.doubts = dict.fromkeys(doubts)
         reads = loop.header.reads if loop else ()
         choice.is_exact &= not any(read.is_same(write) for read in reads for write in whole.writes)
-        ahead = Ahead(site, loop, choice, graph, shared, _eid(choice, loop))
-        if choice.doubts and not bundle.reorder:
-            raise NeedsYesError("; ".join(condensed(choice.doubts)))
-        return ahead
+        gone = self._deferred | {call.name for call in choice.calls}
+        left = [name for name in dict.fromkeys(traced) if name not in gone]
+        leaves = f"the graph cannot make {listed(left)}: {why}" if left and why else ""
+        return Ahead(site, loop, choice, each, graph, shared, eid, leaves)
 
-    def _choose(self, site: Site, judge: Judge, bundle: Bundle) -> Choice:
+    def _choose(self, site: Site, judge: Judge) -> tuple[Choice, str]:
+        """Also why a loop's other calls cannot go."""
         traced = {step.call for step in site.calls}
         if not site.is_loop:
             choice = judge.whole()
             if sum(call.name not in self._cheap for call in choice.calls) < 2:
                 raise CoveredError("all but one of the calls that can move are deferred or cached")
-            return choice
+            return choice, ""
         if traced <= self._plan.patching.getters.keys() | self._deferred:
             try:  # the least that moves
                 choice = judge.part()
                 if traced <= {call.name for call in choice.calls} | self._deferred:
-                    return choice
+                    return choice, ""
             except DeclinedError:
                 pass
         try:
-            return judge.whole()
+            return judge.whole(), ""
         except DeclinedError as error:
-            why = error
+            why = str(error)
         try:
-            choice = judge.part()
+            return judge.part(), why
         except DeclinedError as error:
-            has_getters = traced & self._plan.patching.getters.keys() and str(error) != str(why)
-            raise (DeclinedError(f"{why}; and {error}") if has_getters else why) from None
-        if not traced <= {call.name for call in choice.calls} | self._cheap and not bundle.reorder:
-            raise why
-        return choice
-
-    def _enclave_doubts(self, between: Footprint, choice: Choice) -> Iterator[str]:
-        """How the enclave and the code between the calls could see each other."""
-        if not choice.is_final:
-            return
-        program, layout = self._footprints.program, self._footprints.program.layout
-        shared = [place for place in between.reads | between.writes if place.is_exposed]
-        for call in layout.ecalls:
-            for p in call.parameters:
-                is_known = (
-                    call.name,
-                    p.name,
-                ) in self._plan.identities or call.name == "hotcall_enter"
-                if p.is_unchecked and not is_known and any(not s.is_local for s in shared):
-                    yield f"the enclave may keep `{p.name}` of {call.name}, and use that memory"
-        for ocall in layout.ocalls:
-            if is_synchronisation(ocall.name) or ocall.name == "sgx_oc_cpuidex":
-                continue
-            handler = program.named(ocall.name)
-            last = handler.body.children[-1:] if handler else []
-            if any(n.callee and never_returns(n.callee) for s in last for n in [s.bare]):
-                continue
-            own = self._footprints.of_function(handler) if handler else None
-            if own is None or own.ecalls or ocall.allows:
-                yield f"what the OCall {ocall.name} does is not known"
-                continue
-            for ours, theirs in (
-                (own.writes, between.reads | between.writes),
-                (own.reads, between.writes),
-            ):
-                for place in sorted(ours, key=str):
-                    if any(map(place.is_same, theirs)):
-                        raise DeclinedError(f"{place.name} is shared with the OCall {ocall.name}")
-                    seen = [other for other in theirs if not other.is_local]
-                    if place.kind != "parameter" and any(map(place.may_overlap, seen)):
-                        yield f"the OCall {ocall.name} may touch what the code in between does"
-            if between.prints and (own.prints or own.doubts):
-                yield f"the program prints between the calls, and the OCall {ocall.name} may too"
+            has_getters = traced & self._plan.patching.getters.keys() and str(error) != why
+            raise DeclinedError(f"{why}; and {error}" if has_getters else why) from None
 
 
-def _header_doubts(loop: Loop, body: Footprint, choice: Choice) -> Iterator[str]:
-    """The rounds must be the same both times."""
-    for read in sorted(loop.header.reads, key=str):
-        for write in sorted(body.writes, key=str):
-            is_likely = read.is_same(write) or (read.is_local and read.may_overlap(write))
-            if is_likely and (choice.is_final or (read.is_same(write) and not read.is_exposed)):
-                raise DeclinedError(
-                    f"the loop's body changes {read.name}, on which its rounds depend"
-                )
-            if read.may_overlap(write):
-                yield f"the loop's body may change {read.name}, on which its rounds depend"
-
-
-def _eid(choice: Choice, loop: Loop | None) -> str:
-    """Empty for a global that the place cannot name: that is taken to be the gate's enclave."""
+def _eid(choice: Choice, loop: Loop | None) -> Value | None:
+    """None for a global that the place cannot name: that is taken to be the gate's enclave."""
     eid, *others = {call.eid.text or str(call.eid): call.eid for call in choice.calls}.values()
     named = {part.variable.key for part in eid.walk() if part.variable}
     varies = loop and named & {place.key for place in loop.header.writes}
     if others or varies or not (eid.is_host or eid.kind == "inner"):
         raise DeclinedError("its calls may go to more than one enclave")
-    return str(eid) if eid.is_host else ""
+    return eid if eid.is_host else None

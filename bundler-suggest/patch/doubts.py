@@ -14,6 +14,9 @@ _KINDS = {
     "the loop's rounds are gathered ahead, though its body may change {}": (
         r"the loop's body may change (.*), on which .*"
     ),
+    "getters are asked ahead of calls that may create what they name: {}": (
+        r"\w+ is asked ahead of (\w+), which .*"
+    ),
     "the enclave may keep a user_check pointer, and use that memory: {}": (
         r"the enclave may keep (.*), and use .*"
     ),
@@ -32,6 +35,10 @@ def condensed(doubts: Iterable[str]) -> list[str]:
         else:
             alone.append(doubt)
     return alone + [kind.format(_some(list(items))) for kind, items in found.items() if items]
+
+
+def listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _some(items: list[str]) -> str:

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import replace
+from pathlib import Path
 
 from clang.cindex import Cursor
 
 from callfold.suggest.patch import values
-from callfold.suggest.patch.footprints import Footprints, is_null
+from callfold.suggest.patch.footprints import Footprints
 from callfold.suggest.patch.nodes import INT, Node, Variable
 from callfold.suggest.patch.places import (
     Place,
@@ -15,7 +16,7 @@ from callfold.suggest.patch.places import (
     pointee_place,
     variable_place,
 )
-from callfold.suggest.patch.state import State
+from callfold.suggest.patch.state import Call, State
 from callfold.suggest.patch.values import FALSE, TRUE, Value, converted, negated, truth, unknown
 
 NOTHING = values.constant(0)
@@ -25,6 +26,7 @@ class Expressions:
     def __init__(self, footprints: Footprints, state: State) -> None:
         self.footprints, self.state, self.site = footprints, state, state.function
         self._text = self.site.path.read_bytes()
+        self._visible = {path.resolve() for path in self.site.unit.includes}
 
     def call(self, node: Node) -> Value:
         raise NotImplementedError
@@ -34,6 +36,18 @@ class Expressions:
 
     def test(self, node: Node) -> Value:
         return truth(self.value(node))
+
+    def operands(self, nodes: list[Node], *, are_arguments: bool = False) -> list[Value]:
+        """C does not say in which order they are evaluated. gcc takes arguments from the right."""
+        found, calling, events = [], list[list[Call]](), self.state.events
+        for node in nodes:
+            start = len(events)
+            found.append(self.value(node))
+            calling += filter(None, [[e for e in events[start:] if isinstance(e, Call)]])
+        for call in (call for calls in calling[1:] for call in calls):
+            is_likely = are_arguments or bool(call.unordered and call.unordered[1])
+            call.unordered = self.where(nodes[0]), is_likely
+        return found
 
     def where(self, node: Node) -> str:
         return self.footprints.where(node, self.state.function)
@@ -54,7 +68,7 @@ class Expressions:
         node, state = outer.bare, self.state
         if node.type.is_integer and (number := node.constant) is not None:
             return values.constant(number, node.type, self._name_of(outer))
-        if outer.type.kind == "pointer" and is_null(node):
+        if outer.type.kind == "pointer" and node.is_null:
             return values.constant(0, outer.type)
         if node.changes:
             return self._assignment(node)
@@ -108,9 +122,13 @@ class Expressions:
             if not is_arrow and (base.kind, base.text) == ("unary", "*"):
                 base, is_arrow = base.parts[0], True
             text = ("->" if is_arrow else ".") + node.name
-            return Value("member", node.type, text, (base,), place=member_place(node))
+            reader = None if self._sees_into(node) else self.state.function
+            return Value(
+                "member", node.type, text, (base,), place=member_place(node), reader=reader
+            )
         if node.kind == "ARRAY_SUBSCRIPT_EXPR":
-            base, index = map(self.value, node.children)
+            base, index = self.operands(node.children)
+            self.state.escape(base)
             return Value("index", node.type, parts=(base, index), place=self.target(base))
         if node.kind == "UNARY_OPERATOR" and node.operator == "*":
             return self.pointee(self.value(node.children[0]), node)
@@ -162,6 +180,11 @@ class Expressions:
             and cursor.spelling not in hidden
         )
 
+    def _sees_into(self, access: Node) -> bool:
+        """Whether the struct has its members where the graph will run."""
+        unit, file = self.site.unit, Path(str(access.cursor.referenced.location.file))
+        return self.state.function.unit is unit or file.resolve() in self._visible
+
     def _name_of(self, node: Node) -> str:
         """That of a macro or an enumerator which the patched file can use too."""
         function = self.state.function
@@ -169,13 +192,19 @@ class Expressions:
         if function.path != self.site.path or not re.fullmatch(r"[A-Z_][A-Z0-9_]*", text):
             return ""
         around = [n for n in function.body.walk() if n.span == node.span and n.type.kind != "void"]
-        return text if around[0].bare is node.bare and text not in ("NULL",) else ""
+        is_open = len(node.bare.children) > 1 and all(n.kind != "PAREN_EXPR" for n in around[:2])
+        return text if around[0].bare is node.bare and text != "NULL" and not is_open else ""
 
     def _assignment(self, node: Node) -> Value:
         state, changed = self.state, node.changes
         assert changed
+        start = len(state.events)
         given = self.value(node.children[1]) if node.children[1:] else NOTHING
+        middle = len(state.events)
         target = self.object(changed)
+        for event in state.events[middle:] if middle > start else ():
+            if isinstance(event, Call):
+                event.unordered = self.where(node), True
         if target is None:
             return self.skip(changed)
         if node.operator != "=":
@@ -209,8 +238,11 @@ class Expressions:
                 t for t in values.conjuncts(second) if t not in values.conjuncts(negated(first))
             ]
             return values.either(first, values.all_of(rest))
-        a, b = self.value(left), self.value(right)
         if node.operator == ",":
-            return b
+            self.value(left)
+            return self.value(right)
+        a, b = self.operands([left, right])
+        if node.type.pointee == "void" and left.type.pointee == "void":  # GNU C steps by bytes
+            a = Value("cast", left.type, parts=(a,))
         a, b = (replace(v, type=INT) if v in (TRUE, FALSE) else v for v in (a, b))
         return values.binary(node.operator, a, b, node.type)

@@ -1,24 +1,15 @@
 """All that a piece of the program may do, whichever way it goes."""
 
-import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from clang.cindex import Cursor
-
+from callfold.suggest.patch import library
+from callfold.suggest.patch.functions import Function
+from callfold.suggest.patch.library import lock_change, never_returns
 from callfold.suggest.patch.nodes import Node
 from callfold.suggest.patch.places import Place, member_place, place_of, target_of
-from callfold.suggest.patch.program import Function, Program
+from callfold.suggest.patch.program import Program
 from callfold.suggest.source import cursors
 
-_LOCKS = re.compile(r"(?:^|_)(?:rd|wr|try|timed|spin)*lock(?:_|$)|^sem_(?:try|timed)?wait$", re.I)
-_UNLOCKS = re.compile(r"(?:^|_)unlock(?:_|$)|^sem_post$|c(?:o)?nd_(?:timed)?wait", re.I)
-_READS = re.compile(
-    r"(__builtin_)?(str(n?len|n?cmp|r?chr)|mem(cmp|chr)|l*abs|(hton|ntoh)[sl]|expect|"
-    r"_*bswap_?\d+|(clz|ctz|popcount|ffs)l*|constant_p|prefetch)"
-)
-_ALLOCATES = ("malloc", "calloc", "realloc", "aligned_alloc", "free")
-_FILLS = re.compile(r"(__builtin_)?(mem(cpy|move|set)|strn?(cpy|cat)|sn?printf)")
-_PRINTS = re.compile(r"f?(printf|puts|putc)|putchar|fflush|warnx?|perror")
 _UNREADABLE = ("ASM_STMT", "INDIRECT_GOTO_STMT", "LAMBDA_EXPR", "CXX_THIS_EXPR", "CXX_THROW_EXPR",
                "CXX_NEW_EXPR", "CXX_DELETE_EXPR", "CXX_TRY_STMT", "CXX_FOR_RANGE_STMT")  # fmt: skip
 
@@ -27,7 +18,7 @@ _UNREADABLE = ("ASM_STMT", "INDIRECT_GOTO_STMT", "LAMBDA_EXPR", "CXX_THIS_EXPR",
 class Footprint:
     reads: set[Place] = field(default_factory=set)
     writes: set[Place] = field(default_factory=set)
-    ecalls: set[str] = field(default_factory=set)
+    ecalls: dict[str, str] = field(default_factory=dict)  # each with a call that leads to it
     doubts: dict[str, None] = field(default_factory=dict)  # what others could observe, in order
     releases: str = ""  # where it gives up a lock that it did not take
     unreadable: str = ""
@@ -35,6 +26,7 @@ class Footprint:
     prints: bool = False
     aborts: bool = False
     allocates: bool = False
+    lacks: set[Function] = field(default_factory=set)  # callees that are still being summed up
 
     @property
     def is_pure(self) -> bool:
@@ -44,7 +36,7 @@ class Footprint:
     def add(self, other: "Footprint") -> None:
         self.reads |= other.reads
         self.writes |= other.writes
-        self.ecalls |= other.ecalls
+        self.ecalls |= {name: at for name, at in other.ecalls.items() if name not in self.ecalls}
         self.doubts |= other.doubts
         self.releases = self.releases or other.releases
         self.unreadable = self.unreadable or other.unreadable
@@ -52,15 +44,7 @@ class Footprint:
         self.prints |= other.prints
         self.aborts |= other.aborts
         self.allocates |= other.allocates
-
-
-def lock_change(name: str) -> int:
-    return -1 if _UNLOCKS.search(name) else 1 if _LOCKS.search(name) else 0
-
-
-def never_returns(function: Cursor) -> bool:
-    described = function.type.spelling + cursors.attributes(function)
-    return "noreturn" in described.lower() or function.spelling == "__builtin_unreachable"
+        self.lacks |= other.lacks
 
 
 class Footprints:
@@ -71,14 +55,28 @@ class Footprints:
     def of_function(self, function: Function) -> Footprint:
         """As its callers see it."""
         if function not in self._known:
-            self._known[function] = Footprint(doubts={f"{function.name} calls itself": None})
+            doubt = f"{function.name} calls itself"
+            self._known[function] = Footprint(doubts={doubt: None}, lacks={function})
             own = self.of([function.body], function)
             own.reads = {place for place in own.reads if not place.is_local}
             own.writes = {place for place in own.writes if not place.is_local}
             if function.error:
                 own.unreadable = f"clang cannot read {function.name}: {function.error}"
             self._known[function] = own
+            if function in own.lacks:
+                self._complete(function, own)
         return self._known[function]
+
+    def _complete(self, function: Function, own: Footprint) -> None:
+        """Adds a recursive function's footprint to those of the functions that call it back."""
+        own.lacks.remove(function)
+        seen = replace(
+            own, reads=set(map(_as_any, own.reads)), writes=set(map(_as_any, own.writes))
+        )
+        for footprint in self._known.values():
+            if function in footprint.lacks:
+                footprint.lacks.remove(function)
+                footprint.add(seen)
 
     def of(self, nodes: list[Node], function: Function) -> Footprint:
         found, held = Footprint(), set()
@@ -115,10 +113,10 @@ class Footprints:
             found.doubts[f"{where} calls through a pointer"] = None
             found.indirect, targets = where, self.program.targets(call)
         elif self.program.is_proxy(callee):
-            return self._of_ecall(name, arguments, function)
+            return self._of_ecall(name, arguments, function, where)
         elif never_returns(callee):
             return Footprint(aborts=True)
-        elif lock_change(name):
+        elif lock_change(name) and not self._makes_ecalls(call, function):
             return Footprint(doubts={f"{where} uses a lock": None})
         elif known := self._of_library(name, arguments, function):
             return known
@@ -129,6 +127,7 @@ class Footprints:
             targets = []
         for target in targets:
             found.add(self.of_function(target))
+        found.ecalls = dict.fromkeys(found.ecalls, where)
         # Code that writes through some pointer may have made it from any that it was given.
         if not targets or any(place.kind == "pointee" for place in found.writes):
             given = [n for n, argument in enumerate(arguments) if _is_writable_pointer(argument)]
@@ -141,31 +140,31 @@ class Footprints:
     def where(self, node: Node, function: Function) -> str:
         return f"{function.path.name}:{node.lines.start}"
 
-    def _of_ecall(self, name: str, arguments: list[Node], function: Function) -> Footprint:
-        signature, found = self.program.layout.by_name[name], Footprint(ecalls={name})
+    def _makes_ecalls(self, call: Node, function: Function) -> bool:
+        target = self.program.definition(call.callee, function.unit)
+        return bool(target and self.of_function(target).ecalls)
+
+    def _of_ecall(self, name: str, arguments: list[Node], function: Function, at: str) -> Footprint:
+        signature, found = self.program.layout.by_name[name], Footprint(ecalls={name: at})
         outputs = [True] * bool(signature.result)
         outputs += [bool(p.buffer and p.buffer.outward) for p in signature.parameters]
         for argument, is_output in zip(arguments[1:], outputs, strict=False):
-            if is_output and not is_null(argument):
+            if is_output and not argument.is_null:
                 found.writes.add(target_of(argument, function))
         return found
 
     def _of_library(self, name: str, arguments: list[Node], function: Function) -> Footprint | None:
-        fills, prints = bool(_FILLS.fullmatch(name)), bool(_PRINTS.fullmatch(name))
-        if not (fills or prints or _READS.fullmatch(name) or name in _ALLOCATES):
+        fills, prints = bool(library.FILLS.fullmatch(name)), bool(library.PRINTS.fullmatch(name))
+        allocates = name in library.ALLOCATES
+        if not (fills or prints or allocates or library.READS.fullmatch(name)):
             return None
-        pointers = [a for a in arguments if a.type.kind == "pointer" and name not in _ALLOCATES]
+        pointers = [a for a in arguments if a.type.kind == "pointer" and not allocates]
         given = [target_of(pointer, function).as_bytes() for pointer in pointers]
-        return Footprint(
-            set(given), set(given[:fills]), prints=prints, allocates=name in _ALLOCATES
-        )
+        return Footprint(set(given), set(given[:fills]), prints=prints, allocates=allocates)
 
 
-def is_null(node: Node) -> bool:
-    node = node.bare
-    if node.kind == "CSTYLE_CAST_EXPR":
-        return is_null(node.children[0])
-    return node.kind in ("GNU_NULL_EXPR", "CXX_NULL_PTR_LITERAL_EXPR") or node.constant == 0
+def _as_any(place: Place) -> Place:
+    return replace(place, kind="pointee", key="") if place.kind == "parameter" else place
 
 
 def _as_passed(place: Place, arguments: list[Node], function: Function) -> Place:

@@ -7,11 +7,12 @@ from itertools import groupby
 from callfold.edl import Field, Interface, Parameter
 from callfold.suggest.patch import values
 from callfold.suggest.patch.nodes import DeclinedError
+from callfold.suggest.patch.rounds import Round, results_used
 from callfold.suggest.patch.state import Call, Exit, Guard
-from callfold.suggest.patch.values import COMPARISONS, TRUE, Value
+from callfold.suggest.patch.style import Line
+from callfold.suggest.patch.values import COMPARISONS, TRUE, Value, hazards
 from callfold.suggest.patch.walker import type_of
 
-Line = tuple[int, str]  # its depth, and its text
 _ARITHMETIC = ("+", "-", "*", "&", "|", "^")
 
 
@@ -50,7 +51,7 @@ def is_computable(value: Value) -> bool:
 
 class GraphWriter:
     def __init__(
-        self, interface: Interface, asked: set[Call], *, is_loop: bool, has_names: bool
+        self, interface: Interface, asked: set[Value], *, is_loop: bool, has_names: bool
     ) -> None:
         self._has_names = has_names
         self._functions = {function.name: function for function in interface.ecalls}
@@ -60,8 +61,10 @@ class GraphWriter:
         # The pointers and elements that the program reads whenever these tests of the host's hold.
         self._touched: set[tuple[Value, frozenset[Value]]] = set()
 
-    def write(self, events: Sequence[Call | Exit]) -> Graph:
-        lines, opened = self._graph.lines, list[Value]()
+    def write(self, each: Round) -> Graph:
+        events, lines, opened = each.events, self._graph.lines, list[Value]()
+        for test in (*each.breaks, *each.guard):
+            self._touched.update((hazard, frozenset()) for hazard in hazards(test, surely=True))
         for number, event in enumerate(events):
             tests = _chunks(event.guard)
             while opened != tests[: len(opened)]:
@@ -76,7 +79,7 @@ class GraphWriter:
                 lines.append((len(opened), self._statement(event, events[number + 1 :])))
             else:
                 lines.append((len(opened), "HOTCALL_STOP;"))
-                if event.kind != "abort" or values.all_of(event.guard).is_host:
+                if event.protects:
                     self._survived += (values.negated(values.all_of(event.guard)),)
         lines += [(depth, "}") for depth in reversed(range(len(opened)))]
         return self._graph
@@ -87,9 +90,9 @@ class GraphWriter:
             self._argument(call, p, own)
             for p, own in zip(call.signature.parameters, declared, strict=True)
         ]
-        verb = "HOTCALL_ASK" if call in self._asked else "HOTCALL_MAKE"
+        verb = "HOTCALL_ASK" if call.result in self._asked else "HOTCALL_MAKE"
         text = f"{verb}({', '.join([call.name, *arguments])}{',' * (not arguments)})"
-        users = [n for n, event in enumerate(later) if call.result in _results(event)]
+        users = [n for n, event in enumerate(later) if call.result in results_used(event)]
         if not users:
             return f"{text};"
         name = self._names[call.result] = self._fresh(f"{call.name}_result")
@@ -105,14 +108,11 @@ class GraphWriter:
             value = value.parts[0]
         if not (p.buffer and p.buffer.outward) or value.kind == "constant":
             return self._operand(value, p.name, ctype, call.guard)
-        factors = [
-            self._plain(call, extent) for extent in (p.buffer.size, p.buffer.count) if extent != 1
-        ]
-        size = " * ".join(factors) or "1"
+        extents = p.buffer.size, p.buffer.count
+        size = " * ".join(self._plain(call, extent) for extent in extents if extent != 1) or "1"
         if p.buffer.inward or (value.is_host and not self._is_loop):
-            return (
-                f"HOTCALL_COPY({ctype}, {self._operand(value, p.name, ctype, call.guard)}, {size})"
-            )
+            original = self._operand(value, p.name, ctype, call.guard)
+            return f"HOTCALL_COPY({ctype}, {original}, {size})"
         return f"HOTCALL_ROOM({ctype}, {size})"
 
     def _plain(self, call: Call, extent: int | str) -> str:
@@ -152,19 +152,18 @@ class GraphWriter:
 
     def _column(self, value: Value, name: str, ctype: str, guard: Guard) -> str:
         tests = [t for whole in (*self._survived, *guard) for t in values.conjuncts(whole)]
-        hazards = [
-            hazard for hazard in _hazards(value) if (hazard, frozenset()) not in self._touched
-        ]
-        host = values.all_of(test for test in tests if test.is_host) if hazards else TRUE
+        risky = [hazard for hazard in hazards(value) if (hazard, frozenset()) not in self._touched]
+        host = values.all_of(test for test in tests if test.is_host) if risky else TRUE
         if all(test.is_host for test in tests):
-            self._touched.update((each, frozenset(tests)) for each in _hazards(value, surely=True))
-        elif new := set(hazards) - {each for each, under in self._touched if under <= set(tests)}:
+            self._touched.update((each, frozenset(tests)) for each in hazards(value, surely=True))
+        elif new := set(risky) - {each for each, under in self._touched if under <= set(tests)}:
             why = f"the program reads `{value}` only after some results, so it may not be there"
             if any(hazard.kind != "name" and hazard.parts[0].kind != "name" for hazard in new):
                 raise DeclinedError(why)
             self._graph.doubts[why] = None
         for column in self._graph.columns:
-            if (column.value, column.type) == (value, ctype) and column.guard in (TRUE, host):
+            is_same = column.value == value and column.type in (ctype, ctype.removeprefix("const "))
+            if is_same and column.guard in (TRUE, host):
                 return column.name
         self._graph.columns.append(Column(self._fresh(name), ctype, value, host))
         return self._graph.columns[-1].name
@@ -178,22 +177,3 @@ def _chunks(guard: Guard) -> list[Value]:
     """The host's tests that follow one another become one."""
     runs = groupby(guard, key=lambda test: test.is_host)
     return [each for is_host, run in runs for each in ([values.all_of(run)] if is_host else run)]
-
-
-def _results(event: Call | Exit) -> set[Value]:
-    used = [*event.guard, *(event.arguments.values() if isinstance(event, Call) else ())]
-    return {result for value in used for result in value.results}
-
-
-def _hazards(value: Value, *, surely: bool = False) -> list[Value]:
-    """What could make it fault: pointers that it follows, elements, calls and divisions."""
-    is_lazy = value.kind == "choice" or value.text in ("&&", "||")
-    parts = value.parts[:1] if surely and is_lazy else value.parts
-    found = [hazard for part in parts for hazard in _hazards(part, surely=surely)]
-    if value.text.startswith("->") or (value.kind, value.text) == ("unary", "*"):
-        found.append(value.parts[0])
-    elif (
-        value.kind == "index" or (value.kind == "call" and value.parts) or value.text in ("/", "%")
-    ):
-        found.append(value)
-    return found

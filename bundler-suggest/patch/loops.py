@@ -3,8 +3,11 @@
 from dataclasses import dataclass
 
 from callfold.suggest.patch.footprints import Footprint, Footprints
+from callfold.suggest.patch.liveness import live_on_entry
 from callfold.suggest.patch.nodes import LOOPS, DeclinedError, Node, Variable
 from callfold.suggest.patch.sites import Site
+
+_NOT_KNOWN = "its rounds are not known before the first, since the loop's header cannot run ahead"
 
 
 @dataclass(frozen=True)
@@ -14,14 +17,16 @@ class Loop:
     advance: list[Node]  # the statements at the body's end that move the loop on
     header: Footprint  # with those
     restored: list[Variable]  # the header changes them, and the second run needs their first values
+    is_single: bool  # a macro may write several, of which a `break` leaves the innermost
 
 
 def take_apart(footprints: Footprints, site: Site) -> Loop:
     function, (block,) = site.function, site.statements
     if block.kind not in ("FOR_STMT", "WHILE_STMT"):
         raise DeclinedError("only `for` and `while` loops know their rounds before the first")
-    start, header = block.span[0], list[Node]()
+    start, loops, header = block.span[0], list[Node](), list[Node]()
     while block.kind in LOOPS[:2] and block.span[0] == start:
+        loops.append(block)
         *parts, block = block.children
         header += parts
     if block.span[0] == start:
@@ -37,7 +42,8 @@ def take_apart(footprints: Footprints, site: Site) -> Loop:
         raise DeclinedError("a `continue` skips the statement that moves the loop on")
     footprint = footprints.of([*header, *advance], function)
     _check(footprint)
-    return Loop(block, body, advance, footprint, _restored([*header, *advance], footprint))
+    restored = _restored(loops, advance, footprint)
+    return Loop(block, body, advance, footprint, restored, is_single=len(loops) == 1)
 
 
 def _check(header: Footprint) -> None:
@@ -45,29 +51,17 @@ def _check(header: Footprint) -> None:
     if header.ecalls:
         raise DeclinedError(f"the result of {min(header.ecalls)} decides when the loop ends")
     if why := header.unreadable or next(iter(header.doubts), ""):
-        raise DeclinedError(f"the loop's header cannot run twice: {why}")
+        raise DeclinedError(f"{_NOT_KNOWN}: {why}")
     if shared or header.prints or header.allocates:
         what = f"changes {shared[0]}" if shared else "has effects"
-        raise DeclinedError(f"the loop's header cannot run twice: it {what}")
+        raise DeclinedError(f"{_NOT_KNOWN}: it {what}")
     if not header.writes:
         raise DeclinedError("the loop's header does not say how many rounds there are")
 
 
-def _restored(header: list[Node], footprint: Footprint) -> list[Variable]:
-    """Those that the header neither declares, nor assigns before it reads them."""
-    written = {place.key for place in footprint.writes}
-    is_fresh: dict[Variable, bool] = {}
-
-    def visit(node: Node) -> None:
-        assigned = node.changes.variable if node.changes and node.operator == "=" else None
-        for child in node.children[bool(assigned) :]:
-            visit(child)
-        if variable := assigned or node.variable:
-            is_fresh.setdefault(variable, bool(assigned) or node.kind == "VAR_DECL")
-
-    for part in header:
-        visit(part)
-    restored = [v for v, fresh in is_fresh.items() if v.key in written and not fresh]
+def _restored(loops: list[Node], advance: list[Node], header: Footprint) -> list[Variable]:
+    written = {place.key for place in header.writes}
+    restored = [v for v in live_on_entry(loops, advance) if v.key in written]
     if array := next((v for v in restored if v.type.kind == "array"), None):
-        raise DeclinedError(f"the loop's header cannot run twice: it changes `{array.name}`")
+        raise DeclinedError(f"{_NOT_KNOWN}: it changes `{array.name}`")
     return restored

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from callfold.store import Bundle, Defer, Memo, Prefetch, Rewrite
 from callfold.suggest.patch.bundles import Ahead
-from callfold.suggest.patch.doubts import condensed
+from callfold.suggest.patch.doubts import condensed, listed
 from callfold.suggest.patch.style import safe
 
 _HEAD = "From {zeros} Mon Sep 17 00:00:00 2001\nFrom: callfold <callfold@localhost>\n"
@@ -52,7 +52,8 @@ def message(rewrite: Rewrite, ahead: Ahead | None, total: int) -> tuple[str, str
     if ahead and isinstance(rewrite, Bundle):
         moved = {call.name for call in ahead.choice.calls}
         if left := [name for name in rewrite.calls if name not in moved]:
-            paragraphs[1] += f" That is at best, since the graph leaves out {_listed(left)}."
+            paragraphs[1] += f" That is at best, since the graph leaves out {listed(left)}."
+        paragraphs += [f"Note that {ahead.leaves}."] * bool(ahead.leaves)
     assumes = list(_assumptions(ahead) if ahead else rewrite.assumes)
     text = _text([*paragraphs, *["It assumes that:"] * bool(assumes)], assumes)
     if ahead and ahead.choice.doubts:
@@ -61,10 +62,10 @@ def message(rewrite: Rewrite, ahead: Ahead | None, total: int) -> tuple[str, str
 
 
 def _describe(rewrite: Rewrite, ahead: Ahead | None) -> tuple[str, str]:
-    calls = _listed(rewrite.calls)
+    calls = listed(rewrite.calls)
     if ahead:
         what = "loop" if ahead.loop else "sequence"
-        moved = _listed(list(dict.fromkeys(call.name for call in ahead.choice.calls)))
+        moved = listed(list(dict.fromkeys(call.name for call in ahead.choice.calls)))
         batch = " for each 4,096 rounds" if ahead.loop else ""
         return (
             f"Bundle the ECalls of a {what} in {ahead.site.function.name}",
@@ -78,7 +79,7 @@ def _describe(rewrite: Rewrite, ahead: Ahead | None) -> tuple[str, str]:
             f"Up to {rewrite.entries:,} stay outside the enclave. {skips}",
         )
     if isinstance(rewrite, Prefetch):
-        getters = _listed([getter.call for getter in rewrite.getters])
+        getters = listed([getter.call for getter in rewrite.getters])
         return (
             f"Ask in advance what follows {rewrite.after}",
             f"The same transition makes {getters}, and caches the answers.",
@@ -103,10 +104,6 @@ def _assumptions(ahead: Ahead) -> Iterator[str]:
         yield "nothing relies on the time that passes between these calls"
     if not ahead.eid:
         yield "the program has one enclave with this EDL"
-
-
-def _listed(names: list[str]) -> str:
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def _text(paragraphs: list[str], items: list[str]) -> str:

@@ -99,6 +99,12 @@ class Node:
             return self.children[0].bare
         return self
 
+    @property
+    def uncast(self) -> "Node":
+        """Without its casts, too."""
+        bare = self.bare
+        return bare.children[0].uncast if bare.kind.endswith("CAST_EXPR") else bare
+
     @cached_property
     def type(self) -> CType:
         return ctype_of(self.cursor.type)
@@ -156,6 +162,11 @@ class Node:
         while pending:
             yield (node := pending.pop())
             pending += reversed(node.children)
+
+    @property
+    def is_null(self) -> bool:
+        node = self.uncast
+        return node.kind in ("GNU_NULL_EXPR", "CXX_NULL_PTR_LITERAL_EXPR") or node.constant == 0
 
     @cached_property
     def constant(self) -> int | None:

@@ -9,10 +9,9 @@ from callfold.store.plan_caches import Cache
 from callfold.suggest.patch import files
 from callfold.suggest.patch.bundles import Ahead
 from callfold.suggest.patch.files import Edit
-from callfold.suggest.patch.graphs import Line
 from callfold.suggest.patch.insertions import graph_function, round_struct
 from callfold.suggest.patch.rules import guarded, rules_header
-from callfold.suggest.patch.style import Style
+from callfold.suggest.patch.style import Line, Style
 from callfold.suggest.patch.workspace import Workspace
 
 BATCH = 4096  # as in hotcall_gate.h

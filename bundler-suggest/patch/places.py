@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+from callfold.suggest.patch.functions import Function
 from callfold.suggest.patch.nodes import Node, Variable
-from callfold.suggest.patch.program import Function
 from callfold.suggest.source import cursors
 
 
@@ -47,9 +47,14 @@ def variable_place(variable: Variable, function: Function) -> Place:
 
 
 def member_place(access: Node) -> Place:
-    member = access.cursor.referenced
-    is_shared = cursors.kind_of(member.semantic_parent) == "UNION_DECL"
-    key = (member.semantic_parent if is_shared else member).get_usr()
+    """All that lies in one union is one place."""
+    key, part = access.cursor.referenced.get_usr(), access
+    while part.kind in ("MEMBER_REF_EXPR", "ARRAY_SUBSCRIPT_EXPR") and part.children:
+        member = part.cursor.referenced if part.kind == "MEMBER_REF_EXPR" else None
+        if member and cursors.kind_of(member.semantic_parent) == "UNION_DECL":
+            key = member.semantic_parent.get_usr()
+        if (part := part.children[0].bare).type.kind == "pointer":
+            break
     return Place("member", key, access.type.alias, f"the member `{access.name}`")
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from callfold.edl import Field, Interface, Signature
 from callfold.store import Plan, Prefetch
 from callfold.store.plan_caches import RESULT, Getter, Guard, Operand
-from callfold.suggest.patch.graphs import Line, spelled
+from callfold.suggest.patch.graphs import spelled
+from callfold.suggest.patch.style import Line
 
 
 def word_name(name: str) -> str:

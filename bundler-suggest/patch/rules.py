@@ -6,9 +6,9 @@ from callfold.edl import Interface
 from callfold.store import Defer, Memo, Plan, Rewrite, Switchless
 from callfold.store.calls import fits_runtime
 from callfold.store.plan_caches import Cache
-from callfold.suggest.patch.graphs import Line
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.prefetches import PrefetchWriter, word_name
+from callfold.suggest.patch.style import Line
 from callfold.suggest.source.library import DISPATCHERS
 
 

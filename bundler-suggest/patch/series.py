@@ -11,10 +11,11 @@ from callfold.store import Bundle, Plan
 from callfold.suggest.patch import files, messages
 from callfold.suggest.patch.bundles import Bundler, CoveredError, NeedsYesError
 from callfold.suggest.patch.footprints import Footprints
-from callfold.suggest.patch.insertions import graph_edit, run_edits
+from callfold.suggest.patch.insertions import accessor_edits, graph_edit, run_edits
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.pieces import Outcome, Piece, rules_of, texts_with
 from callfold.suggest.patch.rules import check_rule
+from callfold.suggest.patch.sites import first_loop
 from callfold.suggest.patch.sketches import sketch
 from callfold.suggest.patch.workspace import Source, Workspace
 
@@ -47,13 +48,18 @@ def make_patch(
                 "again, or pass --force"
             )
         series = _Series(plan, workspace)
-        # Bundles come last, since they may rely on the rest.
-        for outcome in sorted(outcomes, key=lambda each: isinstance(each.rewrite, Bundle)):
+        for outcome in sorted(outcomes, key=_turn):
             progress(f"looking at {outcome.rewrite.function}")
             series.add(outcome, is_chosen=bool(only))
         progress("checking the patched files")
         series.verify()
         return series.write(outcomes)
+
+
+def _turn(outcome: Outcome) -> int:
+    """Bundles may rely on the rest, and a loop's graph may cover a sequence in it."""
+    rewrite = outcome.rewrite
+    return 0 if not isinstance(rewrite, Bundle) else 1 if first_loop(rewrite) else 2
 
 
 class _Series:
@@ -77,7 +83,7 @@ class _Series:
 
     def verify(self) -> None:
         """An expression from a callee may name what its new place cannot see."""
-        for path in dict.fromkeys(edit.path for piece in self._pieces for edit in piece.edits):
+        for path in dict.fromkeys(piece.edits[0].path for piece in self._pieces if piece.edits):
             own = [piece for piece in self._pieces if piece.edits and piece.edits[0].path == path]
             if not self._errors(own, path):
                 continue
@@ -89,7 +95,9 @@ class _Series:
                     why = DeclinedError(f"the graph would not compile there: {errors[0]}")
                     self._decline(piece.outcome, why)
                     self._pieces.remove(piece)
-        for path in {edit.path for edit in self._workspace.setup} & {*self._workspace.tree.sources}:
+        accessed = (e.path for p in self._pieces for e in p.edits if e.path != p.edits[0].path)
+        edited = {*(edit.path for edit in self._workspace.setup), *accessed}
+        for path in sorted(edited.intersection(self._workspace.tree.sources)):
             if errors := self._errors(self._pieces, path):
                 raise CallfoldError(f"{path} would not compile with the runtime: {errors[0]}")
 
@@ -114,16 +122,20 @@ class _Series:
         return Patch(outcomes, text.encode("latin-1"), contents, steps)
 
     def _bundle(self, outcome: Outcome, bundle: Bundle) -> Piece:
-        workspace, others = self._workspace, [p.ahead.site for p in self._pieces if p.ahead]
+        workspace, others = self._workspace, [p.ahead for p in self._pieces if p.ahead]
         bundler = Bundler(self._footprints, workspace.interface, rules_of(self._plan, self._pieces))
         ahead = bundler.ahead(bundle)
         function = ahead.site.function
-        if any({*ahead.site.statements} & {*other.statements} for other in others):
-            raise CoveredError("another bundle has its code")
+        for other in others:
+            is_inside = other.choice.is_final and other.site.holds(ahead.site)
+            if is_inside or {*ahead.site.statements} & {*other.site.statements}:
+                raise CoveredError("another bundle has its code")
         stem = function.name.strip("_")
-        n = sum(other.function.name.strip("_") == stem for other in others)
-        name, ahead = f"{stem}_ahead{f'_{n + 1}' * bool(n)}", replace(ahead, is_repeated=bool(n))
+        n = sum(other.site.function.name.strip("_") == stem for other in others)
+        name = f"{stem}_ahead{f'_{n + 1}' * bool(n)}"
         run = run_edits(ahead, name, f"{workspace.interface.stem}_gate")
+        run += accessor_edits(ahead, name)
+        outcome.reason = ahead.leaves
         rules, graphs = (
             workspace.include(header, function.path, function.node.span[0])
             for header in (workspace.rules_path, workspace.graphs_path)

@@ -7,8 +7,8 @@ from callfold.store import Bundle
 from callfold.store.plan import CallStep, ForEach, Step, walk
 from callfold.suggest.patch.files import best_matches
 from callfold.suggest.patch.footprints import Footprints
+from callfold.suggest.patch.functions import Function
 from callfold.suggest.patch.nodes import LOOPS, DeclinedError, Node
-from callfold.suggest.patch.program import Function
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,10 @@ class Site:
     def calls(self) -> list[CallStep]:
         return _calls(self.steps)
 
+    def holds(self, other: "Site") -> bool:
+        (start, _), (_, end) = self.statements[0].span, self.statements[-1].span
+        return self.function is other.function and start <= other.statements[0].span[0] < end
+
     @property
     def place(self) -> str:
         return f"{self.function.path.name}:{self.statements[0].lines.start}"
@@ -31,7 +35,7 @@ class Site:
 def find_site(footprints: Footprints, bundle: Bundle) -> Site:
     """Of a bundle with loops, the first loop. The calls around it stay as they are."""
     function = _function(footprints, bundle)
-    loop = next((step for step in walk(bundle.steps) if isinstance(step, ForEach)), None)
+    loop = first_loop(bundle)
     steps = (loop,) if loop else bundle.steps
     lines = {call.line for call in _calls(steps) if call.line}
     around = [function.body]
@@ -52,12 +56,16 @@ def find_site(footprints: Footprints, bundle: Bundle) -> Site:
         own = [n for n, node in enumerate(block.children) if lines & set(node.lines)] or [0]
         site = Site(function, steps, block.children[own[0] : own[-1] + 1], block, is_loop=False)
     reached = footprints.of(site.statements, function).ecalls
-    if not reached & {call.call for call in site.calls}:
+    if not reached.keys() & {call.call for call in site.calls}:
         raise DeclinedError(
             f"no path from {site.place} to its ECalls was found: the source may differ from the "
             "traced build, or need its -D flags (see --cflags), or call them through a pointer"
         )
     return site
+
+
+def first_loop(bundle: Bundle) -> ForEach | None:
+    return next((step for step in walk(bundle.steps) if isinstance(step, ForEach)), None)
 
 
 def _calls(steps: tuple[Step, ...]) -> list[CallStep]:

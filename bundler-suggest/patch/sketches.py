@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from callfold.edl import Layout
 from callfold.store import Bundle
 from callfold.store.plan import CallStep, ForEach, Source, Step
-from callfold.suggest.patch.graphs import Line
-from callfold.suggest.patch.style import Style
+from callfold.suggest.patch.style import Line, Style
 
 
 def sketch(bundle: Bundle, layout: Layout) -> str:

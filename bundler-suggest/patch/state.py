@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from callfold.edl import Signature
 from callfold.suggest.patch import values
 from callfold.suggest.patch.footprints import Footprint
+from callfold.suggest.patch.functions import Function
 from callfold.suggest.patch.nodes import Variable
 from callfold.suggest.patch.places import Place
-from callfold.suggest.patch.program import Function
 from callfold.suggest.patch.values import FALSE, TRUE, Value
 
 Guard = tuple[Value, ...]  # tests that all hold
@@ -25,6 +25,8 @@ class Call:
     arguments: dict[str, Value]
     result: Value
     before: Footprint  # of the code that runs before it
+    # Where C leaves its order to the compiler, and whether compilers are known to differ there.
+    unordered: tuple[str, bool] | None = None
     obstacle: str = ""  # why it cannot be made ahead, whatever its arguments are
     is_locked: bool = False  # under a lock that is taken between the calls
 
@@ -40,6 +42,12 @@ class Exit:
     kind: str  # "break", "goto", "return" or "abort"
     guard: Guard
     where: str
+    is_crash: bool = False  # an abort that no correct program reaches
+
+    @property
+    def protects(self) -> bool:
+        """Whether what follows may be read only once it is known that this was not taken."""
+        return not self.is_crash or values.all_of(self.guard).is_host
 
 
 @dataclass(eq=False)

@@ -6,7 +6,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
+Line = tuple[int, str]  # its depth, and its text
 _WIDTHS = (80, 100, 120)
+_BREAK = re.compile(r"(?<=,) | (?=&& |\|\| |\? |[&|^] )")
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Style:
             unit, next((w for w in _WIDTHS if usual <= w), _WIDTHS[-1]), own_line > same_line
         )
 
-    def lines(self, lines: Iterable[tuple[int, str]], margin: str = "") -> str:
+    def lines(self, lines: Iterable[Line], margin: str = "") -> str:
         """Each has a depth. One that starts with `//` is a comment."""
         out = []
         for depth, text in lines:
@@ -48,20 +50,33 @@ class Style:
         return [line.replace("\0", " ") for line in lines]
 
     def _wrapped(self, text: str, indent: str) -> list[str]:
-        """Breaks after a comma or before a logical operator, outside of strings."""
+        """Breaks after a comma or before an operator, as far out as it can, outside of strings."""
         if '"' in text or "\n" in text:
             return [indent + text]
-        first, *pieces = re.split(r"(?<=,) | (?=&& |\|\| |\? )", text)
-        lines = [indent + first]
-        for piece in pieces:
-            if len(f"{lines[-1]} {piece}".expandtabs()) < self.width:
-                lines[-1] += f" {piece}"
-            else:
-                lines.append(indent + self.unit * 2 + piece)
-        return lines
+        lines, start, deeper = [], 0, indent + self.unit * 2
+        ranks = {found.start(): _rank(text, found.start()) for found in _BREAK.finditer(text)}
+        while ranks and len(text) - start >= (room := self.width - len(indent.expandtabs())):
+            fitting = [at for at in ranks if at - start < room] or [min(ranks)]
+            end = min(reversed(fitting), key=ranks.__getitem__)
+            lines.append(indent + text[start:end])
+            start, indent, ranks = end + 1, deeper, {at: ranks[at] for at in ranks if at > end}
+        return [*lines, indent + text[start:]]
+
+
+def _rank(text: str, at: int) -> tuple[int, bool]:
+    return text.count("(", 0, at) - text.count(")", 0, at), text[at - 1] != ","
+
+
+def indented(lines: Iterable[Line]) -> list[Line]:
+    return [(depth + 1, text) for depth, text in lines]
 
 
 def safe(text: str) -> str:
     """A plan's text, fit for a C comment or a line of a commit message."""
     plain = re.sub(r"[^ -~]", "?", " ".join(text.split()))
     return plain.replace("*/", "* /").replace("/*", "/ *").replace("??", "? ?").rstrip("\\")
+
+
+def declaration(ctype: str, name: str) -> str:
+    base = ctype.rstrip("* ")
+    return f"{base} {'*' * ctype[len(base) :].count('*')}{name}"

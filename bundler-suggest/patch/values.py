@@ -5,11 +5,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
+from callfold.suggest.patch.functions import Function
 from callfold.suggest.patch.nodes import BOOL, INT, CType, Variable
 from callfold.suggest.patch.places import Place
 
 COMPARISONS = {"==": operator.eq, "!=": operator.ne, "<": operator.lt, "<=": operator.le,
                ">": operator.gt, ">=": operator.ge}  # fmt: skip
+_OPPOSITES = {"==": "!=", "!=": "=="}
 _LEVELS = "|| && | ^ & ==,!= <,<=,>,>= <<,>> +,- *,/,%".split()  # noqa: SIM905
 _PRECEDENCE = {op: n for n, level in enumerate(_LEVELS, 1) for op in level.split(",")}
 _UNARY, _POSTFIX = 20, 21
@@ -40,6 +42,8 @@ class Value:
     note: str = field(default="", compare=False)
     variable: Variable | None = field(default=None, compare=False)
     place: Place | None = field(default=None, compare=False)  # where it lies
+    # Of a member whose struct is opaque where the graph will run: the function that reads it.
+    reader: Function | None = field(default=None, compare=False)
     # Why it may have changed by the time that the program reads it, and whether that is likely.
     risk: tuple[str, bool] | None = field(default=None, compare=False)
 
@@ -100,6 +104,8 @@ def converted(value: Value, ctype: CType) -> Value:
     if value.kind == "constant" and ctype.is_scalar:
         same = constant(value.number, ctype)
         return replace(same, note=value.note) if same.type == value.type else same
+    if ctype.kind == "other" and value.type.spelling != ctype.spelling:
+        return unknown(f"it is converted to {ctype.spelling} between the calls", ctype, [value])
     if value.type == ctype or not ctype.is_scalar:
         return value
     is_widened = value.kind == "cast" and value.type.is_integer and value.type.size >= ctype.size
@@ -192,6 +198,20 @@ def binary(op: str, a: Value, b: Value, ctype: CType) -> Value:
     return Value("binary", BOOL, op, (a, b))
 
 
+def hazards(value: Value, *, surely: bool = False) -> list[Value]:
+    """What could make it fault: pointers that it follows, elements, calls and divisions."""
+    is_lazy = value.kind == "choice" or value.text in ("&&", "||")
+    parts = value.parts[:1] if surely and is_lazy else value.parts
+    found = [hazard for part in parts for hazard in hazards(part, surely=surely)]
+    if value.text.startswith("->") or (value.kind, value.text) == ("unary", "*"):
+        found.append(value.parts[0])
+    elif (
+        value.kind == "index" or (value.kind == "call" and value.parts) or value.text in ("/", "%")
+    ):
+        found.append(value)
+    return found
+
+
 def _print(value: Value) -> tuple[str, int]:
     """C text, and its precedence."""
 
@@ -207,6 +227,8 @@ def _print(value: Value) -> tuple[str, int]:
             return _print_constant(value), _UNARY if value.number < 0 else _POSTFIX
         case "truth":
             return f"{part(0, _UNARY)} != 0", _PRECEDENCE["!="]
+        case "unary" if value.text == "!" and value.parts[0].text in _OPPOSITES:
+            return _print(replace(value.parts[0], text=_OPPOSITES[value.parts[0].text]))
         case "unary":
             return value.text + part(0, _UNARY + (value.text in "+-")), _UNARY
         case "cast":

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from callfold.store import Plan
 from callfold.store.calls import fits_runtime
+from callfold.store.plan_caches import RESULT
 from callfold.suggest.patch import values
 from callfold.suggest.patch.footprints import Footprint
 from callfold.suggest.patch.graphs import is_computable
@@ -67,6 +68,7 @@ class Judge:
                 elif event.name in self._traced and self._keeps_answer(event, earlier):
                     self._add(choice, event)
                     choice.asked.add(choice.calls[-1])
+                    choice.doubts |= dict.fromkeys(self._too_early(event))
                 elif event.name in undoable:
                     self._add(choice, event)
                     undo = self._plan.patching.undo[event.name]
@@ -95,6 +97,21 @@ class Judge:
             )
         )
 
+    def _too_early(self, getter: Call) -> Iterator[str]:
+        """A call that changes its answer may be the one that creates what it asks about."""
+        calls = [event for event in self._state.events if isinstance(event, Call)]
+        for by in self._plan.patching.getters[getter.name]:
+            pairs = list(zip(by.compared, by.own, strict=True))
+            is_harmless = by.call not in self._state.done.ecalls and all(
+                calls.index(call) > calls.index(getter)
+                and pairs
+                and all(call.arguments.get(a) == getter.arguments.get(b) for a, b in pairs)
+                for call in calls
+                if call.name == by.call
+            )
+            if not is_harmless and RESULT not in by.compared:
+                yield f"{getter.name} is asked ahead of {by.call}, which may create what it names"
+
     def _add(self, choice: Choice, event: Call | Exit) -> None:
         made = {call.result for call in choice.calls}
         known = tuple(t for t in event.guard if is_computable(t) and t.results <= made)
@@ -104,7 +121,7 @@ class Judge:
         if isinstance(event, Exit):
             if event.kind != "abort" and self._site.is_loop:
                 doubts.append(f"the `{event.kind}` at {event.where} may end the loop early")
-            if event.kind == "abort" and not choice.is_final:
+            if event.is_crash and not choice.is_final:
                 return
             if lost and choice.is_final and event.kind != "abort":
                 raise DeclinedError(f"the `{event.kind}` at {event.where} may skip calls: {why}")
@@ -132,6 +149,12 @@ class Judge:
             yield f"{call.name} is asked without its lock: the program asks it {locked}"
         if call.obstacle:
             raise DeclinedError(f"{call.name} cannot go ahead: {call.obstacle}")
+        if call.unordered and choice.is_final:
+            where, is_likely = call.unordered
+            why = f"the compiler chooses in which order the ECalls at {where} are made"
+            if is_likely:
+                raise DeclinedError(why)
+            yield f"{why}, and the graph takes them from the left"
         if signature.unknown or not fits_runtime(signature) or signature.switchless:
             raise DeclinedError(f"a graph cannot make {call.name}")
         for p in signature.parameters:
@@ -187,10 +210,8 @@ class Judge:
 
 def _check_nothing_hides(between: Footprint) -> None:
     """An ECall that is not in the graph would come after those that are."""
-    if between.ecalls:
-        raise DeclinedError(
-            f"{min(between.ecalls)} may be called in between, where no graph can follow"
-        )
+    for name, where in between.ecalls.items():
+        raise DeclinedError(f"{where} may call {name} in between, where no graph can follow")
     if between.indirect:
         raise DeclinedError(f"the call through a pointer at {between.indirect} may make any ECall")
 

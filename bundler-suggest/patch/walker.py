@@ -6,10 +6,11 @@ from functools import partial
 from callfold.edl import Field
 from callfold.suggest.patch import values
 from callfold.suggest.patch.expressions import NOTHING, Expressions
-from callfold.suggest.patch.footprints import Footprint, Footprints, lock_change, never_returns
+from callfold.suggest.patch.footprints import Footprint, Footprints
+from callfold.suggest.patch.functions import Function
+from callfold.suggest.patch.library import is_crash, lock_change, never_returns
 from callfold.suggest.patch.nodes import BOOL, INT, LOOPS, CType, DeclinedError, Node, ctype_of
 from callfold.suggest.patch.places import Place
-from callfold.suggest.patch.program import Function
 from callfold.suggest.patch.state import Call, Exit, Frame, State
 from callfold.suggest.patch.values import TRUE, Value, converted, unknown
 
@@ -63,7 +64,7 @@ class Walker(Expressions):
             return self.skip(node)
         name, arguments = (
             callee.spelling if callee else "",
-            list(map(self.value, node.children[1:])),
+            self.operands(node.children[1:], are_arguments=True),
         )
         if name == "__builtin_expect":
             return arguments[0]
@@ -72,7 +73,7 @@ class Walker(Expressions):
         if callee and program.is_proxy(callee):
             return self._ecall(node, name, arguments)
         if callee and never_returns(callee):
-            state.events.append(Exit("abort", state.guard, self.where(node)))
+            state.events.append(Exit("abort", state.guard, self.where(node), is_crash(name)))
             return NOTHING
         state.locks = max(0, state.locks + lock_change(name))
         footprint = self.footprints.of_call(node, state.function)
@@ -95,7 +96,7 @@ class Walker(Expressions):
         if used := [result.text for argument in arguments for result in argument.results]:
             why = f"{name or 'a call'} uses the result of {min(used)} between the calls"
         if footprint.aborts:
-            state.events.append(Exit("abort", (*state.guard, unknown(why, BOOL)), self.where(node)))
+            state.events.append(self._may_end(why, node))
         state.blur(footprint, why)
         if any(place.kind == "parameter" for place in footprint.writes):
             state.done.writes.update(self._given(arguments))  # it may be a caller's variable
@@ -166,7 +167,12 @@ class Walker(Expressions):
             left = unknown(why, ctype_of(state.function.cursor.result_type), inputs)
             state.branch(unknown(why, BOOL), partial(self._leave, jump, left), lambda: NOTHING)
         if self.footprints.of([node], state.function).aborts and state.guard is not None:
-            state.events.append(Exit("abort", (*state.guard, unknown(why, BOOL)), where))
+            state.events.append(self._may_end(why, node))
+
+    def _may_end(self, why: str, node: Node) -> Exit:
+        """For code that is not walked. Most of it holds an assertion, or runs out of memory."""
+        guard = (*(self.state.guard or ()), unknown(why, BOOL))
+        return Exit("abort", guard, self.where(node), is_crash=True)
 
     def _leave(self, jump: Node, value: Value) -> Value:
         self._jump(jump, value)
@@ -192,7 +198,10 @@ class Walker(Expressions):
         for parameter, argument in zip(function.parameters, arguments, strict=True):
             state.inner.add(parameter)
             state.escaped.discard(parameter)
-            state.held[parameter] = converted(argument, parameter.type)
+            if parameter.type.is_scalar:
+                state.held[parameter] = converted(argument, parameter.type)
+            else:
+                state.escape(argument)
         self.run(function.body)
         if state.guard is not None:  # a function with a result gets here only by aborting
             frame.left.append((state.guard, state.held))

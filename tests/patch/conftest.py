@@ -10,6 +10,7 @@ from callfold.store import read_plan, read_trace
 from callfold.toolchain import EnclaveSpec, build_app, build_enclave
 from support import PROGRAMS, STRICT, callfold
 
+SOURCES = ("app.c", "bank.c", "traps.c")
 QUIET = {**os.environ, "HOTCALL_ROUTE": "ordinary", "HOTCALL_DEADLINE_US": "0"}
 
 
@@ -25,7 +26,7 @@ class Bank:
         spec = EnclaveSpec(tree / "patching.edl", [tree / "enclave.c"], cflags=STRICT)
         built = build_enclave(spec, tree.with_name(f"{tree.name}-built"))
         flags = [*STRICT, "-Wshadow", "-fno-inline", "-fno-optimize-sibling-calls"]
-        app = build_app([tree / "app.c", tree / "bank.c"], built, flags, ["-pthread"])
+        app = build_app([tree / name for name in SOURCES], built, flags, ["-pthread"])
         return cls(tree, [app, built.enclave])
 
     def run(self, *arguments, **environment):

@@ -1,4 +1,4 @@
-"""Each function of tests/programs/patching/app.c is patched, or left alone with its reason."""
+"""Each function of tests/programs/patching is patched, or left alone with its reason."""
 
 from dataclasses import replace
 
@@ -6,13 +6,18 @@ import pytest
 
 from callfold.store import Bundle
 from callfold.suggest.patch import Source, make_patch
+from callfold.suggest.patch.sites import first_loop
 from callfold.ui.patch import RUNTIME
 
 PROVEN = ["maps", "walks_a_list", "branches_in_a_callee", "counts_by_hand", "step"]
+PROVEN += ["lags_behind", "walks_a_ring", "names_a_bare_sum", "holds_an_opaque_struct"]
+PROVEN += ["picks_its_rounds", "bails_out"]
 VOUCHED = {
     "breaks": "the `break` at app.c:",
     "jumps": "the `goto` at app.c:",
     "calls_a_library": "cannot see into run in between: getenv",
+    "adds_two_calls": "the compiler chooses in which order the ECalls at traps.c:",
+    "pays_the_next": "ahead of calls that may create what they name: account_pay",
 }
 DECLINED = {
     "uses_a_result": "the result of mix, which the program uses between the calls",
@@ -22,6 +27,12 @@ DECLINED = {
     "marks_a_bitmap": "`seen` changes between the calls",
     "returns": "the `return` at app.c:",
     "releases_a_lock": "a lock is released between the calls",
+    "passes_two_calls": "the compiler chooses in which order the ECalls at traps.c:",
+    "halves_a_double": "`value` is set between the calls",
+    "puns_a_union": "`both` changes between the calls",
+    "writes_through_a_row": "may be aliased by what `row` points to",
+    "subscripts_an_address": "`value` may change at any time",
+    "calls_in_a_lock": "may call digest in between",
 }
 
 
@@ -34,7 +45,11 @@ def saying_yes(plan):
 
 
 def by_function(patch):
-    return {o.rewrite.function: o for o in patch.outcomes if isinstance(o.rewrite, Bundle)}
+    """A loop's, where a sequence in it has one too."""
+    bundles = [o for o in patch.outcomes if isinstance(o.rewrite, Bundle)]
+    return {
+        o.rewrite.function: o for o in sorted(bundles, key=lambda o: bool(first_loop(o.rewrite)))
+    }
 
 
 @pytest.fixture(scope="module")
@@ -75,6 +90,32 @@ def test_no_yes_makes_an_unsound_bundle(careful, bold, function):
         assert not outcome.diff
 
 
+def added(outcome):
+    lines = outcome.diff.splitlines()
+    return " ".join(word for line in lines if line[:2] == "+ " for word in line[1:].split())
+
+
+def test_a_variable_is_saved_only_if_it_brings_a_value_into_the_loop(careful):
+    assert "previous = first_previous;" in added(careful["lags_behind"])
+    assert "first_" not in added(careful["walks_a_ring"])
+
+
+def test_the_host_picks_the_rounds_and_tests_each_thing_once(careful):
+    assert (
+        "if (items[i].out != 2) { bool makes_mix = items[i].out && items[i].in > 0; "
+        "HOTCALL_GATHER(picks_its_rounds_ahead, makes_mix, makes_mix ? "
+    ) in added(careful["picks_its_rounds"])
+    assert "if (!listed[i]) { break; } HOTCALL_GATHER(" in added(careful["bails_out"])
+
+
+def test_a_call_that_stays_is_named_with_the_line_that_holds_it_back(bank, careful):
+    lines = (bank.tree / "traps.c").read_text().splitlines()
+    line = lines.index("            bank_digest();") + 1
+    outcome = careful["calls_in_an_inner_loop"]
+    assert "HOTCALL_ASK(account_balance" in outcome.diff
+    assert outcome.reason.startswith(f"the graph cannot make mix: traps.c:{line} may call digest")
+
+
 @pytest.mark.parametrize(("n", "route"), [(3, "ordinary"), (100, "hot"), (4500, "ordinary")])
 def test_the_patched_program_does_the_same(bank, patched, n, route):
     assert patched.run(n, HOTCALL_ROUTE=route) == bank.run(n)
@@ -84,6 +125,8 @@ def test_a_deadline_changes_nothing(bank, patched):
     assert patched.run(50, HOTCALL_DEADLINE_US="20") == bank.run(50)
 
 
-@pytest.mark.parametrize("function", ["walks_a_list", "branches_in_a_callee", "opens_accounts"])
+@pytest.mark.parametrize(
+    "function", ["walks_a_list", "branches_in_a_callee", "opens_accounts", "holds_an_opaque_struct"]
+)
 def test_a_loop_takes_one_transition(patched, function):
     assert patched.transitions(60, function) == 2  # with the digest that is printed

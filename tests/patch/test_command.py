@@ -52,7 +52,7 @@ def test_git_takes_a_commit_for_each_suggestion(plan_file, tree, tmp_path):
 
 def test_check_builds_and_records_a_copy(plan, plan_file, tree):
     before = contents(tree)
-    build = "build --edl patching.edl --enclave enclave.c --app app.c bank.c -o out"
+    build = "build --edl patching.edl --enclave enclave.c --app app.c bank.c traps.c -o out"
     options = ["--build", f"{shlex.join(CALLFOLD)} {build}", "--only", id_of(plan, "maps")]
     options += ["--run", "out/app out/enclave.signed.so 40 maps"]
     done = callfold("patch", plan_file, "--source", tree, "--check", *options)

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "bank.h"
+#include "traps.h"
 
 enum { MOST = 5000, THREADS = 3 };
 
@@ -274,6 +275,12 @@ int main(int argc, char **argv)
         if (argc < 4 || !strcmp(argv[3], cases[i].name)) {
             int64_t result = cases[i].run();
             printf("%s %" PRId64 " %" PRIu64 "\n", cases[i].name, result, bank_digest());
+        }
+    }
+    for (const struct trap *trap = traps; trap->name; trap++) {
+        if (argc < 4 || !strcmp(argv[3], trap->name)) {
+            int64_t result = trap->run(n_items);
+            printf("%s %" PRId64 " %" PRIu64 "\n", trap->name, result, bank_digest());
         }
     }
     bank_stop();

@@ -78,3 +78,25 @@ uint64_t bank_digest(void)
     ECALL(digest, &state);
     return state;
 }
+
+/* No other file sees into it. */
+struct teller {
+    sgx_enclave_id_t enclave;
+    struct {
+        int8_t offset;
+    } habits;
+};
+
+const struct teller *bank_teller(void)
+{
+    static struct teller teller;
+    teller = (struct teller){eid, {3}};
+    return &teller;
+}
+
+int teller_mix(const struct teller *teller, int small)
+{
+    int16_t mixed = 0;
+    mix(teller->enclave, &mixed, (int8_t)(small + teller->habits.offset));
+    return mixed;
+}

@@ -24,4 +24,7 @@ int bank_mix(int small);
 uint64_t bank_absorb(const void *data, size_t size);
 uint64_t bank_digest(void);
 
+const struct teller *bank_teller(void);
+int teller_mix(const struct teller *teller, int small);
+
 #endif

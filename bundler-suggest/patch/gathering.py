@@ -1,0 +1,101 @@
+"""The host's code that works out a graph's rounds, on a copy of the loop's header."""
+
+import re
+from collections.abc import Iterator
+
+from callfold.suggest.patch import values
+from callfold.suggest.patch.accessors import Accessors
+from callfold.suggest.patch.bundles import Ahead
+from callfold.suggest.patch.files import read
+from callfold.suggest.patch.graphs import Column
+from callfold.suggest.patch.loops import Loop
+from callfold.suggest.patch.nodes import BOOL, DeclinedError
+from callfold.suggest.patch.state import Exit
+from callfold.suggest.patch.style import Line, declaration, indented
+from callfold.suggest.patch.values import Value
+
+
+class Gathering:
+    def __init__(self, ahead: Ahead, name: str) -> None:
+        self._ahead, self._name, self._text = ahead, name, read(ahead.site.function.path)
+        self.accessors = Accessors(name)
+        self.eid = self._print(ahead.eid) if ahead.eid else "HOTCALL_GATED"
+        self.lines, self._notes = list[Line](), list[Line]()
+        if ahead.loop and ahead.eid and values.hazards(ahead.eid):  # there may be no round
+            noted = self._fresh(f"{name}_eid")
+            self.lines, self._notes = (
+                [(0, f"uint64_t {noted} = 0;")],
+                [(0, f"{noted} = {self.eid};")],
+            )
+            self.eid = noted
+        self.lines += self._loop(ahead.loop) if ahead.loop else self._gather()
+
+    def _loop(self, loop: Loop) -> Iterator[Line]:
+        header = self._text[self._ahead.site.statements[0].span[0] : loop.block.span[0]].rstrip()
+        if re.search(r"^\s*#|//", header, re.M):
+            raise DeclinedError("the loop's header holds a directive or a line comment")
+        advance = [(1, f"{self._text[slice(*each.span)]};") for each in loop.advance]
+        lines = [(0, f"{header} {{"), *indented(self._round()), *advance, (0, "}")]
+        for variable in reversed(loop.restored):
+            saved = self._fresh(f"first_{variable.name}")
+            lines.insert(0, (0, f"{declaration(variable.type.spelling, saved)} = {variable.name};"))
+            lines.append((0, f"{variable.name} = {saved};"))
+        yield from [(0, "{"), *indented(lines), (0, "}")] if loop.restored else lines
+
+    def _round(self) -> Iterator[Line]:
+        each = self._ahead.round
+        for test in each.breaks:
+            yield from self._if(test, [(0, "break;")])
+        lines = [*self._notes, *self._gather()]
+        for event in each.events:
+            if isinstance(event, Exit) and (test := values.all_of(event.guard)).is_host:
+                lines += self._if(test, [(0, "break;")])
+        yield from self._if(values.all_of(each.guard), lines)
+
+    def _gather(self) -> Iterator[Line]:
+        """In a loop, a test on which later members depend is worked out once."""
+        columns, named, members = self._ahead.graph.columns, dict[Value, set[Value]](), []
+        for n, column in enumerate(columns):
+            guard = _with_names(column.guard, named)
+            if column.value.type.kind != "bool":
+                members.append(self._member(column, guard))
+                continue
+            whole = values.both(column.guard, column.value)
+            test, own = _with_names(whole, named), set(values.conjuncts(whole))
+            is_guard = any(own <= set(values.conjuncts(c.guard)) for c in columns[n + 1 :])
+            if self._ahead.loop and is_guard and test not in named:
+                name = Value("name", BOOL, self._fresh(column.name))
+                yield 0, f"bool {name} = {self._print(test)};"
+                named[name], test = own, name
+            members.append(self._print(test))
+        yield 0, f"HOTCALL_GATHER({self._name}, {', '.join(members) or 0});"
+
+    def _member(self, column: Column, guard: Value) -> str:
+        value = values.choice(guard, column.value, values.constant(0))
+        is_narrowed = value.type.is_integer and value.type.spelling != column.type
+        if is_narrowed and self._ahead.site.function.unit.is_cxx:
+            return f"static_cast<{column.type}>({self._print(value)})"
+        return self._print(value)
+
+    def _if(self, test: Value, body: list[Line]) -> list[Line]:
+        if test == values.TRUE:
+            return body
+        plain = test.parts[0] if test.kind == "truth" and test.parts[0].kind != "binary" else test
+        return [(0, f"if ({self._print(plain)}) {{"), *indented(body), (0, "}")]
+
+    def _print(self, value: Value) -> str:
+        return str(self.accessors.through(value))
+
+    def _fresh(self, name: str) -> str:
+        while re.search(rf"\b{name}\b", self._text):
+            name += "_"
+        return name
+
+
+def _with_names(test: Value, named: dict[Value, set[Value]]) -> Value:
+    parts = values.conjuncts(test)
+    fitting = [name for name, own in named.items() if own <= set(parts)]
+    if not fitting:
+        return test
+    name = max(fitting, key=lambda each: len(named[each]))
+    return values.all_of([name, *(part for part in parts if part not in named[name])])
