@@ -5,6 +5,7 @@ import json
 import time
 from dataclasses import replace
 from functools import wraps
+from pathlib import Path
 
 import tomlkit
 from textual import events
@@ -52,6 +53,7 @@ class FixedSession(Session):
     """The statistics are the analyzer's. The patterns and the commands' answers are fixed."""
 
     problem = None  # what a replay finds
+    least_saved = 80_000  # within the noise of a replay
     gate = None  # an event that a replay waits for
 
     async def analyse(self, progress):
@@ -66,9 +68,9 @@ class FixedSession(Session):
     async def callfold(self, arguments, progress):
         words = self.command = list(map(str, arguments))
         if words[0] == "patch":
-            return Finished(0, DIFF, ["1 patched"])
+            return self._patch(words)
         if words[0] == "suggest":
-            (self.scratch / "plan.toml").write_text(PLAN)
+            Path(words[words.index("-o") + 1]).write_text(PLAN)
             declined = {"kind": "defer", "calls": ["flow_add"], "function": "", "reason": "why"}
             answer = {
                 "suggestions": list(map(_suggestion, tomlkit.parse(PLAN).unwrap()["suggestion"])),
@@ -85,6 +87,24 @@ class FixedSession(Session):
         answer = {"backend": "the test's backend", "caveats": [], "variants": variants}
         return Finished(bool(self.problem), json.dumps(answer), [])
 
+    def _patch(self, words):
+        """Its second suggestion waits for a yes. It wants a tree with an app.c."""
+        options = dict(word.split("=") for word in words if "=" in word)
+        if not Path(options["--source"], "app.c").exists():
+            return Finished(1, "", ["no EDL file fits the plan"])
+        ids = set(map(int, options["--only"].split(",")))
+        plan = tomlkit.parse(Path(words[1]).read_text()).unwrap()
+        outcomes = [
+            keys | {"status": "patched", "reason": ""}
+            if keys["id"] != 2 or keys.get("reorder")
+            else keys | {"status": "needs-yes", "reason": "a lock is taken at app.c:7"}
+            for keys in plan["suggestion"]
+            if keys["id"] in ids
+        ]
+        if is_patched := any(outcome["status"] == "patched" for outcome in outcomes):
+            Path(words[words.index("-o") + 1]).write_text(DIFF)
+        return Finished(not is_patched, json.dumps({"suggestions": outcomes}), [])
+
     def _variant(self, name, ids):
         return {
             "name": name,
@@ -92,6 +112,7 @@ class FixedSession(Session):
             "folds": True,
             "speedup": 1.5,
             "measured_ns_saved": 90_000 * len(ids),
+            "measured_ns_saved_spread": {"interval": [self.least_saved, 200_000]},
             "predicted_ns_saved": 100_000 * len(ids),
             "suggestions": [{"id": n} for n in ids],
         }
@@ -123,6 +144,7 @@ class Driver:
             asyncio.get_running_loop()._ready  # a message is on its way between two widgets
             or any(node.message_queue_size or node._next_callbacks for node in (self.app, *widgets))
             or any(w._layout_required or w._repaint_required for w in (screen, *shown))
+            or any(map(_is_due, (t for node in (self.app, *widgets) for t in node._timers)))
             or screen._scroll_required
             or screen._callbacks
             or screen._dirty_widgets
@@ -131,7 +153,7 @@ class Driver:
 
     async def settle(self, jobs=True):
         deadline, calm = time.monotonic() + 120, 0  # the limit is only there so that a failure ends
-        while calm < 3:
+        while calm < 3 and not self.app._exit:
             assert time.monotonic() < deadline, "the screen never came to rest"
             await asyncio.sleep(0.003)
             calm = 0 if self._is_busy(jobs) else calm + 1
@@ -149,6 +171,10 @@ class Driver:
         await self.pilot.click(widget, **options)
         await self.settle()
         return self.screen
+
+
+def _is_due(timer):
+    return timer._repeat == 0 and timer._task and not timer._task.done()
 
 
 def driven(test):

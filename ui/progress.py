@@ -1,5 +1,6 @@
 """Says on stderr what a command is doing, once it has taken a second."""
 
+import os
 import sys
 import threading
 from collections.abc import Iterator
@@ -14,11 +15,15 @@ from callfold.ui.options import note
 from callfold.ui.text import plain
 
 _QUIET_SECONDS = 1.0
+WATCHED = "_CALLFOLD_WATCHED"  # set for the children of `callfold ui`, which draws their bar
 
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
     """A bar on a terminal, which is wiped at the end; otherwise a line for each stage."""
+    if os.environ.get(WATCHED):
+        yield _Percentages()
+        return
     display = _Bar() if sys.stderr.isatty() else _Lines()
     timer = threading.Timer(_QUIET_SECONDS, display.show)
     timer.start()
@@ -52,6 +57,15 @@ class _Bar:
     def close(self) -> None:
         if self._bar.live.is_started:
             self._bar.stop()
+
+
+class _Percentages:
+    _told = ""
+
+    def __call__(self, stage: str, done: float = 0) -> None:
+        if (line := f"{stage} ... {int(20 * done) * 5}%") != self._told:
+            self._told = line
+            note(line)
 
 
 class _Lines:

@@ -5,6 +5,8 @@ import unicodedata
 
 def plain(text: str, *, lines: bool = False) -> str:
     """`text` with every character that a terminal might act on spelled out."""
+    if text.isprintable():
+        return text
     kept = "\n\t" if lines else ""
     return "".join(
         c.encode("unicode_escape").decode()

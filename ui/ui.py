@@ -1,5 +1,6 @@
 """callfold ui"""
 
+import os
 import shlex
 import sys
 import tempfile
@@ -42,6 +43,8 @@ def ui(
     profile: str,
 ) -> None:
     """Browse a trace, try its suggestions, and export a patch."""
+    # A key takes two or three frames, and each waits its turn. Textual reads this when imported.
+    os.environ.setdefault("TEXTUAL_FPS", "240")
     from callfold.ui.tui.browser import Browser
     from callfold.ui.tui.session import Session
 
@@ -55,6 +58,8 @@ def ui(
             raise CallfoldError(f"ui needs a terminal (over ssh, pass -t); for text, run {report}")
         browser = Browser(session)
         browser.run()
-    for line in session.next_steps.values():
-        note(line)
+    for path, step in session.next_steps.items():
+        note(f"wrote {path}; next: {step}")
+    if not (session.next_steps or browser.return_code):
+        note(f"nothing was saved; next: {shlex.join(['callfold', 'suggest', str(trace)])}")
     sys.exit(browser.return_code)

@@ -1,5 +1,6 @@
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -28,10 +29,10 @@ def session_of(tmp_path, monkeypatch):
     (tmp_path / "src").mkdir()
     (tmp_path / "src/app.c").write_text("".join(f"    step({n});\n" for n in range(1, 80)))
 
-    def make(sql="", kind=FixedSession, source=tmp_path / "src"):
+    def make(sql="", kind=FixedSession, source=Path("src")):
         with closing(sqlite3.connect(tmp_path / "trace.db")) as db:
             db.executescript((ROOT / "tests/store/format-1/trace.sql").read_text() + _MORE + sql)
-        return kind((tmp_path / "trace.db").relative_to(tmp_path), tmp_path, source)
+        return kind(Path("trace.db"), tmp_path, source)
 
     return make
 

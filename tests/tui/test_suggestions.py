@@ -7,7 +7,8 @@ import pytest
 import tomlkit
 from rich.console import Console
 
-from callfold.store import Frame
+from callfold.store import Frame, read_trace
+from callfold.store.beginning import copy_beginning
 from callfold.ui.tui.advice import Choice
 from callfold.ui.tui.browser import Browser
 from callfold.ui.tui.drawing import draw
@@ -23,6 +24,9 @@ async def test_a_replay_is_asked_for_and_shown(session_of, snapshot):
         assert await user.press("r y") == snapshot(name="measured")
         assert session.command[-2:] == ["--only=1", "--only=3"]
         assert "Together" not in await user.press("j enter")
+        session.least_saved = -1000
+        assert "unclear" in await user.press("r")
+        assert "within the noise: -1.00 µs" in user.screen
         session.problem = "3 differ"
         assert "the results DIFFER: 3 differ" in await user.press("r")
 
@@ -61,20 +65,43 @@ async def test_the_patch_is_previewed_and_exported(session_of, snapshot):
         assert user.app.clipboard == DIFF
         await user.press("e escape")
         assert not Path("callfold.patch").exists()
-        assert await user.press("space e") == snapshot(name="the name")
+        assert await user.press("space e enter") == snapshot(name="the name")
         assert "--only=1,3" in session.command
         user.app.screen.query_one("Input").value = "trace.db"
-        assert "is the trace itself" in await user.press("enter enter")
+        assert "trace.db is a trace" in await user.press("enter enter")
         await user.press("p enter")
     assert Path("p").read_text() == DIFF
 
 
 @driven
-async def test_a_long_trace_is_planned_by_its_first_calls(session_of, monkeypatch):
-    monkeypatch.setattr("callfold.ui.tui.session._PLANNED", 3)
+async def test_the_user_vouches_for_what_a_patch_cannot_prove(session_of, snapshot):
+    async with Driver(Browser(session_of())) as user:
+        assert await user.press("5 j d enter") == snapshot
+        assert "1 patched" in await user.press("v")
+        await user.press("escape s enter")
+    saved = tomlkit.parse(Path("plan.toml").read_text())
+    assert [each["id"] for each in saved["suggestion"] if each.get("reorder")] == [2]
+
+
+@driven
+async def test_a_long_trace_is_planned_and_replayed_by_its_first_calls(session_of, monkeypatch):
+    monkeypatch.setattr("callfold.ui.tui.digest.PLANNED", 3)
     async with Driver(Browser(session := session_of())) as user:
-        assert "for the first 3 calls, up to 0.144 s" in user.screen
-    assert "--to=0.144009371" in session.command
+        assert "up to 0.144 s" in await user.press("w")
+        planned = session.command[1]
+        await user.press("escape 5 r y")
+    assert session.command[:2] == ["replay", planned]
+    assert [call.id for call in read_trace(Path(planned)).calls] == [1, 2, 3]
+
+
+def test_the_beginning_of_a_trace_has_the_calls_nested_in_its_last_one(session_of):
+    copy_beginning(trace := session_of().trace, copy := Path("copy.db"), 144_210_000)
+    whole, first = read_trace(trace), read_trace(copy)
+    expected = [call.id for call in whole.calls if call.start <= 144_210_000]
+    assert [call.id for call in first.calls] == [*expected, 201, 202]
+    assert first.calls[0].inputs() == whole.calls[0].inputs()
+    assert first.calls[0].stack.frames == whole.calls[0].stack.frames
+    assert (first.complete, first.written_at) == (True, whole.written_at)
 
 
 _GETTER = {"call": "size", "with": {"item": "items[]"}, "if": ["hidden == 0"]}

@@ -28,9 +28,9 @@ class _Terminal:
         start, deadline = len(self.output), time.monotonic() + 300
         os.write(self._descriptor, keys.encode())
         while until.encode() not in (shown := _CODES.sub(b"", self.output[start:])):
-            assert time.monotonic() < deadline and not re.search(rb"(ing|Replay) failed", shown), (
-                shown[-3000:]
-            )
+            assert time.monotonic() < deadline and not re.search(
+                rb"(ing|Replay) failed|Cannot patch", shown
+            ), shown[-3000:]
             if select.select([self._descriptor], [], [], 1)[0]:
                 self.output += os.read(self._descriptor, 1 << 16)
 
@@ -62,7 +62,8 @@ def test_from_a_trace_to_a_patch(flows, tmp_path):
         terminal.type("5", until="Nothing is measured yet")
         terminal.type("r", until="Run it?")
         terminal.type("y", until="Together: same results")
-        terminal.type("e", until="Write the patch to")
+        terminal.type("e", until="Write to a file")
+        terminal.type("\r", until="Write the patch to")
         terminal.type("\r", until="Wrote callfold.patch")
         terminal.type("q", until="next: patch -p1")
     colours = re.findall(rb"[34]8;2;(\d+);(\d+);(\d+)", terminal.output)

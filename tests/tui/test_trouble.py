@@ -46,7 +46,10 @@ async def test_an_empty_trace_says_what_to_do(session_of):
 async def test_a_missing_source_says_what_to_do(session_of):
     async with Driver(Browser(session_of(source=None)), (160, 50)) as user:
         assert "Cannot find /flows/app.c. Give" in await user.press("3")
-        assert "start again with --source DIR" in await user.press("5 e")
+        assert "Cannot find /flows/app.c." in await user.press("5 e")
+        assert "no EDL file fits the plan" in await user.press("enter")
+        assert "x is not a folder" in await user.press("x enter")
+        assert "The patch, for src" in await user.press("backspace s r c enter")
 
 
 def test_a_source_file_is_never_a_pipe_or_a_device(tmp_path):
@@ -99,8 +102,8 @@ async def test_cancelling_ends_the_child(tmp_path, monkeypatch):
 @driven
 async def test_the_cache_is_private_small_and_for_one_state_of_a_trace(session_of):
     session = session_of(source=None)
-    await session.analyse(silently)
-    await session.suggest(silently)
+    summary, _ = await session.analyse(silently)
+    await session.suggest(summary, silently)
     assert session.cached() and session.cached_advice()
     assert session.entry.stat().st_mode & 0o077 == 0
     (session.entry / "start.npy").write_bytes(b"\x80\x04K\x01.")  # a pickle

@@ -20,11 +20,11 @@ async def test_keys_that_work_everywhere(session_of):
     async with Driver(Browser(session_of())) as user:
         assert "Latency of" in await user.press("right_square_bracket")
         assert "of 4 on" in await user.press("left_square_bracket left_square_bracket")
-        assert "Best suggestions" in await user.click("Tab#overview")
+        assert "Best suggestions" in await user.click("Tabs", offset=(3, 0))
         assert "2. bundle in forward" in await user.press("j enter")
         assert "its figures" in await user.press("tab ctrl+d G")
         assert "Everywhere" in await user.press("question_mark")
-        assert "what was declined" in await user.press("G")
+        assert "Vouch for" in await user.press("G")
         assert "Everywhere" not in await user.press("escape t")
         assert not user.app.current_theme.dark
         user.app.simulate_key("q")
@@ -35,7 +35,7 @@ async def test_keys_that_work_everywhere(session_of):
 @driven
 async def test_calls_are_sorted_and_filtered(session_of, snapshot):
     def first(screen):
-        return screen.split("\n")[3].split()[0]
+        return screen.split("\n")[2].split()[0]
 
     async with Driver(Browser(session_of())) as user:
         assert first(await user.press("2")) == "flow_lookup"
@@ -47,6 +47,8 @@ async def test_calls_are_sorted_and_filtered(session_of, snapshot):
         assert await user.press("slash c o enter") == snapshot
         assert "No call matches 'zz'" in await user.press("slash z z")
         assert "flow_unlink" in await user.press("escape")
+        assert "/co" in await user.press("slash c o enter 1 2")
+        assert "/co" not in await user.press("escape")
 
 
 @driven
@@ -83,4 +85,4 @@ async def test_the_timeline(session_of, snapshot):
         before = user.screen
         await user.pilot._post_mouse_events([events.MouseScrollUp], "Canvas", offset=(35, 6))
         await user.settle()
-        assert user.screen.split("\n")[2] != before.split("\n")[2]
+        assert user.screen.split("\n")[1] != before.split("\n")[1]

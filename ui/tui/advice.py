@@ -1,14 +1,14 @@
 """The suggestions as the user has set them, from the JSON of `suggest` and of `replay`."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
-
-import tomlkit
 
 from callfold.store import Frame
 
 Json = Mapping[str, Any]
+_SUGGESTION = re.compile(r"^\[\[suggestion]]\nid = (\d+)(?:\n.+)*", re.MULTILINE)
 
 
 @dataclass
@@ -49,6 +49,7 @@ class Advice:
     plan: str  # as the planner wrote it; empty if the trace has no arguments
     replay: Json | None = None  # the latest
     replayed_ids: set[int] = field(default_factory=set)
+    vouched: set[int] = field(default_factory=set)  # the bundles that have the user's yes
 
     @classmethod
     def of(cls, data: Json, plan: str) -> "Advice":
@@ -61,12 +62,18 @@ class Advice:
     def enabled_ids(self) -> set[int]:
         return {choice.id for choice in self.choices if choice.enabled}
 
-    def plan_with(self, ids: Collection[int]) -> str:
-        """The plan, with just these turned on."""
-        document: Any = tomlkit.parse(self.plan)
-        for suggestion in document.get("suggestion", ()):
-            suggestion["enabled"] = suggestion["id"] in ids
-        return tomlkit.dumps(document)
+    def chosen_plan(self) -> str:
+        """By the planner's own layout, since a TOML parser would hold up the keys for a second."""
+
+        def edited(table: re.Match[str]) -> str:
+            number = int(table[1])
+            keys = [key for key in table[0].split("\n") if not key.startswith("enabled =")]
+            keys.insert(3, f"enabled = {str(number in self.enabled_ids).lower()}")
+            if number in self.vouched:
+                keys = [*(key for key in keys if not key.startswith("reorder =")), "reorder = true"]
+            return "\n".join(keys)
+
+        return _SUGGESTION.sub(edited, self.plan)
 
     def take_replay(self, replay: Json, ids: set[int]) -> None:
         self.replay, self.replayed_ids = replay, ids

@@ -4,11 +4,13 @@ import asyncio
 import gc
 import os
 import signal
+import sys
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from rich.console import RenderableType
 from rich.table import Table
+from rich.terminal_theme import TerminalTheme
 from textual.app import App
 from textual.binding import Binding
 
@@ -16,6 +18,15 @@ from callfold.ui.tui import look
 from callfold.ui.tui.dialogs import Page
 
 _WIDE = 140  # columns from which panels lie side by side
+# Black, red, green, yellow, blue, magenta, cyan and white. Textual's own are too pale to read.
+_ON_LIGHT = TerminalTheme(
+    (224, 224, 224),
+    (0, 0, 0),
+    [
+        *((0, 0, 0), (176, 16, 16), (0, 104, 24), (144, 72, 0)),
+        *((16, 56, 176), (128, 24, 144), (0, 88, 128), (96, 96, 96)),
+    ],
+)
 
 
 class BaseApp(App[None]):
@@ -40,6 +51,7 @@ class BaseApp(App[None]):
         super().__init__()
         self.HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (_WIDE, "-wide")]
         self.animation_level = "none"  # over ssh, each frame costs
+        self.ansi_theme_light = _ON_LIGHT
         # Some terminals give their colours as `foreground;background`.
         if os.environ.get("COLORFGBG", "").rpartition(";")[2] in ("7", "15"):
             self.theme = "textual-light"
@@ -51,7 +63,10 @@ class BaseApp(App[None]):
 
     def on_ready(self) -> None:
         if not self.is_headless:
-            gc.freeze()  # a full collection of the imported modules would hold up a key
+            # A full collection holds up a key, and so does waiting for the thread that writes.
+            gc.freeze()
+            gc.set_threshold(2000, 10, 1000)
+            sys.setswitchinterval(0.001)
 
     def action_help(self) -> None:
         self.push_screen(Page("Keys", self._help()))

@@ -1,6 +1,6 @@
 """The call graph as a tree that can be read from either end, and grows as it is opened."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -17,7 +17,7 @@ class Branch(NamedTuple):
 
 
 class TopDown:
-    title = "Top-down: from the program's functions to its calls"
+    title = "Transitions, top-down: from the program's functions to its calls"
 
     def __init__(self, nodes: Sequence[Node]) -> None:
         self._nodes = nodes
@@ -38,12 +38,21 @@ class TopDown:
             for node in [self._nodes[index]]
         ]
 
+    def calls_under(self, branch: Branch) -> list[tuple[str, int]]:
+        """The ECalls and OCalls, the most frequent first."""
+        counts, pending = Counter[str](), list(dict(branch.ways))
+        seen = set(pending)  # a recursive function lies below itself
+        for index in pending:
+            counts[self._nodes[index].name] += self._nodes[index].calls
+            pending += [child for child in self._children[index] if child not in seen]
+        return (+counts).most_common()
+
     def _site(self, node: Node) -> Frame:
         return Frame(self._nodes[node.parent].name * (node.parent >= 0), node.file, node.line)
 
 
 class BottomUp(TopDown):
-    title = "Bottom-up: from each call to its callers"
+    title = "Transitions, bottom-up: from each call to its callers"
 
     def below(self, branch: Branch | None) -> list[Branch]:
         nodes = self._nodes

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.widgets import ContentSwitcher, Input, Static, Tab, Tabs
+from textual.widgets import ContentSwitcher, Input, Static
 
 from callfold.progress import Progress
 from callfold.store.call_reader import CallReader
@@ -13,6 +13,8 @@ from callfold.ui.tui.advice import Advice
 from callfold.ui.tui.base import BaseApp
 from callfold.ui.tui.call_graph import CallGraph
 from callfold.ui.tui.calls import Calls
+from callfold.ui.tui.dialogs import Page
+from callfold.ui.tui.evidence import remarks
 from callfold.ui.tui.footer import Footer
 from callfold.ui.tui.job_bar import JobBar
 from callfold.ui.tui.keys import BROWSER_KEYS
@@ -20,9 +22,10 @@ from callfold.ui.tui.overview import Overview
 from callfold.ui.tui.session import Session
 from callfold.ui.tui.suggestions import Suggestions
 from callfold.ui.tui.summary import Summary
+from callfold.ui.tui.tabs import Tabs
 from callfold.ui.tui.timeline import Timeline
 from callfold.ui.tui.tracks import Tracks
-from callfold.ui.tui.widgets import View
+from callfold.ui.tui.view import View
 
 _VIEWS = {
     "overview": "Overview",
@@ -46,18 +49,21 @@ class Browser(BaseApp):
         Binding("left_square_bracket", "step(-1)", show=False),
         Binding("right_square_bracket", "step(1)", show=False),
         Binding("escape", "escape", show=False),
+        Binding("w", "warnings", show=False),
         Binding("R", "retry", "Try again"),
     ]
     CSS = (
         BaseApp.CSS
         + """
+    Screen { layers: base search; }
     ContentSwitcher { height: 1fr; }
     #message { padding: 1 2; }
-    #search { display: none; }
+    #search { display: none; dock: bottom; layer: search; padding: 0 1; }
     .-wide View.beside { layout: horizontal; }
     .-wide View.beside > * { height: 1fr; }
-    .-wide Calls.beside > Table { width: 95; }
+    .-wide Calls.beside > Table { width: 90; }
     .-wide Calls.beside > Histogram { height: 22; }
+    .-wide Suggestions Table { height: 1fr; }
     .-wide CallGraph > Container { layout: vertical; }
     .-narrow CallGraph Source { width: 55%; }
     """
@@ -65,14 +71,14 @@ class Browser(BaseApp):
 
     def __init__(self, session: Session) -> None:
         super().__init__()
-        self._session, self._jobs, self._tabs = session, JobBar(), Tabs(*_tabs())
+        self._session, self._jobs, self._tabs = session, JobBar(), Tabs(_VIEWS)
         self._message = Static(id="message")
         self._switcher = ContentSwitcher(self._message, initial="message")
         self._field = Input(id="search", placeholder="Search by name", compact=True)
-        self._field.cursor_blink = self._tabs.can_focus = False
+        self._field.cursor_blink = False
         self._views: dict[str, View] = {}
         self._searches = dict.fromkeys(_VIEWS, "")
-        self._is_stuck = False
+        self._advice, self._is_stuck = Advice([], [], [], ""), False
 
     def compose(self) -> ComposeResult:
         yield from (self._tabs, self._switcher, self._field, self._jobs, Footer())
@@ -103,7 +109,7 @@ class Browser(BaseApp):
         if not summary.tracks:
             self._message.update(look.paragraphs(_EMPTY.format(self._session.trace.name)))
             return
-        self._overview = Overview(summary)
+        self._summary, self._overview = summary, Overview(summary)
         self._suggestions = Suggestions(summary, self._session, self._jobs)
         views = (
             self._overview,
@@ -116,7 +122,7 @@ class Browser(BaseApp):
             view.display = False
         await self._switcher.mount_all(views)
         self._views = dict(zip(_VIEWS, views, strict=True))
-        self.action_show(self._tabs.active or "overview")
+        self.action_show(self._tabs.active)
         if advice := self._session.cached_advice():
             self._show_advice(advice)
         else:
@@ -124,7 +130,7 @@ class Browser(BaseApp):
 
     def _suggest(self) -> None:
         async def work(progress: Progress) -> None:
-            self._show_advice(await self._session.suggest(progress))
+            self._show_advice(await self._session.suggest(self._summary, progress))
 
         def failed(why: str) -> None:
             self._set_stuck(True)
@@ -134,6 +140,7 @@ class Browser(BaseApp):
         self._jobs.start("Planning", work, failed)
 
     def _show_advice(self, advice: Advice) -> None:
+        self._advice = advice
         self._overview.show_advice(advice)
         self._suggestions.show_advice(advice)
 
@@ -151,21 +158,19 @@ class Browser(BaseApp):
         else:
             self._analyse()
 
+    def action_warnings(self) -> None:
+        parts = list(remarks(self._advice)) or [look.text("None.")]
+        self.push_screen(Page("Warnings, and what was declined", parts))
+
     def action_show(self, name: str) -> None:
-        with self._tabs.prevent(Tabs.TabActivated):
-            self._tabs.active = name
+        self._tabs.show(name, self._searches[name])
         if name in self._views:
             self._switcher.current = name
-            self._field.value = self._searches[name]
-            self._field.display = bool(self._field.value)
             self._views[name].enter()
 
     def action_step(self, direction: int) -> None:
         names = list(_VIEWS)
         self.action_show(names[(names.index(self._tabs.active) + direction) % len(names)])
-
-    def on_tabs_tab_activated(self) -> None:
-        self.action_show(self._tabs.active)
 
     def on_overview_chosen(self, event: Overview.Chosen) -> None:
         self._searches["suggestions"] = ""
@@ -173,26 +178,26 @@ class Browser(BaseApp):
         self._suggestions.select(event.choice)
 
     def action_search(self) -> None:
-        self._field.display = True
+        self._field.value, self._field.display = self._searches[self._tabs.active], True
         self.screen.set_focus(self._field)
 
     def on_input_changed(self, event: Input.Changed) -> None:
         words, name = self._field.value, self._tabs.active
         if event.input is self._field and self._view and words != self._searches[name]:
             self._searches[name] = words
+            self._tabs.show(name, words)
             self._view.search(words)
 
     def on_input_submitted(self) -> None:
         self.action_show(self._tabs.active)
 
+    def on_input_blurred(self) -> None:
+        self._field.display = False
+
     def action_escape(self) -> None:
-        if self._view and self._field.display:
+        if self._view and (self._field.display or self._searches[self._tabs.active]):
             self._searches[self._tabs.active] = ""
             self._view.search("")
             self.action_show(self._tabs.active)
         else:
             self._jobs.cancel()
-
-
-def _tabs() -> list[Tab]:
-    return [Tab(f"{n} {title}", id=name) for n, (name, title) in enumerate(_VIEWS.items(), 1)]

@@ -11,8 +11,8 @@ from callfold import __version__
 from callfold.errors import CallfoldError
 from callfold.paths import cache_dir
 
-SUMMARY, ADVICE, PLAN = "summary.json", "advice.json", "plan.toml"
-_FORMAT = 1
+SUMMARY, ADVICE = "summary.json", "advice.json"
+_FORMAT = 2
 _KEPT = 8
 
 

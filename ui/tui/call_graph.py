@@ -14,14 +14,16 @@ from textual.widgets.tree import TreeNode
 
 from callfold.ui.tui import look
 from callfold.ui.tui.branches import BottomUp, Branch, TopDown
+from callfold.ui.tui.keys import SEARCH, vi_keys
+from callfold.ui.tui.lines import Panel
 from callfold.ui.tui.look import text
 from callfold.ui.tui.source import Source
 from callfold.ui.tui.summary import PatternRow, Summary
-from callfold.ui.tui.widgets import SEARCH, Panel, View, vi_keys
+from callfold.ui.tui.view import View
 
 _OPEN_SHARE = 0.25  # a branch with so much of the transitions starts open
 _MOST_OPENED = 60
-_NEIGHBOURS = 5
+_RANKED = 5
 
 
 class _Tree(Tree[Branch]):
@@ -46,6 +48,7 @@ class CallGraph(View):
     BINDINGS: ClassVar = [SEARCH, ("b", "turn", "Bottom-up/top-down")]
     DEFAULT_CSS = """
     CallGraph > _Tree { background: $background; height: 3fr; }
+    CallGraph > _Tree:focus { background-tint: $foreground 0%; }
     CallGraph > Container { layout: horizontal; height: 2fr; }
     CallGraph > Container > * { width: 1fr; height: 1fr; }
     """
@@ -78,7 +81,9 @@ class CallGraph(View):
         self._plant()
 
     def on_tree_node_expanded(self, event: Tree.NodeExpanded[Branch]) -> None:
-        self._grow(event.node)
+        """What leads only to one call or caller, as a wrapper does, opens with it."""
+        if len(grown := self._grow(event.node)) == 1 and grown[0].allow_expand:
+            grown[0].expand()
 
     def on_tree_node_highlighted(self, event: Tree.NodeHighlighted[Branch]) -> None:
         if event.node.data:
@@ -95,7 +100,8 @@ class CallGraph(View):
             is_heavy = node.data.transitions >= _OPEN_SHARE * self._summary.transitions
             if is_heavy and len(pending) < _MOST_OPENED:
                 pending += self._grow(node)
-                node.expand()
+                with tree.prevent(Tree.NodeExpanded):
+                    node.expand()
         tree.cursor_line = 0
         self._describe(roots[0] if roots else None)
 
@@ -132,19 +138,23 @@ class CallGraph(View):
         if not site.line and branch.kind == "function":  # nothing calls it: show what it calls
             site = next((below.site for below in self._ways[0].below(branch)), site)
         self.query_one(Source).show(site)
-        parts = [*self._neighbours(branch), *look.pattern_lines(self._patterns[branch.name])]
-        self.query_one(Panel).show(branch.name, parts or [text("No pattern is in it.", "dim")])
+        lists = self._neighbours(branch) if branch.kind != "function" else self._calls(branch)
+        patterns = look.pattern_lines(self._patterns[branch.name])
+        self.query_one(Panel).show(branch.name, [*patterns, *lists])
+
+    def _calls(self, branch: Branch) -> Iterator[RenderableType]:
+        return _ranking("Calls at and below it", self._ways[0].calls_under(branch))
 
     def _neighbours(self, branch: Branch) -> Iterator[RenderableType]:
-        pairs = self._summary.successions if branch.kind != "function" else []
-        sides = {
-            "Preceded by": [(p.times, p.earlier) for p in pairs if p.later == branch.name],
-            "Followed by": [(p.times, p.later) for p in pairs if p.earlier == branch.name],
-        }
-        for title, side in sides.items():
-            if side:
-                yield text(title, "dim")
-            for times, name in side[:_NEIGHBOURS]:
-                line = text(f"{times:>9,} ") + text(name, look.CODE)
-                line.no_wrap, line.overflow = True, "ellipsis"
-                yield line
+        pairs, name = self._summary.successions, branch.name
+        yield from _ranking("Preceded by", [(p.earlier, p.times) for p in pairs if p.later == name])
+        yield from _ranking("Followed by", [(p.later, p.times) for p in pairs if p.earlier == name])
+
+
+def _ranking(title: str, counts: list[tuple[str, int]]) -> Iterator[RenderableType]:
+    if counts:
+        yield text(title, "dim")
+    for name, times in counts[:_RANKED]:
+        line = text(f"{times:>{len(f'{counts[0][1]:,}') + 1},} ") + text(name, look.CODE)
+        line.no_wrap, line.overflow = True, "ellipsis"
+        yield line

@@ -2,15 +2,15 @@
 
 from typing import ClassVar
 
-from rich.text import Text
 from textual.app import ComposeResult
 
 from callfold.ui.text import duration
 from callfold.ui.tui import look
 from callfold.ui.tui.histogram import Histogram
+from callfold.ui.tui.keys import SEARCH
 from callfold.ui.tui.summary import CallRow, Summary
-from callfold.ui.tui.table import Table
-from callfold.ui.tui.widgets import SEARCH, View
+from callfold.ui.tui.table import Cell, Table
+from callfold.ui.tui.view import View
 
 # Each column's title, and its field.
 _COLUMNS = {
@@ -22,7 +22,6 @@ _COLUMNS = {
     "p99>": "p99_ns",
     "total>": "total_ns",
 }
-_BESIDE_THE_NAME = 58
 
 
 class Calls(View):
@@ -39,7 +38,7 @@ class Calls(View):
         yield self._table
         yield Histogram()
 
-    def on_resize(self) -> None:
+    def on_mount(self) -> None:
         self._fill()
 
     def search(self, words: str) -> None:
@@ -77,19 +76,8 @@ class Calls(View):
         titles = list(_COLUMNS)
         titles[self._column] = "↑↓"[self._descending] + titles[self._column]
         cursor = self._shown.index(selected) if selected in self._shown else 0
-        self._table.fill(titles, list(map(self._cells, self._shown)), cursor)
+        self._table.fill(titles, list(map(_cells, self._shown)), cursor)
         self._show_latencies()
-
-    def _cells(self, row: CallRow) -> list[Text]:
-        return [
-            look.clipped(
-                row.name, self._table.size.width - _BESIDE_THE_NAME, look.KINDS.get(row.kind, "")
-            ),
-            look.text(row.kind),
-            look.number(row.calls),
-            look.number(row.failed, look.BAD if row.failed else "dim"),
-            *map(look.time, (row.median_ns, row.p99_ns, row.total_ns)),
-        ]
 
     def _show_latencies(self) -> None:
         if row := self._selected():
@@ -97,3 +85,14 @@ class Calls(View):
             self.query_one(Histogram).show(f"Latency of {row.name}{longest}", row.histogram)
         else:
             self.query_one(Histogram).show(f"No call matches '{self._words}'", ())
+
+
+def _cells(row: CallRow) -> list[Cell]:
+    times = (row.median_ns, row.p99_ns, row.total_ns)
+    return [
+        Cell(row.name, look.KINDS.get(row.kind, "")),
+        Cell(row.kind),
+        Cell(f"{row.calls:,}"),
+        Cell(f"{row.failed:,}", look.BAD if row.failed else "dim"),
+        *(Cell("-" if time is None else duration(time)) for time in times),
+    ]

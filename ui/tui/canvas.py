@@ -7,9 +7,9 @@ from textual import events
 from textual.binding import Binding
 from textual.geometry import Size
 from textual.message import Message
-from textual.widget import Widget
 
 from callfold.ui.tui.lanes import Lanes
+from callfold.ui.tui.lines import Lines
 from callfold.ui.tui.summary import Track
 from callfold.ui.tui.tracks import Block
 
@@ -17,7 +17,7 @@ _LEAST_SPAN_NS = 500
 _CALLS_UNFOLDED = 6  # in view, when a loop is opened
 
 
-class Canvas(Widget, can_focus=True):
+class Canvas(Lines, can_focus=True):
     BINDINGS: ClassVar = [
         Binding("left,h", "step(-1)", show=False),
         Binding("right,l", "step(1)", show=False),
@@ -33,7 +33,7 @@ class Canvas(Widget, can_focus=True):
         Binding("0", "whole", "All"),
         Binding("f", "fold", "Fold"),
     ]
-    DEFAULT_CSS = "Canvas { padding: 0 1 1 1; text-wrap: nowrap; text-overflow: clip; }"
+    DEFAULT_CSS = "Canvas { padding: 0 1 1 1; }"
 
     class Moved(Message):
         """The selection has changed."""
@@ -41,7 +41,7 @@ class Canvas(Widget, can_focus=True):
     def __init__(self, lanes: Lanes) -> None:
         super().__init__()
         self._lanes, self._tracks, self._summary = lanes, lanes.tracks, lanes.summary
-        self._lines = list(lanes.lines())
+        self._rows = list(lanes.lines())
         self._whole_ns = self._summary.end_ns - self._summary.start_ns + 1
         self.row = 0
 
@@ -58,20 +58,20 @@ class Canvas(Widget, can_focus=True):
         self._select(0)
 
     def get_content_height(self, container: Size, viewport: Size, width: int) -> int:
-        return len(self._lines) + 1
+        return len(self._rows) + 1
 
     def _visible(self) -> list[tuple[str, int]]:
         room = max(self.size.height - 1, 1)
-        first = self._lines.index(("blocks", self.track)) - room // 2
-        return self._lines[max(min(first, len(self._lines) - room), 0) :][:room]
+        first = self._rows.index(("blocks", self.track)) - room // 2
+        return self._rows[max(min(first, len(self._rows) - room), 0) :][:room]
 
-    def render(self) -> Text:
+    def draw(self) -> list[Text]:
         width, selected = max(self.size.width, 1), self.selected
         lines = (
             self._lanes.draw(what, self._summary.tracks[track], width, selected)
             for what, track in self._visible()
         )
-        return Text("\n").join([self._lanes.ruler(width), *lines])
+        return [self._lanes.ruler(width), *lines]
 
     def reveal(self, row: int) -> None:
         """Select this very call."""
@@ -151,7 +151,7 @@ class Canvas(Widget, can_focus=True):
         self.row, span = row, self._lanes.span_ns
         if not self._is_in_view(self.selected):
             self._look_at(self.selected.start_ns - span / 4, span)
-        self.refresh()
+        self.redraw()
         self.post_message(self.Moved())
 
     def _is_in_view(self, block: Block) -> bool:
@@ -162,4 +162,4 @@ class Canvas(Widget, can_focus=True):
         first = self._summary.start_ns
         self._lanes.span_ns = span = min(max(round(span), _LEAST_SPAN_NS), self._whole_ns)
         self._lanes.start_ns = min(max(round(start), first), first + self._whole_ns - span)
-        self.refresh()
+        self.redraw()

@@ -1,4 +1,4 @@
-"""The screens that come in front: a page to read, a question, and a file's name."""
+"""The screens that come in front: a page to read, a question, and a path to type."""
 
 import os
 from collections.abc import Iterable
@@ -12,9 +12,10 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
+from callfold.ui.text import plain
 from callfold.ui.tui import look
 from callfold.ui.tui.footer import Footer
-from callfold.ui.tui.widgets import Panel
+from callfold.ui.tui.lines import Panel
 
 _BOX = """
     align: center middle;
@@ -25,12 +26,8 @@ _BOX = """
 """
 
 
-class Page(ModalScreen[bool]):
-    """It is dismissed with True if the user accepts what it offers."""
-
-    BINDINGS: ClassVar = [
-        Binding("escape,q,question_mark", "dismiss(False)", "Close", key_display="esc")
-    ]
+class Page(ModalScreen[None]):
+    BINDINGS: ClassVar = [Binding("escape,q,question_mark", "dismiss", "Close", key_display="esc")]
     AUTO_FOCUS = "Panel"
     DEFAULT_CSS = "Page { background: $background; }"
 
@@ -44,25 +41,6 @@ class Page(ModalScreen[bool]):
 
     def on_mount(self) -> None:
         self.query_one(Panel).show(self._heading, self._parts)
-
-
-class DiffPage(Page):
-    BINDINGS: ClassVar = [("e", "dismiss(True)", "Export this patch"), ("y", "copy", "Copy")]
-    _STYLES: ClassVar = {"+": look.GOOD, "-": "red", "@": look.CODE}
-    _MOST_LINES = 1500
-
-    def __init__(self, title: str, diff: str) -> None:
-        self._diff, lines = diff, diff.expandtabs().split("\n")
-        shown = [
-            look.text(line, self._STYLES.get(line[:1], "")) for line in lines[: self._MOST_LINES]
-        ]
-        if (hidden := len(lines) - self._MOST_LINES) > 0:
-            shown.append(look.text(f"and {hidden:,} more lines, which the export has", "dim"))
-        super().__init__(title, [look.paragraphs("\n").join(shown)])
-
-    def action_copy(self) -> None:
-        self.app.copy_to_clipboard(self._diff.encode(errors="replace").decode())
-        self.notify("Copied, if this terminal allows it.")
 
 
 class Question(ModalScreen[bool]):
@@ -81,32 +59,44 @@ class Question(ModalScreen[bool]):
         yield Footer()
 
 
-class FileName(ModalScreen[Path | None]):
+class _Name(ModalScreen[Path | None]):
     BINDINGS: ClassVar = [
-        Binding("enter", "accept", "Write", priority=True),
+        Binding("enter", "accept", "OK", priority=True),
         Binding("escape", "dismiss(None)", "Cancel"),
     ]
     AUTO_FOCUS = "Input"
-    DEFAULT_CSS = f"FileName {{ {_BOX} }}"
+    DEFAULT_CSS = f"_Name {{ {_BOX} Static {{ max-height: 12; }} Input {{ margin: 1 0; }} }}"
 
-    def __init__(self, question: str, name: str) -> None:
+    def __init__(self, question: str, name: str, problem: str = "") -> None:
         super().__init__()
-        self._question, self._proposed = question, name
-        self._warned_of: Path | None = None
+        self._question, self._field = question, Input(plain(name), compact=True)
+        self._problem = Static(look.paragraphs(problem, look.WARNING))
+        self._field.cursor_blink = False
 
     def compose(self) -> ComposeResult:
-        field = Input(self._proposed)
-        field.cursor_blink = False
-        yield Vertical(Static(look.text(self._question)), field, Static(id="warning"))
+        yield Vertical(Static(look.text(self._question)), self._field, self._problem)
         yield Footer()
 
+    def objection(self, path: Path) -> str:
+        raise NotImplementedError
+
     def action_accept(self) -> None:
-        if not (name := self.query_one(Input).value.strip()):
+        if not (name := self._field.value.strip()):
             return
-        path = Path(os.path.expanduser(name))
-        if os.path.lexists(path) and path != self._warned_of:
-            self._warned_of = path
-            warning = look.text(f"{path} exists. Enter again replaces it.", look.WARNING)
-            self.query_one("#warning", Static).update(warning)
+        if objection := self.objection(path := Path(os.path.expanduser(name))):
+            self._problem.update(look.text(objection, look.WARNING))
         else:
             self.dismiss(path)
+
+
+class FileName(_Name):
+    _warned_of: Path | None = None
+
+    def objection(self, path: Path) -> str:
+        is_new, self._warned_of = path != self._warned_of, path
+        return f"{path} exists. Enter again replaces it." * (is_new and os.path.lexists(path))
+
+
+class FolderName(_Name):
+    def objection(self, path: Path) -> str:
+        return "" if os.path.isdir(path) else f"{path} is not a folder."

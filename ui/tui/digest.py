@@ -9,17 +9,17 @@ import numpy as np
 from callfold.analyzer import EXAMINED, Analysis, Costs, Pattern, analyze
 from callfold.analyzer.callgraph import program_frames
 from callfold.analyzer.places import Places
-from callfold.errors import CallfoldError
 from callfold.progress import Progress, silently
 from callfold.store import Frame, Selection, Trace, open_trace
 from callfold.store.arrays import Ints, chunks, counted, paired
 from callfold.store.table import NONE, CallTable
 from callfold.ui.options import PATH, window_options
 from callfold.ui.profiles import profile_option
+from callfold.ui.progress import showing_progress
 from callfold.ui.report_patterns import evidence, figures, title
 from callfold.ui.tui.cache import SUMMARY
-from callfold.ui.tui.jobs import tell_parent
-from callfold.ui.tui.summary import BINS_A_DECADE, CallRow, Node, PatternRow, Summary
+from callfold.ui.tui.jobs import as_child
+from callfold.ui.tui.summary import BINS_A_DECADE, PLANNED, CallRow, Node, PatternRow, Summary
 from callfold.ui.tui.track_writer import write_tracks
 
 _BINS = 13 * BINS_A_DECADE
@@ -42,6 +42,7 @@ def write_digest(analysis: Analysis, folder: Path, progress: Progress = silently
             (int(table.ends(np.arange(p.start, p.stop)).max()) for p in chunks(len(table))),
             default=0,
         ),
+        planned_ns=int(table.start[PLANNED - 1]) if len(table) > PLANNED else None,
         caveats=_caveats(analysis),
         binaries=sorted({str(path) for e in trace.enclaves for path in (e.path, e.urts) if path}),
         names=[function.name for function in table.functions],
@@ -153,13 +154,9 @@ def _places(table: CallTable) -> list[Frame]:
 @window_options
 @profile_option
 def _main(trace: Path, folder: Path, selection: Selection, costs: Costs) -> None:
-    with open_trace(trace, selection, tell_parent) as opened:
-        analysis = analyze(opened, costs, most=EXAMINED, progress=tell_parent)
-        write_digest(analysis, folder, tell_parent)
+    with showing_progress() as progress, open_trace(trace, selection, progress) as opened:
+        write_digest(analyze(opened, costs, most=EXAMINED, progress=progress), folder, progress)
 
 
 if __name__ == "__main__":
-    try:
-        _main()
-    except (CallfoldError, OSError) as error:
-        raise SystemExit(str(error)) from error
+    as_child(_main)

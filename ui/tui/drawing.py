@@ -68,7 +68,7 @@ def _step(step: Json) -> Tree:
         given = ", ".join(f"{name} ← {source}" for name, source in step.get("with", {}).items())
         guards = " and ".join(step.get("if", ()))
         label = text(step["call"], look.CODE) + text(f"  {given}" * bool(given), "dim")
-        return Tree(label + text(f"  if {guards}" * bool(guards), look.LOOP))
+        return Tree(Group(label, look.indented(f"if {guards}", look.LOOP)) if guards else label)
     if "if" in step:
         title = "? if the program says so" if step["if"] == "host" else f"? if {step['if']}"
     else:

@@ -11,6 +11,7 @@ from callfold.ui.tui.advice import Advice, Choice, Json
 from callfold.ui.tui.drawing import draw
 from callfold.ui.tui.look import heading, indented, text
 from callfold.ui.tui.summary import PatternRow
+from callfold.ui.tui.table import Cell
 
 _BASES = {
     "derived": "the enclave's source shows what these calls read and write",
@@ -21,18 +22,16 @@ _MOST_PATTERNS = 2
 
 
 def describe(choice: Choice, patterns: Sequence[PatternRow]) -> Iterator[RenderableType]:
-    saved = (
-        counted(choice.crossings, "crossing")
-        if choice.crossings
-        else counted(choice.transitions, "transition")
-    )
+    noun = "crossing" if choice.crossings else "transition"
+    saved = counted(choice.crossings or choice.transitions, noun)
     yield text(f"Saves {saved}, {duration(choice.predicted_ns)} predicted, by {choice.applied_by}")
     if choice.replayed:
         yield text("Replayed alone: ") + _outcome(choice.replayed)
     yield draw(choice)
+    yield text()
     yield text(choice.explanation)
     yield heading("It assumes that")
-    yield from (indented(f"- {assumption}") for assumption in choice.assumes)
+    yield look.bullets(choice.assumes)
     yield heading("Evidence")
     yield text(f"{choice.basis.capitalize()}: {_BASES.get(choice.basis, '')}.")
     yield text(choice.summary, look.CODE)
@@ -44,16 +43,16 @@ def describe(choice: Choice, patterns: Sequence[PatternRow]) -> Iterator[Rendera
     yield from look.pattern_lines(list(own)[:_MOST_PATTERNS])
 
 
-def measured(choice: Choice) -> Text:
+def measured(choice: Choice) -> Cell:
     if not (variant := choice.replayed):
-        return look.right("")
+        return Cell("")
     if variant["problem"]:
-        return look.right("DIFFERS", look.BAD)
-    return (
-        look.time(variant["measured_ns_saved"], look.GOOD)
-        if variant["folds"]
-        else look.right("untested", "dim")
-    )
+        return Cell("DIFFERS", look.BAD)
+    if not variant["folds"] or variant["measured_ns_saved"] is None:
+        return Cell("untested", "dim")
+    if _is_noise(variant):
+        return Cell("unclear", "dim")
+    return Cell(duration(variant["measured_ns_saved"]), _colour(variant))
 
 
 def status(advice: Advice) -> Text:
@@ -76,13 +75,24 @@ def _outcome(variant: Json) -> Text:
         return text(f"the results DIFFER: {variant['problem']}.", look.BAD)
     if not variant["folds"] or variant["measured_ns_saved"] is None:
         return text("nothing was folded.", look.WARNING)
-    predicted = variant["predicted_ns_saved"]
-    return text(
-        f"same results, {variant['speedup']:.1f}× the speed; "
-        f"{duration(variant['measured_ns_saved'])} saved"
-        + (f" ({duration(predicted)} predicted)." if predicted is not None else "."),
-        look.GOOD,
-    )
+    saved, predicted = duration(variant["measured_ns_saved"]), variant["predicted_ns_saved"]
+    figures = f"{variant['speedup']:.1f}× the speed; {saved} saved"
+    if _is_noise(variant):
+        low, high = map(duration, variant["measured_ns_saved_spread"]["interval"])
+        figures = f"the gain is within the noise: {low} to {high} saved"
+    beside = "" if predicted is None else f" ({duration(predicted)} predicted)"
+    return text(f"same results, {figures}{beside}.", _colour(variant))
+
+
+def _is_noise(variant: Json) -> bool:
+    low, high = variant["measured_ns_saved_spread"]["interval"]
+    return bool(low <= 0 <= high)
+
+
+def _colour(variant: Json) -> str:
+    if _is_noise(variant):
+        return ""
+    return look.GOOD if variant["measured_ns_saved"] > 0 else look.WARNING
 
 
 def remarks(advice: Advice) -> Iterator[RenderableType]:

@@ -1,23 +1,22 @@
 """The keys that work just now. Textual's footer mounts a widget for each, which is slow."""
 
+from collections.abc import Iterator
+
 from rich.style import Style
 from rich.text import Text
-from textual.widget import Widget
+
+from callfold.ui.tui.lines import Lines
 
 
-class Footer(Widget):
-    ALLOW_SELECT = False
+class Footer(Lines):
     DEFAULT_CSS = """
-    Footer {
-        dock: bottom; height: 1; padding: 0 1; background: $panel;
-        text-wrap: nowrap; text-overflow: clip; link-style: none;
-    }
+    Footer { dock: bottom; height: 1; padding: 0 1; background: $panel; link-style: none; }
     """
 
     def on_mount(self) -> None:
-        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.refresh())
+        self.screen.bindings_updated_signal.subscribe(self, lambda _: self.redraw())
 
-    def render(self) -> Text:
+    def draw(self) -> Iterator[Text]:
         keys: dict[str, Text] = {}
         for _, binding, enabled, _ in self.screen.active_bindings.values():
             if binding.show and binding.action not in keys:
@@ -25,4 +24,4 @@ class Footer(Widget):
                 words = Text.assemble(key, f" {binding.description}", style="dim" * (not enabled))
                 words.stylize(Style(meta={"@click": f"app.simulate_key({binding.key!r})"}))
                 keys[binding.action] = words
-        return Text("  ").join(keys[a] for a in sorted(keys, key=lambda a: a in ("help", "quit")))
+        yield Text("  ").join(keys[a] for a in sorted(keys, key=lambda a: a in ("help", "quit")))

@@ -4,28 +4,27 @@ import math
 from collections.abc import Sequence
 
 from rich.text import Text
-from textual.widget import Widget
 
+from callfold.ui.text import counted
 from callfold.ui.tui import look
+from callfold.ui.tui.lines import Lines
 from callfold.ui.tui.summary import BINS_A_DECADE
 
-_MARGIN = 11
+_MARGIN = 16
 
 
-class Histogram(Widget):
+class Histogram(Lines):
     DEFAULT_CLASSES = "titled"
     _counts: Sequence[int] = ()
 
     def show(self, title: str, counts: Sequence[int]) -> None:
         self.border_title, self._counts = look.text(title), counts
-        self.refresh()
+        self.redraw()
 
-    def render(self) -> Text:
+    def draw(self) -> list[Text]:
         if not any(self._counts):
-            return look.text("No call that succeeded.", "dim")
-        return Text("\n").join(
-            _lines(self._counts, self.size.width - _MARGIN, self.size.height - 2)
-        )
+            return [look.text("No call that succeeded.", "dim")]
+        return _lines(self._counts, self.size.width - _MARGIN, self.size.height - 2)
 
 
 def _lines(counts: Sequence[int], room: int, height: int) -> list[Text]:
@@ -40,11 +39,11 @@ def _lines(counts: Sequence[int], room: int, height: int) -> list[Text]:
     for row in reversed(range(height)):
         # Rounded up, so that a single slow call shows.
         cells = (look.column_of(math.ceil(8 * height * bar / most) - 8 * row) for bar in bars)
-        scale = f"{most:,}" if row == height - 1 else ""
+        scale = counted(most, "call") if row == height - 1 else ""
         drawn = "".join(cell * width for cell in cells)
         lines.append(Text.assemble((f"{scale:>{_MARGIN - 1}}│", "dim"), (drawn, look.CODE)))
     decade = width * BINS_A_DECADE // merged
-    axis = f"{'calls':>{_MARGIN - 1}}└" + "┬".ljust(decade, "─") * decades
+    axis = f"{0:>{_MARGIN - 1}}└" + "┬".ljust(decade, "─") * decades
     labels = "".join(_power(first + n).ljust(decade)[:decade] for n in range(decades))
     return [*lines, Text(axis, "dim"), Text(" " * _MARGIN + labels)]
 

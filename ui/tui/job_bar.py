@@ -4,21 +4,19 @@ from collections.abc import Awaitable, Callable
 from time import monotonic
 
 from rich.text import Text
-from textual.widget import Widget
 from textual.worker import Worker
 
 from callfold.errors import CallfoldError
 from callfold.progress import Progress
 from callfold.ui.tui import look
 from callfold.ui.tui.dialogs import Page
+from callfold.ui.tui.lines import Lines
 
 _WIDTH, _PULSE = 16, 3
 
 
-class JobBar(Widget):
-    DEFAULT_CSS = (
-        "JobBar { height: 1; padding: 0 1; background: $panel; display: none; text-wrap: nowrap; }"
-    )
+class JobBar(Lines):
+    DEFAULT_CSS = "JobBar { height: 1; padding: 0 1; background: $panel; display: none; }"
 
     def __init__(self) -> None:
         super().__init__()
@@ -40,8 +38,8 @@ class JobBar(Widget):
             return
         self._title, self._stage, self._done, self._started = title, "", 0, monotonic()
         self._otherwise, self.display, self.auto_refresh = otherwise, True, 0.25
-
         self._hint = "; Esc cancels" * can_cancel
+        self.redraw()
 
         async def run() -> None:
             try:
@@ -57,15 +55,12 @@ class JobBar(Widget):
 
         self._worker = self.run_worker(run)
 
-    def cancel(self) -> bool:
-        """Whether there was anything to cancel."""
-        if not (self._worker and self.display):
-            return False
-        self._worker.cancel()
-        self._end()
-        if self._otherwise:
-            self._otherwise(f"{self._title} was cancelled.")
-        return True
+    def cancel(self) -> None:
+        if self._worker and self.display:
+            self._worker.cancel()
+            self._end()
+            if self._otherwise:
+                self._otherwise(f"{self._title} was cancelled.")
 
     def _end(self) -> None:
         self.display, self.auto_refresh = False, None
@@ -73,11 +68,14 @@ class JobBar(Widget):
     def _progress(self, stage: str, done: float = 0, /) -> None:
         self._stage, self._done = stage, done
 
-    def render(self) -> Text:
+    def automatic_refresh(self) -> None:
+        self.redraw()
+
+    def draw(self) -> list[Text]:
         elapsed = monotonic() - self._started
         pulse = (" " * (int(4 * elapsed) % (_WIDTH - _PULSE + 1)) + "█" * _PULSE).ljust(_WIDTH)
         bar = (look.bar(self._done, _WIDTH) if self._done else pulse).replace(" ", "░")
         words = look.text(f" {self._title}{f': {self._stage}' * bool(self._stage)}")
         end = f"{elapsed:.0f} s{self._hint}"
         words.truncate(max(self.size.width - _WIDTH - len(end), 1), overflow="ellipsis", pad=True)
-        return Text.assemble((bar, look.CODE), words, (end, "dim"))
+        return [Text.assemble((bar, look.CODE), words, (end, "dim"))]

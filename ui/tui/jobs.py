@@ -1,20 +1,21 @@
 """Runs callfold as a child process, which holds no lock of ours and can be ended at any time."""
 
 import asyncio
+import json
 import os
 import re
 import signal
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from callfold.errors import CallfoldError
 from callfold.processes import python_module
 from callfold.progress import Progress
+from callfold.ui.progress import WATCHED
 
-_STAGE = re.compile(r"(.*) \.\.\.(?: (\d+)%)?")
+_STAGE = re.compile(r"(.*) \.\.\. (\d+)%")
 _LONGEST_LINE, _MOST_NOTES = 1 << 24, 300
 
 
@@ -30,6 +31,10 @@ class Finished(NamedTuple):
             )
         return self
 
+    def json(self) -> Any:
+        """What it printed, even if it then failed."""
+        return json.loads(self.output or self.check().output)
+
 
 async def run_module(
     module: str, arguments: Sequence[object], scratch: Path, progress: Progress
@@ -41,7 +46,7 @@ async def run_module(
         stdin=asyncio.subprocess.DEVNULL,
         stdout=asyncio.subprocess.PIPE,
         stderr=asyncio.subprocess.PIPE,
-        env=os.environ | {"TMPDIR": str(scratch)},
+        env=os.environ | {"TMPDIR": str(scratch), WATCHED: "1"},
         start_new_session=True,
         limit=_LONGEST_LINE,
     )
@@ -61,17 +66,15 @@ async def _listen(stream: asyncio.StreamReader, progress: Progress) -> list[str]
     async for raw in stream:
         line = raw.decode(errors="replace").rstrip().removeprefix("callfold: ")
         if stage := _STAGE.fullmatch(line):
-            progress(stage[1], int(stage[2] or 0) / 100)
+            progress(stage[1], int(stage[2]) / 100)
         elif line:
             notes.append(line)
     return notes
 
 
-_told = [""]
-
-
-def tell_parent(stage: str, done: float = 0, /) -> None:
-    """The Progress of a child."""
-    if (line := f"{stage} ... {int(20 * done) * 5}%\n") != _told[0]:
-        _told[0] = line
-        sys.stderr.write(line)
+def as_child(command: Callable[[], object]) -> None:
+    """Run a module's command, and give its error as `Finished.check` expects."""
+    try:
+        command()
+    except (CallfoldError, OSError) as error:
+        raise SystemExit(str(error)) from error

@@ -1,4 +1,9 @@
-"""The browser's help page."""
+"""The keys that several widgets share, and the browser's help page."""
+
+from textual.binding import Binding, BindingType
+
+# With priority, it is handled before the next key is sent anywhere.
+SEARCH = Binding("slash", "app.search", "Search", priority=True)
 
 BROWSER_KEYS = {
     "From a trace to a patch": {
@@ -6,10 +11,11 @@ BROWSER_KEYS = {
     },
     "Everywhere": {
         "1 to 5  [ ]": "Go to a view; to the one before or after",
-        "arrows  h j k l": "Move; g and G to the ends, ^U and ^D by a page",
+        "arrows  hjkl": "Move; g and G to the ends, ^U and ^D by a page",
         "Tab": "Go to the next panel, to scroll it",
         "/": "Search by name; Enter keeps the search",
         "Esc": "Clear the search, or cancel the work under way",
+        "w": "Show the warnings, and what was declined",
         "R": "Start cancelled or failed work again",
         "t  ?  q": "Light or dark; this page; quit",
     },
@@ -27,8 +33,19 @@ BROWSER_KEYS = {
     "Suggestions": {
         "Space  a": "Turn this one on or off; all that are listed",
         "r": "Replay those that are on: check them, and measure",
-        "d": "Show the diff for this one alone",
-        "e  s": "Export the patch for those that are on; save the plan",
-        "w": "Show the warnings, and what was declined",
+        "e  d": "Make the patch for those that are on; for this one alone",
+        "s": "Save the plan",
+    },
+    "A patch": {
+        "Enter  y": "Write it to a file; copy it",
+        "v": "Vouch for what it could not prove, and make it again",
     },
 }
+
+_MOVES = ("j,down", "k,up", "g,home", "G,end", "ctrl+d,pagedown", "ctrl+u,pageup")
+
+
+def vi_keys(down: str, up: str, top: str, bottom: str, *sideways: str) -> list[BindingType]:
+    keys = (*_MOVES, "h,left", "l,right")
+    actions = (down, up, top, bottom, "page_down", "page_up", *sideways)
+    return [Binding(key, action, show=False) for key, action in zip(keys, actions, strict=False)]

@@ -14,7 +14,7 @@ from callfold.ui.tui import look
 from callfold.ui.tui.summary import Summary, Track
 from callfold.ui.tui.tracks import Block, Tracks
 
-_TICK = 20  # columns
+_TICK, _LABELLED = 20, 4  # columns
 
 
 @dataclass
@@ -40,13 +40,16 @@ class Lanes:
             return look.text(track.thread, "bold") + Text(shown, "dim")
         if what == "rate":
             counts = np.diff(rows)
-            eighths = np.ceil(8 * counts / max(counts.max(), 1)).astype(int).tolist()
+            if counts.max() <= 1:  # the blocks say it all
+                return Text()
+            eighths = np.ceil(8 * counts / counts.max()).astype(int).tolist()
             return Text("".join(map(look.column_of, eighths)), "dim")
-        line = Text()
-        for block, cells in groupby(self._blocks(track, edges, rows, selected)):
-            n = len(list(cells))
-            line += self._block(block, n, track, block == selected) if block else " " * n
-        return line
+        cells = (
+            self._block(block, len(list(columns)), track, block == selected)
+            for block, columns in groupby(self._blocks(track, edges, rows, selected))
+        )
+        runs = groupby(cells, key=lambda cell: cell[1])
+        return Text.assemble(*(("".join(words for words, _ in run), style) for style, run in runs))
 
     def label(self, block: Block) -> str:
         name = self.summary.names[int(self.tracks.function[block.first])]
@@ -81,14 +84,18 @@ class Lanes:
             else:
                 yield block if block and block.end_ns >= left else None
 
-    def _block(self, block: Block, width: int, track: Track, is_selected: bool) -> Text:
-        colour = look.KINDS["ocall" if track.depth % 2 else "ecall"]
-        label = f"▏{self.label(block)}" if width > 3 else "█" * (width - 1) + "▌"
-        if block.pattern is not None:
-            label, colour = self.label(block) if width > 3 else "↻", look.LOOP
-        cell = look.clipped(label, width)
-        cell.pad_right(width - cell.cell_len)
+    def _block(
+        self, block: Block | None, width: int, track: Track, is_selected: bool
+    ) -> tuple[str, str]:
+        """Its characters and their style."""
+        if not block:
+            return " " * width, ""
+        is_loop = block.pattern is not None
+        colour = look.LOOP if is_loop else look.KINDS["ocall" if track.depth % 2 else "ecall"]
+        if width >= _LABELLED:
+            cell = look.clipped("▏" * (not is_loop) + self.label(block), width)
+            style = "bold reverse underline" if is_selected else f"{colour} reverse"
+            return cell.plain + " " * (width - cell.cell_len), style
         if is_selected:
-            return Text(cell.plain if width > 3 else "◆" * width, "bold reverse underline")
-        is_labelled = width > 3 or block.pattern is not None
-        return Text(cell.plain, f"{colour} reverse" if is_labelled else colour)
+            return "◆" * width, "bold reverse"
+        return ("↻" * width if is_loop else "█" * (width - 1) + "▌"), colour

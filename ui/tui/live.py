@@ -17,14 +17,13 @@ from callfold.ui.tui.base import BaseApp
 from callfold.ui.tui.dialogs import FileName
 from callfold.ui.tui.footer import Footer
 from callfold.ui.tui.job_bar import JobBar
+from callfold.ui.tui.lines import Panel
 from callfold.ui.tui.look import text
 from callfold.ui.tui.summary import PatternRow
-from callfold.ui.tui.table import Table
-from callfold.ui.tui.widgets import Panel
+from callfold.ui.tui.table import Cell, Table
 
 _POLL_SECONDS = 0.1
 _HISTORY, _PATTERNS = 80, 20
-_BESIDE_THE_NAME = 58
 _ORDERS = (2, 4, 5, 6)  # the columns to sort by
 
 
@@ -144,13 +143,7 @@ class Live(BaseApp):
         column, titles = _ORDERS[self._order], list(COLUMNS)
         titles[column] = f"↓{titles[column]}"
         rows = [
-            [
-                look.clipped(
-                    rate.name, self.size.width - _BESIDE_THE_NAME, look.KINDS.get(rate.kind, "")
-                ),
-                text(rate.kind),
-                *map(look.right, rate.cells[2:]),
-            ]
+            [Cell(rate.name, look.KINDS.get(rate.kind, "")), *map(Cell, rate.cells[1:])]
             for rate in sorted(self._shown.rates, key=lambda rate: rate[column], reverse=True)
         ]
         self._table.fill(titles, rows, self._table.cursor_row)

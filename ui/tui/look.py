@@ -4,9 +4,12 @@ from collections.abc import Iterable
 
 from rich.console import RenderableType
 from rich.padding import Padding
+from rich.table import Table
 from rich.text import Text
 
-from callfold.ui.text import duration, plain
+from callfold.store import Frame
+from callfold.ui.output import place
+from callfold.ui.text import plain
 from callfold.ui.tui.summary import PatternRow
 
 # The terminal's own colours, which each theme maps to something readable.
@@ -32,16 +35,15 @@ def heading(words: str) -> Text:
     return Text("\n") + text(words, "bold")
 
 
-def number(value: int | None, style: str = "") -> Text:
-    return right("-" if value is None else f"{value:,}", style)
+def bullets(items: Iterable[str], by: int = 2) -> RenderableType:
+    grid = Table.grid()
+    for item in items:
+        grid.add_row(Text(" " * by + "- "), text(item))
+    return grid
 
 
-def time(nanoseconds: float | None, style: str = "") -> Text:
-    return right("-" if nanoseconds is None else duration(nanoseconds), style)
-
-
-def right(words: str, style: str = "") -> Text:
-    return Text(plain(words), style, justify="right")
+def suggestion(number: int, kind: str, where: Frame) -> str:
+    return f"{number}. {kind}" + f" in {place(where)}" * bool(where.function)
 
 
 def clipped(words: str, width: int, style: str = "") -> Text:

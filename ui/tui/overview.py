@@ -12,9 +12,11 @@ from callfold.ui.output import place
 from callfold.ui.text import counted, duration
 from callfold.ui.tui import look
 from callfold.ui.tui.advice import Advice, Choice
+from callfold.ui.tui.keys import vi_keys
+from callfold.ui.tui.lines import Panel
 from callfold.ui.tui.look import clipped, heading, text
 from callfold.ui.tui.summary import Summary
-from callfold.ui.tui.widgets import Panel, View, vi_keys
+from callfold.ui.tui.view import View
 
 _BEST, _PATTERNS = 3, 10
 
@@ -33,7 +35,7 @@ class Overview(View):
         height: auto; border: none; padding: 0 1; background: $background;
         text-wrap: nowrap; text-overflow: ellipsis;
     }
-    Overview > #warning { height: auto; min-height: 1; max-height: 2; padding: 0 1; }
+    Overview > #warning { height: 1; padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
     """
 
     class Chosen(Message):
@@ -60,7 +62,9 @@ class Overview(View):
         self._best = advice.choices[:_BEST]
         options = self.query_one(_Best)
         options.set_options(list(map(_option, self._best)) or [text("Nothing to fold.")])
-        self.query_one("#warning", Static).update(text("".join(advice.warnings[:1]), look.WARNING))
+        if advice.warnings:
+            warning = f"{counted(len(advice.warnings), 'warning')} (w): {advice.warnings[0]}"
+            self.query_one("#warning", Static).update(text(warning, look.WARNING))
         options.highlighted = 0 if self._best else None
 
     def show_lack(self, why: str) -> None:

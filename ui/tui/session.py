@@ -1,6 +1,5 @@
 """One open trace, and the commands that the views run on it."""
 
-import asyncio
 import json
 import math
 import os
@@ -9,30 +8,19 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
-
-import numpy as np
 
 from callfold.analyzer.costs import PROFILES
 from callfold.errors import CallfoldError
-from callfold.paths import replacing
+from callfold.paths import write_file
 from callfold.progress import Progress
 from callfold.store import Selection
 from callfold.toolchain import load_calibration
 from callfold.ui.tui.advice import Advice
-from callfold.ui.tui.cache import ADVICE, PLAN, SUMMARY, entry_for, filling
+from callfold.ui.tui.cache import ADVICE, SUMMARY, entry_for, filling
 from callfold.ui.tui.jobs import Finished, run_module
-from callfold.ui.tui.summary import Summary
+from callfold.ui.tui.patches import Patch
+from callfold.ui.tui.summary import PLANNED, Summary
 from callfold.ui.tui.tracks import Tracks
-
-_PLANNED = 50_000  # calls
-_HIGHEST = 3  # folders above a source file, to look for the root of its tree
-
-
-class Patch(NamedTuple):
-    diff: str
-    source: Path
-    notes: list[str]  # what became of each suggestion; the last sums up
 
 
 @dataclass
@@ -71,67 +59,72 @@ class Session:
             raise CallfoldError(f"cannot read the analysis back from {self.entry}")
         return analysed
 
-    async def suggest(self, progress: Progress) -> Advice:
-        plan, end = self.scratch / PLAN, self._end_of_planning()
-        options = [*self._choices(), *[f"--to={end}"] * bool(end), *self._includes()]
+    async def suggest(self, summary: Summary, progress: Progress) -> Advice:
+        trace, plan = await self._to_plan(summary, progress), self.scratch / "suggested.toml"
+        options = [*self._choices(), *self._includes()]
         options += [f"--source={self.source}"] * bool(self.source)
-        done = await self.callfold(
-            ["suggest", self.trace.absolute(), "--json", "-o", plan, *options], progress
-        )
+        done = await self.callfold(["suggest", trace, "--json", "-o", plan, *options], progress)
         # It also fails if the trace has no arguments, and then there is advice but no plan.
-        data = json.loads(done.output or done.check().output)
+        data = done.json()
         data["plan"] = plan.read_text(encoding="utf-8") if plan.exists() else ""
-        cut = f"These are for the first {_PLANNED:,} calls, up to {end:.3f} s: see --from and --to."
-        data["notes"] = [cut] * bool(end) + [note for note in done.notes if str(plan) not in note]
+        data["notes"] = [note for note in done.notes if str(plan) not in note]
+        if summary.planned_ns is not None and self.selection.end == math.inf:
+            first = f"the first {PLANNED:,} calls, up to {summary.planned_ns / 1e9:.3f} s"
+            data["notes"].insert(0, f"The suggestions are for {first}: see --from and --to.")
         if not self.source:
-            with suppress(CallfoldError), replacing(self.entry / ADVICE) as file:
-                file.write_text(json.dumps(data))
+            with suppress(CallfoldError):
+                write_file(self.entry / ADVICE, json.dumps(data), private=True)
         return Advice.of(data, data["plan"])
 
-    async def replay(self, advice: Advice, progress: Progress) -> None:
-        ids, plan = advice.enabled_ids, self.scratch / PLAN
-        plan.write_text(advice.plan, encoding="utf-8")
+    async def replay(self, summary: Summary, advice: Advice, progress: Progress) -> None:
+        ids, plan = advice.enabled_ids, self._written(advice)
         options = ["--json", f"--profile={self.profile}", *(f"--only={n}" for n in sorted(ids))]
-        options += [f"--to={end}"] if (end := self._end_of_planning()) else []
-        done = await self.callfold(["replay", self.trace.absolute(), plan, *options], progress)
+        options += [f"--from={self.selection.start}"] * (self.selection.start > 0)
+        trace = await self._to_plan(summary, progress)
         # It also fails if results differ, and then its JSON says where.
-        advice.take_replay(json.loads(done.output or done.check().output), ids)
+        done = await self.callfold(["replay", trace, plan, *options], progress)
+        advice.take_replay(done.json(), ids)
 
-    async def patch(self, advice: Advice, ids: Collection[int], progress: Progress) -> Patch:
-        files = [choice.place.file for choice in advice.choices if choice.id in ids]
-        source, plan = self.source or _tree_of(files), self.scratch / PLAN
-        plan.write_text(advice.plan, encoding="utf-8")
-        options = [f"--source={source}", f"--only={','.join(map(str, sorted(ids)))}"]
+    async def patch(
+        self, advice: Advice, ids: Collection[int], tree: Path, progress: Progress
+    ) -> Patch:
+        diff = self.scratch / "made.patch"
+        diff.write_bytes(b"")
+        options = [f"--source={tree}", f"--only={','.join(map(str, sorted(ids)))}", "--json"]
         options += [*self._includes(), *self.patch_options]
-        done = await self.callfold(["patch", plan, *options], progress)
-        return Patch(done.check().output, source, done.notes)
+        # It also fails if nothing could be patched, and then its JSON says why.
+        done = await self.callfold(["patch", self._written(advice), "-o", diff, *options], progress)
+        text = diff.read_bytes().decode(errors="surrogateescape")
+        return Patch(text, tree, done.json()["suggestions"])
 
-    async def save_plan(self, advice: Advice, path: Path) -> None:
-        plan = await asyncio.to_thread(advice.plan_with, advice.enabled_ids)
-        self._write(path, plan, f"callfold run {shlex.quote(str(path))} -- CMD")
+    def save_plan(self, advice: Advice, path: Path) -> None:
+        write_file(path, advice.chosen_plan(), private=True)
+        self.next_steps[path] = f"callfold run {shlex.quote(str(path))} -- CMD"
 
     def save_patch(self, patch: Patch, path: Path) -> None:
+        write_file(path, patch.diff)
         command = ["patch", "-p1", "-d", str(patch.source), "-i", str(path.absolute())]
-        self._write(path, patch.diff, shlex.join(command))
-
-    def _write(self, path: Path, text: str, next_step: str) -> None:
-        if path.exists() and path.samefile(self.trace):
-            raise CallfoldError(f"{path} is the trace itself: choose another name")
-        with replacing(path) as file:
-            file.write_bytes(text.encode(errors="surrogateescape"))
-        self.next_steps[path] = f"wrote {path}; next: {next_step}"
+        self.next_steps[path] = shlex.join(command)
 
     async def callfold(self, arguments: Sequence[object], progress: Progress) -> Finished:
         return await run_module("callfold.ui", arguments, self.scratch, progress)
 
-    def _end_of_planning(self) -> float:
-        """In seconds, if the trace is too long to wait for and the user chose no end; else 0."""
-        if self.selection.end < math.inf or not (analysed := self.cached()):
-            return 0
-        summary, tracks = analysed
-        starts = [tracks.start[track.first : track.end][: _PLANNED + 1] for track in summary.tracks]
-        earliest = np.sort(np.concatenate(starts))
-        return int(earliest[_PLANNED - 1]) / 1e9 if len(earliest) > _PLANNED else 0
+    def _written(self, advice: Advice) -> Path:
+        (plan := self.scratch / "chosen.toml").write_text(advice.chosen_plan(), encoding="utf-8")
+        return plan
+
+    async def _to_plan(self, summary: Summary, progress: Progress) -> Path:
+        """The trace, or a copy of as much as is planned for, since a replay makes every call."""
+        end = self.selection.end
+        end_ns = summary.planned_ns if end == math.inf else min(round(end * 1e9), summary.end_ns)
+        if end_ns is None or end_ns == summary.end_ns:
+            return self.trace.absolute()
+        if not (copy := self.scratch / "beginning.db").exists():
+            progress("copying the first calls")
+            arguments = [self.trace.absolute(), copy, end_ns]
+            module = "callfold.ui.tui.beginning"
+            (await run_module(module, arguments, self.scratch, progress)).check()
+        return copy
 
     def _includes(self) -> list[str]:
         return [f"-I{folder}" for folder in self.include_dirs]
@@ -144,13 +137,3 @@ class Session:
             *[f"--to={chosen.end}"] * (chosen.end < math.inf),
             *(f"--thread={thread}" for thread in chosen.threads),
         ]
-
-
-def _tree_of(files: Sequence[str]) -> Path:
-    """The nearest folder that holds these files and an EDL."""
-    if not (found := [Path(file).absolute().parent for file in files if os.path.isfile(file)]):
-        lack = f"cannot find {files[0] or 'the source'}"
-        raise CallfoldError(f"{lack}: start again with --source DIR, the program's source tree")
-    common = Path(os.path.commonpath(found))
-    above = [common, *common.parents][:_HIGHEST]
-    return next((f for f in above if any(f.glob("*.edl")) or any(f.glob("*/*.edl"))), common)

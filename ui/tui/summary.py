@@ -7,6 +7,7 @@ from typing import NamedTuple
 from callfold.store import Frame
 
 BINS_A_DECADE = 12
+PLANNED = 50_000  # calls of a long trace: the planner takes about a second for 3,000
 
 
 class CallRow(NamedTuple):
@@ -69,6 +70,7 @@ class Summary:
     threads: int
     start_ns: int
     end_ns: int
+    planned_ns: int | None  # the start of the last call to plan for, if there are more
     caveats: list[str]
     binaries: list[str]  # what a replay would load
     names: list[str]  # of the timeline's functions

@@ -3,19 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
+from rich.cells import cell_len
 from rich.segment import Segment
 from rich.style import Style
-from rich.text import Text
 from textual import events
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
-from callfold.ui.tui.look import right, text
-from callfold.ui.tui.widgets import vi_keys
+from callfold.ui.text import plain
+from callfold.ui.tui.keys import vi_keys
+from callfold.ui.tui.look import clipped
+
+_NARROWEST = 8
+
+
+class Cell(NamedTuple):
+    words: str
+    style: str = ""
 
 
 class Table(ScrollView, can_focus=True):
@@ -24,8 +32,9 @@ class Table(ScrollView, can_focus=True):
     ALLOW_SELECT = False
     DEFAULT_CSS = """
     Table { overflow-x: hidden; }
-    Table > .table--header { background: $panel; text-style: bold; }
+    Table > .table--header { text-style: bold underline; }
     Table > .table--cursor { background: $primary; color: $text; text-style: bold; }
+    Table:nocolor > .table--cursor { background: $background; text-style: bold reverse; }
     """
 
     class Moved(Message):
@@ -35,31 +44,42 @@ class Table(ScrollView, can_focus=True):
     class TitleClicked(Message):
         column: int
 
-    def __init__(self) -> None:
+    def __init__(self, elastic: int = 0) -> None:
+        """The `elastic` column gives way where there is too little room."""
         super().__init__()
-        self.cursor_row = 0
-        self._rows: list[Sequence[Text]] = [[]]  # the titles first
-        self._widths: list[int] = []
+        self.cursor_row, self._elastic = 0, elastic
+        self._rows: list[list[Cell]] = [[]]  # the titles first
+        self._is_right: list[bool] = []
+        self._wanted: list[int] = []
 
-    def fill(self, titles: Sequence[str], rows: Sequence[Sequence[Text]], cursor: int) -> None:
+    def fill(self, titles: Sequence[str], rows: Sequence[Sequence[Cell]], cursor: int) -> None:
         """A column whose title ends in `>` is aligned right."""
-        self._rows = [[right(t[:-1]) if t.endswith(">") else text(t) for t in titles], *rows]
-        self._widths = [max(c.cell_len for c in column) for column in zip(*self._rows, strict=True)]
+        self._is_right = [title.endswith(">") for title in titles]
+        self._rows = [
+            [Cell(title.removesuffix(">")) for title in titles],
+            *([Cell(plain(words), style) for words, style in row] for row in rows),
+        ]
+        columns = zip(*self._rows, strict=True)
+        self._wanted = [max(cell_len(cell.words) for cell in column) for column in columns]
         self.virtual_size = Size(1, len(self._rows))
         self._place(cursor)
 
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self._widths, self._base = self._fitted(), self.rich_style
+        return super().render_lines(crop)
+
     def render_line(self, y: int) -> Strip:
-        index, base = y and y + self.scroll_offset.y, self.rich_style
+        index, base = y and y + self.scroll_offset.y, self._base
         is_cursor = index == self.cursor_row + 1 < len(self._rows)
         if is_cursor or not index:
             base = self.get_component_rich_style("table--cursor" if index else "table--header")
-        segments = []
-        for cell, width in zip(*self._rows[index : index + 1] or [[]], self._widths, strict=False):
-            own = Style.parse(str(cell.spans[0].style if cell.spans else cell.style) or "none")
-            gap = " " * (width - cell.cell_len)
-            words = gap + cell.plain if cell.justify == "right" else cell.plain + gap
-            segments.append(Segment(f" {words} ", base if is_cursor else base + own))
-        return Strip(segments).adjust_cell_length(self.size.width, base)
+        row, segments = self._rows[index] if index < len(self._rows) else [], []
+        for (whole, style), width, is_right in zip(row, self._widths, self._is_right, strict=False):
+            words = whole if cell_len(whole) <= width else clipped(whole, width).plain
+            gap = " " * (width - cell_len(words))
+            own = base + Style.parse(style) if style and not is_cursor else base
+            segments.append(Segment(f" {gap + words if is_right else words + gap} ", own))
+        return Strip(segments).simplify().adjust_cell_length(self.size.width, base)
 
     def action_move(self, rows: int) -> None:
         self._place(self.cursor_row + rows)
@@ -77,12 +97,27 @@ class Table(ScrollView, can_focus=True):
     def on_click(self, event: events.Click) -> None:
         if event.y:
             self.action_move(event.y + self.scroll_offset.y - 1 - self.cursor_row)
-        elif self._widths:
-            ends = accumulate(width + 2 for width in self._widths[:-1])
+        elif self._wanted:
+            ends = accumulate(width + 2 for width in self._fitted()[:-1])
             self.post_message(self.TitleClicked(sum(event.x >= end for end in ends)))
 
+    def on_resize(self) -> None:
+        self._follow()
+
+    def _fitted(self) -> list[int]:
+        widths = list(self._wanted)
+        excess = sum(widths) + 2 * len(widths) - self.scrollable_content_region.width - 1
+        if widths and excess > 0:
+            widths[self._elastic] = max(widths[self._elastic] - excess, _NARROWEST)
+        return widths
+
     def _place(self, row: int) -> None:
-        self.cursor_row = row = max(min(row, len(self._rows) - 2), 0)
-        lowest = row + 2 - max(self.size.height, 2)
-        self.scroll_to(y=min(max(self.scroll_offset.y, lowest), row), animate=False)
+        self.cursor_row = max(min(row, len(self._rows) - 2), 0)
+        self._follow()
         self.refresh()
+
+    def _follow(self) -> None:
+        lowest = self.cursor_row + 2 - self.size.height
+        if self.size.height > 1 and not lowest <= self.scroll_offset.y <= self.cursor_row:
+            y = min(max(self.scroll_offset.y, lowest), self.cursor_row)
+            self.scroll_to(y=y, animate=False)

@@ -15,12 +15,14 @@ from callfold.ui.output import place
 from callfold.ui.text import duration
 from callfold.ui.tui import look
 from callfold.ui.tui.canvas import Canvas
+from callfold.ui.tui.keys import SEARCH
 from callfold.ui.tui.lanes import Lanes
+from callfold.ui.tui.lines import Panel
 from callfold.ui.tui.look import text
 from callfold.ui.tui.neighbours import Neighbours
 from callfold.ui.tui.summary import Summary
 from callfold.ui.tui.tracks import Tracks
-from callfold.ui.tui.widgets import SEARCH, Panel, View
+from callfold.ui.tui.view import View
 
 
 class Timeline(View):
@@ -44,13 +46,13 @@ class Timeline(View):
 
     def search(self, words: str) -> None:
         self._words = words.lower()
+        self.refresh_bindings()
         self.action_find(0)
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return action != "find" or bool(self._words)
 
     def action_find(self, skipped: int) -> None:
-        self.refresh_bindings()
         if self._words:
             wanted = np.array([self._words in name.lower() for name in self._summary.names])
             if (row := self._tracks.find(wanted, self._canvas.row + skipped)) is None:
@@ -59,7 +61,7 @@ class Timeline(View):
                 self._canvas.reveal(row)
 
     def on_canvas_moved(self) -> None:
-        self._neighbours.refresh()
+        self._neighbours.redraw()
         block = self._canvas.selected
         when = f"At {block.start_ns / 1e9:.6f} s, for {duration(block.end_ns - block.start_ns)}"
         if block.pattern is None:
@@ -77,9 +79,11 @@ class Timeline(View):
             yield text(error, look.BAD)
             return
         frame = self._summary.places[self._tracks.stack[row]]
-        where = f" from {place(frame)}" * bool(frame.function)
-        outcome = text(values.outcome(call), "" if call.status == 0 else look.BAD)
-        yield text(f"{call.function.kind}{where}: ") + outcome
+        yield text(f"{call.function.kind}: ") + text(
+            values.outcome(call), "" if call.status == 0 else look.BAD
+        )
+        if frame.function:
+            yield text(f"from {place(frame)}")
         shown = {**values.arguments(call), "returns": values.result(call)}
         width = max(map(len, shown))
         for name, value in shown.items():
