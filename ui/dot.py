@@ -1,11 +1,8 @@
 """What the drawings share: their look, their labels, and running Graphviz."""
 
-from pathlib import Path
-
 import graphviz
 
 from callfold.errors import CallfoldError
-from callfold.paths import replacing
 from callfold.ui.text import plain
 
 FORMATS = ("dot", "svg", "png")
@@ -52,9 +49,3 @@ def rendered(graph: graphviz.Digraph, form: str) -> bytes:
         ) from error
     except graphviz.CalledProcessError as error:
         raise CallfoldError(f"dot failed: {error.stderr.decode(errors='replace')}") from error
-
-
-def write_graph(graph: graphviz.Digraph, path: Path, form: str) -> None:
-    data = rendered(graph, form)
-    with replacing(path) as temporary:
-        temporary.write_bytes(data)

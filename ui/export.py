@@ -6,7 +6,7 @@ import click
 
 from callfold.analyzer import EXAMINED, Costs, analyze
 from callfold.errors import CallfoldError
-from callfold.paths import replacing
+from callfold.paths import check_output, replacing
 from callfold.progress import Progress
 from callfold.store import Selection, Trace, open_trace, read_plan
 from callfold.ui.export_csv import write_csv
@@ -57,10 +57,11 @@ def export(
     if not form:
         raise click.UsageError(f"choose a --format: {', '.join(_FORMATS)}")
     endings, advice = _FORMATS[form]
+    output = output or trace.with_suffix(endings[0])
+    check_output(output)
+    if plan and plan.exists() and output.exists() and output.samefile(plan):
+        raise CallfoldError(f"{output} is the plan: choose another name with -o")
     with showing_progress() as progress, open_trace(trace, selection, progress) as opened:
-        output = output or trace.with_suffix(endings[0])
-        if output.exists() and any(output.samefile(given) for given in (trace, plan) if given):
-            raise CallfoldError(f"{output} is an input: choose another name with -o")
         if not opened.calls:
             raise CallfoldError(f"{trace} holds no calls, so there is nothing to export")
         with replacing(output) as temporary:

@@ -7,10 +7,12 @@ import click
 import graphviz
 
 from callfold.analyzer import EXAMINED, analyze
-from callfold.edl import Layout
 from callfold.errors import CallfoldError
+from callfold.paths import check_output, write_file
 from callfold.store import Selection, open_trace, read_plan
-from callfold.ui.dot import FORMATS, write_graph
+from callfold.store.database import check_pages, connect, refusing
+from callfold.store.trace_reader import read_enclaves
+from callfold.ui.dot import FORMATS, rendered
 from callfold.ui.graph_calls import MOST_NODES, call_graph_drawing
 from callfold.ui.graph_rewrites import rewrite_drawing
 from callfold.ui.options import PATH, note, window_options
@@ -48,26 +50,36 @@ def graph(
         raise click.UsageError(f"{output.name} must end in .svg, .png or .dot")
     if only is not None and not plan:
         raise click.UsageError("--only needs a --plan")
-    with showing_progress() as progress, open_trace(trace, selection, progress) as opened:
-        if plan:
-            layouts = [enclave.layout for enclave in opened.enclaves if enclave.layout]
-            drawings = _suggestions(plan, layouts, only, output)
-        elif opened.calls:
-            analysis = analyze(opened, most=EXAMINED, progress=progress)
-            drawings = {output: call_graph_drawing(analysis, nodes)}
-        else:
-            raise CallfoldError(f"{trace} holds no calls, so there is nothing to draw")
-        progress("drawing")
-        for path, drawing in drawings.items():
-            write_graph(drawing, path, form)
-    warn_about(opened)
+    if plan:
+        drawings = _suggestions(trace, plan, only, output)
+    else:
+        check_output(output)
+        drawings = {output: _call_graph(trace, selection, nodes)}
+    with showing_progress() as progress:
+        for done, (path, drawing) in enumerate(drawings.items()):
+            progress("drawing", done / len(drawings))
+            write_file(path, rendered(drawing, form), private=True)
     next_step = ["patch", str(plan), "--source", "DIR"] if plan else ["suggest", str(trace)]
-    note(f"wrote {', '.join(map(str, drawings))}; next: callfold {shlex.join(next_step)}")
+    names = list(map(str, drawings))
+    written = f"{names[0]} to {names[-1]}" if len(names) > 2 else " and ".join(names)
+    note(f"wrote {written}; next: callfold {shlex.join(next_step)}")
+
+
+def _call_graph(trace: Path, selection: Selection, nodes: int) -> graphviz.Digraph:
+    with showing_progress() as progress, open_trace(trace, selection, progress) as opened:
+        if not opened.calls:
+            raise CallfoldError(f"{trace} holds no calls, so there is nothing to draw")
+        drawing = call_graph_drawing(analyze(opened, most=EXAMINED, progress=progress), nodes)
+    warn_about(opened)
+    return drawing
 
 
 def _suggestions(
-    plan: Path, layouts: list[Layout], only: int | None, output: Path
+    trace: Path, plan: Path, only: int | None, output: Path
 ) -> dict[Path, graphviz.Digraph]:
+    with connect(trace) as db, refusing(trace):
+        check_pages(db)
+        layouts = [enclave.layout for enclave in read_enclaves(db).values() if enclave.layout]
     rewrites = {rewrite.id: rewrite for rewrite in read_plan(plan, layouts).suggestions}
     if not rewrites or only not in (None, *rewrites):
         raise CallfoldError(f"{plan} has no suggestion{f' {only}' * (only is not None)} to draw")

@@ -179,7 +179,7 @@ def test_names_stay_text_in_html(nested):
         (["graph", "--only", 1], 2, "needs a --plan"),
         (["graph", "--plan", FORMAT_1 / "plan.toml", "--only", 99], 1, "no suggestion 99"),
         (["export", "-o", "x.bin"], 2, "choose a --format"),
-        (["export", "--format", "csv", "-o", "flows.db"], 1, "is an input"),
+        (["export", "--format", "csv", "-o", "flows.db"], 1, "is a trace"),
         (["export", "-o", "nowhere/x.csv"], 1, "cannot write nowhere/x.csv"),
     ],
 )
