@@ -115,7 +115,9 @@ def patch(
     elif not (output or in_place):
         sys.stdout.buffer.write(made.text)
     if not made.text:
-        raise CallfoldError("nothing could be patched")
+        off = ",".join(str(each.rewrite.id) for each in made.outcomes if each.status == "off")
+        hint = f"; `--only {off}` writes what is off, if its `assumes` in the plan hold" * bool(off)
+        raise CallfoldError(f"nothing could be patched{hint}")
     if output or in_place:
         done = (
             f"patched {source}"

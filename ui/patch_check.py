@@ -41,7 +41,9 @@ def check_patch(patch: Patch, source: Path, commands: Commands) -> dict[str, Any
             if commands.test:
                 _run(f"testing {which}", ["sh", "-c", commands.test], copy)
             record = [*python_module("callfold.ui"), "record", "--lossless", "-o", str(trace)]
-            _run(f"recording {which}", [*record, "--", "sh", "-c", commands.workload], copy)
+            # The tracer would not see the calls that a patched program sends through its worker.
+            workload = ["env", "HOTCALL_ROUTE=ordinary", "sh", "-c", commands.workload]
+            _run(f"recording {which}", [*record, "--", *workload], copy)
             recorded = read_trace(trace)
             if not recorded.calls:
                 raise CallfoldError(f"{which}, `{commands.workload}` made no ECall")

@@ -51,7 +51,7 @@ class _Flow:
             return right if holds and node.operator == "&&" else left
         if node.operator == ",":
             return self.after(parts[1], self.after(parts[0], assigned), holds=holds)
-        after = self._each([] if _is_offset(node) else parts, assigned)
+        after = self._each(parts, assigned)
         is_straight = not node.kind.endswith("_STMT") or node.kind in ("DECL_STMT", "COMPOUND_STMT")
         return after if is_straight else assigned
 
@@ -64,17 +64,3 @@ class _Flow:
 def _is_false(node: Node) -> bool:
     node = node.bare
     return _is_false(node.children[1]) if node.operator == "," else node.constant == 0
-
-
-def _is_offset(node: Node) -> bool:
-    """`(char *)&p->member - (char *)p`, as old list macros write it: the value of `p` drops out."""
-    if node.operator != "-" or len(node.children) != 2:
-        return False
-    address, whole = (part.uncast for part in node.children)
-    if address.kind != "UNARY_OPERATOR" or address.operator != "&" or not whole.variable:
-        return False
-    part = address.children[0].bare
-    while part.kind == "MEMBER_REF_EXPR" and part.children:
-        if (part := part.children[0].bare).type.kind == "pointer":
-            return part.variable == whole.variable
-    return False

@@ -78,8 +78,8 @@ class Node:
 
     @cached_property
     def children(self) -> list["Node"]:
-        """Statements, expressions and variables. What `sizeof` holds is not evaluated."""
-        if self.kind == "CXX_UNARY_EXPR":
+        """Statements, expressions and variables. `sizeof` and `offsetof` evaluate nothing."""
+        if self.kind == "CXX_UNARY_EXPR" or self._is_offsetof:
             return []
         if self.kind == "VAR_DECL":
             value = cursors.initializer(self.cursor)
@@ -90,6 +90,13 @@ class Node:
             if 100 <= child._kind_id < 400 or cursors.kind_of(child) == "VAR_DECL"
         ]
         return found[-1:] if self.kind.endswith(("CAST_EXPR", "LITERAL_EXPR")) else found
+
+    @property
+    def _is_offsetof(self) -> bool:
+        """libclang has no name for it, but no other constant names a member by itself."""
+        parts = cursors.children(self.cursor) if self.kind == "UNEXPOSED_EXPR" else []
+        names_member = any(cursors.kind_of(part) == "MEMBER_REF" for part in parts)
+        return names_member and self.type.is_integer and cursors.integer(self.cursor) is not None
 
     @cached_property
     def bare(self) -> "Node":

@@ -21,6 +21,7 @@ from callfold.suggest.patching import source_digest
 from callfold.suggest.source.tree import SourceTree
 
 _DESTROY = "sgx_destroy_enclave"
+_OPENS_RUNTIME = re.compile(r"\bhotcall_open\s*\([^;]*\bhotcall_enter\b")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if|endif|include)[^\n]*\n", re.M)
 
 
@@ -79,16 +80,11 @@ class Workspace:
     def includers(self) -> dict[Path, int]:
         """The files that include NAME_u.h, and where that line ends."""
         directive = rf'^[ \t]*#[ \t]*include[ \t]*["<](.*/)?{re.escape(self._proxies)}.*\n'
-        names = "|".join(function.name for function in self.interface.ecalls)
         generated = [f"{self.name}_{end}" for end in ("u", "t", "hotcall_u", "gate_u")]
         found = {}
         for path in (path for path in self._files if path.stem not in generated):
             text = read(path)
-            if declared := re.search(rf"\bsgx_status_t\s+({names})\s*\(\s*sgx_enclave_id_t", text):
-                raise CallfoldError(
-                    f"{path} declares {declared[1]} itself, so its calls would miss the gate: "
-                    f"include {self._proxies} instead"
-                )
+            self._check_gated(path, text)
             if self._proxies in text and (line := re.search(directive, uncommented(text), re.M)):
                 found[path] = line.end()
         if not found:
@@ -136,6 +132,20 @@ class Workspace:
             errors = (d.spelling for d in unit.parsed.diagnostics if d.severity >= Diagnostic.Error)
             found += [message for message in errors if message not in known]
         return found
+
+    def _check_gated(self, path: Path, text: str) -> None:
+        """An ECall that misses the gate would overtake the queue, and leave the caches stale."""
+        names = "|".join(function.name for function in self.interface.ecalls)
+        if declared := re.search(rf"\bsgx_status_t\s+({names})\s*\(\s*sgx_enclave_id_t", text):
+            raise CallfoldError(
+                f"{path} declares {declared[1]} itself, so its calls would miss the gate: "
+                f"include {self._proxies} instead"
+            )
+        if "hotcall_open" in text and _OPENS_RUNTIME.search(uncommented(text)):
+            raise CallfoldError(
+                f"{path} uses the runtime itself, so those calls would miss the gate: "
+                "make them as plain ECalls, and patch again"
+            )
 
     def _new_header(self, end: str) -> Path:
         path = next(iter(self.includers)).with_name(f"{self.name}_{end}.h")

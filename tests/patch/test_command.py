@@ -50,6 +50,17 @@ def test_git_takes_a_commit_for_each_suggestion(plan_file, tree, tmp_path):
     assert "patching_destroy_enclave(eid)" in (tree / "bank.c").read_text()
 
 
+def test_only_writes_just_what_is_chosen(plan, plan_file, tree):
+    chosen = [id_of(plan, "maps"), id_of(plan, "lags_behind")]
+    only = ["--only", ",".join(map(str, chosen))]
+    told = callfold_json("patch", plan_file, "--source", tree, "--apply", *only)
+    assert {each["id"]: each["status"] for each in told["suggestions"]} == dict.fromkeys(
+        chosen, "patched"
+    )
+    assert b"".join(contents(tree).values()).count(b"HOTCALL_GATHER(") == 2
+    assert "HOTCALL_DEFER" not in (tree / "patching_rules.h").read_text()
+
+
 def test_check_builds_and_records_a_copy(plan, plan_file, tree):
     before = contents(tree)
     build = "build --edl patching.edl --enclave enclave.c --app app.c bank.c traps.c -o out"
@@ -95,6 +106,9 @@ def test_bad_input_is_named(plan, tree):
         make_patch(plan, Source(tree, RUNTIME), [999])
     (tree / "other.c").write_text("sgx_status_t digest(sgx_enclave_id_t eid, uint64_t *result);")
     with pytest.raises(CallfoldError, match="declares digest itself"):
+        make_patch(plan, Source(tree, RUNTIME))
+    (tree / "other.c").write_text("void f(void) { hotcall_open(eid, hotcall_enter, 0); }")
+    with pytest.raises(CallfoldError, match="uses the runtime itself"):
         make_patch(plan, Source(tree, RUNTIME))
     (tree / "patching.edl").unlink()
     with pytest.raises(CallfoldError, match="no EDL file fits"):

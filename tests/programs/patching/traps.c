@@ -13,7 +13,7 @@ enum { MOST = 5000 };
 
 /* It mentions `item` before that has a value, but only to find the member's offset. */
 #define ITEM_OF(link, item)                                                                        \
-    ((item) = (struct item *)((char *)(link) - ((char *)&(item)->next - (char *)(item))))
+    ((item) = (struct item *)((char *)(link)-offsetof(__typeof__(*(item)), next)))
 
 static struct item items[MOST + 1];
 
@@ -37,7 +37,7 @@ static int64_t lags_behind(int n)
 static int64_t walks_a_ring(int n)
 {
     int64_t sum = 0;
-    struct item *item = items;
+    struct item *item;
     fill(n);
     for (ITEM_OF(items[n].next, item); item != &items[n]; ITEM_OF(item->next, item)) {
         sum += bank_mix(item->in);
