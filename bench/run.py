@@ -9,6 +9,7 @@ from of_analyzer import analyzer
 from of_patterns import patterns
 from of_prediction import prediction
 from of_runtime import runtime
+from of_switch import folded, patched
 from of_tracer import flood, tracer
 from of_tui import tui
 
@@ -20,6 +21,8 @@ BENCHMARKS = {
     "analyzer": analyzer,
     "prediction": prediction,
     "patterns": patterns,
+    "run": folded,
+    "patch": patched,
     "tui": tui,
 }
 

@@ -57,6 +57,14 @@ class Study:
     def get(self, case: str, n: int, variant: str) -> Result:
         return next(r for r in self.results if (r.case, r.n, r.variant) == (case, n, variant))
 
+    def ratios(
+        self, case: str, sizes: Sequence[int], one: str, other: str, figure: str = "own_cycles"
+    ) -> list[float]:
+        return [
+            getattr(self.get(case, n, one), figure) / getattr(self.get(case, n, other), figure)
+            for n in sizes
+        ]
+
 
 def run_study(
     builds: Mapping[str, SwitchBuild],

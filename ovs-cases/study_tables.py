@@ -11,7 +11,7 @@ RIVALS = {"ordinary": ("bundle", "refactor"), "hot": ("bundle-hot", "refactor-ho
 GOAL = 1.15
 
 # Median overheads in the HotCall Bundler thesis (2019), on hardware, over n = 1 to 16.
-_PUBLISHED_SIZES = range(1, 17)
+PUBLISHED_SIZES = range(1, 17)
 _PUBLISHED_VARIANTS = ("Slow", "Switchless", "Refactor", "Bundle")
 _PUBLISHED = {
     "add": ("1,524%", "124%", "34%", "90%"),
@@ -31,7 +31,7 @@ def markdown(study: Study) -> str:
         f"Backend: {study.backend}. Cores: {study.cores}. Rounds: {study.rounds}. "
         f"The worker was {worker} when each request began."
     ]
-    if "baseline" in study.variants and set(study.sizes) & set(_PUBLISHED_SIZES):
+    if "baseline" in study.variants and set(study.sizes) & set(PUBLISHED_SIZES):
         parts += _against_published(study)
     if any(set(pair) <= set(study.variants) for pair in RIVALS.values()):
         parts += _against_refactor(study)
@@ -65,12 +65,12 @@ def _figures(study: Study, caption: str, cell: Callable[[Result], str]) -> list[
 
 
 def _against_published(study: Study) -> list[str]:
-    sizes = [n for n in study.sizes if n in _PUBLISHED_SIZES]
+    sizes = [n for n in study.sizes if n in PUBLISHED_SIZES]
 
     def rows() -> Iterator[list[str]]:
         for variant in study.variants:
             if variant != "baseline":
-                ratios = (_ratios(study, case, sizes, variant, "baseline") for case in CHANGES)
+                ratios = (study.ratios(case, sizes, variant, "baseline") for case in CHANGES)
                 yield [title(variant), *(_span([r - 1 for r in each], ",.0%") for each in ratios)]
         for column, name in enumerate(_PUBLISHED_VARIANTS):
             yield [f"*published {name}*", *(_PUBLISHED[case][column] for case in CHANGES)]
@@ -87,22 +87,13 @@ def _against_refactor(study: Study) -> list[str]:
         for channel, pair in RIVALS.items():
             if set(pair) <= set(study.variants):
                 for name, figure in (("own function", "own_cycles"), ("drained", "drained_ns")):
-                    ratios = [_ratios(study, case, study.sizes, *pair, figure) for case in CHANGES]
+                    ratios = [study.ratios(case, study.sizes, *pair, figure) for case in CHANGES]
                     met = [ratio <= GOAL for each in ratios for ratio in each]
                     spans = (f"{_span(each, '.2f')}×" for each in ratios)
                     yield [channel, name, *spans, f"{sum(met)} of {len(met)}"]
 
     header = ["channel", "time", *CHANGES, f"within {GOAL}×"]
     return ["Bundle's time against Refactor's, over every n:", _table(header, rows())]
-
-
-def _ratios(
-    study: Study, case: str, sizes: list[int], one: str, other: str, figure: str = "own_cycles"
-) -> list[float]:
-    return [
-        getattr(study.get(case, n, one), figure) / getattr(study.get(case, n, other), figure)
-        for n in sizes
-    ]
 
 
 def _span(values: Sequence[float], form: str) -> str:

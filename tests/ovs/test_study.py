@@ -14,7 +14,7 @@ from callfold.ovs.trials import CASES
 from callfold.ovs.variants import VARIANTS, compile_variant, is_hot
 from support import callfold
 
-SIZES = (2, 16, 50)  # What 50 flows defer fits the queue.
+SIZES = (2, 16, 250)  # Above 256, the switch itself collects its flows twice.
 
 
 @pytest.fixture(scope="module")
@@ -76,6 +76,7 @@ def test_refactor_takes_one_ecall_for_a_request_and_two_later(transitions, varia
 @pytest.mark.parametrize("case", ["delete", "modify", "dump", "evict"])
 def test_bundles_transitions_do_not_grow_with_n(transitions, variant, case):
     assert transitions(case, variant) == [transitions(case, variant)[0]] * len(SIZES)
+    assert transitions(case, variant)[0] <= 6
 
 
 @pytest.mark.parametrize("variant", ["bundle", "bundle-hot"])
