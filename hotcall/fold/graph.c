@@ -110,13 +110,24 @@ static void add_call(struct builder *b, const struct call *call, hotcall_list re
     b->fetch = prefetch_of(b->trip, call);
 }
 
-static bool is_first_of_its_kind(const struct queue *queue, const struct queued *queued)
+/* The ECalls that have a branch in the graph. With more than these, it is too large anyway. */
+struct kinds {
+    size_t n;
+    int ids[HOTCALL_MAX_NODES];
+};
+
+static bool add_kind(struct kinds *kinds, int id)
 {
-    const struct queued *earlier = queue->first;
-    while (earlier->call.id != queued->call.id) {
-        earlier = earlier->next;
+    for (size_t i = 0; i < kinds->n; i++) {
+        if (kinds->ids[i] == id) {
+            return false;
+        }
     }
-    return earlier == queued;
+    if (kinds->n == HOTCALL_MAX_NODES) {
+        return false;
+    }
+    kinds->ids[kinds->n++] = id;
+    return true;
 }
 
 /* A loop over a table with a row for each call, so that the graph's size does not limit them. */
@@ -143,8 +154,10 @@ static void add_queue(struct builder *b)
         b->arguments[i] = hotcall_graph_get(b->graph, column, b->row);
     }
     hotcall_graph_put(b->graph, b->stage, b->zero, b->row);
+    struct kinds kinds;
+    kinds.n = 0;
     for (const struct queued *queued = queue->first; queued; queued = queued->next) {
-        if (is_first_of_its_kind(queue, queued)) {
+        if (add_kind(&kinds, queued->call.id)) {
             hotcall_graph_if(b->graph, id, HOTCALL_EQ, constant(b, queued->call.id));
             add_call(b, &queued->call, results);
             if (b->fetch) {
