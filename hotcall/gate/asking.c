@@ -18,7 +18,7 @@ struct asking {
 };
 
 static __thread struct asking loops[MAX_DEPTH];
-static __thread unsigned depth, n_awake;
+static __thread unsigned depth;
 
 bool hotcall_asking_begin(struct hotcall_gate *gate, const struct rounds *rounds, uint64_t serial,
                           bool resumes)
@@ -37,7 +37,6 @@ void hotcall_asking_end(uint64_t serial)
     while (depth && loops[depth - 1].serial >= serial) {
         hotcall_rounds_free(&loops[--depth].rounds);
     }
-    n_awake = n_awake < depth ? n_awake : depth;
 }
 
 static void ask_from(struct asking *loop, struct hotcall_rules *rules, size_t round)
@@ -52,12 +51,11 @@ static void ask_from(struct asking *loop, struct hotcall_rules *rules, size_t ro
 bool hotcall_asking_wake(struct hotcall_rules *rules)
 {
     bool has_asked = false;
-    for (unsigned i = n_awake, settled = n_awake; i < depth; i++) {
+    for (unsigned i = 0; i < depth; i++) {
         if (loops[i].gate == rules->gate && !loops[i].rounds.trip) {
             ask_from(&loops[i], rules, 0);
             has_asked = true;
         }
-        n_awake = settled += settled == i && loops[i].rounds.trip;
     }
     return has_asked;
 }

@@ -213,7 +213,7 @@ struct record hotcall_rounds_send(struct rounds *rounds, struct hotcall_rules *r
 /* Without the lock. */
 void hotcall_rounds_free(struct rounds *rounds);
 
-/* making.c, without the lock. The first two take the rounds over, if they give true. */
+/* making.c, without the lock. The first takes the rounds over, if it gives true. */
 bool hotcall_making_begin(struct hotcall_gate *gate, struct hotcall_rules *rules,
                           const struct rounds *rounds, uint64_t serial, bool is_sequence);
 void hotcall_making_end(uint64_t serial);
