@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
@@ -272,6 +273,8 @@ def refusal_as_nobody(pid, library):
     reader, writer = os.pipe()
     if not (child := os.fork()):
         try:
+            # That user may be unable to see into this checkout, and is refused before the injector.
+            mock.patch("callfold.tracer.injection.native_file").start()
             os.setgid(NOBODY)
             os.setuid(NOBODY)
             call_in_process(pid or os.getpid(), library, "count", "", timeout=1)
