@@ -8,7 +8,7 @@ from callfold.hotcall.tape import Code, Op, Tape
 from callfold.store import Call
 
 
-@dataclass
+@dataclass(slots=True)
 class Placement:
     report: int = 0  # its status, and then its time; the calls of a graph share one
     result: int = 0

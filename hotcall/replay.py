@@ -19,6 +19,7 @@ from callfold.hotcall.variants import Options, variants_of
 from callfold.progress import Progress
 from callfold.store import Bundle, Call, Plan, Trace
 from callfold.store.coverage import only_interface
+from callfold.store.heap import without_collection
 from callfold.store.prediction import predict
 from callfold.store.recorded import Recorded
 
@@ -42,7 +43,7 @@ def replay(
         plan = replace(plan, suggestions=tuple(plan.memos))
         options = replace(options, hot=False)
 
-    with tempfile.TemporaryDirectory(prefix="callfold-") as folder:
+    with tempfile.TemporaryDirectory(prefix="callfold-") as folder, without_collection():
         progress("replaying the calls as they were")
         stage = Stage(roots, (start, end), Player(roots, Path(folder)))
         acts = [_Act(Variant("plain"), stage.plain)]
@@ -116,21 +117,21 @@ class _Cast:
         *,
         predicts: bool,
     ) -> None:
-        self._trace, self._roots, self._stage, self._note = trace, roots, stage, note
-        self._recorded = Recorded(trace) if predicts else None
+        self._roots, self._stage, self._note = roots, stage, note
+        self._recorded, self._predicts = Recorded(trace), predicts
         self._schedules: dict[tuple[Bundle, ...], Schedule] = {}
 
     def act(self, name: str, plan: Plan, mode: Mode) -> _Act:
         bundles = tuple(plan.bundles)
         if bundles not in self._schedules:
-            self._schedules[bundles] = Schedule(self._trace, self._roots, bundles)
+            self._schedules[bundles] = Schedule(self._recorded, self._roots, bundles)
             if cuts := self._settle_order(self._schedules[bundles]):
                 self._note(f"{name}: graphs cut short to let another thread's calls in: {cuts:,}")
         schedule, assembled = self._schedules[bundles], self._stage.plain
         if schedule.instances:
             invalidators = {by.call for c in plan.caches.values() for by in c.invalidated_by}
             assembled = self._stage.assemble(schedule.entries(), invalidators)
-        prediction = predict(self._recorded, plan, schedule.instances) if self._recorded else None
+        prediction = predict(self._recorded, plan, schedule.instances) if self._predicts else None
         saved = Counter[int]()
         for instance in schedule.instances:
             saved[instance.bundle.id] += len(instance.calls) - 1

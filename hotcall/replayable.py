@@ -1,14 +1,34 @@
 """Picks the calls to replay, and refuses a trace whose calls cannot be made again."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from callfold.errors import CallfoldError
 from callfold.hotcall.handles import Handles
 from callfold.store import Call, Trace
 
+MOST_CALLS = 500_000  # each takes up to 5 kB
 _NAMED = 12
 RERUN = "`callfold replay TRACE PLAN -- CMD` measures the program itself instead"
+
+
+def beginning(trace: Trace, until_ns: int | None, note: Callable[[str], None]) -> Trace:
+    """As much of an open trace as can be replayed in memory, with all that its calls led to."""
+    table = trace.table
+    if len(table) <= MOST_CALLS:
+        return trace.loaded()
+    reach = f"the first {MOST_CALLS:,} of {len(table):,} calls"
+    reach += f", up to {table.start[MOST_CALLS] / 1e9:.3f} s"
+    if until_ns is not None and until_ns >= table.start[MOST_CALLS]:
+        raise CallfoldError(f"a replay holds only {reach}: give an earlier --to; {RERUN}")
+    note(f"replaying {reach}")
+    kept = np.arange(len(table)) < MOST_CALLS
+    for rows in table.levels:
+        kept[rows] = kept[table.parent[rows]]
+    return replace(trace, calls=table.only(kept)).loaded()
 
 
 def root_calls(trace: Trace) -> list[Call]:

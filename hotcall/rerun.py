@@ -56,7 +56,7 @@ def rerun(
         )
     endings: dict[str, list[_Ending]] = {name: [] for name in ("plain", *plans)}
     variants = [Variant(name, chosen) for name, chosen in plans.items()]
-    if any(enclave.layout for enclave in workload.trace.enclaves):
+    if workload.trace.calls and any(enclave.layout for enclave in workload.trace.enclaves):
         recorded = Recorded(workload.trace)
         for variant, chosen in zip(variants, plans.values(), strict=True):
             variant.prediction = predict(recorded, chosen, deadlines=True)

@@ -3,18 +3,21 @@
 from collections.abc import Sequence
 from itertools import groupby
 
-from callfold.store import Bundle, Call, Trace
+from callfold.store import Bundle, Call
 from callfold.store.coverage import Instance, find_instances
+from callfold.store.recorded import Recorded
 
 Entry = Call | Instance
 
 
 class Schedule:
-    def __init__(self, trace: Trace, calls: Sequence[Call], bundles: Sequence[Bundle]) -> None:
-        self._trace = trace
+    def __init__(
+        self, recorded: Recorded, calls: Sequence[Call], bundles: Sequence[Bundle]
+    ) -> None:
+        self._trace = recorded.trace
         self._calls = calls
         self._position = {call: index for index, call in enumerate(calls)}
-        found = find_instances(trace, bundles)
+        found = recorded.coverage.instances(bundles)
         self.instances = [i for i in found if all(call in self._position for call in i.calls)]
 
     def entries(self) -> list[Entry]:
@@ -37,7 +40,8 @@ class Schedule:
 
     def cut(self, instances: Sequence[Instance]) -> None:
         """Keep the recorded order: end these graphs wherever another thread made a call."""
-        self.instances = [instance for instance in self.instances if instance not in instances]
+        cut = set(instances)
+        self.instances = [instance for instance in self.instances if instance not in cut]
         for instance in instances:
             numbered = enumerate(instance.calls)
             pieces = groupby(numbered, lambda pair: self._position[pair[1]] - pair[0])

@@ -66,7 +66,7 @@ class Tape:
         return address
 
     def add_words(self, words: Sequence[int]) -> int:
-        return self.add(struct.pack(f"<{len(words)}Q", *(word & WORD_MASK for word in words)))
+        return self.add(struct.pack(f"<{len(words)}Q", *[word & WORD_MASK for word in words]))
 
     def add_ops(self, ops: Iterable[Op]) -> int:
         return self.add_words(

@@ -9,10 +9,11 @@ from callfold.analyzer import Costs
 from callfold.errors import CallfoldError
 from callfold.hotcall import replay as replayer
 from callfold.hotcall.measures import Measured
+from callfold.hotcall.replayable import MOST_CALLS, beginning
 from callfold.hotcall.rerun import Workload, rerun
 from callfold.hotcall.variants import Options
 from callfold.paths import check_output
-from callfold.store import Trace, read_plan, read_trace
+from callfold.store import Trace, open_trace, read_plan
 from callfold.store.recorded import Recorded
 from callfold.suggest import Saving
 from callfold.suggest.habits import find_habits
@@ -81,7 +82,13 @@ def replay(
         check_output(plot)
     options = Options(rounds, window, not total, hot, cold, time_calls=bool(plot))
 
-    trace = read_trace(trace_file)
+    with showing_progress() as progress, open_trace(trace_file, progress=progress) as opened:
+        progress("reading the calls' arguments")
+        if command and len(opened.table) > MOST_CALLS:
+            note(f"the trace has over {MOST_CALLS:,} calls, so nothing is predicted")
+            trace = opened.loaded(0)
+        else:
+            trace = beginning(opened, window[1] if window else None, note)
     layouts = [enclave.layout for enclave in trace.enclaves if enclave.layout]
     if not layouts and not command:
         raise CallfoldError("replay needs the calls' arguments: record again with --edl")

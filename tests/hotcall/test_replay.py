@@ -7,7 +7,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from callfold.errors import CallfoldError
+from callfold.hotcall import replayable
 from callfold.hotcall.measures import spread
+from callfold.store import open_trace
 from engine_plans import DEFER, EVERYTHING, GET, HOT, HOT_OCALL, memoize, plan_for
 from support import callfold
 
@@ -74,6 +77,24 @@ def test_every_figure_is_given_warm_and_cold_and_is_plotted(recorded, plan, tmp_
         assert 0 < low <= figures["measured_ns"] <= high
         assert figures["cpu_ns"] > 0
     assert "time of a call" in picture.read_text()
+
+
+def test_a_long_trace_is_cut_between_whole_calls(trace_of, monkeypatch):
+    monkeypatch.setattr(replayable, "MOST_CALLS", 2)
+    path = trace_of(
+        {"name": "early"},
+        {"name": "outer", "duration": 25_000},
+        {"name": "other", "thread": 2},
+        {"name": "inner", "kind": "ocall", "parent": 2},
+        {"name": "late"},
+    )
+    notes = []
+    with open_trace(path) as trace:
+        calls = replayable.beginning(trace, 29_999, notes.append).calls
+        with pytest.raises(CallfoldError, match=r"only the first 2 of 5 calls.*an earlier --to"):
+            replayable.beginning(trace, 30_000, notes.append)
+    assert [call.name for call in calls] == ["early", "outer", "inner"]
+    assert notes == ["replaying the first 2 of 5 calls, up to 0.000 s"]
 
 
 def test_the_interval_is_that_of_the_sign_test():
