@@ -18,31 +18,29 @@ class HitRate(NamedTuple):
     lru: float
 
 
-class _Lookup(NamedTuple):
+class Lookup(NamedTuple):
     key: int
     tags: list[object]  # what each rule compares
     emptied: bool  # since the call before
     dropped: list[object]  # the tags, since then
 
 
-def hit_rates(
-    reader: Calls, keys: Sequence[int], rules: Sequence[Invalidator], writers: Mapping[str, Calls]
-) -> list[HitRate]:
-    """For 1, 4, 16... entries, until more would not help. `keys` numbers each call's inputs."""
-    lookups = _lookups(reader, keys, rules, writers)
-    best = _hits(lookups, len(keys), "fifo")
+def hit_rates(lookups: Sequence[Lookup]) -> list[HitRate]:
+    """For 1, 4, 16... entries, until more would not help."""
+    best = _hits(lookups, len(lookups), "fifo")
     rates: list[HitRate] = []
     while True:
         entries = _GROWTH ** len(rates)
         fifo, lru = (_hits(lookups, entries, policy) for policy in ("fifo", "lru"))
-        rates.append(HitRate(entries, fifo / len(keys), lru / len(keys)))
+        rates.append(HitRate(entries, fifo / len(lookups), lru / len(lookups)))
         if min(fifo, lru) >= best:
             return rates
 
 
-def _lookups(
+def lookups_of(
     reader: Calls, keys: Sequence[int], rules: Sequence[Invalidator], writers: Mapping[str, Calls]
-) -> list[_Lookup]:
+) -> list[Lookup]:
+    """`keys` numbers each call's inputs."""
     emptied = np.zeros(len(keys) + 1, bool)
     tags: list[list[object]] = [[] for _ in keys]
     dropped: list[list[object]] = [[] for _ in emptied]
@@ -56,10 +54,10 @@ def _lookups(
             own.append((number, value))
         for at, value in set(zip(before.tolist(), writer.values(names[1]), strict=True)):
             dropped[at].append((number, value))
-    return list(map(_Lookup, keys, tags, emptied.tolist(), dropped))
+    return list(map(Lookup, keys, tags, emptied.tolist(), dropped))
 
 
-def _hits(lookups: list[_Lookup], entries: int, policy: str) -> int:
+def _hits(lookups: Sequence[Lookup], entries: int, policy: str) -> int:
     cache = BoundedCache[bool](entries, policy)
     hits = 0
     for key, tags, emptied, dropped in lookups:

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from callfold.analyzer.costs import Costs
-from callfold.analyzer.hit_rates import HitRate, hit_rates
+from callfold.analyzer.hit_rates import Lookup, hit_rates, lookups_of
 from callfold.analyzer.invalidation import Calls, Spans, infer_invalidators
 from callfold.analyzer.patterns import Pattern
 from callfold.analyzer.places import Places
@@ -33,7 +33,7 @@ class Repeat:
     # One of these came before each change of outputs; None if some change has no explanation.
     invalidators: tuple[Invalidator, ...] | None
     harmless: frozenset[str]  # the ECalls that were seen to leave a result as it was
-    hit_rates: list[HitRate]  # by size, up to the one that does best; empty without invalidators
+    lookups: list[Lookup]  # what a cache would meet; empty without invalidators
 
     @property
     def only_gives_a_status(self) -> bool:
@@ -88,7 +88,7 @@ def find_repeats(table: CallTable, places: Places, most: int | None) -> Iterator
                 for name, writer in writers.items()
                 if spans.met_by(writer, Invalidator(name))[~spans.changed].any()
             ),
-            hit_rates=[] if rules is None else hit_rates(reader, keys, rules, writers),
+            lookups=[] if rules is None else lookups_of(reader, keys, rules, writers),
         )
 
 
@@ -121,10 +121,12 @@ def repeat_patterns(repeats: Sequence[Repeat], costs: Costs) -> Iterator[Pattern
         name, rules = repeat.function.name, repeat.invalidators
         declared = repeat.function.enclave.hints.effects.get(name)
         suspect = declared.writes if declared else name in changers or repeat.only_gives_a_status
-        rate = repeat.hit_rates[-1].lru if repeat.hit_rates else 0
-        if rules is None or suspect or rate < max(_LEAST_HIT_RATE, _LEAST_HITS / repeat.examined):
+        if rules is None or suspect:
             continue
-        shown = [r for r in repeat.hit_rates[-3:] if r.fifo or r.lru]
+        by_size = hit_rates(repeat.lookups)
+        if (rate := by_size[-1].lru) < max(_LEAST_HIT_RATE, _LEAST_HITS / repeat.examined):
+            continue
+        shown = [r for r in by_size[-3:] if r.fifo or r.lru]
         rates = (f"{r.entries:,}: {r.fifo:.0%} FIFO, {r.lru:.0%} LRU" for r in shown)
         yield Pattern(
             kind="repeat",
@@ -145,7 +147,7 @@ def repeat_patterns(repeats: Sequence[Repeat], costs: Costs) -> Iterator[Pattern
             details={
                 "examined": repeat.examined,
                 "invalidators": list(map(_as_data, rules)),
-                "hit_rates": [rate._asdict() for rate in repeat.hit_rates],
+                "hit_rates": [rate._asdict() for rate in by_size],
             },
         )
 
