@@ -1,4 +1,4 @@
-"""Times `callfold report` on a long trace, and on one a tenth as long."""
+"""Times `callfold report` on a long trace and on one a tenth as long, and `callfold suggest`."""
 
 import os
 import sqlite3
@@ -17,14 +17,14 @@ _ROWS_READ = 1_000_000
 
 def analyzer(folder: Path, calls: int = 10_000_000) -> None:
     app, edl = build("analyzer", folder), HERE / "analyzer/analyzer.edl"
-    short, long = folder / "short.db", folder / "long.db"
-    for trace, n in ((short, calls // 10), (long, calls)):
+    small, short, long = folder / "small.db", folder / "short.db", folder / "long.db"
+    for trace, n in ((small, calls // 100), (short, calls // 10), (long, calls)):
         command = [*CALLFOLD, "record", "-o", trace, "--edl", edl, "--lossless", "--", *app, n]
         figures(command, **NO_INJECTED_COST)
     n, _, backend = summary(long)
     read = min(_read_rows(long) for _ in range(3))
-    less, _ = min(_report(short) for _ in range(3))
-    seconds, mib = min(_report(long) for _ in range(3))
+    less, _ = min(_time("report", short) for _ in range(3))
+    seconds, mib = min(_time("report", long) for _ in range(3))
     share, growth = seconds / n / (_PEER_IN_ROWS * read), seconds / less
 
     print(f"\nreport on {n:,} calls ({backend}; the best of 3 runs)")
@@ -38,6 +38,11 @@ def analyzer(folder: Path, calls: int = 10_000_000) -> None:
     row("against a tenth of the calls", f"{growth:.1f}×", verdict(growth, 12, "×"))
     row("peak memory", f"{mib:.0f} MiB", verdict(mib, 1024, " MiB"))
 
+    n, (seconds, mib) = summary(small)[0], _time("suggest", small)
+    print(f"\nsuggest on {n:,} calls (one run; it has no target)")
+    row("for each call", f"{seconds / n * 1e6:.0f} µs")
+    row("peak memory", f"{mib:.0f} MiB")
+
 
 def _read_rows(trace: Path) -> float:
     query = "SELECT id, thread, function, stack, start, duration, status, switchless FROM calls"
@@ -47,12 +52,12 @@ def _read_rows(trace: Path) -> float:
         return (time.perf_counter() - start) / len(rows)
 
 
-def _report(trace: Path) -> tuple[float, float]:
+def _time(command: str, trace: Path) -> tuple[float, float]:
     """Seconds, and MiB."""
-    start = time.perf_counter()
-    quiet = subprocess.DEVNULL
-    with subprocess.Popen([*CALLFOLD, "report", str(trace)], stdout=quiet, stderr=quiet) as report:
-        _, status, usage = os.wait4(report.pid, 0)
+    start, quiet = time.perf_counter(), subprocess.DEVNULL
+    words = [*CALLFOLD, command, str(trace)]
+    with subprocess.Popen(words, stdout=quiet, stderr=quiet, cwd=trace.parent) as process:
+        _, status, usage = os.wait4(process.pid, 0)
     if status:
-        sys.exit(f"callfold report {trace} failed")
+        sys.exit(f"callfold {command} {trace} failed")
     return time.perf_counter() - start, usage.ru_maxrss / 1024

@@ -1,12 +1,35 @@
-"""The analyzer's recall and precision on the generated programs of tests/planted."""
+"""The analyzer's recall and precision on generated programs, and its targets with no figure."""
 
 import subprocess
 import sys
 from pathlib import Path
 
+from harness import row
+
 _TESTS = Path(__file__).resolve().parent.parent / "tests"
+# Each holds or does not, so a test decides it: its file, and a part of its name.
+_EXACT = {
+    "formulas from 1 to 16 flows predict 100 exactly": ("ovs/test_folding.py", "formulas_from"),
+    "sgx-perf's trace gives the five known formulas": ("store/test_import.py", "public_sgx"),
+    "random calls give no pattern": ("analyzer/test_bursts.py", "random_calls"),
+    "a mutator with one result is never memoized": ("suggest/test_choices.py", "a_mutator"),
+    "no cache that the trace contradicts": ("suggest/test_choices.py", "trace_contradicts"),
+    "rings and batches leave nothing to fold": ("test_examples.py", "nothing_to_fold"),
+}
 
 
 def patterns(folder: Path) -> None:
     print(flush=True)
     subprocess.run([sys.executable, "-m", "planted", "--keep", folder], cwd=_TESTS, check=True)
+    print("\ntargets that a test decides")
+    for target, (file, name) in _EXACT.items():
+        row(target, "", _outcome(file, name))
+
+
+def _outcome(file: str, name: str) -> str:
+    command = [sys.executable, "-m", "pytest", "-q", "-rs", str(_TESTS / file), "-k", name]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    if done.returncode:
+        return f"MISSED: see pytest tests/{file} -k {name}"
+    skipped = (line for line in done.stdout.splitlines() if line.startswith("SKIPPED"))
+    return next((f"not checked: it {line.split(': ', 1)[1]}" for line in skipped), "holds")

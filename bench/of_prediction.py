@@ -6,22 +6,33 @@ import subprocess
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
 from callfold.examples import EXAMPLES
 from callfold.examples.traffic import write_capture
 from callfold.ovs import EDL, HINTS
 from callfold.paths import cache_dir
+from callfold.store import read_trace
 from harness import CALLFOLD, NO_INJECTED_COST, row, verdict
 
-_CACHES = ("defer", "prefetch", "memoize")
-_PARTS = {"bundles": ("bundle",), "preload": _CACHES, "hot preload": (*_CACHES, "switchless")}
+_CACHES, _HOT = ("defer", "prefetch", "memoize"), "switchless"
+_PARTS = {"bundles": ("bundle",), "preload": _CACHES, "hot preload": (*_CACHES, _HOT)}
 _ROUNDS, _MOST_ERROR = 15, 20
-Workload = tuple[str, Path, Path | None, Sequence[object]]
+_BUSY = 1.1  # elapsed time for CPU time, of one thread
+_FLOWS, _LEAST_FOLDING = 100, 10
+Environment = dict[str, str]
+
+
+class Workload(NamedTuple):
+    name: str
+    edl: Path
+    hints: Path | None
+    program: Sequence[object]
+    is_replayable: bool = True
 
 
 def prediction(folder: Path) -> None:
-    _run(os.environ, "ovs", "build")
+    _run(dict(os.environ), "ovs", "build")
     # A cache of its own spares the user's calibration, and the link spares a build of the switch.
     (folder / "cache").mkdir()
     (folder / "cache/ovs").symlink_to(cache_dir() / "ovs")
@@ -29,53 +40,83 @@ def prediction(folder: Path) -> None:
     workloads = list(_workloads(folder, environment))
     for tuning in [{}, NO_INJECTED_COST] if not os.environ.get("SGX_SDK") else [{}]:
         tuned = environment | tuning
-        backend = json.loads(_run(tuned, "calibrate", "--json"))["backend"]
+        calibration = json.loads(_run(tuned, "calibrate", "--json"))
+        backend, has_cost = calibration["backend"], bool(calibration["injected_cycles"])
         print(f"\ntime saved, predicted for replayed ({backend}; medians of {_ROUNDS} runs)")
         for workload in workloads:
-            _compare(folder, workload, tuned)
+            _compare(folder, workload, tuned, has_target=has_cost)
+        if not tuning:
+            _deletion(folder, tuned)
 
 
-def _workloads(folder: Path, environment: dict[str, str]) -> Iterator[Workload]:
+def _workloads(folder: Path, environment: Environment) -> Iterator[Workload]:
     write_capture(capture := folder / "traffic.pcap")
-    for name in ("flows", "kv", "packets"):
+    for name in ("flows", "kv", "packets", "tls"):
         example, out = EXAMPLES[name], folder / name
         _run(environment, "build", *example.build_options(), "-o", out)
         files = [capture, out / "forwarded.pcap"] if example.takes_pcap else []
-        yield name, example.edl, example.hints, [out / "app", out / "enclave.signed.so", *files]
-    workload = [sys.executable, "-m", "callfold.ovs.workload", "--sizes", "1,2,4,8,16,100"]
-    yield "Open vSwitch", EDL, HINTS, workload
+        program = [out / "app", out / "enclave.signed.so", *files]
+        yield Workload(name, example.edl, example.hints, program, example.replayable)
+    options = ["--sizes", f"1,2,4,8,16,{_FLOWS}", "--phases", str(folder / "phases.json")]
+    yield Workload(
+        "Open vSwitch", EDL, HINTS, [sys.executable, "-m", "callfold.ovs.workload", *options]
+    )
 
 
-def _compare(folder: Path, workload: Workload, environment: dict[str, str]) -> None:
-    name, edl, hints, program = workload
+def _compare(
+    folder: Path, workload: Workload, environment: Environment, *, has_target: bool
+) -> None:
+    name, edl, hints, program, is_replayable = workload
     trace, plan, profile = folder / "trace.db", folder / "plan.toml", ("--profile", "calibrated")
     options = ["--edl", edl, *(["--hints", hints] if hints else []), "--payloads", "--lossless"]
     _run(environment, "record", "-f", "-o", trace, *options, "--", *program)
     advice = json.loads(_run(environment, "suggest", trace, *profile, "-o", plan, "--json"))
     for title, kinds in _PARTS.items():
-        chosen = [s for s in advice["suggestions"] if s["kind"] in kinds]
-        if chosen and any(s["kind"] == "switchless" for s in chosen) == ("switchless" in kinds):
-            only = [f"--only={suggestion['id']}" for suggestion in chosen]
-            replay = ["replay", trace, plan, *profile, *only, "--total", "--rounds", _ROUNDS]
-            plain, *_, folded = json.loads(_run(environment, *replay, "--json"))["variants"]
-            # With one thread, CPU time is the time that an idle machine would take.
-            clock = "measured_ns" if "switchless" in kinds else "cpu_ns"
-            _report(f"{name}, {title}", folded, plain[clock] - folded[clock])
+        chosen, is_hot = [s for s in advice["suggestions"] if s["kind"] in kinds], _HOT in kinds
+        if not chosen or any(s["kind"] == _HOT for s in chosen) != is_hot:
+            continue
+        if not is_replayable and "bundle" in kinds:
+            continue
+        only = [f"--only={suggestion['id']}" for suggestion in chosen]
+        replay = ["replay", trace, plan, *profile, *only, "--total", "--rounds", _ROUNDS, "--json"]
+        command = [] if is_replayable else ["--", *program]
+        plain, *_, folded = json.loads(_run(environment, *replay, *command))["variants"]
+        # With one thread, CPU time is the time that an idle machine would take.
+        clock = "measured_ns" if is_hot else "cpu_ns"
+        predicted, measured = folded["predicted_ns_saved"], plain[clock] - folded[clock]
+        error = 100 * (predicted - measured) / max(abs(measured), 1)
+        if not has_target:
+            judged = "the target is for an injected cost"
+        elif is_hot and plain["measured_ns"] > _BUSY * plain["cpu_ns"]:
+            judged = "not checked: the worker needs an idle machine"
+        else:
+            judged = verdict(abs(error), _MOST_ERROR, "%")
+        times = f"{predicted / 1e6:.2f} for {measured / 1e6:.2f} ms"
+        row(f"{name}, {title}: {times}", f"{error:+.0f}%", judged)
+        if is_replayable:  # a command runs with deadlines, and need not make the same calls
+            saved, expected = folded["transitions_saved"], folded["predicted_transitions_saved"]
+            holds = "holds" if saved == expected else "MISSED"
+            row("  transitions saved", f"{saved:,}", f"target exactly {expected:,}: {holds}")
 
 
-def _report(title: str, variant: dict[str, Any], measured: float) -> None:
-    predicted = variant["predicted_ns_saved"]
-    error = 100 * (predicted - measured) / max(abs(measured), 1)
-    counts = variant["predicted_transitions_saved"], variant["transitions_saved"]
-    exact = "the same" if counts[0] == counts[1] else f"MISSED, not {counts[1]:,}"
+def _deletion(folder: Path, environment: Environment) -> None:
+    """Of the switch's largest batch of flows, in the trace that was recorded last."""
+    trace, phases = folder / "trace.db", json.loads((folder / "phases.json").read_text())
+    phase = next(p for p in phases if (p["name"], p["n"]) == ("delete", _FLOWS))
+    origin = read_trace(trace).origin_ns
+    start, end = ((phase[key] - origin) / 1e9 for key in ("start_ns", "end_ns"))
+    options = ["--from", start, "--to", end, "--total", "--rounds", 1, "--json"]
+    replayed = json.loads(_run(environment, "replay", trace, folder / "plan.toml", *options))
+    plain, *_, folded = (variant["transitions"] for variant in replayed["variants"])
+    holds = "holds" if plain >= _LEAST_FOLDING * folded else "MISSED"
     row(
-        f"{title}: {predicted / 1e6:.2f} for {measured / 1e6:.2f} ms",
-        f"{error:+.0f}%",
-        f"{verdict(abs(error), _MOST_ERROR, '%')}; {counts[0]:,} transitions, {exact}",
+        f"deleting {_FLOWS} flows: {plain:,} transitions become {folded:,}",
+        f"{plain / folded:.0f}×",
+        f"target at least {_LEAST_FOLDING}×, with the same results: {holds}",
     )
 
 
-def _run(environment: Any, *arguments: object) -> str:
+def _run(environment: Environment, *arguments: object) -> str:
     command = [*CALLFOLD, *map(str, arguments)]
     done = subprocess.run(command, capture_output=True, text=True, env=environment, check=False)
     if done.returncode:
