@@ -16,6 +16,19 @@ class Copies(NamedTuple):
     both: float
 
 
+class Engine(NamedTuple):
+    """Nanoseconds of the fold engine's own work."""
+
+    call: float  # added to every ECall that is made
+    graph: float  # and to one that is a graph: building and loading it
+    queued: float  # all that a deferred call takes, but for its own work
+    fetched: float  # likewise for a getter, with the storing of its answer
+
+
+# No study has these, and they hardly depend on SGX: see docs/performance.md.
+STATED_ENGINE = Engine(call=120, graph=450, queued=150, fetched=120)
+
+
 @dataclass(frozen=True)
 class Costs:
     source: str
@@ -27,6 +40,7 @@ class Costs:
     cache_miss_ns: float  # what a miss adds to the call: the search, and storing the answer
     ecall_copies: Copies
     ocall_copies: Copies
+    engine: Engine = STATED_ENGINE
 
     @classmethod
     def calibrated(cls, backend: str, times: Mapping[str, float | None]) -> "Costs":
@@ -38,16 +52,20 @@ class Costs:
         def copies(kind: str) -> Copies:
             return Copies(*(time(f"{kind}_{direction}_per_kb") for direction in _DIRECTIONS))
 
+        # A file from before the engine was timed has none of its keys.
+        has_engine = "engine_call" in times
+        engine = Engine(*(time(f"engine_{name}") for name in Engine._fields))
         return cls(
             f"costs calibrated on this machine ({backend})",
             transition_ns=time("ecall"),
             ocall_ns=time("ocall") or time("ecall"),
             hot_call_ns=time("hot_call") or time("ecall"),  # with no free core, it falls back
             graph_call_ns=time("graph_call"),
-            cache_lookup_ns=time("cache_hit"),
-            cache_miss_ns=2 * time("cache_hit"),
+            cache_lookup_ns=time("engine_hit") or time("cache_hit"),
+            cache_miss_ns=time("engine_miss") or 2 * time("cache_hit"),
             ecall_copies=copies("ecall"),
             ocall_copies=copies("ocall"),
+            engine=engine if has_engine else STATED_ENGINE,
         )
 
     @property

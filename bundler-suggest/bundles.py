@@ -14,6 +14,7 @@ from callfold.store.recorded import Recorded
 from callfold.suggest.advice import LEAST_SAVED, Declined, Suggestion
 from callfold.suggest.case import Case
 from callfold.suggest.graphs import UnfoldableError, build_graph
+from callfold.suggest.pricing import bundling_gain
 from callfold.suggest.wording import explain_bundle
 
 # A bundle that swallows its callees' loops moves far more code. It must save this share more.
@@ -72,7 +73,7 @@ def _price(
                 replace(bundle, transitions_saved=saved),
                 f"{expression}: {calls:,} transitions become {len(own):,}",
                 explain_bundle(bundle.function, calls, len(own)),
-                saved * case.costs.transition_ns - calls * case.costs.graph_call_ns,
+                bundling_gain(calls, len(own), case.costs),
                 transitions_saved_alone=_saved(alone[bundle]),
             )
     return priced

@@ -11,6 +11,7 @@ from callfold.store import Bundle, Call
 from callfold.store.plan import CallStep
 from callfold.suggest.advice import LEAST_SAVED, Advice, Declined, Suggestion, total
 from callfold.suggest.bundles import BUNDLE_ASSUMES, objection
+from callfold.suggest.pricing import bundling_gain
 from callfold.suggest.wording import explain_bundle
 
 _BLIND = "the arguments, which were not recorded, allow a graph"
@@ -25,7 +26,6 @@ def sketch(analysis: Survey) -> Advice:
 
 def _sketches(analysis: Survey, declined: list[Declined]) -> Iterator[Suggestion]:
     claimed: set[Call] = set()
-    costs = analysis.costs
     for fold in _close_folds(analysis, declined):
         runs = [run for run in _runs(fold) if claimed.isdisjoint(run)]
         calls = sum(call.weight for run in runs for call in run)
@@ -42,7 +42,7 @@ def _sketches(analysis: Survey, declined: list[Declined]) -> Iterator[Suggestion
                 bundle,
                 f"{fold.formula.expression}: {calls:,} transitions could become {graphs:,}",
                 explain_bundle(fold.place.function, calls, graphs),
-                saved * costs.ecall_ns - calls * costs.graph_call_ns,
+                bundling_gain(calls, graphs, analysis.costs),
                 transitions_saved_alone=saved,
             )
 

@@ -21,7 +21,9 @@ class Share:
     """What one suggestion does. Calls are counted by name."""
 
     saved: int = 0  # transitions
-    graph_calls: int = 0
+    bundled: int = 0  # calls
+    graphs: int = 0  # transitions that were its bundle, or took its deferred calls or getters
+    passed: float = 0  # its part of the transitions that stay, all of which pass the engine
     misses: int = 0
     hits: Counter[str] = field(default_factory=Counter)
     fetched: Counter[str] = field(default_factory=Counter)
@@ -63,7 +65,16 @@ def predict(
         if enclave.layout and enclave.layout.digest == plan.interface:
             engine = _Engine(recorded, plan, enclave, prediction, deadlines=deadlines)
             engine.run(calls, bundled)
+    _share_passing(prediction, plan, len(instances))
     return prediction
+
+
+def _share_passing(prediction: Prediction, plan: Plan, graphs: int) -> None:
+    """Among the rewrites that need the engine, by how many calls each one spares."""
+    shares = [prediction.shares[s.id] for s in plan.suggestions if s not in plan.bundles]
+    spared = [max(share.saved, 0) + share.hot.total() for share in shares]
+    for share, own in zip(shares, spared, strict=True):
+        share.passed = (prediction.transitions - graphs) * own / max(sum(spared), 1)
 
 
 @dataclass(slots=True)
@@ -170,6 +181,8 @@ class _Engine:
         else:
             if self._queue:
                 self._run_queue()
+            elif rule.prefetch:
+                self._out.shares[rule.prefetch.id].graphs += 1
             self._run(call, rule)
             if rule.hot:
                 rule.hot.hot[call.name] += 1
@@ -178,7 +191,8 @@ class _Engine:
         self._flush()
         share = self._out.shares[instance.bundle.id]
         share.saved += len(instance.calls) - 1
-        share.graph_calls += len(instance.calls)
+        share.bundled += len(instance.calls)
+        share.graphs += 1
         for call in instance.calls:
             self._ran(call)
 
@@ -206,7 +220,6 @@ class _Engine:
         share, told = self._out.shares[defer.id], defer.results[call.name] or 0
         self._flush_owner = share
         share.saved += 1
-        share.graph_calls += 1
         share.queued[call.name] += 1
         if call.status != 0 or (call.signed_result != told and call.name not in defer.ignored):
             self._out.late_failures.append(call)
@@ -218,6 +231,7 @@ class _Engine:
             self._run_queue()
 
     def _run_queue(self) -> None:
+        self._flush_owner.graphs += 1
         for call, rule in self._queue:
             self._run(call, rule)
         self._queue.clear()
@@ -232,7 +246,6 @@ class _Engine:
 
     def _fetch(self, owner: int, getter: Getter, key: Key) -> Call | None:
         answers, share = self._caches[getter.call], self._out.shares[owner]
-        share.graph_calls += 1
         share.fetched[getter.call] += 1
         known = answers.peek(key)  # still valid, so an answer that differs from it is stale
         source = known and known.source

@@ -5,6 +5,7 @@ import json
 import math
 import os
 import re
+import shutil
 import subprocess
 import tempfile
 from dataclasses import asdict, dataclass
@@ -12,7 +13,10 @@ from datetime import datetime, timezone
 from pathlib import Path
 from statistics import median
 
+from callfold.edl import lay_out, read_edl
 from callfold.errors import CallfoldError
+from callfold.hotcall import INCLUDE_DIR
+from callfold.hotcall.probing import open_probing
 from callfold.paths import cache_dir, replacing
 from callfold.toolchain.backend import Backend, EnclaveSpec
 from callfold.toolchain.build import build_app, build_enclave, select_backend
@@ -40,17 +44,7 @@ class Calibration:
 
 def run_calibration(backend: Backend) -> Calibration:
     sweep_bytes = _sweep_bytes()
-    with tempfile.TemporaryDirectory(prefix="callfold-") as folder:
-        spec = EnclaveSpec(_PROBE / "probe.edl", [_PROBE / "enclave.c"], heap_bytes=1 << 20)
-        built = build_enclave(spec, Path(folder), backend)
-        app = build_app([_PROBE / "app.c"], built, ["-D_GNU_SOURCE"], ["-ldl"])
-        command = [str(app), str(built.enclave), str(sweep_bytes)]
-        done = subprocess.run(command, capture_output=True, text=True, check=False)
-    if done.returncode:
-        reason = done.stderr.strip() or f"exit status {done.returncode}"
-        raise CallfoldError(f"cannot calibrate on {backend.name}: {reason}; try callfold doctor")
-
-    description, *lines = done.stdout.splitlines()
+    description, *lines = _probe(backend, sweep_bytes).splitlines()
     samples: dict[str, dict[str, list[float]]] = {"warm": {}, "cold": {}}
     for state, name, value in map(str.split, lines):
         samples[state].setdefault(name, []).append(float(value))
@@ -67,6 +61,28 @@ def run_calibration(backend: Backend) -> Calibration:
         warm=warm,
         cold=cold,
     )
+
+
+def _probe(backend: Backend, sweep_bytes: int) -> str:
+    spec = EnclaveSpec(_PROBE / "probe.edl", [_PROBE / "enclave.c"], heap_bytes=1 << 20)
+    search_path = [INCLUDE_DIR, *backend.include_dirs]
+    layout = lay_out(read_edl(spec.edl, search_path), search_path)
+    with tempfile.TemporaryDirectory(prefix="callfold-") as folder:
+        built = build_enclave(spec, Path(folder), backend)
+        app = build_app([_PROBE / "app.c"], built, ["-D_GNU_SOURCE"], ["-ldl"])
+        folded = Path(shutil.copy(built.enclave, Path(folder, "folded.so")))
+        with open_probing(layout, folded) as session:
+            command = [str(app), str(built.enclave), str(folded), str(sweep_bytes)]
+            done = subprocess.run(
+                command, env=session.environment, capture_output=True, text=True, check=False
+            )
+            tallies = session.tallies
+    is_folded = any(t.applied for t in tallies) and not any(t.failure for t in tallies)
+    if done.returncode or not is_folded:
+        failure = f"exit status {done.returncode}" if done.returncode else "nothing was folded"
+        reason = done.stderr.strip() or failure
+        raise CallfoldError(f"cannot calibrate on {backend.name}: {reason}; try callfold doctor")
+    return done.stdout
 
 
 def save_calibration(calibration: Calibration, backend: Backend) -> Path:

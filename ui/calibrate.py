@@ -20,6 +20,12 @@ _TITLES = {
     "hot_call": "hot call",
     "graph_call": "call in a graph",
     "cache_hit": "cache hit",
+    "engine_call": "under `callfold run`, added to any ECall",
+    "engine_miss": "  and to a cache's miss",
+    "engine_graph": "  and to one that is a graph",
+    "engine_queued": "  a deferred call",
+    "engine_fetched": "  a prefetched answer",
+    "engine_hit": "  a cache's hit",
 }
 
 

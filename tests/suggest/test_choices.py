@@ -1,13 +1,17 @@
 """What the planner suggests for scripted traces, and what it declines."""
 
 import random
+from collections import Counter
 from dataclasses import replace
 
 import pytest
 
+from callfold.analyzer import PUBLISHED, analyze
+from callfold.analyzer.costs import Engine
 from callfold.store import read_plan, write_plan
 from callfold.store.plan_caches import Invalidator
 from callfold.store.prediction import predict
+from callfold.suggest import suggest
 from callfold.suggest.source import Access, Derived, PointerUse, SourceEffects
 from scripted import Script, layout
 
@@ -93,6 +97,20 @@ def test_the_shares_add_up_and_the_written_plan_saves_that(tmp_path):
     for suggestion in advice.suggestions:
         alone = predict(script.trace, replace(plan, suggestions=(suggestion.rewrite,)))
         assert alone.saved == suggestion.transitions_saved_alone
+
+
+@pytest.mark.parametrize("cost", Engine._fields)
+def test_each_of_the_engines_costs_is_charged_for_what_it_is_for(cost):
+    script, free = deleting(), Engine(0, 0, 0, 0)
+    before, after = (
+        suggest(analyze(script.trace, replace(PUBLISHED, engine=engine))).by_preload
+        for engine in (free, free._replace(**{cost: 1}))
+    )
+    made = Counter(call.name for call in script.calls)
+    # Each collect is a graph, and one more flushes the queue.
+    times = {"call": 5, "graph": 5, "queued": made["destroy"]}
+    times["fetched"] = made["is_hidden"] + made["cookie"]
+    assert before.predicted_ns - after.predicted_ns == pytest.approx(times[cost])
 
 
 @pytest.mark.parametrize(

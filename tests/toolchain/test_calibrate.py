@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import pytest
 
-from callfold.analyzer import Costs
+from callfold.analyzer import PUBLISHED, Costs
 from callfold.toolchain import Calibration, load_calibration, save_calibration, select_backend
 from support import callfold
 
@@ -26,7 +26,7 @@ def test_costs_are_measured_named_and_kept():
     assert kept.backend in output
     assert "say nothing about SGX hardware" in output
     assert kept.injected_cycles == (0 if ON_SDK else 500)
-    assert kept.warm.keys() == kept.cold.keys() >= {"hot_call", "ocall_in_out_per_kb"}
+    assert kept.warm.keys() == kept.cold.keys() >= {"hot_call", "engine_queued"}
     assert all(times[name] for times in (kept.warm, kept.cold) for name in ("ecall", "ocall"))
 
 
@@ -36,6 +36,10 @@ def test_the_cost_model_takes_a_calibration():
     costs = Costs.calibrated(kept.backend, kept.warm)
     assert (costs.transition_ns, costs.graph_call_ns, costs.cache_lookup_ns) == (900, 20, 0)
     assert "a backend" in costs.source
+    assert costs.engine == PUBLISHED.engine, "this file is from before the engine was timed"
+    timed = {"engine_call": 1.0, "engine_graph": None, "engine_queued": 3.0, "engine_hit": 5.0}
+    costs = Costs.calibrated(kept.backend, kept.warm | timed)
+    assert (costs.engine, costs.cache_lookup_ns) == ((1, 0, 3, 0), 5)
 
 
 def test_another_injected_cost_needs_its_own_calibration(monkeypatch):

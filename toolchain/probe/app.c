@@ -7,9 +7,9 @@
 #include "probe_u.h"
 #include "sgx_urts.h"
 
-enum { PASS = 0, ROUNDS = 31, WARM_CALLS = 100, GRAPH_CALLS = 64, LINE = 64 };
+enum { PASS = 0, ROUNDS = 31, WARM_CALLS = 100, GRAPH_CALLS = 64, RIDERS = 16, LINE = 64 };
 
-static sgx_enclave_id_t eid;
+static sgx_enclave_id_t eid, folded; /* the fold engine applies its plan to the second */
 static bool cold;
 static volatile char *sweep;
 static size_t sweep_bytes;
@@ -176,6 +176,51 @@ static double cache_hit_cost(enum direction unused)
     return elapsed / batch();
 }
 
+enum work { PASSING, HITTING, MISSING, QUEUING, FETCHING };
+
+/* One transition, or one hit. `n` calls are queued or fetched with it. */
+static double time_batch(sgx_enclave_id_t enclave, enum work work, size_t n)
+{
+    static uint64_t key;
+    uint64_t result, list[1 + RIDERS];
+    check(memoized(enclave, &result, key));
+    host_start();
+    for (int i = 0; i < batch(); i++) {
+        for (size_t j = 0; work == QUEUING && j < n; j++) {
+            check(deferred(enclave, j));
+        }
+        key += work == MISSING;
+        check(work == FETCHING                     ? trigger(enclave, list, n)
+              : work == HITTING || work == MISSING ? memoized(enclave, &result, key)
+                                                   : pass(enclave, &result, key));
+    }
+    host_stop();
+    return elapsed / batch();
+}
+
+/* The engine's costs are small differences, which one preemption would bury. */
+static double time_work(sgx_enclave_id_t enclave, enum work work, size_t n)
+{
+    double first = time_batch(enclave, work, n);
+    double second = cold ? first : time_batch(enclave, work, n);
+    return first < second ? first : second;
+}
+
+/* What the engine adds to a call that the plan leaves alone, and beyond that to the others. */
+static void measure_engine(const char *state)
+{
+    double plain = time_work(eid, PASSING, 0), passed = time_work(folded, PASSING, 0);
+    double carrying = time_work(folded, QUEUING, 1), fetching = time_work(folded, FETCHING, 1);
+    double queued = (time_work(folded, QUEUING, 1 + RIDERS) - carrying) / RIDERS;
+    double fetched = (time_work(folded, FETCHING, 1 + RIDERS) - fetching) / RIDERS;
+    printf("%s engine_call %.2f\n", state, passed - plain);
+    printf("%s engine_hit %.2f\n", state, time_work(folded, HITTING, 0));
+    printf("%s engine_miss %.2f\n", state, time_work(folded, MISSING, 0) - passed);
+    printf("%s engine_graph %.2f\n", state, carrying - passed - queued);
+    printf("%s engine_queued %.2f\n", state, queued);
+    printf("%s engine_fetched %.2f\n", state, fetched);
+}
+
 static const struct {
     const char *name;
     double (*cost)(enum direction);
@@ -193,27 +238,32 @@ enum { N_CASES = sizeof cases / sizeof *cases };
 /* The cases take turns, so that a burst of noise spoils one sample of each and not all of one. */
 static void measure(void)
 {
+    const char *state = cold ? "cold" : "warm";
     for (int round = 0; round < ROUNDS; round++) {
         for (int i = 0; i < N_CASES; i++) {
             double cost = cases[i].cost(cases[i].direction);
-            printf("%s %s %.2f\n", cold ? "cold" : "warm", cases[i].name, cost);
+            printf("%s %s %.2f\n", state, cases[i].name, cost);
         }
+        measure_engine(state);
     }
 }
 
 int main(int argc, char **argv)
 {
-    require(argc == 3, "usage: app ENCLAVE SWEEP_BYTES");
-    sweep_bytes = strtoull(argv[2], NULL, 10);
+    require(argc == 4, "usage: app ENCLAVE FOLDED_ENCLAVE SWEEP_BYTES");
+    sweep_bytes = strtoull(argv[3], NULL, 10);
     sweep = calloc(sweep_bytes, 1);
     require(sweep, "out of memory");
     check(sgx_create_enclave(argv[1], 1, NULL, NULL, &eid, NULL));
+    check(sgx_create_enclave(argv[2], 1, NULL, NULL, &folded, NULL));
     check(empty(eid));
+    check(empty(folded));
     const char *(*describe)(void) = dlsym(RTLD_DEFAULT, "callfold_describe_backend");
     puts(describe ? describe() : "");
     measure();
     cold = true;
     measure();
+    check(sgx_destroy_enclave(folded));
     check(sgx_destroy_enclave(eid));
     return 0;
 }

@@ -42,3 +42,26 @@ void make_ocalls(enum direction direction, size_t size, int calls)
     }
     host_stop();
 }
+
+uint64_t memoized(uint64_t value)
+{
+    return value;
+}
+
+void deferred(uint64_t value)
+{
+    (void)value;
+}
+
+void trigger(uint64_t *list, size_t n)
+{
+    static uint64_t last;
+    for (size_t i = 0; i < n; i++) {
+        list[i] = ++last;
+    }
+}
+
+uint64_t getter(uint64_t value)
+{
+    return value;
+}
