@@ -1,6 +1,5 @@
 """What a patch needs to know, beyond the suggestions."""
 
-import hashlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +7,7 @@ from typing import Any
 
 from callfold.analyzer import Survey
 from callfold.analyzer.shapes import rounds
+from callfold.paths import file_digest
 from callfold.store import Bundle, Plan, Rewrite, Trace
 from callfold.store.plan import CallStep, ForEach, Patching, Spare, Step, walk
 from callfold.suggest.advice import LEAST_SAVED, UnfitError
@@ -19,7 +19,7 @@ CHANGED = "changed"  # stands for the digest of a file that is newer than the tr
 
 
 def source_digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()[:16]
+    return file_digest(path)[:16]
 
 
 def for_patching(analysis: Survey, case: Case, rewrites: Sequence[Rewrite]) -> Patching:

@@ -1,6 +1,7 @@
 """Where callfold keeps its own files, and how it reads and writes the user's."""
 
 import codecs
+import hashlib
 import os
 import shutil
 import stat
@@ -11,6 +12,7 @@ from pathlib import Path
 
 from callfold.errors import CallfoldError
 
+_LARGEST_DIGESTED = 16 << 30
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
@@ -47,6 +49,18 @@ def read_text(path: Path, most_bytes: int = 256 << 20) -> str:
     except UnicodeDecodeError:
         text = data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
     return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def file_digest(path: Path) -> str:
+    """Its SHA-256, or "". A trace may name anything: a device, or a file in /proc that waits."""
+    digest = hashlib.sha256()
+    with suppress(OSError):
+        if path.is_file() and 0 < path.stat().st_size <= _LARGEST_DIGESTED:
+            with path.open("rb") as file:
+                while chunk := file.read(1 << 20):
+                    digest.update(chunk)
+            return digest.hexdigest()
+    return ""
 
 
 def check_input(path: Path) -> None:

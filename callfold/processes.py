@@ -5,6 +5,8 @@ import os
 import sys
 from pathlib import Path
 
+from callfold.errors import CallfoldError
+
 _PR_SET_CHILD_SUBREAPER = 36
 _RUN_MODULE = (
     "import sys; sys.path[:] = filter(None, sys.path); import runpy;"
@@ -24,6 +26,8 @@ def preloading(library: Path, *, first: bool = False) -> dict[str, str]:
         values = [os.environ.get(variable), str(value)]
         return {variable: ":".join(filter(None, values[:: -1 if first else 1]))}
 
+    if ":" in str(library):
+        raise CallfoldError(f"{library} cannot be preloaded: its path has a colon")
     if " " in str(library):  # LD_PRELOAD has no way to quote one
         return added("LD_LIBRARY_PATH", library.parent) | added("LD_PRELOAD", library.name)
     return added("LD_PRELOAD", library)

@@ -8,6 +8,8 @@ from typing import NoReturn
 
 from callfold.errors import SourceError
 
+ENTRY_ECALL = "hotcall_enter"  # through which the HotCall runtime enters an enclave
+
 # Words that the EDL knows as types, though the grammar reads them as names.
 _RESERVED_TYPES = re.compile(r"u?int(8|16|32|64)_t|size_t|wchar_t")
 

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
+from callfold.edl.model import ENTRY_ECALL as ENTRY_ECALL
+
 ROOT = Path(__file__).parent
 INCLUDE_DIR = ROOT / "include"
-ENTRY_ECALL = "hotcall_enter"
 ENCLAVE_LDFLAGS = ("-Wl,--wrap=sgx_ocall",)  # for hot OCalls
 
 

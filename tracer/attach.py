@@ -7,11 +7,12 @@ from pathlib import Path
 
 from callfold.errors import CallfoldError
 from callfold.tracer import dormant
-from callfold.tracer.binary import Binary
+from callfold.tracer.binary import Binary, mentions
+from callfold.tracer.bridges import ocall_tables
 from callfold.tracer.collector import MAX_KNOWN_TABLES
 from callfold.tracer.handover import Handover
-from callfold.tracer.injection import call_in_process, loaded_modules
-from callfold.tracer.names import ocall_tables
+from callfold.tracer.injection import call_in_process
+from callfold.tracer.process_maps import loaded_modules
 from callfold.tracer.target import Target, tracer_library
 
 _REFUSALS = {
@@ -98,9 +99,10 @@ class Attach(Target):
                 raise CallfoldError(
                     f"{self.name} runs under a plan: use `callfold record -- callfold run ...`"
                 )
-            binary = Binary.open(module.readable_path)
-            for table in ocall_tables(binary) if binary and b"sgx_ecall" in binary.data else ():
-                assert binary
+            path = module.readable_path
+            if not (binary := mentions(path, b"sgx_ecall") and Binary.open(path)):
+                continue
+            for table in ocall_tables(binary):
                 tables.append((module.path, table, module.bias + table))
                 slots = range(min(binary.pointer_at(table), _MAX_BRIDGES))
                 self._bridges += [module.bias + binary.pointer_at(table + 8 + 8 * n) for n in slots]

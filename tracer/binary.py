@@ -1,10 +1,12 @@
 """What an ELF file says without debug information: bytes, symbols and function bounds."""
 
+import mmap
 import os
 import struct
 from bisect import bisect_right
 from collections.abc import Iterator
-from functools import cached_property
+from contextlib import suppress
+from functools import cached_property, lru_cache
 from io import BytesIO
 from pathlib import Path
 
@@ -27,11 +29,17 @@ class Binary:
         self._segments = [segment.header for segment in elf.iter_segments()]
         self._sections = {section.name: section.header for section in elf.iter_sections()}
 
-    @classmethod
-    def open(cls, path: str) -> "Binary | None":
+    @staticmethod
+    def load(path: str) -> "Binary":
+        """A recording asks for a file several times. It is parsed again only if it has changed."""
+        status = os.stat(path)
+        return _parsed(path, (status.st_dev, status.st_ino, status.st_size, status.st_ctime_ns))
+
+    @staticmethod
+    def open(path: str) -> "Binary | None":
         """None if the file is gone, or is not ELF."""
         try:
-            return cls(Path(path))
+            return Binary.load(path)
         except (OSError, ELFError):
             return None
 
@@ -133,3 +141,19 @@ class Binary:
         text = self._section(strings)
         for name, info, _, section, address, _ in _SYMBOL.iter_unpack(self._section(table)):
             yield os.fsdecode(text[name : text.find(0, name)]), info & 0xF, section, address
+
+
+@lru_cache(maxsize=16)
+def _parsed(path: str, version: tuple[int, ...]) -> Binary:
+    return Binary(Path(path))
+
+
+def mentions(path: str, name: bytes) -> bool:
+    """Without reading the file into memory, or parsing it."""
+    with (
+        suppress(OSError, ValueError),
+        open(path, "rb") as file,
+        mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data,
+    ):
+        return data.find(name) >= 0
+    return False

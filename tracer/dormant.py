@@ -8,14 +8,14 @@ from pathlib import Path
 
 from callfold.errors import CallfoldError
 from callfold.tracer.handover import as_seen_by
+from callfold.tracer.process_access import read_status
 
 _RINGS, _NAME = struct.Struct("<Q"), struct.Struct("248s")  # struct doorbell in session.h
 
 
 def find_doorbell(pid: int) -> Path | None:
     """None unless the process has a dormant tracer and has created an enclave."""
-    status = Path(f"/proc/{pid}/status").read_text(errors="replace").splitlines()
-    own_pid = next((line.split()[-1] for line in status if line.startswith("NSpid:")), pid)
+    own_pid = read_status(Path(f"/proc/{pid}")).get("NSpid", str(pid)).split()[-1]
     path = as_seen_by(pid, f"/dev/shm/callfold-{own_pid}")
     try:
         descriptor = _open(path)

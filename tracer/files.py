@@ -6,7 +6,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from callfold.errors import CallfoldError
-from callfold.tracer.injection import loaded_modules
+from callfold.tracer.process_maps import loaded_modules
 
 
 class Files:

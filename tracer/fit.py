@@ -1,37 +1,15 @@
 """Whether an EDL describes a program and its enclave, by what their files give away."""
 
-import os
 import re
-from collections.abc import Callable, Iterator, Sequence
-from functools import lru_cache, wraps
-from pathlib import Path
-from typing import ParamSpec, TypeVar, cast
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import cast
 
 from callfold.edl import Field, Layout, Signature
+from callfold.edl.model import ENTRY_ECALL
 from callfold.tracer.binary import Binary
-from callfold.tracer.names import RUNTIME_ECALL, TABLE_PREFIX
+from callfold.tracer.bridges import ecall_names, ocall_bridges, ocall_tables, or_else
 from callfold.tracer.proxies import Member, Proxies, read_proxies
-
-P = ParamSpec("P")
-T = TypeVar("T")
-
-_MAX_CALLS = 1 << 16
-
-
-def _or_else(nothing: Callable[[], T]) -> Callable[[Callable[P, T]], Callable[P, T]]:
-    """A damaged file is no evidence, and pyelftools may raise anything over one."""
-
-    def decorate(function: Callable[P, T]) -> Callable[P, T]:
-        @wraps(function)
-        def guarded(*args: P.args, **kwargs: P.kwargs) -> T:
-            try:
-                return function(*args, **kwargs)
-            except Exception:
-                return nothing()
-
-        return guarded
-
-    return decorate
 
 
 def mismatch(layout: Layout, program: str, table: int | None, enclave: str) -> str | None:
@@ -46,42 +24,27 @@ def mismatch(layout: Layout, program: str, table: int | None, enclave: str) -> s
     return problems[0] if problems and all(problems) else None
 
 
-@_or_else(list[list[str]])
-def ecall_names(enclave: str) -> list[list[str]]:
-    """The names that an enclave's symbols give each ECall; none if it is stripped."""
-    binary = _open(enclave)
-    table = binary.addresses["g_ecall_table"]
-    return [_names(binary, bridge, "sgx_") for bridge in _entries(binary, table, stride=16)]
-
-
-@_or_else(dict[int, str])
-def ocall_names(program: str, table: int) -> dict[int, str]:
-    """The name that a program's symbols give each OCall of one table."""
-    bridges = _ocall_bridges(_open(program), table)
-    return {number: names[0] for number, names in enumerate(bridges) if names}
-
-
-@_or_else(list[int])
+@or_else(list[int])
 def _tables_of(program: str) -> list[int]:
-    return list(_tables(_open(program)))
+    return list(ocall_tables(Binary.load(program)))
 
 
-@_or_else(lambda: cast("str | None", None))
+@or_else(lambda: cast("str | None", None))
 def _program_problem(layout: Layout, program: str, table: int) -> str | None:
-    binary = _open(program)
+    binary = Binary.load(program)
     if len(binary.read(table, 8)) < 8:
         return None  # the table is filled in at run time
     if (count := binary.pointer_at(table)) != len(layout.ocalls):
         return _other_count("OCall", len(layout.ocalls), count, "program")
-    if problem := _renamed("OCall", layout.ocalls, _ocall_bridges(binary, table), "program"):
+    if problem := _renamed("OCall", layout.ocalls, ocall_bridges(binary, table), "program"):
         return problem
 
-    stem = _tables(binary).get(table, "")
+    stem = ocall_tables(binary).get(table, "")
     proxies = _read_proxies(binary, table, stem)
     if proxies is None:
         return _missing_proxies(layout, binary, stem)
     # edger8r's --use-prefix puts the stem before each proxy's name. Stripping may have hidden it.
-    known = [call.name for call in layout.ecalls] + [RUNTIME_ECALL]
+    known = [call.name for call in layout.ecalls] + [ENTRY_ECALL]
     names = [
         [name, *(wanted for wanted in known if name.endswith(f"{stem}_{wanted}"))]
         for name in proxies.names
@@ -98,9 +61,9 @@ def _ecalls_problem(layout: Layout, found: list[list[str]], where: str) -> str |
     if problem := _renamed("ECall", layout.ecalls, found, where):
         return problem
     extra = found[len(layout.ecalls) :]
-    is_runtime = len(extra) == 1 and (not extra[0] or RUNTIME_ECALL in extra[0])
+    is_runtime = len(extra) == 1 and (not extra[0] or ENTRY_ECALL in extra[0])
     if found and len(found) != len(layout.ecalls) and not is_runtime:
-        count = len(found) - (RUNTIME_ECALL in found[-1] and RUNTIME_ECALL not in layout.by_name)
+        count = len(found) - (ENTRY_ECALL in found[-1] and ENTRY_ECALL not in layout.by_name)
         return _other_count("ECall", len(layout.ecalls), count, where)
     return None
 
@@ -124,7 +87,7 @@ def _missing_proxies(layout: Layout, binary: Binary, stem: str) -> str | None:
     files = (re.sub(r"\W", "_", name) for name in binary.addresses if name.endswith("_u.c"))
     if f"{stem}_u_c" not in files:
         return None
-    wanted = [call.name for call in layout.ecalls] + [RUNTIME_ECALL]
+    wanted = [call.name for call in layout.ecalls] + [ENTRY_ECALL]
     if any(prefix + name in binary.addresses for name in wanted for prefix in ("", f"{stem}_")):
         return None
     return "the program has a proxy for none of its ECalls"
@@ -164,48 +127,6 @@ def _spoken(member: str) -> str:
     return special.get(member) or f"a parameter '{member.removeprefix('ms_')}'"
 
 
-def _ocall_bridges(binary: Binary, table: int) -> list[list[str]]:
-    """A bridge is called `<stem>_<ocall>`, and its table `ocall_table_<stem>`."""
-    stem = _tables(binary).get(table)
-    bridges = _entries(binary, table, stride=8) if stem else ()
-    return [_names(binary, bridge, f"{stem}_") for bridge in bridges]
-
-
-def _entries(binary: Binary, table: int, stride: int) -> Iterator[int]:
-    for number in range(min(binary.pointer_at(table), _MAX_CALLS)):
-        yield binary.pointer_at(table + 8 + stride * number)
-
-
-def _names(binary: Binary, function: int, prefix: str) -> list[str]:
-    names = binary.function_names.get(function, [])
-    return [_unadorned(name).removeprefix(prefix) for name in names if name.startswith(prefix)]
-
-
-def _unadorned(symbol: str) -> str:
-    """Link-time optimisation renames a static symbol to `name.lto_priv.0`."""
-    return symbol.partition(".")[0]
-
-
-@lru_cache(maxsize=4)
-def _tables(binary: Binary) -> dict[int, str]:
-    """The stem of the EDL behind each OCall table."""
-    return {
-        address: _unadorned(name).removeprefix(TABLE_PREFIX)
-        for name, address in binary.symbols()
-        if name.startswith(TABLE_PREFIX)
-    }
-
-
 @lru_cache(maxsize=16)
 def _read_proxies(binary: Binary, table: int, stem: str) -> Proxies | None:
     return read_proxies(binary.debug_path, table, stem)
-
-
-def _open(path: str) -> Binary:
-    status = os.stat(path)
-    return _load(path, (status.st_ino, status.st_size, status.st_mtime_ns))
-
-
-@lru_cache(maxsize=4)
-def _load(path: str, version: tuple[int, ...]) -> Binary:
-    return Binary(Path(path))

@@ -11,9 +11,7 @@ from callfold.errors import CallfoldError
 from callfold.paths import native_file
 from callfold.tracer import process_access as access
 from callfold.tracer.landmarks import Image, ecall_entries, find_landmarks
-from callfold.tracer.process_maps import Module, loaded_modules
-
-__all__ = ["Module", "call_in_process", "loaded_modules"]
+from callfold.tracer.process_maps import loaded_modules
 
 _LONGEST_TIMEOUT = 1e9
 

@@ -1,18 +1,19 @@
 """Works out what passes between a program and an enclave, before their first call is recorded."""
 
-import hashlib
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
 
 from callfold.edl import Layout
+from callfold.edl.model import ENTRY_ECALL
+from callfold.paths import file_digest
 from callfold.tracer import fit
 from callfold.tracer.binary import Binary
+from callfold.tracer.bridges import ecall_names, ocall_names
 from callfold.tracer.files import Files
-from callfold.tracer.names import RUNTIME_ECALL, proxy_names
 from callfold.tracer.options import Options
+from callfold.tracer.proxy_names import proxy_names
 
 
 @dataclass(frozen=True)
@@ -28,7 +29,7 @@ class Verdict:
 
     @property
     def runtime_ecall(self) -> int | None:
-        return next((key[1] for key, name in self.names.items() if name == RUNTIME_ECALL), None)
+        return next((key[1] for key, name in self.names.items() if name == ENTRY_ECALL), None)
 
 
 class Judge:
@@ -43,8 +44,8 @@ class Judge:
         """`table` is the address in `program` of the OCall table. A path is empty if unknown."""
         program = self._files.locate(program)
         ecalls = dict(self._proxy_names(program, table))
-        ecalls |= {n: names[0] for n, names in enumerate(fit.ecall_names(enclave)) if names}
-        ocalls = fit.ocall_names(program, table)
+        ecalls |= {n: names[0] for n, names in enumerate(ecall_names(enclave)) if names}
+        ocalls = ocall_names(program, table)
 
         problems, interface, has_symbols = [], 0, bool(ecalls)
         for number, (edl, layout, _) in enumerate(self._options.descriptions, 1):
@@ -63,7 +64,9 @@ class Judge:
             )
         names = {("ecall", n): name for n, name in ecalls.items()}
         names |= {("ocall", n): name for n, name in ocalls.items()}
-        return Verdict(interface, names, _digest(enclave), has_symbols, "; ".join(problems))
+        return Verdict(
+            interface, names, file_digest(Path(enclave)), has_symbols, "; ".join(problems)
+        )
 
 
 def _proxy_names(program: str, table: int) -> dict[int, str]:
@@ -75,9 +78,3 @@ def _count_mismatch(layout: Layout, n_ocalls: int | None) -> str | None:
     if n_ocalls in (None, len(layout.ocalls)):
         return None
     return f"the EDL has {len(layout.ocalls)} OCalls, but the program has {n_ocalls}"
-
-
-def _digest(path: str) -> str:
-    with suppress(OSError):
-        return hashlib.sha256(Path(path).read_bytes()).hexdigest()
-    return ""

@@ -1,12 +1,11 @@
 """callfold build"""
 
-import shlex
 from pathlib import Path
 
 import click
 
 from callfold.toolchain import EnclaveSpec, build_app, build_enclave, select_backend
-from callfold.ui.options import PATH, include_option, note
+from callfold.ui.options import PATH, exclude_option, include_option, note, split_words
 
 
 class _ListOptions(click.Command):
@@ -22,22 +21,6 @@ class _ListOptions(click.Command):
                 expanded.append(repeated)
             expanded.append(argument)
         return super().parse_args(ctx, expanded)
-
-
-def split_words(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
-    try:
-        return shlex.split(value)
-    except ValueError as error:
-        raise click.BadParameter(str(error)) from error
-
-
-exclude_option = click.option(
-    "--exclude",
-    "excluded",
-    multiple=True,
-    metavar="ECALL",
-    help="Keep the runtime from making this ECall.",
-)
 
 
 @click.command(

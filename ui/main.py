@@ -59,6 +59,8 @@ def main() -> None:
         cli(prog_name="callfold")
     except CallfoldError as error:
         sys.exit(f"callfold: {plain(str(error), lines=True)}")
+    except UnicodeEncodeError as error:  # libclang takes only UTF-8
+        sys.exit(plain(f"callfold: cannot use the name {error.object}: it is not {error.encoding}"))
     except MemoryError:
         sys.exit("callfold: out of memory; of a long trace, choose a part with --from and --to")
     except OSError as error:

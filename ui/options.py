@@ -10,6 +10,7 @@ from pathlib import Path
 import click
 
 from callfold import hotcall
+from callfold.edl import Layout, lay_out, read_edl
 from callfold.store import Selection
 from callfold.toolchain import select_backend
 from callfold.ui.text import counted, plain
@@ -37,6 +38,22 @@ include_option = click.option(
 )
 
 
+def split_words(ctx: click.Context, param: click.Parameter, value: str) -> list[str]:
+    try:
+        return shlex.split(value)
+    except ValueError as error:
+        raise click.BadParameter(str(error)) from error
+
+
+exclude_option = click.option(
+    "--exclude",
+    "excluded",
+    multiple=True,
+    metavar="ECALL",
+    help="Keep the runtime from making this ECall.",
+)
+
+
 def window_options(command: Callable[..., None]) -> Callable[..., None]:
     """Adds --from, --to and --thread, which the command gets as `selection`."""
     seconds = click.FloatRange(0)
@@ -61,6 +78,11 @@ def window_options(command: Callable[..., None]) -> Callable[..., None]:
 def edl_search_path(include_dirs: tuple[Path, ...]) -> list[Path]:
     """The user's folders, then those that hold the runtime's and the SDK's own EDL files."""
     return [*include_dirs, hotcall.INCLUDE_DIR, *select_backend().include_dirs]
+
+
+def read_layout(edl: Path, include_dirs: tuple[Path, ...]) -> Layout:
+    search_path = edl_search_path(include_dirs)
+    return lay_out(read_edl(edl, search_path), search_path)
 
 
 def print_json(data: object) -> None:

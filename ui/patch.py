@@ -12,8 +12,15 @@ from callfold.hotcall.glue import generate_glue
 from callfold.paths import check_output, write_file
 from callfold.store import read_plan
 from callfold.suggest.patch import Outcome, Patch, Runtime, Source, make_patch
-from callfold.ui.build import split_words
-from callfold.ui.options import PATH, edl_search_path, include_option, json_option, note, print_json
+from callfold.ui.options import (
+    PATH,
+    edl_search_path,
+    include_option,
+    json_option,
+    note,
+    print_json,
+    split_words,
+)
 from callfold.ui.patch_check import Commands, check_patch
 from callfold.ui.progress import showing_progress
 from callfold.ui.text import plain

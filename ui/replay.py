@@ -1,6 +1,5 @@
 """callfold replay"""
 
-import hashlib
 from pathlib import Path
 
 import click
@@ -12,7 +11,7 @@ from callfold.hotcall.measures import Measured
 from callfold.hotcall.replayable import MOST_CALLS, beginning
 from callfold.hotcall.rerun import Workload, rerun
 from callfold.hotcall.variants import Options
-from callfold.paths import check_output
+from callfold.paths import check_output, file_digest
 from callfold.store import Trace, open_trace, read_plan
 from callfold.store.recorded import Recorded
 from callfold.suggest import Saving
@@ -129,5 +128,5 @@ def _forecast(trace: Trace, result: Measured, costs: Costs) -> Forecast:
 
 def _warn_if_rebuilt(trace: Trace) -> None:
     for path, digest in {(e.path, e.digest) for e in trace.enclaves if e.digest}:
-        if Path(path).is_file() and hashlib.sha256(Path(path).read_bytes()).hexdigest() != digest:
+        if file_digest(Path(path)) not in ("", digest):
             note(f"{path} has changed since it was recorded")

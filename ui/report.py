@@ -8,16 +8,15 @@ import click
 from callfold.analyzer import EXAMINED, Analysis, Costs, analyze
 from callfold.analyzer.budgets import Budget, overruns
 from callfold.analyzer.interface import interface_hints
-from callfold.edl import Layout, lay_out, read_edl
 from callfold.errors import CallfoldError
 from callfold.store import Selection, open_trace
 from callfold.ui.options import (
     PATH,
-    edl_search_path,
     include_option,
     json_option,
     note,
     print_json,
+    read_layout,
     window_options,
 )
 from callfold.ui.output import warn_about
@@ -66,7 +65,7 @@ def report(
     as_json: bool,
 ) -> None:
     """Show a trace's statistics, call graph and patterns."""
-    layout = _layout(edl, include_dirs) if edl else None
+    layout = read_layout(edl, include_dirs) if edl else None
     with showing_progress() as progress, open_trace(trace, selection, progress) as opened:
         analysis = analyze(opened, costs, most=None if exact else EXAMINED, progress=progress)
     hints = list(interface_hints(opened, layout))
@@ -80,11 +79,6 @@ def report(
         raise CallfoldError(f"over budget: {'; '.join(over)}")
     if not as_json:
         _note_next_step(trace, analysis)
-
-
-def _layout(edl: Path, include_dirs: tuple[Path, ...]) -> Layout:
-    search_path = edl_search_path(include_dirs)
-    return lay_out(read_edl(edl, search_path), search_path)
 
 
 def _note_next_step(trace: Path, analysis: Analysis) -> None:

@@ -8,8 +8,14 @@ from callfold.edl import read_edl
 from callfold.hotcall.glue import generate_glue
 from callfold.paths import write_file
 from callfold.toolchain import install_runtime, select_backend
-from callfold.ui.build import exclude_option, split_words
-from callfold.ui.options import PATH, edl_search_path, include_option, note
+from callfold.ui.options import (
+    PATH,
+    edl_search_path,
+    exclude_option,
+    include_option,
+    note,
+    split_words,
+)
 
 
 @click.group()

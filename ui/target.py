@@ -6,10 +6,10 @@ from typing import TypeVar
 
 import click
 
-from callfold.edl import Hints, apply_hints, lay_out, read_edl, read_hints
+from callfold.edl import Hints, apply_hints, read_hints
 from callfold.store.trace_writer import Description
 from callfold.tracer import Options
-from callfold.ui.options import PATH, edl_search_path, include_option, note
+from callfold.ui.options import PATH, include_option, note, read_layout
 from callfold.ui.text import counted
 
 F = TypeVar("F", bound=Callable[..., None])
@@ -65,8 +65,7 @@ def describe(
     """The first hints file is for the first EDL, and so on."""
     descriptions = []
     for index, edl in enumerate(edls):
-        search_path = edl_search_path(include_dirs)
-        layout = lay_out(read_edl(edl, search_path), search_path)
+        layout = read_layout(edl, include_dirs)
         if unknown := [call for call in layout.by_name.values() if call.unknown]:
             note(
                 f"the arguments of {counted(len(unknown), 'call')} will be left out; "

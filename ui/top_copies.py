@@ -4,7 +4,6 @@ import shutil
 import sqlite3
 import tempfile
 from collections.abc import Mapping
-from functools import cache
 from pathlib import Path
 
 from callfold.analyzer import Costs, analyze
@@ -20,7 +19,6 @@ from callfold.ui.tui.digest import pattern_row
 from callfold.ui.tui.summary import PatternRow
 
 LATEST = 10_000  # calls
-_binary = cache(Binary.open)
 
 
 def save_trace(trace: Path, output: Path, functions: Mapping[int, Seen], caveats: str) -> None:
@@ -50,5 +48,5 @@ def _finish(
             writer.identify_enclave(seen.enclave, seen.verdict.digest, seen.verdict.runtime_ecall)
         writer.set_meta("partial", caveats)
         if shutil.which("addr2line"):
-            opened = {number: _binary(path) for number, path in writer.modules().items()}
+            opened = {number: Binary.open(path) for number, path in writer.modules().items()}
             add_symbols(writer, {number: binary for number, binary in opened.items() if binary})

@@ -11,7 +11,8 @@ import pytest
 from callfold.edl import lay_out, read_edl
 from callfold.toolchain import select_backend
 from callfold.tracer.binary import Binary
-from callfold.tracer.fit import ecall_names, mismatch, ocall_names
+from callfold.tracer.bridges import ecall_names, ocall_names
+from callfold.tracer.fit import mismatch
 from support import PROGRAMS, needs_sdk
 
 SOURCE = PROGRAMS / "abi"

@@ -11,8 +11,8 @@ import pytest
 
 from callfold.store import read_trace
 from callfold.tracer.binary import Binary
-from callfold.tracer.injection import loaded_modules
-from callfold.tracer.names import ocall_tables
+from callfold.tracer.bridges import ocall_tables
+from callfold.tracer.process_maps import loaded_modules
 from callfold.tracer.target import preloading
 from support import CALLFOLD, attach_repeatedly, callfold, has_calls, wait_until
 
@@ -45,7 +45,7 @@ def hooked_memory(target, pid):
     (slot,) = [address for address, name in binary.imports.items() if name == "sgx_ecall"]
     with open(f"/proc/{pid}/mem", "rb", buffering=0) as memory:
         words = [
-            os.pread(memory.fileno(), 8, bias + a) for a in (slot, ocall_tables(binary)[0] + 8)
+            os.pread(memory.fileno(), 8, bias + a) for a in (slot, min(ocall_tables(binary)) + 8)
         ]
     maps = Path(f"/proc/{pid}/maps").read_text().splitlines()
     return words, [line.split()[:2] for line in maps if line.endswith(str(target.app))]

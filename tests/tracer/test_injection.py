@@ -16,7 +16,8 @@ import pytest
 from callfold.errors import CallfoldError
 from callfold.tracer import process_access
 from callfold.tracer.binary import Binary
-from callfold.tracer.injection import call_in_process, loaded_modules
+from callfold.tracer.injection import call_in_process
+from callfold.tracer.process_maps import loaded_modules
 from support import PROGRAMS, facts
 
 PATIENCE = 30

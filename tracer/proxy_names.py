@@ -6,23 +6,17 @@ from collections import Counter
 from collections.abc import Iterator
 
 from callfold.tracer.binary import Binary
+from callfold.tracer.bridges import ocall_tables
 from callfold.tracer.disassembly import Disassembler
 
-RUNTIME_ECALL = "hotcall_enter"
-TABLE_PREFIX = "ocall_table_"
 _LOAD_ADDRESS = re.compile(
     rb"[\x48\x4c]\x8d[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(....))", re.DOTALL
 )
 _SET_SECOND_ARGUMENT = re.compile(r"mov esi, (0x[0-9a-f]+|\d+)|xor esi, esi")
 
 
-def ocall_tables(program: Binary) -> list[int]:
-    return [address for name, address in program.symbols() if name.startswith(TABLE_PREFIX)]
-
-
 def proxy_names(program: Binary, table: int) -> dict[int, str]:
     """A proxy is a function that passes the OCall table, and a constant id, to `sgx_ecall`."""
-    stems = [n.removeprefix(TABLE_PREFIX) for n, at in program.symbols() if at == table]
     disassembler = Disassembler(program)
     names: dict[int, str] = {}
     for extent, uses in Counter(map(program.function_at, _uses(program, table))).items():
@@ -31,9 +25,9 @@ def proxy_names(program: Binary, table: int) -> dict[int, str]:
             settings = [_SET_SECOND_ARGUMENT.fullmatch(f"{i.mnemonic} {i.operands}") for i in code]
             if ids := [int(found[1] or "0", 0) for found in settings if found]:
                 names[ids[-1]] = program.function_names[extent.start][0]
-    for prefix in (f"{stem}_" for stem in stems):  # as --use-prefix adds
-        if all(name.startswith(prefix) for name in names.values()):
-            return {number: name.removeprefix(prefix) for number, name in names.items()}
+    prefix = f"{ocall_tables(program).get(table)}_"  # as --use-prefix adds
+    if all(name.startswith(prefix) for name in names.values()):
+        return {number: name.removeprefix(prefix) for number, name in names.items()}
     return names
 
 
