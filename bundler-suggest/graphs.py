@@ -136,7 +136,7 @@ class _Builder:
         arguments = {}
         for parameter in calls[0].parameters:
             buffer = parameter.buffer
-            self.nodes += 1 if buffer is None else 1 + buffer.terminated + buffer.outward
+            self.nodes += 1 if buffer is None else 1 + bool(buffer.length_offset) + buffer.outward
             if buffer.outward if buffer else parameter.size > 8:
                 continue
             values = [call.input(parameter) for call in calls]

@@ -26,6 +26,7 @@ _INTRODUCTION = """\
 #   in         the call reads size * count bytes
 #   out        the call writes all of them, and reads none
 #   inout      anything else that stays within them
+#   string     the call reads it up to its terminator
 #
 # To declare what a call depends on and changes, name the pieces of the enclave's state freely:
 #   [calls.NAME]
@@ -101,7 +102,7 @@ def _pointers(call: Signature, handles: dict[str, str], roles: dict[str, str]) -
         elif seen == "kept":
             yield f'# {pointer.name} = "identity"  # {pointer.type}; the enclave keeps it'
         elif not extent and is_text:
-            yield f"# '{pointer.name}' ({pointer.type}) may be a string, which no role describes"
+            yield f'# {pointer.name} = "string"  # {pointer.type}; if it is only read'
         elif not extent or held_type(pointer) in handles:
             yield f'# {pointer.name} = "identity"  # {pointer.type}'
         else:

@@ -55,7 +55,7 @@ def read_hints(path: Path, layout: Layout) -> Hints:
 
 
 def apply_hints(layout: Layout, hints: Hints) -> Layout:
-    """`layout`, with a buffer behind each user_check pointer whose role is in, out or inout."""
+    """`layout`, with a buffer behind each user_check pointer whose role is not identity."""
 
     def applied(call: Signature) -> Signature:
         buffers = hints.pointers.get(call.name, {})
@@ -82,7 +82,7 @@ def parse_hints(root: Table, layout: Layout) -> Hints:
         check_calls(table, handle.create + handle.destroy)
         for call in map(layout.by_name.__getitem__, handle.create):
             fields = [call.result, *call.parameters]
-            types = {ctype for f in fields if f for ctype in (held_type(f), f.pointee)}
+            types = {ctype for f in fields if f for ctype in (held_type(f), f.pointee) if ctype}
             if not call.unknown and handle.type not in types:
                 table.fail(f"{call.name} does not give a {handle.type}")
         handles.append(handle)

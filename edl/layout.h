@@ -97,7 +97,7 @@ static inline uint64_t edl_extent(const struct edl_field *fields, const struct e
     return bits;
 }
 
-/* Whether only the terminator tells the length, as with an OCall's string. */
+/* Whether only the terminator tells the length: an OCall's string or an unchecked one. */
 static inline bool edl_is_unmeasured(const struct edl_field *field)
 {
     return (field->flags & EDL_STRING) && !field->length_offset;

@@ -26,9 +26,13 @@ class Buffer:
     count: int | str
     is_list: bool = False  # declared with count=, or as an array
     terminated: bool = False  # a string of `size`-byte characters
-    length_offset: int = 0  # where an ECall passes a string's length
+    length_offset: int = 0  # where an ECall's bridge passes a string's length; else 0
     deep: bool = False  # it holds pointers that the bridge follows
     copied: bool = True  # by the bridge; if not, only the hints say that it is a buffer
+
+    @property
+    def is_unchecked_string(self) -> bool:
+        return self.terminated and not self.copied
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from callfold.edl.layout import WORD_MASK, Buffer, Field, Signature
 from callfold.tables import Table, did_you_mean
 
-_ROLES = ("identity", "in", "out", "inout")
+_ROLES = ("identity", "in", "out", "inout", "string")
+_CHARACTERS = {"char": 1, "unsigned char": 1, "uint8_t": 1, "void": 1, "wchar_t": 4}
 
 
 def parse_roles(table: Table, call: Signature) -> dict[str, Buffer | None]:
@@ -28,10 +29,14 @@ def parse_roles(table: Table, call: Signature) -> dict[str, Buffer | None]:
 def _buffer(table: Table, parameter: Field, call: Signature) -> Buffer | None:
     table.allow("role", "size", "count")
     role = table.choice("role", _ROLES)
+    if role in ("identity", "string") and len(table.data) > 1:
+        table.fail(f"the role '{role}' takes no size or count")
     if role == "identity":
-        if len(table.data) > 1:
-            table.fail("nothing is read through an identity, so it takes no size or count")
         return None
+    if role == "string":
+        if not (width := _CHARACTERS.get(parameter.pointee)):
+            table.fail(f"a string is of char or wchar_t, and this points to {parameter.pointee}")
+        return Buffer(True, False, parameter.pointee, width, 1, terminated=True, copied=False)
     if "size" not in table.data and not parameter.pointee_size:
         advice = "" if parameter.pointee in ("", "void") else ", or name its header with -I"
         table.fail(f"the size of {parameter.pointee or 'its target'} is unknown: give one{advice}")

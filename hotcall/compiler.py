@@ -100,7 +100,7 @@ class _Compiler:
             # A buffer's address is kept, since a later step may be given the same buffer.
             own = self._value((step, parameter) if parameter.buffer else len(inputs))
             inputs.append(self._argument(step.arguments.get(parameter.name), own, index, nodes))
-            if parameter.buffer and parameter.buffer.terminated:
+            if parameter.buffer and parameter.buffer.length_offset:
                 inputs.append(self._value(len(inputs)))
                 nodes.append(_take(inputs[-1]))
         nodes += [_take(self._value((step, p, "start"))) for p in self.program.listed.get(step, [])]

@@ -79,7 +79,7 @@ class Placer:
 
 
 def string_size(call: Call, parameter: Field) -> list[int]:
-    """The extra argument that follows a string; empty for any other parameter."""
-    if not (parameter.buffer and parameter.buffer.terminated):
+    """The extra argument that follows a copied string; empty for any other parameter."""
+    if not (parameter.buffer and parameter.buffer.length_offset):
         return []
     return [int.from_bytes(call.arguments[parameter.buffer.length_offset :][:8], "little")]

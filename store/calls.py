@@ -21,7 +21,7 @@ def fits_runtime(ecall: Signature) -> bool:
     return (
         ecall.public
         and (ecall.result is None or ecall.result.size <= 8)
-        and len(ecall.parameters) + sum(b.terminated for b in buffers) <= _MAX_ARGUMENTS
+        and len(ecall.parameters) + sum(b.length_offset > 0 for b in buffers) <= _MAX_ARGUMENTS
         and (not buffers or ecall.size <= _MAX_BRIDGE_STRUCT)
     )
 

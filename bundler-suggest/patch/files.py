@@ -25,6 +25,11 @@ def read(path: Path) -> str:
     return path.read_bytes().decode("latin-1")
 
 
+def spelled(name: str | PurePath) -> str:
+    """A file's name as it stands in a text that `read` gives."""
+    return os.fsencode(name).decode("latin-1")
+
+
 def source_files(root: Path) -> list[Path]:
     """A link is left out: the file that it leads to is patched in its own place, or not at all."""
     found = []
@@ -79,7 +84,7 @@ def diff(root: Path, before: Mapping[Path, str], after: Mapping[Path, str]) -> s
 
 
 def _file_diff(path: Path, old: str | None, new: str) -> Iterator[str]:
-    name = os.fsencode(path).decode("latin-1")
+    name = spelled(path)
     a, b = (_quoted(f"{side}/{name}") for side in "ab")
     end = "\t" * (" " in name)
     yield f"diff --git {a} {b}\n"

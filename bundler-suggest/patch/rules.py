@@ -6,6 +6,7 @@ from callfold.edl import Interface
 from callfold.store import Defer, Memo, Plan, Rewrite, Switchless
 from callfold.store.calls import fits_runtime
 from callfold.store.plan_caches import Cache
+from callfold.suggest.patch.files import spelled
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.prefetches import PrefetchWriter, word_name
 from callfold.suggest.patch.style import Line
@@ -21,6 +22,8 @@ def check_rule(rewrite: Rewrite, plan: Plan) -> None:
                 raise DeclinedError(f"the OCall {call.name} cannot go through a worker")
         elif call.unknown or not fits_runtime(call) or any(p.size > 8 for p in call.parameters):
             raise DeclinedError(f"the runtime cannot make {call.name}")
+        elif any(p.buffer and p.buffer.is_unchecked_string for p in call.parameters):
+            raise DeclinedError(f"the gate cannot measure the user_check string of {call.name}")
         elif isinstance(rewrite, Memo):
             for p in call.parameters:
                 if p.buffer and p.buffer.inward and p.buffer.outward:
@@ -50,12 +53,13 @@ def rules_header(
         [f"HOTCALL_SWITCHLESS_OCALL({name});" for s in plan.switchless for name in s.ocalls],
     ]
     body = [(1, line) for group in groups if group for line in ("", *group)][1:]
+    edl = spelled(interface.path.name)
     about = (
-        f"Which ECalls of {interface.path.name} are queued, cached or asked in advance. Whoever "
+        f"Which ECalls of {edl} are queued, cached or asked in advance. Whoever "
         "makes one must include this. If you change what an ECall writes, say here whose answers "
         "it makes stale. hotcall_gate.h describes the macros."
     )
-    lines = [(0, f'#include "{interface.path.stem}_gate_u.h"'), (0, ""), *graphs]
+    lines = [(0, f'#include "{spelled(interface.path.stem)}_gate_u.h"'), (0, ""), *graphs]
     for prefetch in plan.prefetches:
         lines += PrefetchWriter(interface, plan, prefetch).lines()
     lines += [(0, f"HOTCALL_RULES({interface.stem}, {len(interface.ecalls)})"), (0, "{"), *body]
@@ -75,7 +79,7 @@ def _pointers(interface: Interface, plan: Plan) -> Iterator[str]:
         for p in signature.parameters if signature and function.name != "hotcall_enter" else ():
             if (function.name, p.name) in plan.identities:
                 yield f"HOTCALL_NAME({function.name}, {p.name});"
-            elif (buffer := p.buffer) and not buffer.copied:
+            elif (buffer := p.buffer) and not (buffer.copied or buffer.is_unchecked_string):
                 role = "WRITTEN" if not buffer.inward else "BOTH" if buffer.outward else "READ"
                 extents = buffer.size, buffer.count
                 unit = " * ".join(str(n) for n in extents if isinstance(n, int) and n != 1) or 1

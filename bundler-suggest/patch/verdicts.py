@@ -173,6 +173,8 @@ class Judge:
                 raise DeclinedError(
                     f"{what} is not known ahead: {value.obstacle or 'it is a result'}"
                 )
+            if p.buffer and p.buffer.is_unchecked_string:
+                raise DeclinedError(f"{what} is a user_check string, which the gate cannot measure")
             if p.buffer and p.buffer.terminated and self._site.is_loop and value.text[:1] != '"':
                 raise DeclinedError(f"{what} is a string, whose length a loop's graph cannot take")
             if not (is_computable(value) and value.results <= made):

@@ -73,7 +73,7 @@ size_t call_words(const struct call *call, uint64_t words[HOTCALL_MAX_ARGUMENTS]
             words[n++] = field->width > 8
                              ? (uintptr_t)(ms + field->offset)
                              : (uint64_t)call_number(call, 1 + (size_t)(field - call->fields));
-            if (field->flags & EDL_STRING) {
+            if (field->length_offset) {
                 memcpy(&words[n++], ms + field->length_offset, sizeof *words);
             }
         }

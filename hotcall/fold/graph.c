@@ -26,7 +26,7 @@ static hotcall_value value_of(const struct builder *b, const struct fold_operand
     if (operand->kind == FOLD_COLUMN && operand->value != FOLD_RESULT) {
         size_t word = 0;
         for (int64_t i = 0; i < operand->value - 1; i++) {
-            word += b->fetch->trigger->fields[i].flags & EDL_STRING ? 2 : 1;
+            word += b->fetch->trigger->fields[i].length_offset ? 2 : 1;
         }
         return b->arguments[word];
     }

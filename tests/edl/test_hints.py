@@ -97,11 +97,13 @@ def test_a_handle_is_known_however_it_is_spelled(plain, hints, spelling):
         ('calls.f.pointers.len = "in"', "not a user_check pointer"),
         ('calls.f.pointers.copied = "in"', "not a user_check pointer"),
         ("calls.f.pointers.ids = 3", "must be a role"),
-        ('calls.f.pointers.ids = "input"', "must be identity, in, out or inout"),
+        ('calls.f.pointers.ids = "input"', "must be identity, in, out, inout or string"),
         ("calls.f.pointers.ids = { size = 3 }", "'role' is missing"),
         ('calls.f.pointers.out = "out"', "the size of void is unknown"),
         ('calls.f.pointers.rule = "in"', "name its header with -I"),
         ('calls.f.pointers.ids = { role = "identity", size = 8 }', "takes no size"),
+        ('calls.f.pointers.ids = "string"', "a string is of char or wchar_t"),
+        ('handles.h = { type = "", create = ["f"] }', "f does not give a"),
         ('calls.f.pointers.ids = { role = "in", size = "scale" }', "no integer parameter"),
         ('calls.f.pointers.ids = { role = "in", size = "8" }', "without quotes"),
         ('calls.f.pointers.ids = { role = "in", size = 0 }', "a positive number"),
@@ -128,5 +130,5 @@ def test_a_drafts_guesses_can_be_taken_up(plain, hints):
     rule, out, ids = taken.pointers["f"].values()
     assert (rule, out.inward, out.size, ids.count) == (None, False, "len", "n")
     assert taken.pointers["rule_create"]["key"].size == 12
-    assert "text" not in taken.pointers["name"]
+    assert taken.pointers["name"]["text"].is_unchecked_string
     assert "unsized is left out" in text

@@ -17,6 +17,16 @@ int main(void)
         OK(rule_key(eid, &rules[i % RULES], &key));
         total += key.address;
     }
+    char name[] = "rule 0"; /* one address, with several contents */
+    for (uint32_t i = 0; i < RULES * ROUNDS; i++) {
+        name[5] = (char)('0' + i % RULES);
+        OK(greet(eid, name, i));
+    }
+    for (uint32_t i = 0, weight; i < RULES * ROUNDS; i++) {
+        name[5] = (char)('0' + i % RULES);
+        OK(weigh(eid, &weight, name, 31));
+        total += weight;
+    }
     OK(scale(eid, values, 3));
     show("total", total + values[2]);
     return 0;

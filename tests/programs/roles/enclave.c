@@ -28,3 +28,19 @@ void scale(uint32_t *values, size_t n)
         values[i] *= 3;
     }
 }
+
+static uint32_t greeted;
+
+uint32_t weigh(const char *name, uint32_t factor)
+{
+    uint32_t weight = greeted;
+    while (*name) {
+        weight = weight * factor + (unsigned char)*name++;
+    }
+    return weight;
+}
+
+void greet(const char *name, uint32_t factor)
+{
+    greeted = weigh(name, factor);
+}
