@@ -61,11 +61,11 @@ def texts_with(workspace: Workspace, plan: Plan, pieces: Sequence[Piece]) -> dic
             declarations += [(0, f"HOTCALL_DECLARE_GRAPH({piece.name});"), (0, "")]
             graphs += graph_function(piece.ahead, piece.name, is_shared=True)
     if graphs:
-        about = f"For the files that run the graphs of {workspace.rules_path.name}."
+        about = f"For the files that run the graphs of {files.spelled(workspace.rules_path.name)}."
         head = ['#include "hotcall_gate.h"', "", f"extern struct hotcall_gate {stem}_gate;", ""]
         body = [*((0, line) for line in head), *declarations]
         texts[workspace.graphs_path] = style.lines(guarded(f"{stem}_graphs", about, body))
-        graphs[:0] = [(0, f'#include "{workspace.graphs_path.name}"'), (0, "")]
+        graphs[:0] = [(0, f'#include "{files.spelled(workspace.graphs_path.name)}"'), (0, "")]
     rules = rules_of(plan, pieces)
     lean = _without_spares(rules, pieces)
     header = rules_header(workspace.interface, lean, *_for_graphs(rules, pieces), graphs)

@@ -14,7 +14,14 @@ from callfold.edl.header import bridge_header
 from callfold.errors import CallfoldError
 from callfold.progress import Progress
 from callfold.store import Plan
-from callfold.suggest.patch.files import Edit, best_matches, read, source_files, uncommented
+from callfold.suggest.patch.files import (
+    Edit,
+    best_matches,
+    read,
+    source_files,
+    spelled,
+    uncommented,
+)
 from callfold.suggest.patch.interfaces import find_edl, import_edits, with_runtime
 from callfold.suggest.patch.program import Program
 from callfold.suggest.patching import source_digest
@@ -79,13 +86,14 @@ class Workspace:
     @cached_property
     def includers(self) -> dict[Path, int]:
         """The files that include NAME_u.h, and where that line ends."""
-        directive = rf'^[ \t]*#[ \t]*include[ \t]*["<](.*/)?{re.escape(self._proxies)}.*\n'
+        proxies = spelled(self._proxies)
+        directive = rf'^[ \t]*#[ \t]*include[ \t]*["<](.*/)?{re.escape(proxies)}.*\n'
         generated = [f"{self.name}_{end}" for end in ("u", "t", "hotcall_u", "gate_u")]
         found = {}
         for path in (path for path in self._files if path.stem not in generated):
             text = read(path)
             self._check_gated(path, text)
-            if self._proxies in text and (line := re.search(directive, uncommented(text), re.M)):
+            if proxies in text and (line := re.search(directive, uncommented(text), re.M)):
                 found[path] = line.end()
         if not found:
             raise CallfoldError(f"no file in {self.root} includes {self._proxies}")
@@ -112,22 +120,24 @@ class Workspace:
         for found in () if at else _DIRECTIVE.finditer(uncommented(read(path)), 0, before):
             depth += {"if": 1, "endif": -1}.get(found[1], 0)
             at = found.end() if found[1] == "include" and not depth else at
-        return Edit(path, at, f'#include "{os.path.relpath(header, path.parent)}"\n')
+        return Edit(path, at, f'#include "{spelled(os.path.relpath(header, path.parent))}"\n')
 
     def errors(self, texts: Mapping[Path, str], path: Path) -> list[str]:
         """Those that clang finds in a file once it is patched. Its cursors are lost by this."""
         fresh = read(self._scratch / self._proxies)
         unsaved = {each: fresh for each in self._files if each.name == self._proxies}
         # clang finds no unsaved file by a path with `..`, so the new ones go beside the glue.
-        new = rf'"[^"\n]*/({re.escape(self.name)}_(?:rules|graphs)\.h)"'
+        new = rf'"[^"\n]*/({re.escape(spelled(self.name))}_(?:rules|graphs)\.h)"'
         for each, text in texts.items():
             if each.exists():
-                unsaved[each] = re.sub(r"[^\0-~]", "_", re.sub(new, r"<\1>", text))
+                unsaved[each] = re.sub(new, r"<\1>", text)
             else:
                 (self._scratch / each.name).write_bytes(text.encode("latin-1"))
         found = []
         for unit in self.tree.units([path]):
-            unit.parsed.reparse([(str(each), text) for each, text in unsaved.items()])
+            unit.parsed.reparse(
+                [(str(each), text.encode("latin-1")) for each, text in unsaved.items()]
+            )
             known = {error.message for error in unit.errors}
             errors = (d.spelling for d in unit.parsed.diagnostics if d.severity >= Diagnostic.Error)
             found += [message for message in errors if message not in known]
