@@ -68,6 +68,10 @@ class Case:
     def time_saved(self, share: Share) -> float:
         return time_saved(share, self.knowledge.habits, self.costs)
 
+    def own_gain(self, share: Share) -> float:
+        """What decides for or against one rewrite: the other calls pass the engine anyway."""
+        return self.time_saved(replace(share, passed=0))
+
     def decline(self, kind: str, habit: Habit, reason: str) -> None:
         self.declined.append(Declined(kind, [habit.name], habit.place, reason))
 

@@ -3,6 +3,7 @@
 Whatever the graph does not get from its own earlier calls, the host must know before it starts.
 """
 
+from collections import deque
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -63,8 +64,12 @@ class _Builder:
         """`counted` is true inside a loop whose length the host does not know."""
         terms = [term for term in terms if any(term in moment.done for moment in moments)]
         scope, steps = list(scope), list[Step]()
-        for group, always in Shape(terms, [moment.done for moment in moments]).groups():
+        groups = deque(Shape(terms, [moment.done for moment in moments]).groups())
+        while groups:
+            group, always = groups.popleft()
             if not always:
+                while groups and _is_decided_within(group, groups[0][0][0], moments, scope):
+                    group += groups.popleft()[0]
                 steps.append(self._branch(group, moments, scope, counted=counted))
                 continue
             for term in group:
@@ -80,13 +85,8 @@ class _Builder:
     ) -> If:
         self.nodes += 2
         taking = [group[0] in moment.done for moment in moments]
-        test = None
-        for term, results in evidence.with_results(scope, moments):
-            taken = {result for result, took in zip(results, taking, strict=True) if took}
-            skipped = {result for result, took in zip(results, taking, strict=True) if not took}
-            if found := evidence.separating_test(taken, skipped):
-                test = Test(self._use(term), *found)
-                break
+        found = _deciding(scope, moments, taking)
+        test = Test(self._use(found[0]), *found[1]) if found else None
         for term in scope if not test else ():
             for what, given in evidence.outputs([moment.call(term) for moment in moments]):
                 if evidence.decides(given, taking):
@@ -215,6 +215,31 @@ class _Builder:
     def _use(self, term: Term) -> str:
         self.used.add(self._label(term))
         return self._label(term)
+
+
+def _deciding(
+    scope: Sequence[Term], moments: Sequence[Moment], taking: Sequence[bool]
+) -> tuple[Term, tuple[str, int]] | None:
+    """The nearest call whose result tells when a branch is taken, and the test."""
+    for term, results in evidence.with_results(scope, moments):
+        taken = {result for result, took in zip(results, taking, strict=True) if took}
+        skipped = {result for result, took in zip(results, taking, strict=True) if not took}
+        if test := evidence.separating_test(taken, skipped):
+            return term, test
+    return None
+
+
+def _is_decided_within(
+    arm: list[Term], later: Term, moments: Sequence[Moment], scope: Sequence[Term]
+) -> bool:
+    """Whether `later` runs only after an optional arm, and only that arm's results tell when."""
+    inside = [moment for moment in moments if arm[0] in moment.done]
+    taking = [later in moment.done for moment in inside]
+    everywhere = [later in moment.done for moment in moments]
+    if later.is_loop or sum(taking) < sum(everywhere) or all(taking):
+        return False
+    own = [term for term in arm if not term.is_loop and all(term in m.done for m in inside)]
+    return bool(_deciding(own, inside, taking)) and not _deciding(scope, moments, everywhere)
 
 
 def _without_unused_labels(steps: Sequence[Step], used: set[str]) -> tuple[Step, ...]:

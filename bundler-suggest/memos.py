@@ -1,7 +1,6 @@
 """Chooses the calls to memoize, and the idempotent ones to skip."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 from callfold.store import Memo, Rewrite
 from callfold.store.prediction import Share
@@ -72,8 +71,7 @@ def _check_gain(case: Case, memo: Memo, share: Share, memos: Sequence[Memo]) -> 
     writers = {by.call for by in memo.invalidated_by} & habits.keys() - skipped
     writes = sum(len(habits[name].calls) for name in writers)
     few = f"{hits:,} of {reads:,} calls would hit the cache"
-    gain = case.time_saved(replace(share, passed=0))  # the other calls pass the engine anyway
-    if hits < max(LEAST_SAVED, _LEAST_HIT_RATE * reads) or gain <= 0:
+    if hits < max(LEAST_SAVED, _LEAST_HIT_RATE * reads) or case.own_gain(share) <= 0:
         if writes >= reads:
             raise UnfitError(f"more writes than reads: {writes:,} calls invalidate it, and {few}")
         raise UnfitError(f"too little gain: {few}")

@@ -44,7 +44,12 @@ def _winners(
     for rewrite, share in zip(tier, shares[len(settled) :], strict=True):
         if isinstance(rewrite, Prefetch):
             smaller = without_losers(case, rewrite, share.used, stale)
-            kept += [smaller] if smaller.getters else []
+            if smaller is rewrite and case.own_gain(share) <= 0:
+                for getter in rewrite.getters:
+                    reason = f"{rewrite.after} would fetch too few answers to pay for their cache"
+                    case.decline(rewrite.kind, case.knowledge.habits[getter.call], reason)
+            elif smaller.getters:
+                kept.append(smaller)
         elif not isinstance(rewrite, Memo):
             kept += [rewrite] * (share.saved >= LEAST_SAVED)
         elif rewrite.call in stale:

@@ -24,6 +24,7 @@ from callfold.store.prediction import predict
 from callfold.store.recorded import Recorded
 
 _CAREFUL_CUTS = 8
+_BUSY, _GRAIN_NS = 1.2, 1_000_000  # elapsed time for CPU time, and what is too little to tell by
 
 
 def replay(
@@ -65,6 +66,9 @@ def replay(
             t.suggestion is tally.suggestion and t.applied for v in variants for t in v.tallies
         ):
             note(f"suggestion {tally.suggestion.id} is not tested: no call of this trace fits it")
+    plain = variants[0]
+    if sum(plain.times()) > _BUSY * sum(plain.times("cpu_nanoseconds")) + _GRAIN_NS:
+        note("the machine was busy: trust the CPU times, or replay again when it is idle")
     return _measured(stage, variants)
 
 

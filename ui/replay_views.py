@@ -30,6 +30,8 @@ def show_replay(result: Measured, forecast: Forecast) -> None:
         table(["variant", *columns], (_saved_row(v, plain, forecast) for v in timed))
         if forecast.savings:
             say(f"Predicted times are from {forecast.source}.")
+            if "calibrated" not in forecast.source:
+                say("To compare them with these measured ones, use --profile calibrated.")
     if plain.times(cold=True):
         heading("With cold caches")
         rows = (

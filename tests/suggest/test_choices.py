@@ -8,10 +8,13 @@ import pytest
 
 from callfold.analyzer import PUBLISHED, analyze
 from callfold.analyzer.costs import Engine
-from callfold.store import read_plan, write_plan
+from callfold.analyzer.shapes import Body, Shape, Term
+from callfold.store import Frame, read_plan, write_plan
 from callfold.store.plan_caches import Invalidator
 from callfold.store.prediction import predict
+from callfold.store.recorded import Recorded
 from callfold.suggest import suggest
+from callfold.suggest.graphs import build_graph
 from callfold.suggest.source import Access, Derived, PointerUse, SourceEffects
 from scripted import Script, layout
 
@@ -395,3 +398,34 @@ def test_an_enclave_without_the_runtime_is_told_so():
     advice = settings(has_runtime=False).advice()
     assert advice.needs_runtime
     assert of_kind(advice, "memoize")
+
+
+def test_no_prefetch_whose_trigger_is_nearly_always_answered_from_a_cache():
+    script = Script(HINTS + 'find = { reads = ["index"], writes = [] }')
+    for round_ in range(40):
+        for key in range(8):
+            script.set(key, round_)
+        for key in range(8):
+            script.find(key, returns=key + 100)
+            script.get(key, returns=round_)
+    advice = script.advice()
+    assert [memo.call for memo in advice.plan.memos] == ["find"]
+    assert not advice.plan.prefetches
+    assert "too few answers" in reason(advice, "prefetch", "get")
+
+
+def test_a_branch_within_a_branch_keeps_its_own_test():
+    script, passes = Script(), []
+    get, poke, why = (Term((Frame("f"),), name, name, Body()) for name in ("get", "poke", "why"))
+    for n in range(12):
+        passes.append({get: script.get(0, returns=n % 3 > 0)})
+        if n % 3:
+            passes[-1][poke] = script.poke(0, returns=n % 2)
+            passes[-1] |= {why: script.why(0)} if n % 2 else {}
+    _, outer = build_graph(Recorded(script.trace), Shape([get, poke, why], passes))
+    _, inner = outer.body
+    assert (str(outer.test), str(inner.test), inner.body[0].call) == (
+        "get != 0",
+        "poke != 0",
+        "why",
+    )
