@@ -27,7 +27,8 @@ def source_frames(path: Path, addresses: Collection[int]) -> dict[int, list[Fram
             "--exe",
             debug_file(path),
         ],
-        input="".join(f"{address:#x}\n" for address in addresses).encode(),
+        # Twice: the first time, it names a static C++ function after the one that inlined it.
+        input="".join(f"{address:#x}\n" * 2 for address in addresses).encode(),
         capture_output=True,
         check=False,
     )

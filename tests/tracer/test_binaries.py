@@ -12,6 +12,7 @@ import pytest
 from callfold.store import read_trace
 from callfold.toolchain.tools import compiler
 from callfold.tracer.binary import Binary
+from callfold.tracer.lines import source_frames
 from support import PROGRAMS, build_plugin, callfold, needs_simulator
 
 EXPECTED = {"tick": 20, "host_tock": 2, "host_started": 1}
@@ -49,6 +50,17 @@ def test_without_an_edl_names_come_from_symbols(app, trace_path, stripped):
 def without_symbols(path):
     """Hides the table, since stripping would break a signed enclave."""
     return path.read_bytes().replace(b"g_ecall_table", b"g_ecall_tabIe")
+
+
+def test_an_inlined_static_function_of_cxx_keeps_its_name(tmp_path):
+    source, app = tmp_path / "app.cpp", tmp_path / "app"
+    source.write_text(
+        "#include <unistd.h>\nstatic void inner() { getpid(); }\nint main() { inner(); }\n"
+    )
+    run("g++", "-O2", "-g", source, "-o", app)
+    call = re.search(r"(\w+):.*call.*<getpid", run("objdump", "-d", app))
+    (frames,) = source_frames(app, [int(call[1], 16)]).values()
+    assert [(frame.function, frame.line) for frame in frames] == [("main", 3), ("inner", 2)]
 
 
 def test_a_stripped_program_still_shows_its_calls(app, trace_path):
