@@ -22,6 +22,8 @@ class Loop:
 
 def take_apart(footprints: Footprints, site: Site) -> Loop:
     function, (block,) = site.function, site.statements
+    if block.kind == "CXX_FOR_RANGE_STMT":
+        raise DeclinedError("C++ is patched only where it reads as C, and this is a range `for`")
     if block.kind not in ("FOR_STMT", "WHILE_STMT"):
         raise DeclinedError("only `for` and `while` loops know their rounds before the first")
     start, loops, header = block.span[0], list[Node](), list[Node]()

@@ -79,6 +79,11 @@ def _runs_once(loop: Node) -> bool:
 def _function(footprints: Footprints, bundle: Bundle) -> Function:
     found = list(_candidates(footprints, bundle))
     at_line = [function for function in found if bundle.line in function.node.lines] or found
+    if not found and "::" in bundle.function.partition("(")[0]:
+        raise DeclinedError(
+            f"C++ is patched only where it reads as C, and {bundle.function} is no free function "
+            "of the source"
+        )
     if len({function.path for function in at_line}) != 1:
         how = "was not found" if not found else "is defined in several files"
         raise DeclinedError(f"the function {bundle.function} {how} in the source")
