@@ -28,7 +28,6 @@ class Repeat:
     examined: int  # the rest is of these: all that a cache could answer, or one stretch of them
     repeated: int  # had the inputs of an earlier one
     unchanged: int  # and its outputs
-    distinct_inputs: int
     distinct_outputs: frozenset[object]
     # One of these came before each change of outputs; None if some change has no explanation.
     invalidators: tuple[Invalidator, ...] | None
@@ -80,7 +79,6 @@ def find_repeats(table: CallTable, places: Places, most: int | None) -> Iterator
             examined=len(keys),
             repeated=len(spans.changed),
             unchanged=unchanged,
-            distinct_inputs=len(inputs),
             distinct_outputs=frozenset(outputs),
             invalidators=rules,
             harmless=frozenset(

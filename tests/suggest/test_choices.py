@@ -401,10 +401,11 @@ def test_an_enclave_without_the_runtime_is_told_so():
 
 
 def test_no_prefetch_whose_trigger_is_nearly_always_answered_from_a_cache():
-    script = Script(HINTS + 'find = { reads = ["index"], writes = [] }')
+    script = Script(
+        HINTS + 'find = { reads = [], writes = [] }\npoke = { reads = [], writes = ["settings"] }'
+    )
     for round_ in range(40):
-        for key in range(8):
-            script.set(key, round_)
+        script.poke(999, returns=round_ + 1000)
         for key in range(8):
             script.find(key, returns=key + 100)
             script.get(key, returns=round_)
@@ -424,8 +425,5 @@ def test_a_branch_within_a_branch_keeps_its_own_test():
             passes[-1] |= {why: script.why(0)} if n % 2 else {}
     _, outer = build_graph(Recorded(script.trace), Shape([get, poke, why], passes))
     _, inner = outer.body
-    assert (str(outer.test), str(inner.test), inner.body[0].call) == (
-        "get != 0",
-        "poke != 0",
-        "why",
-    )
+    assert (str(outer.test), str(inner.test)) == ("get != 0", "poke != 0")
+    assert [step.call for step in inner.body] == ["why"]
