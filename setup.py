@@ -17,6 +17,7 @@ PACKAGES = {
     "callfold.edl": "edl",
     "callfold.examples": "examples",
     "callfold.hotcall": "hotcall",
+    "callfold.hotcall.replay": "hotcall/replay",
     "callfold.ovs": "ovs-cases",
     "callfold.store": "store",
     "callfold.suggest": "bundler-suggest",

@@ -9,7 +9,7 @@ from callfold.suggest.habits import Habit
 _NAMED = 4
 
 
-def listed(names: Iterable[str]) -> str:
+def _some(names: Iterable[str]) -> str:
     *rest, last = list(dict.fromkeys(names))
     if len(rest) >= _NAMED:
         return f"{', '.join(rest[: _NAMED - 1])} and {len(rest) + 2 - _NAMED} more"
@@ -25,7 +25,7 @@ def describe(rewrite: Rewrite, share: Share, habits: Mapping[str, Habit]) -> tup
         return _defer(rewrite, share)
     assert isinstance(rewrite, Switchless)
     return (
-        f"{listed(rewrite.calls)}: {share.hot.total():,} calls go through the worker",
+        f"{_some(rewrite.calls)}: {share.hot.total():,} calls go through the worker",
         "These calls are short and come in bursts, so nearly all their time goes into crossing. "
         "A thread that stays on the other side takes them from shared memory instead. They are "
         "still round trips, but far cheaper ones; the price is a busy core while they come.",
@@ -44,7 +44,7 @@ def explain_bundle(function: str, calls: int, graphs: int) -> str:
 def _memo(memo: Memo, share: Share, calls: int) -> tuple[str, str]:
     hits = f"{share.hits.total():,} of {calls:,} calls"
     changers = [by.call for by in memo.invalidated_by]
-    until = f"until {listed(changers)} may have changed it" if changers else "for good"
+    until = f"until {_some(changers)} may have changed it" if changers else "for good"
     if memo.idempotent:
         return (
             f"{memo.call}: {hits} repeat what is done already, and are skipped",
@@ -60,7 +60,7 @@ def _memo(memo: Memo, share: Share, calls: int) -> tuple[str, str]:
 
 
 def _prefetch(prefetch: Prefetch, share: Share) -> tuple[str, str]:
-    getters = listed(getter.call for getter in prefetch.getters)
+    getters = _some(getter.call for getter in prefetch.getters)
     about = f" about the elements of `{prefetch.for_each}`" if prefetch.do else ""
     return (
         f"{prefetch.after} → {getters}: {share.fetched.total():,} fetched answers "
@@ -73,7 +73,7 @@ def _prefetch(prefetch: Prefetch, share: Share) -> tuple[str, str]:
 
 def _defer(defer: Defer, share: Share) -> tuple[str, str]:
     return (
-        f"{listed(defer.calls)}: {share.queued.total():,} calls ride in with later ones",
+        f"{_some(defer.calls)}: {share.queued.total():,} calls ride in with later ones",
         "The program needs nothing back from these calls, so it need not wait for them. They are "
         "queued with a copy of their inputs, and enter the enclave in order, ahead of the next "
         f"call that has to, or after {defer.deadline_us / 1000:g} ms.",

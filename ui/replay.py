@@ -6,11 +6,11 @@ import click
 
 from callfold.analyzer import Costs
 from callfold.errors import CallfoldError
-from callfold.hotcall import replay as replayer
-from callfold.hotcall.measures import Measured
-from callfold.hotcall.replayable import MOST_CALLS, beginning
-from callfold.hotcall.rerun import Workload, rerun
-from callfold.hotcall.variants import Options
+from callfold.hotcall.replay.calls import replay_calls
+from callfold.hotcall.replay.commands import Workload, replay_command
+from callfold.hotcall.replay.measures import Measured
+from callfold.hotcall.replay.replayable import MOST_CALLS, beginning
+from callfold.hotcall.replay.variants import Options
 from callfold.paths import check_output, file_digest
 from callfold.store import Trace, open_trace, read_plan
 from callfold.store.recorded import Recorded
@@ -98,9 +98,9 @@ def replay(
             fitting = Fitting(plan, plan_file, note)
             fitting.check_program(command[0])
             workload = Workload(command, fitting, trace)
-            result = rerun(workload, plan, options, note, progress)
+            result = replay_command(workload, plan, options, note, progress)
         else:
-            result = replayer.replay(trace, plan, options, note, progress)
+            result = replay_calls(trace, plan, options, note, progress)
 
     forecast = _forecast(trace, result, costs)
     if as_json:

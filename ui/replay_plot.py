@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from callfold.hotcall.measures import Measured
+from callfold.hotcall.replay.measures import Measured
 from callfold.paths import replacing
 from callfold.ui.text import plain
 

@@ -3,7 +3,7 @@
 from statistics import median
 from typing import NamedTuple
 
-from callfold.hotcall.measures import Measured, Variant, spread
+from callfold.hotcall.replay.measures import Measured, Variant, spread
 from callfold.suggest import Saving
 from callfold.ui.output import heading, say, table
 from callfold.ui.text import counted, duration

@@ -8,8 +8,8 @@ from types import SimpleNamespace
 import pytest
 
 from callfold.errors import CallfoldError
-from callfold.hotcall import replayable
-from callfold.hotcall.measures import spread
+from callfold.hotcall.replay import replayable
+from callfold.hotcall.replay.measures import spread
 from callfold.store import open_trace
 from engine_plans import DEFER, EVERYTHING, GET, HOT, HOT_OCALL, memoize, plan_for
 from support import callfold

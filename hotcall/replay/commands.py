@@ -10,10 +10,10 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from callfold.errors import CallfoldError
-from callfold.hotcall.measures import Measured, Run, Variant
+from callfold.hotcall.replay.measures import Measured, Run, Variant
+from callfold.hotcall.replay.variants import Options, variants_of
 from callfold.hotcall.session import Judge, Session, open_session
 from callfold.hotcall.supervisor import shell_status, start
-from callfold.hotcall.variants import Options, variants_of
 from callfold.progress import Progress
 from callfold.store import Plan, Trace
 from callfold.store.prediction import predict
@@ -32,7 +32,7 @@ class Workload:
     trace: Trace  # of a run like it
 
 
-def rerun(
+def replay_command(
     workload: Workload,
     plan: Plan,
     options: Options,

@@ -1,4 +1,4 @@
-"""The memory image that the player runs. Its layout is in player/player.h."""
+"""The memory image that the player runs. Its layout is in hotcall/player/player.h."""
 
 import struct
 from collections.abc import Iterable, Sequence

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from callfold.errors import CallfoldError
-from callfold.hotcall.handles import Handles
+from callfold.hotcall.replay.handles import Handles
 from callfold.store import Call, Trace
 
 MOST_CALLS = 500_000  # each takes up to 5 kB

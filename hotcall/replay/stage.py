@@ -6,16 +6,16 @@ from collections.abc import Sequence, Set
 from itertools import pairwise
 
 from callfold.errors import CallfoldError
-from callfold.hotcall.assembler import Assembled, assemble
-from callfold.hotcall.compiler import Program, TooLargeError, compile_bundle
-from callfold.hotcall.handles import Handles
-from callfold.hotcall.outcomes import Outcome, agrees_with_trace, read_outcomes
 from callfold.hotcall.packing import pack_plan
-from callfold.hotcall.replayable import check_replayable, with_nested
-from callfold.hotcall.runner import Player, PlayError
-from callfold.hotcall.schedule import Entry, calls_of
+from callfold.hotcall.replay.assembler import Assembled, assemble
+from callfold.hotcall.replay.compiler import Program, TooLargeError, compile_bundle
+from callfold.hotcall.replay.handles import Handles
+from callfold.hotcall.replay.outcomes import Outcome, agrees_with_trace, read_outcomes
+from callfold.hotcall.replay.player import Player, PlayError
+from callfold.hotcall.replay.replayable import check_replayable, with_nested
+from callfold.hotcall.replay.schedule import Entry, calls_of
+from callfold.hotcall.replay.tape import Mode, Tape
 from callfold.hotcall.tally import TALLY
-from callfold.hotcall.tape import Mode, Tape
 from callfold.store import Bundle, Call, Plan
 
 _MOST_PAUSES, _PAUSE_NS = 16, 1_000_000

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from callfold.edl import Field
-from callfold.hotcall.handles import Handles, Spot
-from callfold.hotcall.placement import Placement
-from callfold.hotcall.tape import Tape
+from callfold.hotcall.replay.handles import Handles, Spot
+from callfold.hotcall.replay.placement import Placement
+from callfold.hotcall.replay.tape import Tape
 from callfold.store import Call
 
 

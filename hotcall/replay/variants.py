@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from callfold.hotcall.tape import Mode
+from callfold.hotcall.replay.tape import Mode
 from callfold.store import Plan, Rewrite, Switchless
 
 

@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 
 from callfold.edl import Field
-from callfold.hotcall.handles import Handles, Spot
-from callfold.hotcall.tape import Code, Op, Tape
+from callfold.hotcall.replay.handles import Handles, Spot
+from callfold.hotcall.replay.tape import Code, Op, Tape
 from callfold.store import Call
 
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from callfold.errors import CallfoldError
-from callfold.hotcall.assembler import Assembled
-from callfold.hotcall.measures import Measured, Run, Variant
-from callfold.hotcall.replayable import root_calls
-from callfold.hotcall.runner import Player, PlayError
-from callfold.hotcall.schedule import Schedule, calls_of
-from callfold.hotcall.stage import Stage, call_times
+from callfold.hotcall.replay.assembler import Assembled
+from callfold.hotcall.replay.measures import Measured, Run, Variant
+from callfold.hotcall.replay.player import Player, PlayError
+from callfold.hotcall.replay.replayable import root_calls
+from callfold.hotcall.replay.schedule import Schedule, calls_of
+from callfold.hotcall.replay.stage import Stage, call_times
+from callfold.hotcall.replay.tape import Mode
+from callfold.hotcall.replay.variants import Options, variants_of
 from callfold.hotcall.tally import read_tallies
-from callfold.hotcall.tape import Mode
-from callfold.hotcall.variants import Options, variants_of
 from callfold.progress import Progress
 from callfold.store import Bundle, Call, Plan, Trace
 from callfold.store.coverage import only_interface
@@ -27,7 +27,7 @@ _CAREFUL_CUTS = 8
 _BUSY, _GRAIN_NS = 1.2, 1_000_000  # elapsed time for CPU time, and what is too little to tell by
 
 
-def replay(
+def replay_calls(
     trace: Trace, plan: Plan, options: Options, note: Callable[[str], None], progress: Progress
 ) -> Measured:
     """Every call is made and checked, whatever the window."""

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 
 from callfold.edl import Field
 from callfold.edl.packed import pack_layout
-from callfold.hotcall.compiler import Program
-from callfold.hotcall.handles import Handles
-from callfold.hotcall.placement import Placement, Placer, string_size
-from callfold.hotcall.replayable import nested_in, ocalls_of
-from callfold.hotcall.schedule import Entry, calls_of
-from callfold.hotcall.tape import BASE, Code, Op, Tape
+from callfold.hotcall.replay.compiler import Program
+from callfold.hotcall.replay.handles import Handles
+from callfold.hotcall.replay.placement import Placement, Placer, string_size
+from callfold.hotcall.replay.replayable import nested_in, ocalls_of
+from callfold.hotcall.replay.schedule import Entry, calls_of
+from callfold.hotcall.replay.tape import BASE, Code, Op, Tape
 from callfold.store import Bundle, Call, Enclave
 from callfold.store.calls import is_synchronisation
 from callfold.store.coverage import Instance

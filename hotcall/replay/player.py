@@ -6,8 +6,9 @@ import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
+from callfold import hotcall
 from callfold.errors import CallfoldError
-from callfold.hotcall.tape import Tape
+from callfold.hotcall.replay.tape import Tape
 from callfold.paths import native_file
 from callfold.store import Call
 
@@ -32,7 +33,7 @@ class Player:
         before.write_bytes(tape.image)
         try:
             done = subprocess.run(
-                [native_file(__file__, "callfold-replay"), before, after],
+                [native_file(hotcall.__file__, "callfold-replay"), before, after],
                 env=self._environment,
                 stdin=subprocess.DEVNULL,
                 capture_output=True,
