@@ -28,7 +28,7 @@ class Gathering:
                 [(0, f"{noted} = {self.eid};")],
             )
             self.eid = noted
-        self.lines += self._loop(ahead.loop) if ahead.loop else self._gather()
+        self.lines += self._loop(ahead.loop) if ahead.loop else _block(list(self._gather()))
 
     def _loop(self, loop: Loop) -> Iterator[Line]:
         header = self._text[self._ahead.site.statements[0].span[0] : loop.block.span[0]].rstrip()
@@ -40,7 +40,7 @@ class Gathering:
             saved = self._fresh(f"first_{variable.name}")
             lines.insert(0, (0, f"{declaration(variable.type.spelling, saved)} = {variable.name};"))
             lines.append((0, f"{variable.name} = {saved};"))
-        yield from [(0, "{"), *indented(lines), (0, "}")] if loop.restored else lines
+        yield from _block(lines) if loop.restored else lines
 
     def _round(self) -> Iterator[Line]:
         each = self._ahead.round
@@ -53,7 +53,7 @@ class Gathering:
         yield from self._if(values.all_of(each.guard), lines)
 
     def _gather(self) -> Iterator[Line]:
-        """In a loop, a test on which later members depend is worked out once."""
+        """A test on which later members depend is worked out once."""
         columns, named, members = self._ahead.graph.columns, dict[Value, set[Value]](), []
         for n, column in enumerate(columns):
             guard = _with_names(column.guard, named)
@@ -63,7 +63,7 @@ class Gathering:
             whole = values.both(column.guard, column.value)
             test, own = _with_names(whole, named), set(values.conjuncts(whole))
             is_guard = any(own <= set(values.conjuncts(c.guard)) for c in columns[n + 1 :])
-            if self._ahead.loop and is_guard and test not in named:
+            if is_guard and test not in named:
                 name = Value("name", BOOL, self._fresh(column.name))
                 yield 0, f"bool {name} = {self._print(test)};"
                 named[name], test = own, name
@@ -90,6 +90,11 @@ class Gathering:
         while re.search(rf"\b{name}\b", self._text):
             name += "_"
         return name
+
+
+def _block(lines: list[Line]) -> list[Line]:
+    """Keeps new variables out of the user's scope."""
+    return [(0, "{"), *indented(lines), (0, "}")] if len(lines) > 1 else lines
 
 
 def _with_names(test: Value, named: dict[Value, set[Value]]) -> Value:

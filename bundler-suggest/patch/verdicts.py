@@ -167,7 +167,7 @@ class Judge:
             if p.buffer and p.buffer.outward and not is_null:
                 yield from self._check_output(call, p.name, what, is_final=choice.is_final)
                 if not p.buffer.inward and (self._site.is_loop or not value.is_host):
-                    call.arguments[p.name] = values.unknown("", value.type)
+                    call.arguments[p.name] = values.unknown("it may lie anywhere", value.type)
                     continue
             if p.buffer and not value.is_host:
                 raise DeclinedError(

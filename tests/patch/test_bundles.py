@@ -11,7 +11,7 @@ from callfold.ui.patch import RUNTIME
 
 PROVEN = ["maps", "walks_a_list", "branches_in_a_callee", "counts_by_hand", "step"]
 PROVEN += ["lags_behind", "walks_a_ring", "names_a_bare_sum", "holds_an_opaque_struct"]
-PROVEN += ["picks_its_rounds", "bails_out"]
+PROVEN += ["picks_its_rounds", "bails_out", "fills_a_wrappers_buffer"]
 VOUCHED = {
     "breaks": "the `break` at app.c:",
     "jumps": "the `goto` at app.c:",

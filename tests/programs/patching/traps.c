@@ -105,6 +105,26 @@ static int64_t bails_out(int n)
     return 0;
 }
 
+static int fills_a_wrappers_buffer(int seed)
+{
+    int sum = bank_mix(seed);
+    if (sum > 20000) {
+        return sum;
+    }
+    sum += bank_mix(seed + 1);
+    sum += bank_initial((uint64_t)seed);
+    return sum;
+}
+
+static int64_t feeds_a_sequence(int n)
+{
+    int last = 1;
+    for (int i = 0; i < n; i++) {
+        last = fills_a_wrappers_buffer(last % 1000);
+    }
+    return last;
+}
+
 static int64_t pays_the_next(int n)
 {
     int64_t sum = 0;
@@ -242,6 +262,7 @@ const struct trap traps[] = {
     TRAP(holds_an_opaque_struct),
     TRAP(picks_its_rounds),
     TRAP(bails_out),
+    TRAP(feeds_a_sequence),
     TRAP(pays_the_next),
     TRAP(adds_two_calls),
     TRAP(passes_two_calls),
