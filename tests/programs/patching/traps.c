@@ -108,11 +108,8 @@ static int64_t bails_out(int n)
 static int fills_a_wrappers_buffer(int seed)
 {
     int sum = bank_mix(seed);
-    if (sum > 20000) {
-        return sum;
-    }
-    sum += bank_mix(seed + 1);
-    sum += bank_initial((uint64_t)seed);
+    sum += bank_mix(5);
+    sum += bank_initial(9);
     return sum;
 }
 
