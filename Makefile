@@ -53,7 +53,7 @@ check: lint sanitize install-check test ## What CI runs: lint, sanitize, install
 soak: setup ## Attach and detach 200 times each to the switch and to four test programs
 	CALLFOLD_TEST_CYCLES=200 $(BIN)/pytest tests/ovs/test_attach.py tests/tracer/test_attach.py
 
-fuzz: ## Fuzz the runtime's trusted half with libFuzzer, for FUZZ_SECONDS
+fuzz: setup ## Fuzz the file readers, the collector and the trusted half, for about FUZZ_SECONDS each
 	@sh .ci/install-packages $(FUZZ_PACKAGES)
 	sh .ci/fuzz $(FUZZ_SECONDS)
 
