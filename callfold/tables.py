@@ -13,7 +13,9 @@ from callfold.errors import CallfoldError, SourceError
 from callfold.paths import is_database, read_text
 from callfold.toml_lines import Keys, toml_lines
 
-MAX_TOML_BYTES = 8 << 20
+# A plan's layout is one long string, which costs the parser far less than keys and values do.
+_MAX_BYTES, _MAX_STRUCTURE_BYTES = 16 << 20, 1 << 20
+_LONG_STRING = re.compile(r"'[^'\n]{1000,}'")
 _MOST_GUESSES = 8
 _DID_YOU_MEAN = "; did you mean"
 T = TypeVar("T")
@@ -46,7 +48,11 @@ class Table:
     def read(cls, path: Path) -> "Table":
         if is_database(path):
             raise CallfoldError(f"{path} is a trace or another database, and no TOML file")
-        text = read_text(path, MAX_TOML_BYTES)
+        text = read_text(path, _MAX_BYTES)
+        if len(_LONG_STRING.sub("", text)) > _MAX_STRUCTURE_BYTES:
+            raise CallfoldError(
+                f"{path} has over {_MAX_STRUCTURE_BYTES >> 20} MiB of keys and values"
+            )
         try:
             return cls(tomlkit.parse(text).unwrap(), str(path), text)
         except tomlkit.exceptions.ParseError as error:

@@ -9,7 +9,7 @@ from callfold.edl.model import Place
 from callfold.errors import CallfoldError
 from callfold.paths import read_text
 
-MAX_EDL_BYTES = 2 << 20
+MAX_EDL_BYTES = 1 << 20
 _NEEDS_CPP = re.compile(r"^[ \t]*#|\\$", re.MULTILINE)
 _LONGEST_REASON = 500
 _LINE_MARKER = re.compile(r'# (\d{1,10}) "(.*)"')

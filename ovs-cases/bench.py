@@ -11,6 +11,7 @@ from callfold.ovs.options import report_progress, sizes_option, source_option
 from callfold.ovs.study import SIZES, run_study
 from callfold.ovs.study_tables import markdown
 from callfold.ovs.variants import VARIANTS, build_variant
+from callfold.paths import write_file
 from callfold.ui.options import json_option, note, print_json
 
 
@@ -66,8 +67,8 @@ def bench(
         if output:
             from callfold.ovs.study_plots import plot  # matplotlib is slow to load
 
-            (output / "study.md").write_text(markdown(study), encoding="utf-8")
-            (output / "study.json").write_text(json.dumps(asdict(study), indent=1) + "\n")
+            write_file(output / "study.md", markdown(study))
+            write_file(output / "study.json", json.dumps(asdict(study), indent=1) + "\n")
             for name in ("study.svg", "study.png"):
                 plot(study, output / name)
             note(f"wrote study.md, study.json, study.svg and study.png to {output}")

@@ -8,6 +8,7 @@ from callfold import analyzer, edl, hotcall, store, suggest
 from callfold.ovs import EDL, HINTS, ROOM, derived
 from callfold.ovs.build import Compiled
 from callfold.ovs.stage import digest, run, stage
+from callfold.paths import write_file
 
 _SIZES = "1,2,4,8,16"
 
@@ -15,7 +16,7 @@ _SIZES = "1,2,4,8,16"
 def allow_reordering(plan: Path) -> None:
     """Give the user's yes, which is the only change to the plan. docs/ovs.md says why it holds."""
     text = plan.read_text(encoding="utf-8")
-    plan.write_text(text.replace("\nreorder = false", "\nreorder = true"), encoding="utf-8")
+    write_file(plan, text.replace("\nreorder = false", "\nreorder = true"))
 
 
 def generate_patch(port: Compiled, source: Path | None, progress: Callable[[str], None]) -> Path:

@@ -12,6 +12,7 @@ from callfold.store import Call, Trace
 
 MOST_CALLS = 500_000  # each takes up to 5 kB
 _NAMED = 12
+_LARGEST_BUFFER = 1 << 30
 RERUN = "`callfold replay TRACE PLAN -- CMD` measures the program itself instead"
 
 
@@ -104,6 +105,9 @@ def _problem(call: Call, handles: Handles) -> str | None:
             return "a user_check pointer leads into the program (give it a role with --hints)"
         if buffer and buffer.deep:
             return "a deep copy's members are not recorded"
+        sides = (call.contents(parameter, after=after) for after in (False, True) if buffer)
+        if any(contents and contents.size > _LARGEST_BUFFER for contents in sides):
+            return f"a buffer is larger than {_LARGEST_BUFFER >> 30} GiB"
         if buffer and (buffer.outward if is_ocall else buffer.inward):
             contents = call.contents(parameter, after=is_ocall)
             if contents is None or (contents.payload is None and contents.used):

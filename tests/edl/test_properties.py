@@ -113,10 +113,10 @@ MANY = ", ".join(f"int p{n}" for n in range(1025))
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (f"#define M0 {'x' * 999}\n{DOUBLING}M60", "expands to more than 2 MiB"),
+        (f"#define M0 {'x' * 999}\n{DOUBLING}M60", "expands to more than 1 MiB"),
         ('#include "/dev/zero"\n', "512 MiB of memory"),
         ('#include "e.edl"\n', "nested"),
-        (" " * (2 << 20) + EDL, "larger than 2 MiB"),
+        (" " * (1 << 20) + EDL, "larger than 1 MiB"),
         (EDL.replace("int mode", MANY), "more than 1024 parameters"),
         (EDL.replace("[2]", "[2]" * 65), "more than 64 dimensions"),
         (EDL.replace("[2]", f"[{1 << 63}]"), "does not fit in 64 bits"),

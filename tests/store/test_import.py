@@ -104,7 +104,7 @@ def test_foreign_files_are_refused(database, trace):
 )
 def test_a_damaged_database_is_refused_and_the_old_trace_kept(database, change, reason):
     with closing(sqlite3.connect(database)) as db, db:
-        db.execute(change)
+        db.executescript(change)
     output = database.with_name("old.db")
     output.write_text("precious")
     assert reason in refusal(database, output, "--force")

@@ -178,11 +178,12 @@ def test_every_misspelt_key_gets_its_line_and_the_likely_word(tmp_path):
     ("text", "message"),
     [
         ("a = " + "[" * 5000, "nest"),
+        ("a = [" + "1," * 600_000 + "]", "over 1 MiB"),
         ("a" + ".a" * 5000 + " = 1", "nest"),
         (PLAN.replace("id = 2", "id = " + "9" * 5000), "number"),
         (PLAN.replace("steps = [", "steps = [" + '{ call = "flow_add" },' * 4100), "4,096 steps"),
     ],
-    ids=["lists", "keys", "digits", "steps"],
+    ids=["lists", "size", "keys", "digits", "steps"],
 )
 def test_a_plan_past_the_limits_is_refused(tmp_path, text, message):
     with pytest.raises(CallfoldError, match=message):
@@ -190,7 +191,7 @@ def test_a_plan_past_the_limits_is_refused(tmp_path, text, message):
 
 
 def test_a_plan_without_end_is_refused():
-    with pytest.raises(CallfoldError, match="larger than 8 MiB"):
+    with pytest.raises(CallfoldError, match="larger than 16 MiB"):
         read_plan(Path("/dev/zero"))
 
 

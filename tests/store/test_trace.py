@@ -1,13 +1,15 @@
 """Reading a trace: partial ones, and damaged ones."""
 
+import os
 import sqlite3
 from contextlib import closing
 
 import pytest
 
 from callfold.errors import CallfoldError
-from callfold.store import read_trace
+from callfold.store import read_plan, read_trace
 from callfold.store.trace_writer import create_trace
+from inputs import command, format_1_trace
 
 ROWS = """
 INSERT INTO enclaves (id, path) VALUES (1, 'e.so');
@@ -111,3 +113,12 @@ def test_a_value_of_the_wrong_type_is_read_as_the_right_one(read_after):
 def test_anything_else_is_refused_with_the_reason(read_after, change, reason):
     with pytest.raises(CallfoldError, match=reason):
         read_after(change)
+
+
+def test_a_plan_marks_a_source_that_is_newer_than_its_trace(tmp_path):
+    source, plan = tmp_path / "app.c", tmp_path / "plan.toml"
+    trace = format_1_trace(tmp_path / "t.db", f"UPDATE frames SET file = '{source}'")
+    source.write_text("int edited;")
+    os.utime(trace, (1, 1))
+    command("suggest", trace, "-o", plan)
+    assert read_plan(plan).patching.sources == {str(source): "changed"}
