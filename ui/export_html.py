@@ -11,11 +11,10 @@ import jinja2
 from callfold import __version__
 from callfold.analyzer import Analysis
 from callfold.analyzer.interface import interface_hints
-from callfold.store import Frame, Rewrite
+from callfold.store import Rewrite
 from callfold.ui.dot import NoGraphvizError, rendered
 from callfold.ui.graph_calls import call_graph_drawing
-from callfold.ui.graph_rewrites import rewrite_drawing
-from callfold.ui.output import place
+from callfold.ui.graph_rewrites import gain, rewrite_drawing, rewrite_title
 from callfold.ui.report_patterns import evidence, figures, interface_parts, title
 from callfold.ui.text import duration, plain
 
@@ -35,7 +34,8 @@ def html_report(analysis: Analysis, rewrites: Sequence[Rewrite]) -> str:
         "figures": figures,
         "evidence": evidence,
         "parts": interface_parts,
-        "place": lambda rewrite: place(Frame(rewrite.function, rewrite.file, rewrite.line)),
+        "rewrite_title": rewrite_title,
+        "gain": gain,
     }
     template = Path(__file__).with_name("report.html").read_text(encoding="utf-8")
     return environment.from_string(template).render(

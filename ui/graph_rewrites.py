@@ -15,12 +15,18 @@ from callfold.ui.text import counted
 _MOST_CALLS = 8
 
 
-def rewrite_drawing(rewrite: Rewrite) -> graphviz.Digraph:
+def rewrite_title(rewrite: Rewrite) -> str:
     where = Frame(rewrite.function, rewrite.file, rewrite.line)
+    return f"{rewrite.id}. {rewrite.kind}{f' in {place(where)}' * bool(rewrite.function)}"
+
+
+def gain(rewrite: Rewrite) -> str:
     saved = rewrite.transitions_saved_by_preload or rewrite.transitions_saved
-    title = f"{rewrite.id}. {rewrite.kind}{f' in {place(where)}' * bool(rewrite.function)}"
-    gain = f"saves {counted(saved, 'transition')} of its trace" * bool(saved)
-    graph = new_graph(label(title, gain, longest=100), ranksep="0.25")
+    return f"saves {counted(saved, 'transition')} of its trace" * bool(saved)
+
+
+def rewrite_drawing(rewrite: Rewrite) -> graphviz.Digraph:
+    graph = new_graph(label(rewrite_title(rewrite), gain(rewrite), longest=100), ranksep="0.25")
     pen = _Pen(graph)
     with graph.subgraph(name="cluster_before") as before:
         before.attr(label="before: a transition for each bold shape", color="gray60")
@@ -53,15 +59,20 @@ class _Pen:
         return self.frame(title, style="filled,bold", fillcolor=LOOKS["ecall"]["fillcolor"])
 
     def steps(
-        self, into: graphviz.Digraph, steps: Sequence[Step], look: str, last: str | None = None
+        self,
+        into: graphviz.Digraph,
+        steps: Sequence[Step],
+        look: str,
+        last: str | None = None,
+        entered: graphviz.Digraph | None = None,
     ) -> str | None:
-        """Returns the last node."""
+        """Returns the last node. The first arrow stops at the frame that is `entered` by it."""
         for step in steps:
             if isinstance(step, CallStep):
                 given = (f"{name} ← {source}" for name, source in step.arguments.items())
                 node = self.node(into, look, step.call, *given)
-                self.edge(last, node)
-                last = node
+                self.edge(last, node, **_up_to(entered))
+                last, entered = node, None
                 continue
             if isinstance(step, ForEach):
                 frame = self.frame(
@@ -69,9 +80,14 @@ class _Pen:
                 )
             else:
                 frame = self.frame(f"if {step.test or 'the host says so'}", style="dotted")
-            last = self.steps(frame, step.body, look, last)
+            last, entered = self.steps(frame, step.body, look, last, entered or frame), None
             into.subgraph(frame)
         return last
+
+
+def _up_to(frame: graphviz.Digraph | None) -> dict[str, str]:
+    """For an arrow that would otherwise cross the frame's title."""
+    return {"lhead": frame.name, "minlen": "2"} if frame else {}
 
 
 def _steps_of(rewrite: Rewrite) -> Sequence[Step]:
@@ -120,7 +136,7 @@ def _draw_after(pen: _Pen, into: graphviz.Digraph, rewrite: Rewrite) -> None:
         queue, frame = pen.node(into, "store", f"queue of {rewrite.capacity:,}"), pen.transition()
         pen.edge(pen.node(into, "function", "the program"), queue, "no transition")
         queued = pen.node(frame, "function", *_names(rewrite.calls))
-        pen.edge(queue, queued, "with the next call")
+        pen.edge(queue, queued, "with the next call", lhead=frame.name)
         pen.edge(queued, pen.node(frame, "function", "that call"))
         into.subgraph(frame)
     else:
