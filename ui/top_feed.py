@@ -39,8 +39,8 @@ class Rate(NamedTuple):
     @property
     def cells(self) -> list[str]:
         counts = (f"{self.per_second:,.1f}", f"{self.failed:,}")
-        times = (duration(self.mean_ns), duration(self.max_ns), f"{self.busy:.1%}")
-        return [self.name, self.kind, *counts, *times]
+        times = [duration(ns) if self.per_second else "-" for ns in (self.mean_ns, self.max_ns)]
+        return [self.name, self.kind, *counts, *times, f"{self.busy:.1%}"]
 
 
 class Sample(NamedTuple):

@@ -1,5 +1,6 @@
 """`callfold top`: its figures, its screen, and the trace that it saves."""
 
+import re
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -69,6 +70,8 @@ async def test_the_screen_pauses_orders_and_saves(snapshot, tmp_path, monkeypatc
         assert "2,003 transitions/s" in await user.press("p")
         screen = await user.press("o")
         assert screen.index("ocall") < screen.index("ecall")
+        app.take(Sample([], 0, 0, ""))
+        assert re.search(r"get +ecall +0.0 +0 +- +-", await user.press("k"))
         assert "Order by" in await user.press("question_mark")
         await user.press("escape s enter")
     assert (feed.holds, feed.saved) == ([True, False], [Path("trace.db")])

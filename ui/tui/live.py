@@ -11,7 +11,7 @@ from textual.widgets import Sparkline, Static
 from callfold.progress import Progress
 from callfold.tracer.record import Recording
 from callfold.ui.text import plain
-from callfold.ui.top_feed import COLUMNS, Feed, Sample
+from callfold.ui.top_feed import COLUMNS, Feed, Rate, Sample
 from callfold.ui.tui import look
 from callfold.ui.tui.base import BaseApp
 from callfold.ui.tui.dialogs import FileName
@@ -95,7 +95,10 @@ class Live(BaseApp):
     def take(self, sample: Sample) -> None:
         self._rates.append(sample.per_second)
         if sample.rates or not self._feed.has_ended:
-            self._latest = sample
+            # A call that has paused keeps its row, or a program that works in bursts shows none.
+            rates = {r[:2]: Rate(r.name, r.kind, 0, 0, 0, 0, 0) for r in self._latest.rates}
+            rates |= {rate[:2]: rate for rate in sample.rates}
+            self._latest = sample._replace(rates=list(rates.values()))
         self._show()
 
     def action_pause(self) -> None:
@@ -149,7 +152,10 @@ class Live(BaseApp):
         self._table.fill(titles, rows, self._table.cursor_row)
 
     def _show_patterns(self) -> None:
-        patterns = sorted(self._feed.patterns.values(), key=lambda p: -p.wasted_ns)[:_PATTERNS]
+        # `short-call` counts the same transitions as all the others, and would always lead.
+        patterns = sorted(
+            self._feed.patterns.values(), key=lambda p: (p.kind == "short-call", -p.wasted_ns)
+        )[:_PATTERNS]
         if patterns != self._patterns and not self._paused:
             self._patterns, at = patterns, self._panel.scroll_y
             none = [text("None yet.", "dim")]
