@@ -1,6 +1,7 @@
 """The main job, end to end: record the switch at work, fold its calls, and export the patch."""
 
 import json
+import shlex
 from pathlib import Path
 
 import click
@@ -10,6 +11,7 @@ from callfold.ovs.bundle import allow_reordering
 from callfold.processes import python_module
 from callfold.store import read_trace
 from callfold.ui.demo import run_the_flow, show_and_run
+from callfold.ui.options import note
 
 SIZES = "1,2,4,8,16,100"
 
@@ -32,3 +34,4 @@ def run_demo(out: Path) -> None:
     click.echo("\nAnd the plan as a patch, with `reorder = true` in it:")
     allow_reordering(out / "plan.toml")
     show_and_run("patch", out / "plan.toml", "--source", tree, "-o", out / "bundle.patch")
+    note(f"next: callfold {shlex.join(['ui', str(out / 'trace.db'), '--source', str(tree)])}")

@@ -1,5 +1,6 @@
 """callfold build"""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -87,3 +88,4 @@ def build(
     built = build_enclave(spec, output, backend)
     made = [built.enclave, *([build_app(app, built, cflags, ldflags)] if app else [])]
     note(f"built {' and '.join(str(output / path.name) for path in made)} ({backend.name})")
+    note(f"next: callfold record --edl {shlex.quote(str(edl))} -- CMD")

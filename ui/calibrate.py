@@ -54,7 +54,8 @@ def calibrate(as_json: bool) -> None:
             say("A hot call with a cold cache finds the worker asleep, and pays for waking it.")
         if not backend.on_hardware:
             say("These are the costs of a simulation, and say nothing about SGX hardware.")
-    note(f"kept in {save_calibration(found, backend)}")
+    kept = save_calibration(found, backend)
+    note(f"kept in {kept}; next: callfold report TRACE --profile calibrated")
 
 
 def _shown(nanoseconds: float | None) -> str:

@@ -55,6 +55,8 @@ def demo(name: str, output: Path | None, pcap: Path | None) -> None:
             example.suggest_options(),
             rerun=not example.replayable,
         )
+    browse = ["ui", str(out / "trace.db")] if output else ["demo", name, "-o", "DIR"]
+    note(f"next: callfold {shlex.join(browse)}")
 
 
 def run_the_flow(

@@ -18,7 +18,7 @@ from callfold.toolchain import select_backend, tools
 from callfold.tracer.binary import Binary
 from callfold.tracer.proxies import has_debug_info
 from callfold.tracer.target import tracer_library
-from callfold.ui.options import PATH, json_option, print_json
+from callfold.ui.options import PATH, json_option, note, print_json
 from callfold.ui.output import say
 
 OK, LIMITED, BROKEN = "ok", "limited", "broken"
@@ -54,7 +54,9 @@ def doctor(program: Path | None, as_json: bool) -> None:
             say(f"{status:8} {name}: {detail}", style=_STYLES[status])
             if fix:
                 say(fix, indent=9)
-    sys.exit(any(finding.status == BROKEN for finding in findings))
+    if any(finding.status == BROKEN for finding in findings):
+        sys.exit(1)
+    note("next: callfold record -- CMD" if program else "next: callfold demo")
 
 
 def _sdk() -> Finding:

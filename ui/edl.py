@@ -1,5 +1,6 @@
 """callfold edl"""
 
+import shlex
 from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
@@ -69,6 +70,7 @@ def edl(
             click.echo(f"{index:5}  {_prototype(function)}")
             for line in describe(effects, function.name) if effects and function.is_ecall else ():
                 click.echo(plain(f"{'':9}{line}"))
+    note(f"next: callfold record --edl {shlex.quote(str(file))} -- CMD")
 
 
 def _prototype(function: Function) -> str:

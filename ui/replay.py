@@ -1,5 +1,6 @@
 """callfold replay"""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -114,6 +115,8 @@ def replay(
         raise CallfoldError(
             f"results differ in {' and '.join(map(repr, wrong))}, which is wrong for this program"
         )
+    quoted = shlex.quote(str(plan_file))
+    note(f"next: callfold run {quoted} -- CMD, or callfold patch {quoted} --source DIR")
 
 
 def _forecast(trace: Trace, result: Measured, costs: Costs) -> Forecast:

@@ -92,6 +92,8 @@ def top(
                 feed.save(output).get()
             for saved in dict.fromkeys([*feed.saved, *filter(None, [output])]):
                 note(f"wrote {saved}; next: callfold ui {shlex.quote(str(saved))}")
+            if not (output or feed.saved):
+                note("nothing was saved; next: callfold record, with the same program")
     sys.exit(outcome.status or 0)
 
 

@@ -31,6 +31,11 @@ def test_every_command_has_a_summary_and_an_example():
     assert lacking == []
 
 
+@pytest.mark.parametrize("command", [["doctor"], ["edl", ROOT / "examples/flows/flows.edl"]])
+def test_the_last_line_names_the_next_step(command):
+    assert callfold(*command).stderr.splitlines()[-1].startswith("callfold: next: callfold ")
+
+
 def test_the_help_begins_with_the_flow():
     listed = re.findall(r"^  (\w+)  ", callfold("--help").stdout, re.MULTILINE)
     assert listed[:2] == ["record", "report"]
