@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 import tomlkit
 from rich.console import Console
+from textual import events
 
 from callfold.store import Frame, read_trace
 from callfold.store.beginning import copy_beginning
@@ -69,8 +70,10 @@ async def test_the_patch_is_previewed_and_exported(session_of, snapshot):
         assert "--only=1,3" in session.command
         user.app.screen.query_one("Input").value = "trace.db"
         assert "trace.db is a trace" in await user.press("enter enter")
-        await user.press("p enter")
-    assert Path("p").read_text() == DIFF
+        for key in (*"typed", "enter"):  # all at once, as over a slow connection
+            user.app.post_message(events.Key(key, None))
+        await user.settle()
+    assert Path("typed").read_text() == DIFF
 
 
 @driven

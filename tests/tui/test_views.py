@@ -86,3 +86,34 @@ async def test_the_timeline(session_of, snapshot):
         await user.pilot._post_mouse_events([events.MouseScrollUp], "Canvas", offset=(35, 6))
         await user.settle()
         assert user.screen.split("\n")[1] != before.split("\n")[1]
+
+
+@driven
+async def test_the_arrows_do_what_vis_keys_do(session_of):
+    session, screens = session_of(), []
+    for moves in (
+        "j j k l l h G ctrl+u g ctrl+d",
+        "down down up right right left end pageup home pagedown",
+    ):
+        async with Driver(Browser(session)) as user:
+            screens.append([await user.press(f"{view} {moves}") for view in "12345"])
+    assert screens[0] == screens[1]
+
+
+@driven
+async def test_the_mouse_picks_rows_and_the_footers_keys(session_of):
+    async with Driver(Browser(session_of())) as user:
+        assert "Latency of flow_lookup" in await user.click("Tabs", offset=(15, 0))
+        assert "Latency of flow_add" in await user.click("Calls Table", offset=(2, 2))
+        column = user.screen.split("\n")[-1].index("Reverse")
+        assert "↑count" in await user.click("Footer", offset=(column, 0))
+
+
+@driven
+async def test_a_terminal_may_shrink_to_nothing_and_grow_again(session_of):
+    async with Driver(Browser(session_of(source=None))) as user:
+        before = [await user.press(view) for view in "12345"]
+        for size in ((6, 4), (80, 24)):
+            await user.pilot.resize_terminal(*size)
+            after = [await user.press(view) for view in "12345"]
+    assert after == before

@@ -59,17 +59,19 @@ class Question(ModalScreen[bool]):
         yield Footer()
 
 
+class _Field(Input):
+    # Its own key: one of the screen's would overtake what was typed just before.
+    BINDINGS: ClassVar = [("enter", "submit", "OK")]
+
+
 class _Name(ModalScreen[Path | None]):
-    BINDINGS: ClassVar = [
-        Binding("enter", "accept", "OK", priority=True),
-        Binding("escape", "dismiss(None)", "Cancel"),
-    ]
+    BINDINGS: ClassVar = [("escape", "dismiss(None)", "Cancel")]
     AUTO_FOCUS = "Input"
     DEFAULT_CSS = f"_Name {{ {_BOX} Static {{ max-height: 12; }} Input {{ margin: 1 0; }} }}"
 
     def __init__(self, question: str, name: str, problem: str = "") -> None:
         super().__init__()
-        self._question, self._field = question, Input(plain(name), compact=True)
+        self._question, self._field = question, _Field(plain(name), compact=True)
         self._problem = Static(look.paragraphs(problem, look.WARNING))
         self._field.cursor_blink = False
 
@@ -80,8 +82,9 @@ class _Name(ModalScreen[Path | None]):
     def objection(self, path: Path) -> str:
         raise NotImplementedError
 
-    def action_accept(self) -> None:
-        if not (name := self._field.value.strip()):
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        event.stop()
+        if not (name := event.value.strip()):
             return
         if objection := self.objection(path := Path(os.path.expanduser(name))):
             self._problem.update(look.text(objection, look.WARNING))
