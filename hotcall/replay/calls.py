@@ -49,8 +49,9 @@ def replay_calls(
         stage = Stage(roots, (start, end), Player(roots, Path(folder)))
         acts = [_Act(Variant("plain"), stage.plain)]
         cast = _Cast(trace, roots, stage, note, predicts=not options.window)
-        for name, chosen, mode in variants_of(plan, options):
-            progress("laying out the variants")
+        wanted = list(variants_of(plan, options))
+        for name, chosen, mode in wanted:
+            progress("laying out the variants", (len(acts) - 1) / len(wanted))
             acts.append(cast.act(name, chosen, mode))
         modes = [Mode.WARM, *[Mode.COLD] * options.cold] * options.rounds
         modes += [Mode.TIME_CALLS] * options.time_calls
