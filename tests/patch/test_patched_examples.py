@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
 
 import pytest
@@ -60,6 +62,9 @@ def test_a_loop_that_reads_its_input_as_it_goes_is_only_made_switchless(tmp_path
     copy, output = Copy("packets", tmp_path), tmp_path / "out.pcap"
     write_capture(tmp_path / "in.pcap")
     printed, _ = copy.record(tmp_path / "in.pcap", output)
+    # A sanitizer or a busy machine would make the calls too long for a worker.
+    with closing(sqlite3.connect(copy.trace)) as db, db:
+        db.execute("UPDATE calls SET start = 6000 * id, duration = 5000")
     forwarded, refusal = output.read_bytes(), copy.patch(status=1).stderr
     assert "its rounds are not known before the first" in refusal
     assert "calls pcap_next_ex" in refusal
