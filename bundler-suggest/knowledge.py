@@ -112,7 +112,11 @@ class Knowledge:
         """Its inputs must be known to be kept. A pointer that is usually null needs no role."""
         if disputes := self._disputed.get(habit.name):
             raise UnfitError(disputes[0])
+        derived = self.derived(habit.name)
         for p in habit.signature.parameters:
+            # A queue would pass a copy's address, and a cache ignores the address.
+            if p.buffer and derived and derived.pointers.get(p.name, PointerUse()).keeps:
+                raise UnfitError(f"it may keep the address of '{p.name}', and not just use it")
             if p.buffer and p.buffer.deep:
                 raise UnfitError(f"'{p.name}' holds pointers, which cannot be kept")
             given = sum(bool(p.bits(call.arguments)) for call in habit.calls if p.is_unchecked)

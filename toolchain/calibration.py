@@ -97,8 +97,9 @@ def load_calibration(backend: Backend | None = None) -> Calibration | None:
     """The last one for this backend, injected cost and processor. None if it is gone or damaged."""
     try:
         kept = Calibration(**json.loads(_path(backend or select_backend()).read_bytes()))
-        usable = kept.format == FORMAT and all(_is_time(kept.warm[name]) for name in _NEEDED)
-    except (OSError, ValueError, TypeError, KeyError):
+        times = [*(kept.warm[name] for name in _NEEDED), *kept.warm.values(), *kept.cold.values()]
+        usable = kept.format == FORMAT and all(map(_is_time, times))
+    except (OSError, ValueError, TypeError, KeyError, AttributeError):
         return None
     return kept if usable else None
 

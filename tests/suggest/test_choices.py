@@ -293,6 +293,17 @@ def test_a_void_call_with_a_user_check_pointer_needs_a_role(hints, derived, defe
     assert deferred or "give that user_check pointer a role" in reason(advice, "defer", "fill")
 
 
+@pytest.mark.parametrize("keeps", [False, True])
+def test_a_buffer_whose_address_is_kept_is_not_copied_into_a_queue(keeps):
+    script = Script('[calls.fill.pointers]\ntarget = "in"')
+    for n in range(20):
+        script.fill(0x1000 + n)
+    use = PointerUse(reads=True, keeps=keeps)
+    advice = script.advice(source(fill=writing("x", pointers={"target": use})))
+    assert bool(advice.plan.defers) != keeps
+    assert not keeps or "keep the address of 'target'" in reason(advice, "defer", "fill")
+
+
 def test_a_lock_rules_out_only_the_worker():
     locks = "enclave.c:3: it calls sgx_thread_mutex_lock"
     advice = settings("").advice(

@@ -78,6 +78,13 @@ def test_an_output_is_no_effect_once_a_hint_says_so(role, is_harmless, tmp_path)
     assert effects.calls["f"].has_no_effects == is_harmless
 
 
+def test_a_pointer_with_a_role_can_still_be_kept(tmp_path):
+    hints = {"hints.toml": '[calls.f.pointers]\np = "in"'}
+    code = "static int *kept; void f(int *p) { kept = p; }"
+    effects = derive(tmp_path, ["void f([user_check] int *p)"], code, **hints)
+    assert effects.calls["f"].pointers["p"].keeps
+
+
 def test_a_copied_buffer_is_no_state_but_its_pointers_are_the_hosts(tmp_path):
     code = "void fill(int *p) { *p = 1; } int chase(int **p) { return **p; }"
     calls = derive(tmp_path, ["void fill([out] int *p)", "int chase([in] int **p)"], code).calls
