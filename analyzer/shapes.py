@@ -64,6 +64,10 @@ class Shape:
     def names(self) -> list[str]:
         return list(dict.fromkeys(t.name for term in self.terms for t in term.walk() if t.name))
 
+    @property
+    def has_callee_loop(self) -> bool:
+        return any(t.is_loop and not t.is_own_loop for term in self.terms for t in term.walk())
+
     def only(self, terms: Sequence[Term]) -> "Shape":
         if list(terms) == list(self.terms):
             return self

@@ -66,6 +66,8 @@ class Advice:
     contradictions: list[str] = field(default_factory=list)  # of the hints or the source
     unseen: list[str] = field(default_factory=list)  # ECalls that the trace lacks
     needs_runtime: bool = False  # which the enclave does not have
+    # The traced ECalls that the source does not explain, and why; None if no source was given.
+    underived: dict[str, str] | None = None
 
     @property
     def transitions_saved(self) -> int:

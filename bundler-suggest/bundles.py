@@ -41,7 +41,7 @@ def suggest_bundles(analysis: Survey, case: Case) -> list[Suggestion]:
         shapes.update(found)
     alone = {bundle: find_instances([bundle]) for bundle in shapes}
     ranked = sorted(shapes, key=lambda bundle: -_saved(alone[bundle]))
-    chosen = [bundle for bundle in ranked if not _has_callee_loop(shapes[bundle])]
+    chosen = [bundle for bundle in ranked if not shapes[bundle].has_callee_loop]
     saved = _saved(find_instances(chosen))
     for wide in reversed([bundle for bundle in ranked if bundle not in chosen]):
         with_it = _saved(find_instances([wide, *chosen]))
@@ -134,7 +134,7 @@ def _attempts(pattern: Fold) -> Iterator[list[Shape]]:
     yield [shape.only(shape.terms[start:end]) for start, end in dict.fromkeys(spans)]
     # A loop over callbacks: the rounds that have no loop of their own can go together.
     plain = [one for one in shape.inside(loop).passes if not any(term.is_loop for term in one)]
-    if _has_callee_loop(shape) and len(plain) > 1:
+    if shape.has_callee_loop and len(plain) > 1:
         terms = [term for term in loop.body.terms if any(term in one for one in plain)]
         narrow = Term(loop.path, "", loop.visit, Body(terms))
         kept = {id(one) for one in plain}
@@ -164,10 +164,6 @@ def _folds(recorded: Recorded, shape: Shape) -> bool:
     except UnfoldableError:
         return False
     return True
-
-
-def _has_callee_loop(shape: Shape) -> bool:
-    return any(t.is_loop and not t.is_own_loop for term in shape.terms for t in term.walk())
 
 
 def _bundle(recorded: Recorded, pattern: Fold, shape: Shape) -> Bundle:

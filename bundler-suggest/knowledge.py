@@ -65,6 +65,12 @@ class Knowledge:
             more = f", and {len(others)} more" * bool(others)
             yield f"the hints leave out what may change {reader}: {first}{more}"
 
+    def underived(self) -> dict[str, str] | None:
+        if not self._source:
+            return None
+        calls = self._source.calls.items()
+        return {name: call.unknown for name, call in calls if call.unknown and name in self.habits}
+
     def derived(self, name: str) -> Derived | None:
         return self._derived.get(name)
 

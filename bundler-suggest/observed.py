@@ -27,7 +27,9 @@ class Observations:
     ) -> None:
         self._recorded, self._layout, self._habits = recorded, layout, habits
         self._repeats = {repeat.function.name: repeat for repeat in repeats}
-        self._changers = {by.call for r in self._repeats.values() for by in r.invalidators or ()}
+        self._changes = {
+            by.call: name for name, r in self._repeats.items() for by in r.invalidators or ()
+        }
         self._objection = cache(self._find_objection)
         self._guesses = cache(self._guess)
 
@@ -46,8 +48,8 @@ class Observations:
             return "it has effects: it creates a handle"
         if repeat and repeat.invalidators is None:
             return "its result changes with no other call in between"
-        if name in self._changers:
-            return "it only looks pure: other calls' results change after it"
+        if name in self._changes:
+            return f"it may have effects: the result of {self._changes[name]} changes after it"
         same, changed = self._agreement(habit)
         on_its_object = [
             self._keyed(w, habit.signature) for w in self._layout.ecalls if w.name != name

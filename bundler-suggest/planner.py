@@ -85,6 +85,7 @@ def _advise(analysis: Survey, case: Case, enclave: Enclave, progress: Progress) 
         contradictions=list(knowledge.contradictions()),
         unseen=[name for name in own if name not in knowledge.habits],
         needs_runtime=not has_runtime and any(rewrite.kind != "memoize" for rewrite in rewrites),
+        underived=knowledge.underived(),
     )
 
 

@@ -48,7 +48,8 @@ def _sketches(analysis: Survey, declined: list[Declined]) -> Iterator[Suggestion
 
 
 def _close_folds(analysis: Survey, declined: list[Declined]) -> Iterator[Fold]:
-    for fold in analysis.folds:
+    # One that swallows its callees' loops would hide them, and is far less likely to be possible.
+    for fold in sorted(analysis.folds, key=lambda fold: fold.shape.has_callee_loop):
         if not (reason := objection(fold, analysis.costs)):
             yield fold
             continue

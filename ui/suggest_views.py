@@ -31,6 +31,9 @@ def show_advice(analysis: Survey, advice: Advice, *, everything: bool = False) -
         heading("Hints that may be wrong")
     for contradiction in advice.contradictions:
         say(contradiction)
+    if advice.underived:
+        heading("Unknown from the source")
+        _show_underived(advice.underived, len(advice.underived) if everything else _DECLINED)
     if advice.declined:
         heading("Declined")
         _show_declined(advice.declined, len(advice.declined) if everything else _DECLINED)
@@ -58,6 +61,9 @@ def _show_totals(analysis: Survey, advice: Advice) -> None:
             ([name, f"{s.transitions:,}", duration(s.predicted_ns)] for name, s in rows.items()),
         )
     say(f"Times are predictions, from {analysis.costs.source}.")
+    is_all_off = advice.by_preload.transitions and not advice.enabled.transitions
+    if is_all_off and advice.underived is None:
+        say("A trace cannot prove a rewrite safe. Give --source, or hints, to switch some on.")
     if advice.needs_runtime:
         say("This enclave does not link the HotCall runtime, which all but memoize needs.")
 
@@ -107,6 +113,13 @@ def _show_declined(declined: Sequence[Declined], most: int) -> None:
         say(f"... and {len(declined) - most} more: see --all")
 
 
+def _show_underived(reasons: dict[str, str], most: int) -> None:
+    for name, reason in list(reasons.items())[:most]:
+        say(reason if reason.startswith(f"{name} ") else f"{name}: {reason}")
+    if len(reasons) > most:
+        say(f"... and {len(reasons) - most} more: see --all")
+
+
 def advice_as_json(analysis: Survey, advice: Advice) -> dict[str, object]:
     return {
         "backend": analysis.trace.backend,
@@ -122,6 +135,7 @@ def advice_as_json(analysis: Survey, advice: Advice) -> dict[str, object]:
             for d in advice.declined
         ],
         "contradictions": advice.contradictions,
+        "unknown_from_source": advice.underived,
         "unseen": advice.unseen,
         "needs_runtime": advice.needs_runtime,
     }

@@ -405,6 +405,13 @@ def test_random_questions_get_no_cache_and_no_prefetch(seed):
     assert not script.advice().plan.caches
 
 
+def test_the_traced_calls_that_the_source_leaves_unknown_are_named():
+    unknown = Derived(unknown="it has no definition")
+    assert settings().advice().underived is None
+    advice = settings().advice(source(get=unknown, poke=unknown))
+    assert advice.underived == {"get": "it has no definition"}
+
+
 def test_an_enclave_without_the_runtime_is_told_so():
     advice = settings(has_runtime=False).advice()
     assert advice.needs_runtime
