@@ -12,6 +12,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+import tarfile
 import tempfile
 import zipfile
 from pathlib import Path
@@ -64,7 +65,14 @@ def build(files: list[Path], scratch: Path) -> tuple[Path, Path]:
     return next(scratch.glob("*.tar.gz")), next(scratch.glob("*.whl"))
 
 
-def check_contents(wheel: Path, files: list[Path]) -> None:
+def check_sdist(sdist: Path, files: list[Path]) -> None:
+    with tarfile.open(sdist) as archive:
+        held = {name.partition("/")[2] for name in archive.getnames()}
+    if lacking := set(map(str, files)) - held - {".gitignore"}:
+        sys.exit(f"the sdist lacks {sorted(lacking)}: see MANIFEST.in")
+
+
+def check_wheel(wheel: Path, files: list[Path]) -> None:
     wanted = {
         str(Path(*package.split("."), file.relative_to(folder)))
         for package, folder in SETUP["PACKAGES"].items()
@@ -100,7 +108,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="callfold-install-") as name:
         files = source_files()
         sdist, wheel = build(files, Path(name))
-        check_contents(wheel, files)
+        check_sdist(sdist, files)
+        check_wheel(wheel, files)
         others = [str(sdist), f"git+{ROOT.as_uri()}"] if options.every_way else []
         for python in options.pythons:
             for source in [str(wheel), *others]:
