@@ -39,7 +39,11 @@ def check_new_trace(path: Path, *, overwrite: bool) -> None:
 
 
 def create_trace(
-    path: Path, command: Sequence[str], origin_ns: int, descriptions: Sequence[Description] = ()
+    path: Path,
+    command: Sequence[str],
+    origin_ns: int,
+    descriptions: Sequence[Description] = (),
+    partial: Sequence[str] = (),
 ) -> None:
     """Make an empty trace, which only its owner can read. `path` must not exist."""
     try:
@@ -51,6 +55,7 @@ def create_trace(
         "origin_ns": origin_ns,
         "lost": 0,
         "complete": 0,
+        "partial": json.dumps(list(partial)),
         "recorder": f"callfold {__version__}",
     }
     with _transaction(path) as db:

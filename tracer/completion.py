@@ -57,11 +57,21 @@ def _add_names(trace: TraceWriter, collector: Collector, options: Options) -> No
                 trace.mark_switchless(key)
 
 
-def _caveats(collector: Collector, options: Options, attached: bool) -> Iterator[str]:
+def early_caveats(options: Options, attached: bool) -> list[str]:
+    """What is known from the start, for a trace that is still growing or is never completed."""
+    expiring = [f"only the last {options.last:g} s are kept"] if options.last else []
+    return [*_chosen_caveats(options, attached), *expiring]
+
+
+def _chosen_caveats(options: Options, attached: bool) -> Iterator[str]:
     if attached:
         yield "attached to a running process"
     if options.only or options.exclude:
         yield "filtered by name"
+
+
+def _caveats(collector: Collector, options: Options, attached: bool) -> Iterator[str]:
+    yield from _chosen_caveats(options, attached)
     if dropped := collector.outcome.expired:
         yield f"only the last {options.last:g} s were kept, without {dropped:,} earlier calls"
     if collector.full:

@@ -13,7 +13,7 @@ from callfold.paths import move_database, remove_database
 from callfold.store.trace_writer import check_new_trace, create_trace
 from callfold.tracer.attach import Attach
 from callfold.tracer.collector import Collector, Question, Seen
-from callfold.tracer.completion import complete
+from callfold.tracer.completion import complete, early_caveats
 from callfold.tracer.files import Files
 from callfold.tracer.launch import Launch
 from callfold.tracer.options import Options
@@ -61,7 +61,9 @@ def record(
         files = stack.enter_context(closing(Files(Path(spare))))
         judge = _judge(target, options, files, note)
         origin = time.monotonic_ns()
-        create_trace(path, target.command, origin, options.descriptions)
+        attached = isinstance(target, Attach)
+        caveats = early_caveats(options, attached)
+        create_trace(path, target.command, origin, options.descriptions, caveats)
         collector = None
         try:
             collector = Collector(path, origin, options, [t[2] for t in target.tables], judge)
@@ -73,15 +75,13 @@ def record(
         # A script's background jobs ignore SIGINT, and yet `kill -INT` is how scripts stop us.
         stack.enter_context(_catching([signal.SIGINT], signals))
         try:
-            if isinstance(target, Attach):
+            if attached:
                 note(f"recording {target.name}; Ctrl-C stops")
             _wait(target, collector, options, signals, watcher)
         finally:
             _stop(target, collector)
         ended = time.monotonic_ns()
-        calls, lost = complete(
-            path, collector, options, files, note, attached=isinstance(what, int)
-        )
+        calls, lost = complete(path, collector, options, files, note, attached=attached)
 
     if calls or lost:
         if path != output:

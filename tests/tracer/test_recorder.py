@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from callfold import tracer
 from callfold.store import read_trace
 from support import CALLFOLD, callfold, callfold_json, facts, has_calls, wait_until
 
@@ -173,3 +174,15 @@ def test_an_existing_trace_stays_until_there_is_a_new_one(hazards, trace_path):
     assert trace_path.read_text() == "precious"
     hazards.record(trace_path, "few", options=["--force"])
     assert len(read_trace(trace_path).calls) == 23
+
+
+def test_a_growing_trace_says_already_that_it_is_partial(tmp_path):
+    path, seen = tmp_path / "trace.db", []
+    options = tracer.Options(last=5, only=["get"])
+    tracer.record(
+        ["sh", "-c", f"until [ -e '{tmp_path}/seen' ]; do sleep 0.02; done"],
+        path,
+        options,
+        watcher=lambda _: seen.append(read_trace(path).partial) or (tmp_path / "seen").touch(),
+    )
+    assert seen[0] == ["filtered by name", "only the last 5 s are kept"]
