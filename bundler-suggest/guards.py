@@ -57,10 +57,10 @@ def _as_seen(
         return ("==", min(taken)) if taken in ({0}, {1}) else None
     if wiring.list_name:
         return ("==", 0) if taken == {0} else None
+    if slot[0].function.creates_handle and 0 not in taken:
+        return "!=", 0
     if any(given == operand for _, given in wiring.arguments) and 0 not in taken:
-        if slot[0].function.creates_handle or min(taken) < 0:
-            return "!=", 0
-        return ">=", 1
+        return ("!=", 0) if min(taken) < 0 else (">=", 1)
     if taken == {0}:
         return "==", 0
     return (">=", 0) if min(taken) >= 0 else None

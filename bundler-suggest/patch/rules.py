@@ -83,8 +83,9 @@ def _pointers(interface: Interface, plan: Plan) -> Iterator[str]:
                 role = "WRITTEN" if not buffer.inward else "BOTH" if buffer.outward else "READ"
                 extents = buffer.size, buffer.count
                 unit = " * ".join(str(n) for n in extents if isinstance(n, int) and n != 1) or 1
-                by = ", ".join(n if isinstance(n, str) else "retval" for n in extents)
-                yield f"HOTCALL_BUFFER({function.name}, {p.name}, HOTCALL_{role}, {unit}, {by});"
+                by = [n for n in extents if isinstance(n, str)]
+                given = ", ".join([function.name, p.name, f"HOTCALL_{role}", str(unit), *by])
+                yield f"HOTCALL_{('OBJECT', 'ARRAY', 'BUFFER')[len(by)]}({given});"
 
 
 def _queue(defers: Sequence[Defer]) -> Iterator[str]:

@@ -111,10 +111,18 @@ static inline uint64_t hotcall_widen_(const void *value, unsigned code)
     HOTCALL_ASSERT_(HOTCALL_ECALLS_##name == (n_ecalls),                                           \
                     "the EDL has changed: say what its new ECalls make stale, and count them");    \
     static void hotcall_rules_##name(__attribute__((unused)) struct hotcall_rules *hotcall_rules_)
-/* What a user_check pointer is: only a name, or `unit` bytes times two parameters or `retval`. */
+/* What a user_check pointer is: only a name; so many bytes; or `unit` bytes times parameters. */
 #define HOTCALL_NAME(function, pointer)                                                            \
     hotcall_rule_pointer(hotcall_rules_, hotcall_id_##function,                                    \
                          HOTCALL_WORD_AT_(hotcall_words_##function, pointer), HOTCALL_IDENTITY, 0, 0, 0)
+#define HOTCALL_OBJECT(function, pointer, role, bytes)                                             \
+    hotcall_rule_pointer(hotcall_rules_, hotcall_id_##function,                                    \
+                         HOTCALL_WORD_AT_(hotcall_words_##function, pointer), role, bytes, 0, 0)
+#define HOTCALL_ARRAY(function, pointer, role, unit, count)                                        \
+    hotcall_rule_pointer(hotcall_rules_, hotcall_id_##function,                                    \
+                         HOTCALL_WORD_AT_(hotcall_words_##function, pointer), role, unit, 0,       \
+                         HOTCALL_WORD_AT_(hotcall_words_##function, count))
+/* Here `retval` stands for 1. */
 #define HOTCALL_BUFFER(function, pointer, role, unit, size, count)                                 \
     hotcall_rule_pointer(hotcall_rules_, hotcall_id_##function,                                    \
                          HOTCALL_WORD_AT_(hotcall_words_##function, pointer), role, unit,          \

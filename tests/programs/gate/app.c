@@ -14,8 +14,15 @@ HOTCALL_AFTER(cell_set)
     HOTCALL_ASK(row_sum, HOTCALL_ITS(cell_set, uint32_t, row));
 }
 
-HOTCALL_RULES(gate, 12)
+HOTCALL_RULES(gate, 13)
 {
+    HOTCALL_ARRAY(cells_pick, columns, HOTCALL_READ, 1, n);
+    HOTCALL_OBJECT(cells_pick, sum, HOTCALL_WRITTEN, sizeof(uint32_t));
+    HOTCALL_CACHE(cells_pick, FEW, HOTCALL_LRU);
+    HOTCALL_STALE(cells_pick, cell_set, HOTCALL_WHERE(row, row));
+    HOTCALL_STALE(cells_pick, row_fill, HOTCALL_WHERE(row, row));
+    HOTCALL_STALE(cells_pick, table_shift, HOTCALL_ALL);
+
     HOTCALL_QUEUE(QUEUE, 0);
     HOTCALL_DEFER(cell_set, 0);
     HOTCALL_DEFER(row_fill, 0);
@@ -132,6 +139,19 @@ static void a_full_cache_drops_what_was_used_least_lately(void)
     REQUIRE(crossings_for_cells("1") == 1);
 }
 
+static void a_user_check_pointer_is_keyed_by_what_it_holds(void)
+{
+    uint8_t columns[] = {0, 1};
+    uint32_t sums[4];
+    OK(cell_set(eid, 0, 1, 5));
+    OK(cells_pick(eid, 0, columns, 2, &sums[0]));
+    OK(cells_pick(eid, 0, (uint8_t[]){0, 1}, 2, &sums[1]));
+    OK(cells_pick(eid, 0, columns, 1, &sums[2]));
+    columns[0] = 1;
+    OK(cells_pick(eid, 0, columns, 2, &sums[3]));
+    REQUIRE(!memcmp(sums, (uint32_t[]){5, 5, 0, 10}, sizeof sums) && crossings == 3);
+}
+
 static void a_call_that_fails_still_takes_the_queue_in(void)
 {
     enum { MORE_THAN_THE_HEAP = 100 << 20 };
@@ -243,6 +263,7 @@ int main(int argc, char **argv)
     static const struct named_case cases[] = {
         CASE(random_calls_give_what_a_model_gives),
         CASE(a_full_cache_drops_what_was_used_least_lately),
+        CASE(a_user_check_pointer_is_keyed_by_what_it_holds),
         CASE(a_call_that_fails_still_takes_the_queue_in),
         CASE(a_loop_asks_again_only_for_the_rounds_to_come),
         CASE(a_loop_that_guesses_asks_only_once),

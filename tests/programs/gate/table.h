@@ -60,3 +60,11 @@ void NAME(table_shift)(void)
         cells[i / COLUMNS][i % COLUMNS] = (cells[i / COLUMNS][i % COLUMNS] + 1) % 4;
     }
 }
+
+void NAME(cells_pick)(uint32_t row, const uint8_t *columns, size_t n, uint32_t *sum)
+{
+    *sum = 0;
+    for (size_t i = 0; i < n; i++) {
+        *sum += cells[row][columns[i]];
+    }
+}
