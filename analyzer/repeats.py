@@ -10,6 +10,7 @@ from callfold.analyzer.hit_rates import Lookup, hit_rates, lookups_of
 from callfold.analyzer.invalidation import Calls, Spans, infer_invalidators
 from callfold.analyzer.patterns import Pattern
 from callfold.analyzer.places import Places
+from callfold.edl.effects import split_piece
 from callfold.store import Frame, Function
 from callfold.store.arrays import Ints, looked_up
 from callfold.store.plan_caches import RESULT, Invalidator
@@ -93,7 +94,10 @@ def find_repeats(table: CallTable, places: Places, most: int | None) -> Iterator
 def _may_change(reader: Function, writer: str) -> bool:
     """Of calls that always come together, only the hints can say which one is the cause."""
     ours, theirs = map(reader.enclave.hints.effects.get, (reader.name, writer))
-    return not theirs or bool(theirs.writes & ours.reads if ours else theirs.writes)
+    if not (ours and theirs):
+        return not theirs or bool(theirs.writes)
+    written, read = ({split_piece(p)[0] for p in pieces} for pieces in (theirs.writes, ours.reads))
+    return not written.isdisjoint(read)
 
 
 def _spans(reader: Calls, keys: list[int], outputs: Sequence[object]) -> Spans:

@@ -167,6 +167,18 @@ def test_a_destroyed_handle_takes_its_answers_along():
     assert Invalidator("destroy", (("item", "item"),)) in prefetch.do[0].invalidated_by
 
 
+def test_the_hints_name_the_cause_among_calls_that_always_come_together():
+    script = Script(HINTS + 'poke = { reads = [], writes = ["other"] }')
+    for value in range(10, 30):
+        script.poke(0)
+        script.set(0, value)
+        for _ in range(4):
+            script.get(0, returns=value)
+    script.set(0, 0)
+    (repeat,) = [r for r in analyze(script.trace).repeats if r.function.name == "get"]
+    assert [by.call for by in repeat.invalidators] == ["set"]
+
+
 def test_more_writes_than_reads():
     assert "more writes than reads" in reason(settings(reads=1).advice(), "memoize", "get")
 
