@@ -126,7 +126,7 @@ def sample_report(name, folder):
 
 def test_the_public_sgx_switch_gives_a_short_list_with_its_known_counts(tmp_path):
     report = sample_report("ovs-sgx", tmp_path)
-    formulas = [pattern["formula"] for pattern in report["patterns"]]
+    formulas = [pattern["formula"] for pattern in report["patterns"] if pattern["kind"] == "loop"]
     assert report["transitions"] == 21_391
     assert {"10n - 1", "2 + 3n", "3 + 4n", "3 + 8n", "2 + 6n"} <= set(formulas)
     assert len(formulas) < 10
@@ -134,6 +134,7 @@ def test_the_public_sgx_switch_gives_a_short_list_with_its_known_counts(tmp_path
 
 def test_intels_sample_shows_its_sleeps_and_wakeups(tmp_path):
     report = sample_report("sample-enclave", tmp_path)
-    assert (report["transitions"], report["patterns"]) == (7718, [])
+    assert report["transitions"] == 7718
+    assert {pattern["kind"] for pattern in report["patterns"]} == {"contention"}
     assert sum(row["count"] for row in report["waits"]) == 4094
     assert sum(row["count"] for row in report["waits"] if row["waker"]) == 4065
