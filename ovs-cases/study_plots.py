@@ -12,6 +12,7 @@ from callfold.ovs.study import Result, Study
 from callfold.ovs.study_tables import title
 from callfold.ovs.trials import CASES
 from callfold.ovs.variants import is_hot
+from callfold.paths import replacing
 
 _COLOURS = {
     "baseline": "#000000",
@@ -46,8 +47,8 @@ def plot(study: Study, path: Path) -> None:
         frameon=False,
     )
     figure.suptitle(f"Open vSwitch with its tables in an enclave: medians; {study.backend}")
-    with rc_context({"svg.fonttype": "none"}):
-        figure.savefig(path)
+    with rc_context({"svg.fonttype": "none"}), replacing(path, private=False) as new:
+        figure.savefig(new)
 
 
 def _draw(axes: Axes, study: Study, case: str, value: Callable[[Result], float]) -> None:
