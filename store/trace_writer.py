@@ -125,6 +125,15 @@ class TraceWriter:
             latest[thread] = stack
         return pairs
 
+    def has_ordinary_call_under(self, function: str) -> bool:
+        """Whether a source function is on the stack of a call that is not marked as switchless."""
+        named = "SELECT 1 FROM frames WHERE function = ?"
+        made = (
+            "SELECT 1 FROM calls WHERE NOT switchless"
+            " AND stack IN (SELECT stack FROM stack_frames WHERE function = ?)"
+        )
+        return all(self._db.execute(query, (function,)).fetchone() for query in (named, made))
+
     def insert_frame(self, below: StackNode, address: int) -> StackNode:
         """Put a frame of the same module between a node and its parent. Returns the moved node."""
         added = self._db.execute(

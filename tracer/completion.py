@@ -13,6 +13,8 @@ from callfold.tracer.files import Files
 from callfold.tracer.options import Options
 from callfold.tracer.symbols import add_symbols
 
+_WORKER = "hotcall_serve_ecalls"  # from which the runtime's worker enters the enclave to poll
+
 
 def complete(
     path: Path,
@@ -27,7 +29,6 @@ def complete(
     try:
         with completing(path) as trace:
             _add_names(trace, collector, options)
-            trace.set_meta("partial", json.dumps(list(_caveats(collector, options, attached))))
             trace.set_meta("tracer_inside_ns", collector.outcome.inside_ns)
             trace.set_meta("tracer_total_ns", collector.outcome.total_ns)
             if shutil.which("addr2line"):
@@ -35,6 +36,14 @@ def complete(
                 add_symbols(trace, {number: binary for number, binary in opened.items() if binary})
             else:
                 note("the stacks have no source lines: install binutils, for addr2line")
+            caveats = list(_caveats(collector, options, attached))
+            if trace.has_ordinary_call_under(_WORKER):
+                caveats.append("without the calls that its own HotCall worker made")
+                note(
+                    "the program's hot calls cannot be seen: "
+                    "record a patched one with HOTCALL_ROUTE=ordinary"
+                )
+            trace.set_meta("partial", json.dumps(caveats))
             counts = trace.counts()
     except CallfoldError:
         if not collector.failure:  # otherwise the same cause, such as a full disk, has struck twice

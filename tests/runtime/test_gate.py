@@ -6,8 +6,9 @@ import subprocess
 
 import pytest
 
+from callfold.store import read_trace
 from callfold.toolchain import EnclaveSpec, build_app, build_enclave
-from support import PROGRAMS, STRICT
+from support import PROGRAMS, STRICT, callfold
 
 SOURCE = PROGRAMS / "gate"
 CASES = re.findall(r"CASE\((\w+)\)", (SOURCE / "app.c").read_text())
@@ -25,3 +26,11 @@ def test_gate(app, route, case):
     environment = os.environ | {"HOTCALL_ROUTE": route}
     done = subprocess.run([app, case], capture_output=True, text=True, env=environment, check=False)
     assert done.stdout + done.stderr == "passed\n"
+
+
+@pytest.mark.parametrize("route", ["ordinary", "dedicated"])
+def test_a_recording_says_if_it_misses_hot_calls(app, tmp_path, route):
+    trace, environment = tmp_path / "trace.db", os.environ | {"HOTCALL_ROUTE": route}
+    done = callfold("record", "-o", trace, "--", app, CASES[1], env=environment)
+    assert ("hot calls cannot be seen" in done.stderr) == (route == "dedicated")
+    assert bool(read_trace(trace).partial) == (route == "dedicated")
