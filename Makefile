@@ -46,7 +46,7 @@ sanitize: setup ## Run the tests of the C code under ASan and UBSan, then under 
 	sh .ci/sanitize thread
 
 install-check: setup ## Run the demo from a wheel, in a clean environment outside the checkout
-	$(BIN)/python .ci/check_install.py $(INSTALL)
+	$(BIN)/python .ci/check_install.py $(INSTALL_OPTIONS)
 
 check: lint sanitize install-check test ## What CI runs: lint, sanitize, install-check, test
 
