@@ -85,10 +85,10 @@ def _compare(
         clock = "measured_ns" if is_hot else "cpu_ns"
         predicted, measured = folded["predicted_ns_saved"], plain[clock] - folded[clock]
         error = 100 * (predicted - measured) / max(abs(measured), 1)
-        if not has_target:
-            judged = "the target is for an injected cost"
-        elif is_hot and plain["measured_ns"] > _BUSY * plain["cpu_ns"]:
+        if is_hot and plain["measured_ns"] > _BUSY * plain["cpu_ns"]:
             judged = "not checked: the worker needs an idle machine"
+        elif not has_target:
+            judged = "the target is for an injected cost"
         else:
             judged = verdict(abs(error), _MOST_ERROR, "%")
         times = f"{predicted / 1e6:.2f} for {measured / 1e6:.2f} ms"
