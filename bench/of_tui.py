@@ -9,19 +9,21 @@ import struct
 import subprocess
 import termios
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 from harness import CALLFOLD, HERE, NO_INJECTED_COST, build, figures, row, summary, verdict
 
 _COLUMNS, _LINES = 160, 50
-_QUIET_SECONDS, _PATIENCE_SECONDS = 0.3, 600
+_QUIET_SECONDS, _PATIENCE_SECONDS = 0.25, 600
 _RUNS = 3
 _ESCAPE = "\x1b"
 # Every view, searches, the help page, and the other theme.
-_KEYS = "2jjsS/o\r" + "3jjlb" + "4lll+++LLHfljGg\r0/d\rnn" + "5jj  " + "?q1t"
+_TOURS = ("2jjsS/o\r", "3jjlb", "4lll+++LLH", "4fljGg\r0/d\rnn", "5jj  ?q1t")
+_KEYS = "".join(_TOURS)
 _OVERVIEW, _ADVICE = b"lost to", b"The suggestions are for"
 _DRAWN_LINE = re.compile(rb"\x1b\[(\d+);\d+H\x1b\[[\d;]*m")
 
@@ -40,60 +42,79 @@ def time_browsing(trace: Path, cache: Path) -> None:
         row("the first opening, to the overview", f"{terminal.until(_OVERVIEW):.1f} s")
         row("then, to the suggestions", f"{terminal.until(_ADVICE):.1f} s")
 
-    openings, idle, busy, cancels = [], [], [], []
+    openings, idle, busy, cancels = [], [], list[list[_Wait]](), []
     for _ in range(_RUNS):
         with _browsing(trace, cache) as terminal:
-            openings.append(terminal.until(_OVERVIEW))
+            openings.append(_Wait(terminal.until(_OVERVIEW), terminal.processor_seconds()))
             idle.append(terminal.type(_KEYS))
         # With a source tree, the suggestions are not kept, so the planner runs again.
         with _browsing(trace, cache, "--source", HERE / "analyzer") as terminal:
-            terminal.until(b"Esc cancels")
-            busy.append(terminal.type_while_planning(_KEYS))
-            cancels.append(terminal.type(_ESCAPE)[0])
-    opening = median(openings)
-    row("a later opening, to the overview", f"{opening:.2f} s", verdict(opening, 2, " s"))
+            terminal.until(_OVERVIEW)
+            busy.append([])
+            for tour in _TOURS:  # each with a new planner, which outlasts it
+                busy[-1] += terminal.type(tour)
+                cancels.append(terminal.type(f"1{_ESCAPE}R")[1])
+            if terminal.has_shown(_ADVICE):
+                raise SystemExit("the planner was done before the keys were: shorten the tours")
+    _show("a later opening, to the overview", _median(openings), 2000)
     _show_keys("a key", idle)
     _show_keys("a key while the planner runs", busy)
-    remark = "Textual waits 100 ms to tell Esc from the start of another key"
-    row("Esc, which cancels the planner", f"{median(cancels):.0f} ms", remark)
+    _show("Esc, which Textual holds for 100 ms, cancels it", _median(cancels))
 
 
-def _show_keys(what: str, runs: list[list[float]]) -> None:
-    waits = [median(each) for each in zip(*runs, strict=True)]
-    worst, once = max(waits), max(map(max, runs))
-    row(f"{what}: the median of {len(waits)}", f"{median(waits):.0f} ms")
-    slowest = f"  the slowest, {_KEYS[waits.index(worst)]!r} (any one press: {once:.0f} ms)"
-    row(slowest, f"{worst:.0f} ms", verdict(worst, 100, " ms"))
+class _Wait(NamedTuple):
+    seconds: float
+    processor: float  # which the browser took meanwhile
+
+
+def _median(waits: Iterable[_Wait]) -> _Wait:
+    return _Wait(*map(median, zip(*waits, strict=True)))
+
+
+def _show_keys(what: str, runs: list[list[_Wait]]) -> None:
+    waits = list(map(_median, zip(*runs, strict=True)))
+    _show(f"{what}: the median of {len(waits)}", _median(waits))
+    for wait, key in sorted(zip(waits, _KEYS, strict=True))[-2:]:
+        _show(f"  one of the two slowest: {key!r}", wait, 100)
+
+
+def _show(what: str, wait: _Wait, most_ms: int | None = None) -> None:
+    ms, processor = 1000 * wait.seconds, f"{1000 * wait.processor:,.0f} ms of CPU"
+    row(
+        what,
+        f"{ms:,.0f} ms",
+        f"{processor}; {verdict(ms, most_ms, ' ms')}" if most_ms else processor,
+    )
 
 
 class _Terminal:
-    def __init__(self, descriptor: int) -> None:
+    def __init__(self, descriptor: int, pid: int) -> None:
         self._descriptor, self._output = descriptor, bytearray()
+        self._clock = ~pid << 3 | 2  # as clock_getcpuclockid() gives it, which Python lacks
+
+    def processor_seconds(self) -> float:
+        return time.clock_gettime(self._clock)
+
+    def has_shown(self, words: bytes) -> bool:
+        return words in self._output
 
     def until(self, words: bytes) -> float:
         """The seconds until they are shown."""
-        start, searched = time.perf_counter(), 0
-        while self._output.find(words, searched) < 0:
+        start = time.perf_counter()
+        while not self.has_shown(words):
             if time.perf_counter() > start + _PATIENCE_SECONDS:
                 raise SystemExit(f"callfold ui never showed {words!r}")
-            searched = max(len(self._output) - len(words), 0)
             self.read(1)
         return time.perf_counter() - start
 
-    def type(self, keys: str) -> list[float]:
-        """For each key, the milliseconds to the last byte of all that it changes."""
+    def type(self, keys: str) -> list[_Wait]:
+        """For each key, the time to the last byte of all that it changes."""
         self._settle()
         waits = []
         for key in keys:
-            start = time.perf_counter()
+            start, used = time.perf_counter(), self.processor_seconds()
             os.write(self._descriptor, key.encode())
-            waits.append(1000 * (self._settle() - start))
-        return waits
-
-    def type_while_planning(self, keys: str) -> list[float]:
-        waits = self.type(keys)
-        if _ADVICE in self._output:
-            raise SystemExit("the planner was done before the keys were: take fewer keys")
+            waits.append(_Wait(self._settle() - start, self.processor_seconds() - used))
         return waits
 
     def read(self, seconds: float) -> bytes:
@@ -116,8 +137,9 @@ def _browsing(trace: Path, cache: Path, *options: object) -> Iterator[_Terminal]
     ours, its = pty.openpty()
     fcntl.ioctl(its, termios.TIOCSWINSZ, struct.pack("4H", _LINES, _COLUMNS, 0, 0))
     environment = os.environ | {"CALLFOLD_CACHE": str(cache), "TERM": "xterm-256color"}
-    command, terminal = [*CALLFOLD, "ui", str(trace), *map(str, options)], _Terminal(ours)
+    command = [*CALLFOLD, "ui", str(trace), *map(str, options)]
     with subprocess.Popen(command, stdin=its, stdout=its, stderr=its, env=environment) as browser:
+        terminal = _Terminal(ours, browser.pid)
         try:
             yield terminal
         finally:
