@@ -9,7 +9,6 @@ from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
 from rich.console import RenderableType
-from rich.table import Table
 from rich.terminal_theme import TerminalTheme
 from textual.app import App
 from textual.binding import Binding
@@ -73,8 +72,6 @@ class BaseApp(App[None]):
 
     def _help(self) -> Iterator[RenderableType]:
         for topic, keys in self.KEYS.items():
-            grid = Table.grid(padding=(0, 1))
-            grid.add_column(width=17, style=look.CODE)
+            yield look.text(topic, "bold")
             for key, does in keys.items():
-                grid.add_row(look.text(f"  {key}"), look.text(does))
-            yield from (look.text(topic, "bold"), grid)
+                yield look.text(f"  {key:<16}", look.CODE) + does
