@@ -19,7 +19,8 @@ from callfold.ui.options import PATH, force_option, note
 from callfold.ui.output import say, table
 from callfold.ui.profiles import profile_option
 from callfold.ui.target import SECONDS, choose_target, describe, target_options
-from callfold.ui.top_feed import COLUMNS, Feed, Sample
+from callfold.ui.top_feed import Feed
+from callfold.ui.top_samples import COLUMNS, Sample
 
 _ROWS, _NEW_PATTERNS = 20, 5
 

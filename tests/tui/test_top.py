@@ -8,7 +8,7 @@ import pytest
 
 from callfold.store import read_trace
 from callfold.store.live import copy_trace, read_interval
-from callfold.ui.top_feed import Rate, Sample, sample_of
+from callfold.ui.top_samples import Rate, Sample, sample_of
 from callfold.ui.tui.live import Live
 from callfold.ui.tui.summary import PatternRow
 from support import callfold

@@ -11,7 +11,8 @@ from textual.widgets import Sparkline, Static
 from callfold.progress import Progress
 from callfold.tracer.record import Recording
 from callfold.ui.text import plain
-from callfold.ui.top_feed import COLUMNS, Feed, Rate, Sample
+from callfold.ui.top_feed import Feed
+from callfold.ui.top_samples import COLUMNS, Rate, Sample
 from callfold.ui.tui import look
 from callfold.ui.tui.base import BaseApp
 from callfold.ui.tui.dialogs import FileName

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from callfold.store import Frame
 
 BINS_A_DECADE = 12
-PLANNED = 50_000  # calls of a long trace: the planner takes about a second for 3,000
+PLANNED = 50_000  # the first calls of a long trace; for more, the planner would take minutes
 
 
 class CallRow(NamedTuple):
