@@ -108,7 +108,7 @@ class _Terminal:
         return time.perf_counter() - start
 
     def type(self, keys: str) -> list[_Wait]:
-        """For each key, the time to the last byte of all that it changes."""
+        """For each key, the time to the last line that it changes."""
         self._settle()
         waits = []
         for key in keys:
@@ -123,11 +123,10 @@ class _Terminal:
         return data
 
     def _settle(self) -> float:
-        """Returns when the last byte came, but for those of the progress bar, which never rests."""
+        """Returns when the last line was drawn, but for the progress bar's, which never rests."""
         last = time.perf_counter()
         while (left := last + _QUIET_SECONDS - time.perf_counter()) > 0:
-            data = self.read(left)
-            if data and set(map(int, _DRAWN_LINE.findall(data))) != {_LINES - 1}:
+            if set(map(int, _DRAWN_LINE.findall(self.read(left)))) - {_LINES - 1}:
                 last = time.perf_counter()
         return last
 

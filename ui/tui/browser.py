@@ -4,6 +4,7 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding
+from textual.screen import Screen
 from textual.widgets import ContentSwitcher, Input, Static
 
 from callfold.progress import Progress
@@ -40,6 +41,14 @@ _EMPTY = (
 )
 
 
+class _Switcher(ContentSwitcher):
+    BLANK = True
+
+
+class _Screen(Screen[None]):
+    BLANK = True
+
+
 class Browser(BaseApp):
     TITLE = "callfold"
     KEYS = BROWSER_KEYS
@@ -64,7 +73,7 @@ class Browser(BaseApp):
     .-wide Calls.beside > Table { width: 90; }
     .-wide Calls.beside > Histogram { height: 22; }
     .-wide Suggestions Table { height: 1fr; }
-    .-wide CallGraph > Container { layout: vertical; }
+    .-wide CallGraph > Box { layout: vertical; }
     .-narrow CallGraph Source { width: 55%; }
     """
     )
@@ -73,12 +82,15 @@ class Browser(BaseApp):
         super().__init__()
         self._session, self._jobs, self._tabs = session, JobBar(), Tabs(_VIEWS)
         self._message = Static(id="message")
-        self._switcher = ContentSwitcher(self._message, initial="message")
+        self._switcher = _Switcher(self._message, initial="message")
         self._field = Input(id="search", placeholder="Search by name", compact=True)
         self._field.cursor_blink = False
         self._views: dict[str, View] = {}
         self._searches = dict.fromkeys(_VIEWS, "")
         self._advice, self._is_stuck = Advice([], [], [], ""), False
+
+    def get_default_screen(self) -> Screen[None]:
+        return _Screen()
 
     def compose(self) -> ComposeResult:
         yield from (self._tabs, self._switcher, self._field, self._jobs, Footer())

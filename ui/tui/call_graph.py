@@ -8,7 +8,6 @@ from typing import ClassVar
 from rich.console import RenderableType
 from rich.text import Text
 from textual.app import ComposeResult
-from textual.containers import Container
 from textual.widgets import Tree
 from textual.widgets.tree import TreeNode
 
@@ -19,7 +18,7 @@ from callfold.ui.tui.lines import Panel
 from callfold.ui.tui.look import text
 from callfold.ui.tui.source import Source
 from callfold.ui.tui.summary import PatternRow, Summary
-from callfold.ui.tui.view import View
+from callfold.ui.tui.view import Box, View
 
 _OPEN_SHARE = 0.25  # a branch with so much of the transitions starts open
 _MOST_OPENED = 60
@@ -49,8 +48,8 @@ class CallGraph(View):
     DEFAULT_CSS = """
     CallGraph > _Tree { background: $background; height: 3fr; }
     CallGraph > _Tree:focus { background-tint: $foreground 0%; }
-    CallGraph > Container { layout: horizontal; height: 2fr; }
-    CallGraph > Container > * { width: 1fr; height: 1fr; }
+    CallGraph > Box { layout: horizontal; height: 2fr; }
+    CallGraph > Box > * { width: 1fr; height: 1fr; }
     """
 
     def __init__(self, summary: Summary, source: Path | None) -> None:
@@ -65,7 +64,7 @@ class CallGraph(View):
 
     def compose(self) -> ComposeResult:
         yield _Tree("", classes="titled")
-        yield Container(Source(self._source), Panel())
+        yield Box(Source(self._source), Panel())
 
     def on_mount(self) -> None:
         tree = self.query_one(_Tree)

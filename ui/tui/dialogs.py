@@ -28,7 +28,7 @@ _BOX = """
 
 class Page(ModalScreen[None]):
     BINDINGS: ClassVar = [Binding("escape,q,question_mark", "dismiss", "Close", key_display="esc")]
-    AUTO_FOCUS = "Panel"
+    AUTO_FOCUS, BLANK = "Panel", True
     DEFAULT_CSS = "Page { background: $background; }"
 
     def __init__(self, title: str, parts: Iterable[RenderableType]) -> None:

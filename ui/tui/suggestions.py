@@ -4,7 +4,6 @@ from typing import ClassVar
 
 from textual.app import ComposeResult
 from textual.binding import Binding
-from textual.containers import Vertical
 from textual.widgets import Static
 
 from callfold.progress import Progress
@@ -19,7 +18,7 @@ from callfold.ui.tui.lines import Panel
 from callfold.ui.tui.session import Session
 from callfold.ui.tui.summary import Summary
 from callfold.ui.tui.table import Cell, Table
-from callfold.ui.tui.view import View
+from callfold.ui.tui.view import Box, View
 
 _TITLES = ("on", "id>", "kind", "what", "basis", "predicted>", "measured>")
 
@@ -36,7 +35,7 @@ class Suggestions(View):
         Binding("s", "save", "Save"),
     ]
     DEFAULT_CSS = """
-    Suggestions > Vertical { height: auto; }
+    Suggestions > Box { height: auto; }
     Suggestions Table { height: 30vh; }
     Suggestions #status { padding: 0 1; max-height: 4; }
     """
@@ -49,7 +48,7 @@ class Suggestions(View):
         self._lack = "Looking for suggestions …"
 
     def compose(self) -> ComposeResult:
-        yield Vertical(Table(_TITLES.index("what")), Static(id="status"))
+        yield Box(Table(_TITLES.index("what")), Static(id="status"))
         yield Panel()
 
     def on_mount(self) -> None:

@@ -6,7 +6,6 @@ from typing import ClassVar
 import numpy as np
 from rich.console import RenderableType
 from textual.app import ComposeResult
-from textual.containers import Horizontal
 
 from callfold.errors import CallfoldError
 from callfold.store.call_reader import CallReader
@@ -22,13 +21,14 @@ from callfold.ui.tui.look import text
 from callfold.ui.tui.neighbours import Neighbours
 from callfold.ui.tui.summary import Summary
 from callfold.ui.tui.tracks import Tracks
-from callfold.ui.tui.view import View
+from callfold.ui.tui.view import Box, View
 
 
 class Timeline(View):
     BINDINGS: ClassVar = [SEARCH, ("n", "find(1)", "Next match")]
     DEFAULT_CSS = """
     Timeline > Canvas { height: auto; max-height: 65%; }
+    Timeline > Box { layout: horizontal; }
     Timeline Neighbours { width: 2fr; height: 1fr; }
     Timeline Panel { width: 3fr; }
     """
@@ -42,7 +42,7 @@ class Timeline(View):
 
     def compose(self) -> ComposeResult:
         yield self._canvas
-        yield Horizontal(self._neighbours, Panel())
+        yield Box(self._neighbours, Panel())
 
     def search(self, words: str) -> None:
         self._words = words.lower()

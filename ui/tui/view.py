@@ -3,7 +3,11 @@
 from textual.containers import Container
 
 
-class View(Container):
+class Box(Container):
+    BLANK = True  # or Textual styles each of its lines, which its children then cover
+
+
+class View(Box):
     DEFAULT_CSS = """
     View { layout: vertical; }
     View > * { height: 1fr; width: 1fr; }
