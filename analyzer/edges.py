@@ -12,7 +12,7 @@ from callfold.analyzer.shapes import Shape, Term, rounds, sample
 from callfold.edl import Field
 from callfold.store import Trace
 
-_PASSES_TRIED, _ROUNDS_TRIED = 64, 8
+_PASSES_TRIED, _ROUNDS_TRIED, _TERMS_TRIED = 64, 8, 256
 _NEARLY_ALWAYS = 0.8
 
 
@@ -98,7 +98,8 @@ class Origins:
     ) -> Iterator[Edge]:
         for at, term in enumerate(terms):
             own = [moment for moment in moments if term in moment.done]
-            always = (t for t in terms[:at] if not t.is_loop and all(t in m.done for m in own))
+            near = terms[max(0, at - _TERMS_TRIED) : at]
+            always = (t for t in near if not t.is_loop and all(t in m.done for m in own))
             scope = [*outer, *always]
             if term.is_loop:
                 own = own if term.is_own_loop else []  # a callee's loop has its own pattern
