@@ -91,7 +91,10 @@ def suggest(
             raise CallfoldError(f"{output} was not written: {lack}")
         note(lack)
     elif output:
-        note(f"wrote {output}; next: {shlex.join(['callfold', 'replay', str(trace), str(output)])}")
+        # Calls can be made again only from the enclave's start.
+        workload = ["--", "CMD"] * bool(analysis.trace.partial or analysis.trace.lost)
+        command = shlex.join(["callfold", "replay", str(trace), str(output), *workload])
+        note(f"wrote {output}; next: {command}")
 
 
 def _read(path: Path, selection: Selection, progress: Progress) -> Trace:
