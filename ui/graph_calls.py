@@ -19,7 +19,9 @@ _LEAST_SHARE = 0.002
 def call_graph_drawing(analysis: Analysis, most: int = MOST_NODES) -> graphviz.Digraph:
     title = f"{counted(analysis.transitions, 'transition')} ({analysis.trace.backend})"
     key = "bold box: ECall; slanted box: OCall; dashed frame: loop; numbers: transitions"
-    graph = new_graph(label(title, key, longest=120), rankdir="LR", nodesep="0.15", ranksep="0.3")
+    graph = new_graph(
+        label(title, key, longest=120), labeljust="l", rankdir="LR", nodesep="0.15", ranksep="0.3"
+    )
     drawing = _Drawing(analysis, graph, most)
     drawing.children(analysis.graph, None, graph)
     return graph
