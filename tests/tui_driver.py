@@ -135,6 +135,13 @@ class Driver:
         strips = self.app.screen._compositor.render_strips()
         return "\n".join(strip.text.rstrip() for strip in strips)
 
+    @property
+    def colours(self):
+        strips = self.app.screen._compositor.render_strips()
+        return [
+            [(c, s.style.color, s.style.bgcolor) for s in row for c in s.text] for row in strips
+        ]
+
     def _is_busy(self, jobs):
         """By Textual's own state, since the pilot's idea of rest goes by the clock."""
         screen = self.app.screen

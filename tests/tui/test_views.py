@@ -117,3 +117,16 @@ async def test_a_terminal_may_shrink_to_nothing_and_grow_again(session_of):
             await user.pilot.resize_terminal(*size)
             after = [await user.press(view) for view in "12345"]
     assert after == before
+
+
+@driven
+async def test_a_change_of_theme_reaches_every_view(session_of, monkeypatch):
+    async def colours(first_keys):
+        async with Driver(Browser(session)) as user:
+            await user.press(first_keys)
+            return [user.colours for view in "12345" if await user.press(view)]
+
+    session = session_of()
+    dark, switched = await colours("1"), await colours("2 3 4 5 1 t")
+    monkeypatch.setenv("COLORFGBG", "0;15")
+    assert switched == await colours("2 3 4 5 1") != dark

@@ -86,6 +86,7 @@ class Browser(BaseApp):
         self._field = Input(id="search", placeholder="Search by name", compact=True)
         self._field.cursor_blink = False
         self._views: dict[str, View] = {}
+        self._stale: set[View] = set()  # in the colours of the other theme
         self._searches = dict.fromkeys(_VIEWS, "")
         self._advice, self._is_stuck = Advice([], [], [], ""), False
 
@@ -170,6 +171,17 @@ class Browser(BaseApp):
         else:
             self._analyse()
 
+    def refresh_css(self, animate: bool = True) -> None:
+        """Textual would restyle the hidden views too, which makes a change of theme slow."""
+        self.stylesheet.set_variables(self.get_css_variables())
+        self.stylesheet.reparse()
+        self._stale = {view for view in self._views.values() if view is not self._view}
+        hidden = {node for view in self._stale for node in view.walk_children(with_self=True)}
+        nodes = (n for screen in self.screen_stack for n in screen.walk_children(with_self=True))
+        self.stylesheet.update_nodes([self, *(node for node in nodes if node not in hidden)])
+        for screen in self.screen_stack:
+            screen.refresh(layout=True)
+
     def action_warnings(self) -> None:
         parts = list(remarks(self._advice)) or [look.text("None.")]
         self.push_screen(Page("Warnings, and what was declined", parts))
@@ -177,8 +189,11 @@ class Browser(BaseApp):
     def action_show(self, name: str) -> None:
         self._tabs.show(name, self._searches[name])
         if name in self._views:
+            if (view := self._views[name]) in self._stale:
+                self._stale.remove(view)
+                self.stylesheet.update(view)
             self._switcher.current = name
-            self._views[name].enter()
+            view.enter()
 
     def action_step(self, direction: int) -> None:
         names = list(_VIEWS)

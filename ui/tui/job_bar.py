@@ -69,7 +69,8 @@ class JobBar(Lines):
         self._stage, self._done = stage, done
 
     def automatic_refresh(self) -> None:
-        self.redraw()
+        if self.screen.is_active:  # or the page in front would be drawn again
+            self.redraw()
 
     def draw(self) -> list[Text]:
         elapsed = monotonic() - self._started
