@@ -59,7 +59,7 @@ def time_browsing(trace: Path, cache: Path) -> None:
     _show("a later opening, to the overview", _median(openings), 2000)
     _show_keys("a key", idle)
     _show_keys("a key while the planner runs", busy)
-    _show("Esc, which Textual holds for 100 ms, cancels it", _median(cancels))
+    _show("Esc, which cancels it", _median(cancels), 100)
 
 
 class _Wait(NamedTuple):
