@@ -1,5 +1,6 @@
 """callfold diff"""
 
+import shlex
 from pathlib import Path
 
 import click
@@ -7,7 +8,7 @@ import click
 from callfold.analyzer import EXAMINED, Analysis, Costs, analyze
 from callfold.analyzer.difference import Change, Difference, PatternChange, compare
 from callfold.store import Selection, open_trace
-from callfold.ui.options import PATH, json_option, print_json, window_options
+from callfold.ui.options import PATH, json_option, note, print_json, window_options
 from callfold.ui.output import heading, say, say_hidden, table, warn_about
 from callfold.ui.profiles import profile_option
 from callfold.ui.progress import showing_progress
@@ -43,6 +44,7 @@ def diff(
     else:
         _show_totals(old, new)
         _show_changes(difference, None if everything else _SHOWN)
+        note(f"next: {shlex.join(['callfold', 'report', str(after)])}, for what is left")
 
 
 def _show_totals(old: Analysis, new: Analysis) -> None:

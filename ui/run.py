@@ -1,6 +1,7 @@
 """callfold run"""
 
 import os
+import shlex
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -55,6 +56,9 @@ def run(
     for tally in tallies if verify and counts.calls else ():
         if not tally.failure:
             note(f"{_name(tally)}: {_verified(tally)}")
+    if counts.calls and not (quiet or verify):
+        checked = ["callfold", "run", "--verify", str(plan_file), "--", "CMD"]
+        note(f"next: {shlex.join(checked)}, which checks what the plan assumes")
     failed = verify and any(tally.failure for tally in tallies)
     sys.exit(status or int(failed or bool(fitting.refused and not fitting.accepted)))
 
