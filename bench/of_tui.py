@@ -20,7 +20,6 @@ from harness import CALLFOLD, HERE, NO_INJECTED_COST, build, figures, row, summa
 _COLUMNS, _LINES = 160, 50
 _QUIET_SECONDS, _PATIENCE_SECONDS = 0.25, 600
 _RUNS = 3
-_ESCAPE = "\x1b"
 # Every view, searches, the help page, and the other theme.
 _TOURS = ("2jjsS/o\r", "3jjlb", "4lll+++LLH", "4fljGg\r0/d\rnn", "5jj  ?q1t")
 _KEYS = "".join(_TOURS)
@@ -53,13 +52,13 @@ def time_browsing(trace: Path, cache: Path) -> None:
             busy.append([])
             for tour in _TOURS:  # each with a new planner, which outlasts it
                 busy[-1] += terminal.type(tour)
-                cancels.append(terminal.type(f"1{_ESCAPE}R")[1])
+                cancels.append(terminal.type("1XR")[1])
             if terminal.has_shown(_ADVICE):
                 raise SystemExit("the planner was done before the keys were: shorten the tours")
     _show("a later opening, to the overview", _median(openings), 2000)
     _show_keys("a key", idle)
     _show_keys("a key while the planner runs", busy)
-    _show("Esc, which cancels it", _median(cancels), 100)
+    _show("X, which cancels it", _median(cancels), 100)
 
 
 class _Wait(NamedTuple):

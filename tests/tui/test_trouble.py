@@ -69,7 +69,8 @@ async def test_a_failed_analysis_gives_its_reason(session_of):
 
 
 @driven
-async def test_a_cancelled_analysis_can_be_started_again(session_of):
+@pytest.mark.parametrize("key", ["X", "escape"])
+async def test_a_cancelled_analysis_can_be_started_again(session_of, key):
     class Slow(FixedSession):
         ready = asyncio.Event()
 
@@ -78,7 +79,7 @@ async def test_a_cancelled_analysis_can_be_started_again(session_of):
             return await super().analyse(progress)
 
     async with Driver(Browser(session_of(kind=Slow)), jobs=False) as user:
-        assert "was cancelled" in await user.press("escape")
+        assert "was cancelled" in await user.press(key)
         Slow.ready.set()
         assert "Best suggestions" in await user.press("R")
 

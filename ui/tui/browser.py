@@ -58,6 +58,7 @@ class Browser(BaseApp):
         Binding("left_square_bracket", "step(-1)", show=False),
         Binding("right_square_bracket", "step(1)", show=False),
         Binding("escape", "escape", show=False),
+        Binding("X", "cancel", show=False),
         Binding("w", "warnings", show=False),
         Binding("R", "retry", "Try again"),
     ]
@@ -220,6 +221,9 @@ class Browser(BaseApp):
 
     def on_input_blurred(self) -> None:
         self._field.display = False
+
+    def action_cancel(self) -> None:
+        self._jobs.cancel()
 
     def action_escape(self) -> None:
         if self._view and (self._field.display or self._searches[self._tabs.active]):

@@ -38,7 +38,7 @@ class JobBar(Lines):
             return
         self._title, self._stage, self._done, self._started = title, "", 0, monotonic()
         self._otherwise, self.display, self.auto_refresh = otherwise, True, 0.25
-        self._hint = "; Esc cancels" * can_cancel
+        self._hint = "; X cancels" * can_cancel
         self.redraw()
 
         async def run() -> None:
