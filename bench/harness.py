@@ -39,7 +39,7 @@ def figures(command: Sequence[object], **environment: str) -> dict[str, float]:
 
 
 def row(what: str, figure: str, remark: str = "") -> None:
-    print(f"  {what:<50}{figure:>12}  {remark}".rstrip(), flush=True)
+    print(f"  {what:<56}{figure:>12}  {remark}".rstrip(), flush=True)
 
 
 def verdict(value: float, limit: float, unit: str) -> str:

@@ -60,7 +60,8 @@ def _transitions(study: Study) -> None:
 
 
 def _span(values: Sequence[float], unit: str) -> str:
-    return "–".join(dict.fromkeys(f"{value:.3g}" for value in (min(values), max(values)))) + unit
+    ends = (f"{value:.{2 * bool(unit)}f}" for value in (min(values), max(values)))
+    return "–".join(dict.fromkeys(ends)) + unit
 
 
 def _note(text: str) -> None:

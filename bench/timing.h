@@ -35,6 +35,12 @@ static inline int ascending(const void *a, const void *b)
     return (*(const double *)a > *(const double *)b) - (*(const double *)a < *(const double *)b);
 }
 
+static inline double median(double *rounds)
+{
+    qsort(rounds, ROUNDS, sizeof *rounds, ascending);
+    return rounds[ROUNDS / 2];
+}
+
 static inline void time_cases(const struct timed *cases, size_t n)
 {
     static double times[MAX_CASES][ROUNDS];
@@ -43,9 +49,17 @@ static inline void time_cases(const struct timed *cases, size_t n)
             times[i][round] = cases[i].run();
         }
     }
+    /* A host moves virtual cores about, and two medians may then come from different placings. So
+     * each case is also set against the one before it, round by round. */
+    for (size_t i = 1; i < n; i++) {
+        double ratios[ROUNDS];
+        for (size_t round = 0; round < ROUNDS; round++) {
+            ratios[round] = times[i][round] / times[i - 1][round];
+        }
+        printf("%s/%s %.3f\n", cases[i].name, cases[i - 1].name, median(ratios));
+    }
     for (size_t i = 0; i < n; i++) {
-        qsort(times[i], ROUNDS, sizeof **times, ascending);
-        printf("%s %.2f\n", cases[i].name, times[i][ROUNDS / 2]);
+        printf("%s %.2f\n", cases[i].name, median(times[i]));
     }
 }
 

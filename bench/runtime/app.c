@@ -2,6 +2,7 @@
  * app ENCLAVE CORES CALLERS: times it with no core to spare, or with no callers, idle. */
 #include <sched.h>
 
+#include "bare_cache.h"
 #include "ping_pong.h"
 #include "runtime_hotcall_u.h"
 
@@ -193,6 +194,7 @@ int main(int argc, char **argv)
         {"map", time_map},
         {"bare_bridge", time_bare_bridge},
         {"buffer", time_buffer},
+        {"bare_hit", time_bare_hit},
         {"cache_hit", time_cache_hit},
         {"ecall", time_ecall},
     };
