@@ -12,7 +12,7 @@ from callfold.suggest.patch.loops import Loop, take_apart
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.rounds import Round, share
 from callfold.suggest.patch.sites import Site, find_site
-from callfold.suggest.patch.state import Exit, State
+from callfold.suggest.patch.state import Call, Exit, State
 from callfold.suggest.patch.values import Value, hazards
 from callfold.suggest.patch.verdicts import Choice, Judge
 from callfold.suggest.patch.walker import Walker
@@ -97,9 +97,13 @@ class Bundler:
         if eid and hazards(eid) and (first.guard or isinstance(first, Exit)):
             doubts.append(f"`{eid}` is read even where the program makes no call")
         doubts += enclave_doubts(self._footprints, self._plan, between) if choice.is_final else []
-        choice.doubts = dict.fromkeys(doubts)
         reads = loop.header.reads if loop else ()
         choice.is_exact &= not any(read.is_same(write) for read in reads for write in whole.writes)
+        if loop and choice.is_exact and (strays := _stray_getters(state, choice)):
+            choice.is_exact = bundle.reorder
+            again = f"{listed(strays)} may be asked again about what an earlier round destroyed"
+            doubts += [again] * bundle.reorder
+        choice.doubts = dict.fromkeys(doubts)
         gone = self._deferred | {call.name for call in choice.calls}
         left = [name for name in dict.fromkeys(traced) if name not in gone]
         leaves = f"the graph cannot make {listed(left)}: {why}" if left and why else ""
@@ -129,6 +133,16 @@ class Bundler:
         except DeclinedError as error:
             has_getters = traced & self._plan.patching.getters.keys() and str(error) != why
             raise DeclinedError(f"{why}; and {error}" if has_getters else why) from None
+
+
+def _stray_getters(state: State, choice: Choice) -> list[str]:
+    """Those that the loop also asks outside of its graph. The gate tells how far a loop has come
+    by what it asks, and these would mislead it."""
+    if len(choice.asked) < len(choice.calls):
+        return []
+    asked = {call.result for call in choice.asked}
+    others = {e.name for e in state.events if isinstance(e, Call) and e.result not in asked}
+    return sorted({call.name for call in choice.asked} & (others | state.done.ecalls.keys()))
 
 
 def _eid(choice: Choice, loop: Loop | None) -> Value | None:

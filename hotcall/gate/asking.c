@@ -26,7 +26,8 @@ bool hotcall_asking_begin(struct hotcall_gate *gate, const struct rounds *rounds
     if (depth == MAX_DEPTH || hotcall_is_ahead) {
         return false;
     }
-    size_t tries = resumes ? RETRIES + rounds->n / HOTCALL_BATCH : 0;
+    /* Beyond its batch, no answer shows how far the loop has come. */
+    size_t tries = resumes && rounds->n <= HOTCALL_BATCH ? RETRIES : 0;
     loops[depth++] = (struct asking){gate, *rounds, serial, 0, tries};
     return true;
 }
@@ -60,20 +61,25 @@ bool hotcall_asking_wake(struct hotcall_rules *rules)
     return has_asked;
 }
 
-/* Of the rounds that asked this, the last; or else the next batch's first. */
+/* The last round that asked this, or the end. If it asked something else first, the loop may be
+ * done with that, so then it is the end too. */
 static size_t round_of(const struct asking *loop, const struct hotcall_visit *visit)
 {
-    size_t round = loop->rounds.n_sent;
+    size_t found = loop->rounds.n, previous = SIZE_MAX;
     struct record record;
     for (size_t at = 0; trip_read(loop->rounds.trip, &at, &record);) {
-        if (record.kind == ASKED_AHEAD && hotcall_record_is(&record, visit)) {
-            round = loop->first + record.words[record.ecall->n_words];
+        if (record.kind == ASKED_AHEAD) {
+            size_t round = loop->first + record.words[record.ecall->n_words];
+            if (hotcall_record_is(&record, visit)) {
+                found = round == previous ? loop->rounds.n : round;
+            }
+            previous = round;
         }
     }
-    return round;
+    return found;
 }
 
-/* The loop has outrun its batch, or something has made the answers stale since. */
+/* Something has made the answers stale since they were asked. */
 bool hotcall_asking_resume(struct hotcall_rules *rules, const struct hotcall_visit *missed)
 {
     for (unsigned i = depth; i--;) {

@@ -210,8 +210,8 @@ static inline uint64_t hotcall_widen_(const void *value, unsigned code)
  * is for graphs that only ask, and does nothing for as long as the caches have the answers. */
 #define HOTCALL_ASK_AHEAD(gate, eid, name) HOTCALL_AHEAD_(gate, eid, name, HOTCALL_ASKING)
 #define HOTCALL_MAKE_AHEAD(gate, eid, name) HOTCALL_AHEAD_(gate, eid, name, HOTCALL_MAKING)
-/* As the first, but it asks again for the rounds to come if their answers go stale, or if they
- * were beyond its batch. The loop must be sure to ask just what was gathered. */
+/* As the first, but it asks again for the rounds to come if their answers go stale. The loop
+ * must be sure to ask just what was gathered, or else destroy nothing that it asks about. */
 #define HOTCALL_KEEP_ASKING(gate, eid, name) HOTCALL_AHEAD_(gate, eid, name, HOTCALL_REASKING)
 #define HOTCALL_AHEAD_(gate, eid, name, span)                                                      \
     for (uint64_t hotcall_##name __attribute__((cleanup(hotcall_ahead_end), unused)) =             \

@@ -116,6 +116,12 @@ def test_a_call_that_stays_is_named_with_the_line_that_holds_it_back(bank, caref
     assert outcome.reason.startswith(f"the graph cannot make mix: traps.c:{line} may call digest")
 
 
+def test_a_loop_that_may_ask_about_earlier_rounds_asks_again_only_with_a_yes(careful, bold):
+    assert "HOTCALL_ASK_AHEAD" in careful["looks_back"].diff
+    assert "HOTCALL_KEEP_ASKING" in by_function(bold)["looks_back"].diff
+    assert b"account_balance may be asked again" in bold.text
+
+
 @pytest.mark.parametrize(("n", "route"), [(3, "ordinary"), (100, "hot"), (4500, "ordinary")])
 def test_the_patched_program_does_the_same(bank, patched, n, route):
     assert patched.run(n, HOTCALL_ROUTE=route) == bank.run(n)

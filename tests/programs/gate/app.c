@@ -233,12 +233,35 @@ static void a_loop_that_spoils_every_answer_stops_asking(void)
     REQUIRE(ask_ages(HOTCALL_BATCH, 1) == HOTCALL_BATCH);
 }
 
-static void a_long_loop_asks_once_for_each_batch(void)
+static void a_long_loop_asks_only_for_its_first_batch(void)
 {
-    enum { N = 2 * HOTCALL_BATCH + 100 };
+    enum { N = HOTCALL_BATCH + 100 };
     gather_items(N);
     HOTCALL_KEEP_ASKING(gate_gate, eid, ages)
-    REQUIRE(ask_ages(N, N + 1) == 3);
+    REQUIRE(ask_ages(N, N + 1) == 1 + 100);
+}
+
+HOTCALL_AHEAD_GRAPH(pairs)
+{
+    HOTCALL_FOR_EACH_ROUND(ages)
+    {
+        HOTCALL_ASK(item_age, HOTCALL_ROUND(item));
+        HOTCALL_ASK(item_age, HOTCALL_OP(HOTCALL_ROUND(item), +, 1000U));
+    }
+}
+
+static void a_round_that_is_under_way_is_not_asked_again(void)
+{
+    uint64_t age, n_faults;
+    gather_items(10);
+    HOTCALL_KEEP_ASKING(gate_gate, eid, pairs)
+    for (uint64_t item = 0; item < 10; item++) {
+        OK(item_age(eid, &age, item));
+        OK(item_close(eid, item));
+        OK(item_age(eid, &age, item + 1000));
+    }
+    OK(faults(eid, &n_faults));
+    REQUIRE(n_faults == 0);
 }
 
 static void an_inner_loop_leaves_the_outer_one_asking(void)
@@ -268,7 +291,8 @@ int main(int argc, char **argv)
         CASE(a_loop_asks_again_only_for_the_rounds_to_come),
         CASE(a_loop_that_guesses_asks_only_once),
         CASE(a_loop_that_spoils_every_answer_stops_asking),
-        CASE(a_long_loop_asks_once_for_each_batch),
+        CASE(a_long_loop_asks_only_for_its_first_batch),
+        CASE(a_round_that_is_under_way_is_not_asked_again),
         CASE(an_inner_loop_leaves_the_outer_one_asking),
         {NULL, NULL},
     };

@@ -248,6 +248,19 @@ static int64_t calls_in_an_inner_loop(int n)
     return sum;
 }
 
+static int64_t looks_back(int n)
+{
+    int64_t sum = 0;
+    fill(n);
+    for (int i = 0; i < n; i++) {
+        sum += bank_balance(&items[i]);
+        for (int k = 50; k < i && k < 52; k++) {
+            sum += bank_balance(&items[k]);
+        }
+    }
+    return sum;
+}
+
 #define TRAP(function)                                                                             \
     {                                                                                              \
 #function, function                                                                        \
@@ -269,5 +282,6 @@ const struct trap traps[] = {
     TRAP(subscripts_an_address),
     TRAP(calls_in_a_lock),
     TRAP(calls_in_an_inner_loop),
+    TRAP(looks_back),
     {NULL, NULL},
 };
