@@ -31,6 +31,7 @@ def test_gate(app, route, case):
 @pytest.mark.parametrize("route", ["ordinary", "dedicated"])
 def test_a_recording_says_if_it_misses_hot_calls(app, tmp_path, route):
     trace, environment = tmp_path / "trace.db", os.environ | {"HOTCALL_ROUTE": route}
-    done = callfold("record", "-o", trace, "--", app, CASES[1], env=environment)
+    case = "a_round_that_is_under_way_is_not_asked_again"  # it counts no crossings
+    done = callfold("record", "-o", trace, "--", app, case, env=environment)
     assert ("hot calls cannot be seen" in done.stderr) == (route == "dedicated")
     assert bool(read_trace(trace).partial) == (route == "dedicated")
