@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from callfold.ovs.build import build_switch
+from callfold.ovs.options import report_progress
 from callfold.ovs.study import SIZES, Study, run_study
 from callfold.ovs.study_tables import GOAL, PUBLISHED_SIZES, RIVALS
 from callfold.ovs.trials import CHANGES
@@ -19,7 +20,7 @@ PUBLISHED = {"add": 90, "delete": 30, "modify": 21, "evict": 153}
 
 
 def folded(folder: Path) -> None:
-    build_switch(progress=_note)
+    build_switch(progress=report_progress)
     counts = figures([sys.executable, HERE.parent / "tests/folded_switch.py", folder])
     print(f"\nThe unmodified switch under `run`, lookups included ({select_backend().name})")
     for step in ("dump", "modify", "delete"):
@@ -31,8 +32,8 @@ def folded(folder: Path) -> None:
 
 def patched(_: Path) -> None:
     names = ["baseline", *(name for pair in RIVALS.values() for name in pair)]
-    builds = {name: build_variant(name, None, _note, probed=True) for name in names}
-    study = run_study(builds, SIZES, SECONDS, True, _note)
+    builds = {name: build_variant(name, None, report_progress, probed=True) for name in names}
+    study = run_study(builds, SIZES, SECONDS, True, report_progress)
     print(f"\nThe patched switch, for n = 1 to {SIZES[-1]:,} ({study.backend})")
     _transitions(study)
     for channel, pair in RIVALS.items():
@@ -62,7 +63,3 @@ def _transitions(study: Study) -> None:
 def _span(values: Sequence[float], unit: str) -> str:
     ends = (f"{value:.{2 * bool(unit)}f}" for value in (min(values), max(values)))
     return "–".join(dict.fromkeys(ends)) + unit
-
-
-def _note(text: str) -> None:
-    print(f"{text} ...", file=sys.stderr)

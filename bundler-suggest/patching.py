@@ -9,7 +9,7 @@ from callfold.analyzer import Survey
 from callfold.analyzer.shapes import rounds
 from callfold.paths import file_digest
 from callfold.store import Bundle, Plan, Rewrite, Trace
-from callfold.store.plan import CallStep, ForEach, Patching, Spare, Step, walk
+from callfold.store.plan import CallStep, ForEach, Patching, Spare, Step, first_loop, walk
 from callfold.suggest.advice import LEAST_SAVED, UnfitError
 from callfold.suggest.case import Case
 from callfold.suggest.graphs import UnfoldableError, build_graph
@@ -55,8 +55,9 @@ def _spares(case: Case, plan: Plan, bundles: Sequence[Bundle]) -> Iterator[Spare
 
 
 def _loops_over(bundle: Bundle, call: str) -> bool:
-    loops = [step for step in walk(bundle.steps) if isinstance(step, ForEach)]
-    return any(isinstance(step, CallStep) and step.call == call for step in walk(tuple(loops[:1])))
+    loop = first_loop(bundle)
+    steps = walk((loop,)) if loop else ()
+    return any(isinstance(step, CallStep) and step.call == call for step in steps)
 
 
 def _other_loops(analysis: Survey, case: Case, rewrites: Sequence[Rewrite]) -> tuple[Bundle, ...]:

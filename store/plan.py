@@ -238,3 +238,7 @@ class Plan:
                 invalidated_by=tuple(dict.fromkeys(first.invalidated_by + cache.invalidated_by)),
             )
         return caches
+
+
+def first_loop(bundle: Bundle) -> ForEach | None:
+    return next((step for step in walk(bundle.steps) if isinstance(step, ForEach)), None)

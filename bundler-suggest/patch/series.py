@@ -8,6 +8,7 @@ from pathlib import Path
 from callfold.errors import CallfoldError
 from callfold.progress import Progress, silently
 from callfold.store import Bundle, Plan
+from callfold.store.plan import first_loop
 from callfold.suggest.patch import files, messages
 from callfold.suggest.patch.bundles import Bundler, CoveredError, NeedsYesError
 from callfold.suggest.patch.footprints import Footprints
@@ -15,7 +16,6 @@ from callfold.suggest.patch.insertions import accessor_edits, graph_edit, run_ed
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.pieces import Outcome, Piece, rules_of, texts_with
 from callfold.suggest.patch.rules import check_rule
-from callfold.suggest.patch.sites import first_loop
 from callfold.suggest.patch.sketches import sketch
 from callfold.suggest.patch.workspace import Source, Workspace
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from callfold.store import Bundle
-from callfold.store.plan import CallStep, ForEach, Step, walk
+from callfold.store.plan import CallStep, Step, first_loop, walk
 from callfold.suggest.patch.files import best_matches
 from callfold.suggest.patch.footprints import Footprints
 from callfold.suggest.patch.functions import Function
@@ -62,10 +62,6 @@ def find_site(footprints: Footprints, bundle: Bundle) -> Site:
             "traced build, or need its -D flags (see --cflags), or call them through a pointer"
         )
     return site
-
-
-def first_loop(bundle: Bundle) -> ForEach | None:
-    return next((step for step in walk(bundle.steps) if isinstance(step, ForEach)), None)
 
 
 def _calls(steps: tuple[Step, ...]) -> list[CallStep]:

@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 from callfold.store import Bundle
+from callfold.store.plan import first_loop
 from callfold.suggest.patch import Source, make_patch
-from callfold.suggest.patch.sites import first_loop
 from callfold.ui.patch import RUNTIME
 
 PROVEN = ["maps", "walks_a_list", "branches_in_a_callee", "counts_by_hand", "step"]
