@@ -46,7 +46,7 @@ def _spares(case: Case, plan: Plan, bundles: Sequence[Bundle]) -> Iterator[Spare
         loops = {bundle.function: bundle.id for bundle in bundles if _loops_over(bundle, call)}
         asks, is_partial = case.demand[after, call]
         askers = {
-            next((loops[f.function] for f in stack.frames if f.function in loops), None)
+            next((loops[f.function] for f in stack.frames[::-1] if f.function in loops), None)
             for stack in {ask.stack for ask in asks}
         }
         numbers = tuple(sorted(filter(None, askers)))

@@ -84,6 +84,14 @@ def test_bundle_adds_a_flow_in_three_transitions_at_most(results, variant):
     assert all(results["add", n, variant]["transitions"] <= 3 * n for n in SIZES)
 
 
+def test_a_search_does_not_fetch_what_only_a_dump_wants():
+    tree = compile_variant("bundle", None, build.quiet).tree
+    rules = (tree / "ofproto/flowtable_rules.h").read_text()
+    (graph,) = re.findall(r"(?ms)^HOTCALL_AFTER\(ft_collect_loose\).*?^}", rules)
+    assert "ft_rule_is_visible" in graph
+    assert "ft_rule_get_match" not in graph
+
+
 def test_the_generated_patch_has_a_loop_and_a_branch_and_builds_without_warnings():
     diff = generate_patch(build.compile_port(None, build.quiet), None, build.quiet).read_text()
     assert re.search(r"^\+ +HOTCALL_FOR_EACH", diff, re.MULTILINE)
