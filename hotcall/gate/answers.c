@@ -1,41 +1,23 @@
-/* Each ECall's cache: found by the whole call, and dropped by the words that a writer names.
- *
- * A loop's thousands of answers must stay in the processor's cache. So they lie side by side in
- * small slots, which are linked by number; slot 0 heads the list by age. */
-#include "gate.h"
-#include "keys.h"
+/* Each ECall's cache: found by the whole call, and dropped by the words that a writer names. */
+#include "slots.h"
 
-struct answer {
-    uint32_t hash, next_by_key;
-    uint32_t next_by_subject, previous_by_subject;
-    uint32_t older, newer;
-    uint64_t words[]; /* then, if it has buffers, the block of their copies */
-};
-
-static struct answer *slot(const struct answers *answers, uint32_t number)
+INLINE uint32_t *subjects_bucket(const struct answers *answers, const uint64_t *words)
 {
-    return (struct answer *)(answers->slots + number * answers->slot_size);
+    uint64_t sum = 0;
+    EACH_WORD(word, answers->subject)
+    {
+        sum += term(words[word], answers->factors[word]);
+    }
+    return &answers->by_subject[sum >> 32 & answers->bucket_mask];
 }
 
-static uint32_t *keys_bucket(const struct answers *answers, uint32_t hash)
-{
-    return &answers->by_key[hash & answers->bucket_mask];
-}
-
-static uint32_t *subjects_bucket(const struct answers *answers, const uint64_t *words)
-{
-    uint32_t *buckets = answers->by_subject ? answers->by_subject : answers->by_key;
-    return &buckets[hash_words(0, words, answers->subject, answers->counted) &
-                    answers->bucket_mask];
-}
-
-static void forget_age(const struct answers *answers, const struct answer *answer)
+INLINE void forget_age(const struct answers *answers, const struct answer *answer)
 {
     slot(answers, answer->older)->newer = answer->newer;
     slot(answers, answer->newer)->older = answer->older;
 }
 
-static void make_newest(const struct answers *answers, uint32_t number)
+INLINE void make_newest(const struct answers *answers, uint32_t number)
 {
     struct answer *head = slot(answers, 0), *answer = slot(answers, number);
     answer->newer = 0;
@@ -52,7 +34,7 @@ static void drop(struct ecall *ecall, uint32_t number)
     while (*link != number) {
         link = &slot(answers, *link)->next_by_key;
     }
-    *link = answer->next_by_key;
+    WRITE_ONCE(*link, answer->next_by_key);
     if (answers->by_subject) {
         uint32_t previous = answer->previous_by_subject;
         link = previous ? &slot(answers, previous)->next_by_subject
@@ -64,14 +46,33 @@ static void drop(struct ecall *ecall, uint32_t number)
     if (ecall->pointer_mask) {
         free(address_in(answer->words[ecall->n_words]));
     }
-    answer->next_by_key = answers->free;
+    WRITE_ONCE(answer->next_by_key, answers->free);
     answers->free = number;
-    if (!--answers->n) {
+    WRITE_ONCE(answers->n, answers->n - 1);
+    if (!answers->n) {
         answers->free = answers->n_used = 0; /* the next ones lie in order again */
     }
 }
 
-static inline uint32_t find(const struct ecall *ecall, const uint64_t *words, uint32_t hash)
+static void drop_all(struct ecall *ecall)
+{
+    struct answers *answers = &ecall->answers;
+    struct answer *head = slot(answers, 0);
+    for (const struct answer *answer = head; answer->newer;) {
+        answer = slot(answers, answer->newer);
+        WRITE_ONCE(*keys_bucket(answers, answer->hash), 0);
+        if (answers->by_subject) {
+            *subjects_bucket(answers, answer->words) = 0;
+        }
+        if (ecall->pointer_mask) {
+            free(address_in(answer->words[ecall->n_words]));
+        }
+    }
+    head->older = head->newer = answers->free = answers->n_used = 0;
+    WRITE_ONCE(answers->n, 0);
+}
+
+INLINE uint32_t find(const struct ecall *ecall, const uint64_t *words, uint32_t hash)
 {
     uint32_t number = *keys_bucket(&ecall->answers, hash);
     for (const struct answer *answer; number; number = answer->next_by_key) {
@@ -102,7 +103,7 @@ bool hotcall_answers_find(struct ecall *ecall, uint64_t *words)
 }
 
 /* Pages that no answer reaches are never touched. Without the memory, there is no cache. */
-static bool open_slots(struct ecall *ecall)
+void hotcall_answers_open(struct ecall *ecall)
 {
     struct answers *answers = &ecall->answers;
     size_t n_buckets = (size_t)2 << (31 - __builtin_clz(answers->capacity));
@@ -114,23 +115,26 @@ static bool open_slots(struct ecall *ecall)
     answers->slots = calloc(1, slots_size + (1 + has_own_subject) * n_buckets * sizeof(uint32_t));
     if (!answers->slots) {
         answers->capacity = 0;
-        return false;
+        return;
     }
-    answers->counted =
-        31 - __builtin_clz((answers->subject ? answers->subject : key_mask(ecall)) | 1);
+    uint32_t picking = answers->subject ? answers->subject : key_mask(ecall);
+    EACH_WORD(word, key_mask(ecall) | 1)
+    {
+        answers->factors[word] = factor_for(word, picking >> word == 1);
+    }
+    answers->most_unlocked = ecall->pointer_mask ? 0 : answers->capacity >> answers->is_lru;
     answers->bucket_mask = (uint32_t)(n_buckets - 1);
     answers->by_key = (uint32_t *)(answers->slots + slots_size);
     answers->by_subject = has_own_subject ? answers->by_key + n_buckets : NULL;
-    return true;
 }
 
-static void link_in(struct answers *answers, uint32_t number, uint32_t hash)
+INLINE void link_in(struct answers *answers, uint32_t number, uint32_t hash)
 {
     struct answer *answer = slot(answers, number);
     uint32_t *bucket = keys_bucket(answers, hash);
     answer->hash = hash;
-    answer->next_by_key = *bucket;
-    *bucket = number;
+    WRITE_ONCE(answer->next_by_key, *bucket);
+    WRITE_ONCE(*bucket, number);
     if (answers->by_subject) {
         bucket = subjects_bucket(answers, answer->words);
         slot(answers, *bucket)->previous_by_subject = number;
@@ -139,15 +143,14 @@ static void link_in(struct answers *answers, uint32_t number, uint32_t hash)
         *bucket = number;
     }
     make_newest(answers, number);
-    answers->n++;
+    WRITE_ONCE(answers->n, answers->n + 1);
 }
 
 void hotcall_answers_keep(struct ecall *ecall, const uint64_t *words)
 {
     struct answers *answers = &ecall->answers;
     if ((answers->is_picky && words[0] != answers->only_result) ||
-        (ecall->pointer_mask && !hotcall_buffers_may_keep(ecall, words)) ||
-        (!answers->slots && !open_slots(ecall))) {
+        (ecall->pointer_mask && !hotcall_buffers_may_keep(ecall, words))) {
         return;
     }
     uint32_t hash = hash_key(ecall, words), old = find(ecall, words, hash);
@@ -156,8 +159,8 @@ void hotcall_answers_keep(struct ecall *ecall, const uint64_t *words)
     }
     uint32_t number = answers->free ? answers->free : answers->n_used + 1;
     struct answer *answer = slot(answers, number);
-    for (unsigned word = 0; word < ecall->n_words; word++) {
-        answer->words[word] = words[word];
+    for (unsigned word = 0, n = ecall->n_words; word < n; word++) {
+        WRITE_ONCE(answer->words[word], words[word]);
     }
     if (ecall->pointer_mask &&
         !(answer->words[ecall->n_words] = (uintptr_t)hotcall_buffers_save(ecall, answer->words))) {
@@ -168,26 +171,40 @@ void hotcall_answers_keep(struct ecall *ecall, const uint64_t *words)
     link_in(answers, number, hash);
 }
 
-static void outdate(const struct stale *stale, const uint64_t *words)
+INLINE bool is_stale(const struct stale *stale, const struct answer *answer, const uint64_t *words)
+{
+    uint64_t difference = 0;
+    for (unsigned i = 0; i < stale->n; i++) {
+        difference |= answer->words[stale->theirs[i]] ^ words[stale->ours[i]];
+    }
+    return !difference;
+}
+
+static void outdate_by_search(const struct stale *stale, const uint64_t *words)
 {
     const struct answers *answers = &stale->cached->answers;
-    uint64_t wanted[MAX_WORDS];
-    for (unsigned i = 0; i < stale->n; i++) {
-        wanted[stale->theirs[i]] = words[stale->ours[i]];
-    }
-    bool has_subject = answers->subject && !(answers->subject & ~stale->mask);
-    uint32_t number = has_subject ? *subjects_bucket(answers, wanted) : slot(answers, 0)->newer;
-    for (uint32_t next; number; number = next) {
-        const struct answer *answer = slot(answers, number);
-        next = !has_subject          ? answer->newer
-               : answers->by_subject ? answer->next_by_subject
-                                     : answer->next_by_key;
-        bool matches = true;
-        EACH_WORD(word, stale->mask)
-        {
-            matches &= answer->words[word] == wanted[word];
+    for (uint32_t number = slot(answers, 0)->newer, next; number; number = next) {
+        next = slot(answers, number)->newer;
+        if (is_stale(stale, slot(answers, number), words)) {
+            drop(stale->cached, number);
         }
-        if (matches) {
+    }
+}
+
+INLINE void outdate_by_subject(const struct stale *stale, const uint64_t *words)
+{
+    const struct answers *answers = &stale->cached->answers;
+    uint64_t sum = 0;
+    for (unsigned i = 0; i < stale->n; i++) {
+        unsigned word = stale->theirs[i];
+        sum +=
+            answers->subject >> word & 1 ? term(words[stale->ours[i]], answers->factors[word]) : 0;
+    }
+    const uint32_t *buckets = answers->by_subject ? answers->by_subject : answers->by_key;
+    for (uint32_t number = buckets[sum >> 32 & answers->bucket_mask], next; number; number = next) {
+        const struct answer *answer = slot(answers, number);
+        next = answers->by_subject ? answer->next_by_subject : answer->next_by_key;
+        if (is_stale(stale, answer, words)) {
             drop(stale->cached, number);
         }
     }
@@ -195,19 +212,27 @@ static void outdate(const struct stale *stale, const uint64_t *words)
 
 void hotcall_answers_outdate(const struct ecall *writer, const uint64_t *words, bool has_result)
 {
-    for (const struct stale *stale = writer->stales; stale; stale = stale->next) {
-        if (stale->cached->answers.n && (has_result || !stale->needs_result)) {
-            outdate(stale, words);
+    for (unsigned i = 0; i < writer->n_stales; i++) {
+        const struct stale *stale = &writer->stales[i];
+        const struct answers *answers = &stale->cached->answers;
+        if (!answers->n || (stale->needs_result && !has_result)) {
+            continue;
+        }
+        if (!stale->n) {
+            drop_all(stale->cached);
+        } else if (answers->subject & ~stale->mask) {
+            outdate_by_search(stale, words);
+        } else {
+            outdate_by_subject(stale, words);
         }
     }
 }
 
 void hotcall_answers_clear(struct hotcall_rules *rules)
 {
-    for (struct ecall *ecall = rules->ecalls; ecall < rules->ecalls + rules->gate->n_ecalls;
-         ecall++) {
-        while (ecall->answers.n) {
-            drop(ecall, slot(&ecall->answers, 0)->newer);
+    for (unsigned id = 0; id < rules->gate->n_ecalls; id++) {
+        if (rules->ecalls[id].answers.n) {
+            drop_all(&rules->ecalls[id]);
         }
     }
 }

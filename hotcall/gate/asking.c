@@ -23,7 +23,7 @@ static __thread unsigned depth;
 bool hotcall_asking_begin(struct hotcall_gate *gate, const struct rounds *rounds, uint64_t serial,
                           bool resumes)
 {
-    if (depth == MAX_DEPTH || hotcall_is_ahead) {
+    if (depth == MAX_DEPTH || hotcall_thread.is_ahead) {
         return false;
     }
     /* Beyond its batch, no answer shows how far the loop has come. */

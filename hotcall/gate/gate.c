@@ -1,15 +1,15 @@
 /* Takes each ECall, and picks what happens to it. */
-#include "gate.h"
+#include "slots.h"
 
-__thread bool hotcall_is_inside;
+__thread struct hotcall_thread hotcall_thread;
 
 void hotcall_depart(struct hotcall_rules *rules, struct hotcall_flight *flight, bool writes)
 {
     rules->clock += writes;
-    *flight =
-        (struct hotcall_flight){rules->clock, true, writes, !rules->n_writers, hotcall_is_inside};
+    *flight = (struct hotcall_flight){rules->clock, true, writes, !rules->n_writers,
+                                      hotcall_thread.is_inside};
     rules->n_writers += writes;
-    hotcall_is_inside = true;
+    hotcall_thread.is_inside = true;
 }
 
 bool hotcall_land(struct hotcall_rules *rules, const struct hotcall_flight *flight)
@@ -17,7 +17,7 @@ bool hotcall_land(struct hotcall_rules *rules, const struct hotcall_flight *flig
     bool was_alone = flight->is_alone && flight->clock == rules->clock;
     rules->clock += flight->writes;
     rules->n_writers -= flight->writes;
-    hotcall_is_inside = flight->is_nested;
+    hotcall_thread.is_inside = flight->is_nested;
     return was_alone && !flight->is_nested;
 }
 
@@ -82,29 +82,29 @@ static bool take(struct hotcall_rules *rules, struct ecall *ecall, struct hotcal
     return false;
 }
 
-bool hotcall_arrive(struct hotcall_visit *visit, struct hotcall_gate *gate, sgx_enclave_id_t eid,
-                    unsigned id, uint64_t *words, void *result)
+static __attribute__((noinline)) bool arrive(struct hotcall_visit *visit, struct hotcall_gate *gate,
+                                             sgx_enclave_id_t eid, unsigned id, uint64_t *words)
 {
     visit->gate = gate;
     visit->id = id;
     visit->words = words;
-    visit->result = result;
     visit->flight.is_tracked = false;
     struct hotcall_rules *rules = __atomic_load_n(&gate->rules, __ATOMIC_ACQUIRE);
     if (!(rules && eid && rules->eid == eid) && !(rules = hotcall_gate_open(gate, eid))) {
         return false;
     }
-    if (hotcall_is_ahead && !hotcall_is_inside && hotcall_making_answer(rules, visit)) {
+    if (hotcall_thread.is_ahead && !hotcall_thread.is_inside &&
+        hotcall_making_answer(rules, visit)) {
         return true;
     }
     struct ecall *ecall = &rules->ecalls[visit->id];
-    pthread_mutex_lock(&rules->lock);
-    bool is_done = !hotcall_is_inside && take(rules, ecall, visit);
+    lock(&rules->lock);
+    bool is_done = !hotcall_thread.is_inside && take(rules, ecall, visit);
     if (!is_done) {
         hotcall_answers_outdate(ecall, visit->words, false);
         hotcall_depart(rules, &visit->flight, ecall->stales);
     }
-    pthread_mutex_unlock(&rules->lock);
+    unlock(&rules->lock);
     if (is_done) {
         return true;
     }
@@ -124,6 +124,19 @@ bool hotcall_arrive(struct hotcall_visit *visit, struct hotcall_gate *gate, sgx_
     return true;
 }
 
+bool hotcall_arrive(struct hotcall_visit *visit, struct hotcall_gate *gate, sgx_enclave_id_t eid,
+                    unsigned id, uint64_t *words, void *result)
+{
+    visit->result = result;
+    const struct hotcall_rules *rules = READ_ONCE(gate->rules);
+    if (rules && rules->eid == eid && !hotcall_thread.is_inside && !hotcall_thread.is_ahead &&
+        recall(rules, &rules->ecalls[id], words, rules->ecalls[id].n_words - 1)) {
+        hotcall_give(visit, &rules->ecalls[id], words[0]);
+        return true;
+    }
+    return arrive(visit, gate, eid, id, words);
+}
+
 sgx_status_t hotcall_leave(struct hotcall_visit *visit, sgx_status_t status)
 {
     if (!visit->flight.is_tracked) {
@@ -131,7 +144,7 @@ sgx_status_t hotcall_leave(struct hotcall_visit *visit, sgx_status_t status)
     }
     struct hotcall_rules *rules = visit->gate->rules;
     struct ecall *ecall = &rules->ecalls[visit->id];
-    pthread_mutex_lock(&rules->lock);
+    lock(&rules->lock);
     bool may_keep = hotcall_land(rules, &visit->flight);
     if (status == SGX_SUCCESS) {
         visit->words[0] = visit->result ? hotcall_widen_(visit->result, ecall->result_code) : 0;
@@ -143,6 +156,6 @@ sgx_status_t hotcall_leave(struct hotcall_visit *visit, sgx_status_t status)
     } else {
         hotcall_answers_clear(rules);
     }
-    pthread_mutex_unlock(&rules->lock);
+    unlock(&rules->lock);
     return status;
 }

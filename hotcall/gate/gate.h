@@ -2,13 +2,19 @@
 #ifndef HOTCALL_GATE_PRIVATE_H
 #define HOTCALL_GATE_PRIVATE_H
 
-#include <pthread.h>
+#include <semaphore.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "hotcall_gate.h"
+#include "lock.h"
 
-enum { MAX_WORDS = 1 + HOTCALL_MAX_ARGUMENTS, MAX_MAKES = 64, MAX_BUFFER = 1 << 28 };
+enum {
+    MAX_WORDS = 1 + HOTCALL_MAX_ARGUMENTS,
+    MAX_CONDITIONS = 5,
+    MAX_MAKES = 64,
+    MAX_BUFFER = 1 << 28
+};
 
 struct pointer {
     enum hotcall_role role;
@@ -18,33 +24,37 @@ struct pointer {
 
 /* What one ECall drops from another's cache. */
 struct stale {
-    struct stale *next;
     struct ecall *cached;
     uint32_t mask; /* of `theirs` */
     bool needs_result;
-    uint8_t n, theirs[MAX_WORDS], ours[MAX_WORDS];
+    uint8_t n, theirs[MAX_CONDITIONS], ours[MAX_CONDITIONS];
 };
 
 struct answers {
-    uint32_t n, capacity, n_used, free, bucket_mask;
-    uint32_t subject; /* the words by which most writers pick what they drop */
-    unsigned counted; /* the word that loops are likely to count through */
-    bool is_lru, is_picky;
-    size_t slot_size;
+    uint32_t n, bucket_mask;
+    /* A hit takes the lock only in a cache that is fuller than this, where its age matters. */
+    uint32_t most_unlocked;
+    uint32_t slot_size;
     char *slots;
     uint32_t *by_key, *by_subject; /* the second is NULL if the subject is the whole key */
+    uint32_t capacity, n_used, free;
+    uint32_t subject; /* the words by which most writers pick what they drop */
+    bool is_lru, is_picky;
     uint64_t only_result;
+    uint64_t factors[MAX_WORDS];
 };
 
+/* What most calls need comes first, since a request finds little of it in the processor's cache. */
 struct ecall {
-    unsigned id, n_words, result_code;
+    uint8_t n_words;
     bool fits, is_hot, is_deferred, is_checked;
-    uint32_t pointer_mask;
+    uint16_t result_code;
+    uint32_t id, pointer_mask, n_stales;
     struct stale *stales;
-    struct answers answers;
-    uint64_t deferred_result, last_flush;
     hotcall_after *after;
+    uint64_t deferred_result, last_flush;
     struct ecall *destroyer;
+    struct answers answers;
     struct pointer pointers[MAX_WORDS];
 };
 
@@ -87,8 +97,8 @@ struct hotcall_trip {
 struct hotcall_rules {
     struct hotcall_gate *gate;
     struct hotcall_rules *next;
-    pthread_mutex_t lock;
-    pthread_cond_t landed, alarm;
+    struct lock lock;
+    sem_t alarm;
     _Atomic sgx_enclave_id_t eid;
     sgx_enclave_id_t closed;
     struct hotcall *ordinary, *hot;
@@ -114,8 +124,10 @@ static inline void *address_in(uint64_t word)
     return (void *)(uintptr_t)word;
 }
 
-/* Whether this thread is inside an ECall that passed the gate; whether it makes calls ahead. */
-extern __thread bool hotcall_is_inside, hotcall_is_ahead;
+extern __thread struct hotcall_thread {
+    bool is_inside; /* an ECall that passed the gate */
+    bool is_ahead;  /* it has a graph that makes its calls ahead */
+} hotcall_thread;
 
 /* SIZE_MAX if it is too large to keep. */
 static inline size_t buffer_size(const struct ecall *ecall, const uint64_t *words, unsigned word)
@@ -156,6 +168,7 @@ bool hotcall_land(struct hotcall_rules *rules, const struct hotcall_flight *flig
 void hotcall_give(struct hotcall_visit *visit, const struct ecall *ecall, uint64_t result);
 
 /* answers.c */
+void hotcall_answers_open(struct ecall *ecall);
 bool hotcall_answers_find(struct ecall *ecall, uint64_t *words);
 void hotcall_answers_keep(struct ecall *ecall, const uint64_t *words);
 void hotcall_answers_outdate(const struct ecall *writer, const uint64_t *words, bool has_result);

@@ -21,32 +21,39 @@ static inline uint64_t mix(uint64_t hash, uint64_t word)
 }
 
 /* The arguments that are no buffers. */
-static inline uint32_t key_mask(const struct ecall *ecall)
+INLINE uint32_t key_mask(const struct ecall *ecall)
 {
     return ((1U << ecall->n_words) - 2) & ~ecall->pointer_mask;
 }
 
-/* Loops count through ids and handles, so neighbouring values of the word `counted` get
- * neighbouring buckets: a miss in the processor's cache is most of what a lookup costs. */
-enum { NEIGHBOURS = 32 };
-
-static inline uint32_t hash_words(uint64_t hash, const uint64_t *words, uint32_t mask,
-                                  unsigned counted)
+/* Loops count through ids and handles, and a miss in the processor's cache is most of what a lookup
+ * costs. So a hash is the high half of a sum of products, in which the word that loops are likely
+ * to count through has a factor of little more than 2^32: its neighbours get neighbouring buckets.
+ */
+static inline uint64_t factor_for(unsigned word, bool is_counted)
 {
-    uint64_t offset = 0;
-    EACH_WORD(word, mask)
-    {
-        uint64_t low = word == counted ? words[word] % NEIGHBOURS : 0;
-        hash = mix(hash, words[word] - low);
-        offset |= low;
-    }
-    return (uint32_t)(hash + offset);
+    return is_counted ? 0x104f1bbcd : mix(1, word) | 1;
 }
 
-static inline uint32_t hash_key(const struct ecall *ecall, const uint64_t *words)
+INLINE uint64_t term(uint64_t word, uint64_t factor)
 {
-    uint64_t seed = ecall->pointer_mask ? hotcall_buffers_hash(ecall, words) : 0;
-    return hash_words(seed, words, key_mask(ecall), ecall->answers.counted);
+    return (word + (word >> 29)) * factor;
+}
+
+INLINE uint32_t hash_numbers(const struct answers *answers, const uint64_t *words, unsigned n)
+{
+    uint64_t sum = 0;
+    for (unsigned word = 1; word <= n; word++) {
+        sum += term(words[word], answers->factors[word]);
+    }
+    return (uint32_t)(sum >> 32);
+}
+
+/* A buffer's address has the factor 0. */
+INLINE uint32_t hash_key(const struct ecall *ecall, const uint64_t *words)
+{
+    uint32_t hash = hash_numbers(&ecall->answers, words, ecall->n_words - 1);
+    return ecall->pointer_mask ? hash + (uint32_t)hotcall_buffers_hash(ecall, words) : hash;
 }
 
 static inline bool is_same_key(const struct ecall *ecall, const uint64_t *a, const uint64_t *b)

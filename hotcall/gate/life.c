@@ -1,4 +1,6 @@
 /* Starts and stops a gate, and sees that no queued call is lost to an exit or a fork. */
+#include <pthread.h>
+
 #include "gate.h"
 
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
@@ -6,7 +8,7 @@ static struct hotcall_rules *all;
 
 static void drain(struct hotcall_rules *rules)
 {
-    if (!hotcall_is_inside) {
+    if (!hotcall_thread.is_inside) {
         hotcall_queue_flush(rules);
     }
 }
@@ -14,10 +16,10 @@ static void drain(struct hotcall_rules *rules)
 static void flush_all(bool keep_locked)
 {
     for (struct hotcall_rules *rules = all; rules; rules = rules->next) {
-        pthread_mutex_lock(&rules->lock);
+        lock(&rules->lock);
         drain(rules);
         if (!keep_locked) {
-            pthread_mutex_unlock(&rules->lock);
+            unlock(&rules->lock);
         }
     }
 }
@@ -35,18 +37,8 @@ static void before_fork(void)
 static void in_parent(void)
 {
     for (struct hotcall_rules *rules = all; rules; rules = rules->next) {
-        pthread_mutex_unlock(&rules->lock);
+        unlock(&rules->lock);
     }
-}
-
-static void init_conditions(struct hotcall_rules *rules)
-{
-    pthread_condattr_t monotonic;
-    pthread_condattr_init(&monotonic);
-    pthread_condattr_setclock(&monotonic, CLOCK_MONOTONIC);
-    pthread_cond_init(&rules->landed, &monotonic);
-    pthread_cond_init(&rules->alarm, &monotonic);
-    pthread_condattr_destroy(&monotonic);
 }
 
 static void in_child(void)
@@ -55,7 +47,7 @@ static void in_child(void)
         rules->has_timer = rules->timer_sleeps = false;
         rules->carrier = NULL;
         rules->queue.calls.n = 0; /* the parent makes what came in during the flush */
-        init_conditions(rules);
+        sem_init(&rules->alarm, 0, 0);
     }
     in_parent();
 }
@@ -65,9 +57,13 @@ static struct hotcall_rules *describe(struct hotcall_gate *gate)
     struct hotcall_rules *rules =
         hotcall_gate_allocate(NULL, sizeof *rules + gate->n_ecalls * sizeof *rules->ecalls);
     rules->gate = gate;
-    pthread_mutex_init(&rules->lock, NULL);
-    init_conditions(rules);
+    sem_init(&rules->alarm, 0, 0);
     gate->describe(rules);
+    for (unsigned id = 0; id < gate->n_ecalls; id++) {
+        if (rules->ecalls[id].answers.capacity) {
+            hotcall_answers_open(&rules->ecalls[id]);
+        }
+    }
     if (!all) {
         atexit(at_exit);
         pthread_atfork(before_fork, in_parent, in_child);
@@ -125,9 +121,9 @@ void hotcall_gate_flush(struct hotcall_gate *gate)
 {
     struct hotcall_rules *rules = __atomic_load_n(&gate->rules, __ATOMIC_ACQUIRE);
     if (rules) {
-        pthread_mutex_lock(&rules->lock);
+        lock(&rules->lock);
         drain(rules);
-        pthread_mutex_unlock(&rules->lock);
+        unlock(&rules->lock);
     }
 }
 
@@ -136,14 +132,14 @@ void hotcall_gate_close(struct hotcall_gate *gate, sgx_enclave_id_t eid)
     pthread_mutex_lock(&opening);
     struct hotcall_rules *rules = gate->rules;
     if (rules && eid && rules->eid == eid) {
-        pthread_mutex_lock(&rules->lock);
+        lock(&rules->lock);
         drain(rules);
         rules->closed = eid;
         rules->eid = 0;
         rules->clock++;
         hotcall_answers_clear(rules);
-        pthread_mutex_unlock(&rules->lock);
-        if (!hotcall_is_inside) {
+        unlock(&rules->lock);
+        if (!hotcall_thread.is_inside) {
             hotcall_stop(rules->hot);
             hotcall_stop(rules->ordinary);
         }

@@ -13,15 +13,14 @@ struct ahead {
     sgx_status_t status;
 };
 
-__thread bool hotcall_is_ahead;
 static __thread struct ahead ahead;
 
 static void send_batch(void)
 {
-    pthread_mutex_lock(&ahead.rules->lock);
+    lock(&ahead.rules->lock);
     hotcall_asking_wake(ahead.rules);
     ahead.failed = hotcall_rounds_send(&ahead.rounds, ahead.rules, &ahead.status);
-    pthread_mutex_unlock(&ahead.rules->lock);
+    unlock(&ahead.rules->lock);
     if (ahead.failed.kind != MADE) {
         ahead.failed.ecall = NULL;
     }
@@ -57,7 +56,7 @@ static void undo(struct hotcall_rules *rules, const struct record *record)
 static void finish(void)
 {
     struct record record;
-    hotcall_is_ahead = false;
+    hotcall_thread.is_ahead = false;
     for (size_t after; ahead.rules && peek(&record, &after); ahead.at = after) {
         undo(ahead.rules, &record);
     }
@@ -84,12 +83,12 @@ static void start(struct hotcall_rules *rules)
 bool hotcall_making_begin(struct hotcall_gate *gate, struct hotcall_rules *rules,
                           const struct rounds *rounds, uint64_t serial, bool is_sequence)
 {
-    if (hotcall_is_ahead) {
+    if (hotcall_thread.is_ahead) {
         return false;
     }
     ahead = (struct ahead){
         .gate = gate, .rounds = *rounds, .serial = serial, .is_sequence = is_sequence};
-    hotcall_is_ahead = true;
+    hotcall_thread.is_ahead = true;
     if (rules) {
         start(rules);
     }
@@ -98,7 +97,7 @@ bool hotcall_making_begin(struct hotcall_gate *gate, struct hotcall_rules *rules
 
 void hotcall_making_end(uint64_t serial)
 {
-    if (hotcall_is_ahead && serial == ahead.serial) {
+    if (hotcall_thread.is_ahead && serial == ahead.serial) {
         finish();
     }
 }
@@ -130,7 +129,7 @@ bool hotcall_making_answer(struct hotcall_rules *rules, struct hotcall_visit *vi
     if (!ahead.rules && ahead.gate == rules->gate) {
         start(rules);
     }
-    if (!hotcall_is_ahead || ahead.rules != rules) {
+    if (!hotcall_thread.is_ahead || ahead.rules != rules) {
         return false;
     }
     struct record record;

@@ -1,12 +1,13 @@
 /* The deferred calls, which ride in ahead of the next call from any thread, or at a deadline. */
 #include <inttypes.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <time.h>
 
 #include "gate.h"
 
-enum { POLL_US = 200, IDLE_TICKS = 100, MILLION = 1000000 };
+enum { IDLE_TICKS = 100, MILLION = 1000000 };
 
 void *hotcall_copy(struct queue *queue, const void *bytes, size_t size)
 {
@@ -16,32 +17,31 @@ void *hotcall_copy(struct queue *queue, const void *bytes, size_t size)
     return memcpy(copy->bytes, bytes, size);
 }
 
-static void wait_for(struct hotcall_rules *rules, pthread_cond_t *condition, uint64_t us)
+static void sleep_unlocked(struct hotcall_rules *rules, uint64_t us)
 {
-    struct timespec until;
-    clock_gettime(CLOCK_MONOTONIC, &until);
-    us += (uint64_t)until.tv_nsec / 1000;
-    until.tv_sec += (time_t)(us / MILLION);
-    until.tv_nsec = (long)(us % MILLION * 1000);
-    pthread_cond_timedwait(condition, &rules->lock, &until);
+    unlock(&rules->lock);
+    nanosleep(&(struct timespec){(time_t)(us / MILLION), (long)(us % MILLION * 1000)}, NULL);
+    lock(&rules->lock);
 }
 
 /* It ticks while the queue is in use, since waking it for each call would cost a transition. */
 static void *keep_deadlines(void *argument)
 {
     struct hotcall_rules *rules = argument;
-    pthread_mutex_lock(&rules->lock);
+    lock(&rules->lock);
     for (unsigned idle = 0;;) {
         uint64_t n_flushes = rules->n_flushes;
         bool was_waiting = rules->queue.calls.n;
-        wait_for(rules, &rules->alarm, rules->deadline_us / 2);
+        sleep_unlocked(rules, rules->deadline_us / 2);
         if (was_waiting && n_flushes == rules->n_flushes) {
             hotcall_queue_flush(rules);
         }
         idle = n_flushes == rules->n_flushes && !rules->queue.calls.n ? idle + 1 : 0;
         rules->timer_sleeps = idle > IDLE_TICKS;
         while (rules->timer_sleeps) {
-            pthread_cond_wait(&rules->alarm, &rules->lock);
+            unlock(&rules->lock);
+            sem_wait(&rules->alarm);
+            lock(&rules->lock);
             idle = 0;
         }
     }
@@ -73,7 +73,7 @@ bool hotcall_queue_add(struct hotcall_rules *rules, const struct ecall *ecall,
     }
     if (rules->timer_sleeps) {
         rules->timer_sleeps = false;
-        pthread_cond_signal(&rules->alarm);
+        sem_post(&rules->alarm);
     }
     uint64_t *queued = hotcall_words_add(&rules->queue.calls, rules->queued_words);
     *queued++ = ecall->id;
@@ -101,8 +101,10 @@ void hotcall_queue_outdate(struct hotcall_rules *rules)
 /* The carrier's own call may block, so this waits only until its queued calls are done. */
 void hotcall_queue_await(struct hotcall_rules *rules)
 {
-    while (rules->carrier && !__atomic_load_n(&rules->carrier->state[DRAINED], __ATOMIC_ACQUIRE)) {
-        wait_for(rules, &rules->landed, POLL_US);
+    for (unsigned times = 0; rules->carrier && !READ_ONCE(rules->carrier->state[DRAINED]);) {
+        unlock(&rules->lock);
+        hotcall_pause(&times);
+        lock(&rules->lock);
     }
 }
 

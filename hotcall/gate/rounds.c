@@ -54,9 +54,9 @@ void hotcall_rounds_free(struct rounds *rounds)
 {
     if (rounds->trip) {
         struct hotcall_rules *rules = rounds->trip->rules;
-        pthread_mutex_lock(&rules->lock);
+        lock(&rules->lock);
         hotcall_trip_give_back(rounds->trip);
-        pthread_mutex_unlock(&rules->lock);
+        unlock(&rules->lock);
     }
     free(rounds->at);
     *rounds = (struct rounds){0};
@@ -75,7 +75,7 @@ uint64_t hotcall_ahead_begin(struct hotcall_gate *gate, sgx_enclave_id_t eid, ho
     const struct hotcall_rules *known = __atomic_load_n(&gate->rules, __ATOMIC_ACQUIRE);
     struct hotcall_rules *rules = hotcall_gate_open(gate, eid || !known ? eid : known->eid);
     uint64_t serial = ++last_serial;
-    if ((rules || !eid) && !hotcall_is_inside &&
+    if ((rules || !eid) && !hotcall_thread.is_inside &&
         (span == HOTCALL_ASKING || span == HOTCALL_REASKING
              ? hotcall_asking_begin(gate, &rounds, serial, span == HOTCALL_REASKING)
              : hotcall_making_begin(gate, rules, &rounds, serial, span == HOTCALL_SEQUENCE))) {

@@ -34,8 +34,8 @@ uint64_t *hotcall_words_add(struct words *words, size_t n)
 void hotcall_rule_ecall(struct hotcall_rules *rules, unsigned id, unsigned n_words,
                         unsigned result_code, bool fits)
 {
-    rules->ecalls[id] =
-        (struct ecall){.id = id, .n_words = n_words, .result_code = result_code, .fits = fits};
+    rules->ecalls[id] = (struct ecall){
+        .id = id, .n_words = (uint8_t)n_words, .result_code = (uint16_t)result_code, .fits = fits};
 }
 
 void hotcall_rule_pointer(struct hotcall_rules *rules, unsigned id, unsigned word,
@@ -61,7 +61,7 @@ void hotcall_rule_defer(struct hotcall_rules *rules, unsigned id, int64_t result
     struct ecall *ecall = &rules->ecalls[id];
     ecall->is_deferred = ecall->fits;
     ecall->is_checked = is_checked;
-    if (ecall->fits && rules->queued_words < 1 + ecall->n_words) {
+    if (ecall->fits && rules->queued_words < 1U + ecall->n_words) {
         rules->queued_words = 1 + ecall->n_words;
     }
     ecall->deferred_result = (uint64_t)result;
@@ -83,17 +83,18 @@ void hotcall_rule_only(struct hotcall_rules *rules, unsigned id, int64_t result)
 
 void hotcall_rule_stale(struct hotcall_rules *rules, unsigned id, unsigned writer)
 {
-    struct stale *stale = hotcall_gate_allocate(NULL, sizeof *stale);
-    stale->cached = &rules->ecalls[id];
-    stale->next = rules->ecalls[writer].stales;
-    rules->ecalls[writer].stales = rules->last_stale = stale;
+    struct ecall *ecall = &rules->ecalls[writer];
+    ecall->stales = hotcall_gate_allocate(ecall->stales, ++ecall->n_stales * sizeof *ecall->stales);
+    rules->last_stale = &ecall->stales[ecall->n_stales - 1];
+    *rules->last_stale = (struct stale){.cached = &rules->ecalls[id]};
 }
 
 /* With a condition fewer, a writer only drops more. */
 void hotcall_rule_where(struct hotcall_rules *rules, unsigned word, unsigned writers_word)
 {
     struct stale *stale = rules->last_stale;
-    if (word < MAX_WORDS && writers_word < MAX_WORDS && stale->n < MAX_WORDS) {
+    if (word < MAX_WORDS && writers_word < MAX_WORDS && stale->n < MAX_CONDITIONS &&
+        !(stale->mask >> word & 1)) {
         stale->theirs[stale->n] = (uint8_t)word;
         stale->ours[stale->n++] = (uint8_t)writers_word;
         stale->mask |= 1U << word;

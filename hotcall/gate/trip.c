@@ -62,9 +62,9 @@ static void make_the_rest(struct hotcall_trip *trip, size_t first)
                                       &result)) == SGX_ERROR_OUT_OF_TCS) {
             sched_yield();
         }
-        pthread_mutex_lock(&rules->lock);
+        lock(&rules->lock);
         hotcall_queue_check(rules, ecall, status, result);
-        pthread_mutex_unlock(&rules->lock);
+        unlock(&rules->lock);
     }
 }
 
@@ -107,15 +107,14 @@ struct record hotcall_trip_run(struct hotcall_trip *trip, sgx_status_t *status)
     struct hotcall_rules *rules = trip->rules;
     struct hotcall_flight flight;
     hotcall_depart(rules, &flight, trip->writes);
-    rules->n_blind += trip->n_makes;
-    pthread_mutex_unlock(&rules->lock);
+    WRITE_ONCE(rules->n_blind, rules->n_blind + trip->n_makes);
+    unlock(&rules->lock);
     struct record failed = travel(trip, status);
-    pthread_mutex_lock(&rules->lock);
-    rules->n_blind -= trip->n_makes;
+    lock(&rules->lock);
+    WRITE_ONCE(rules->n_blind, rules->n_blind - trip->n_makes);
     bool may_keep = hotcall_land(rules, &flight);
     if (rules->carrier == trip) {
         rules->carrier = NULL;
-        pthread_cond_broadcast(&rules->landed);
     }
     struct record record;
     for (size_t at = 0; trip_read(trip, &at, &record);) {

@@ -6,6 +6,7 @@
 #include <stdatomic.h>
 
 #include "../common/channel.h"
+#include "pause.h"
 
 enum { WORKER_WORKING, WORKER_ASLEEP, WORKER_STOPPING };
 
@@ -49,7 +50,5 @@ static inline bool worker_is(const struct worker *worker, int state)
 }
 
 uint64_t hotcall_now(void);
-/* Gives up the core, for longer as `*times` grows. It keeps errno, and cannot be cancelled. */
-void hotcall_pause(unsigned *times);
 
 #endif

@@ -1,4 +1,6 @@
 /* A program with rules as `callfold patch` writes them. Each case REQUIREs what its name says. */
+#include <pthread.h>
+
 #include "../host.h"
 #include "gate_u.h"
 
@@ -165,6 +167,43 @@ static void a_call_that_fails_still_takes_the_queue_in(void)
     free(large);
 }
 
+static _Atomic uint64_t n_closed;
+
+static void *read_meanwhile(void *is_done)
+{
+    for (uint32_t i = 0; !*(_Atomic bool *)is_done; i++) {
+        uint64_t least = n_closed, age;
+        uint32_t row = i / 8 % ROWS;
+        int16_t sum;
+        OK(item_age(eid, &age, i % 4));
+        REQUIRE(age >= i % 4 + least);
+        OK(row_sum(eid, &sum, row));
+        REQUIRE(sum == -(int)row);
+    }
+    return NULL;
+}
+
+static void readers_never_get_a_stale_answer_nor_that_of_another_call(void)
+{
+    for (uint32_t row = 0; row < ROWS; row++) {
+        OK(cell_set(eid, row, 0, row));
+    }
+    _Atomic bool is_done = false;
+    pthread_t readers[2];
+    for (int i = 0; i < 2; i++) {
+        REQUIRE(!pthread_create(&readers[i], NULL, read_meanwhile, (void *)&is_done));
+    }
+    for (uint64_t age; n_closed < 5000; n_closed++) {
+        OK(item_age(eid, &age, 0));
+        REQUIRE(age == n_closed);
+        OK(item_close(eid, 4 + n_closed));
+    }
+    is_done = true;
+    for (int i = 0; i < 2; i++) {
+        REQUIRE(!pthread_join(readers[i], NULL));
+    }
+}
+
 struct ages {
     uint64_t item;
 };
@@ -288,6 +327,7 @@ int main(int argc, char **argv)
         CASE(a_full_cache_drops_what_was_used_least_lately),
         CASE(a_user_check_pointer_is_keyed_by_what_it_holds),
         CASE(a_call_that_fails_still_takes_the_queue_in),
+        CASE(readers_never_get_a_stale_answer_nor_that_of_another_call),
         CASE(a_loop_asks_again_only_for_the_rounds_to_come),
         CASE(a_loop_that_guesses_asks_only_once),
         CASE(a_loop_that_spoils_every_answer_stops_asking),

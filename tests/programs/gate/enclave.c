@@ -6,7 +6,7 @@
 enum { ITEMS = 16384 };
 
 static unsigned char is_closed[ITEMS];
-static uint64_t n_closed, n_faults;
+static _Atomic uint64_t n_closed, n_faults;
 
 uint64_t item_age(uint64_t item)
 {
