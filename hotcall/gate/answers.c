@@ -146,7 +146,7 @@ INLINE void link_in(struct answers *answers, uint32_t number, uint32_t hash)
     WRITE_ONCE(answers->n, answers->n + 1);
 }
 
-void hotcall_answers_keep(struct ecall *ecall, const uint64_t *words)
+void hotcall_answers_keep(struct ecall *ecall, const uint64_t *words, const void *trimmed_at)
 {
     struct answers *answers = &ecall->answers;
     if ((answers->is_picky && words[0] != answers->only_result) ||
@@ -162,8 +162,8 @@ void hotcall_answers_keep(struct ecall *ecall, const uint64_t *words)
     for (unsigned word = 0, n = ecall->n_words; word < n; word++) {
         WRITE_ONCE(answer->words[word], words[word]);
     }
-    if (ecall->pointer_mask &&
-        !(answer->words[ecall->n_words] = (uintptr_t)hotcall_buffers_save(ecall, answer->words))) {
+    if (ecall->pointer_mask && !(answer->words[ecall->n_words] = (uintptr_t)hotcall_buffers_save(
+                                     ecall, answer->words, trimmed_at))) {
         return;
     }
     answers->n_used += !answers->free;

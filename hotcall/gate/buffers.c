@@ -77,14 +77,17 @@ static size_t words_for(size_t size)
     return 1 + (size + sizeof(uint64_t) - 1) / sizeof(uint64_t);
 }
 
-void *hotcall_buffers_save(const struct ecall *ecall, uint64_t *words)
+void *hotcall_buffers_save(const struct ecall *ecall, uint64_t *words, const void *trimmed_at)
 {
     size_t sizes[MAX_WORDS], total = 1;
     EACH_WORD(word, ecall->pointer_mask)
     {
         size_t size = buffer_size(ecall, words, word);
-        bool is_output = ecall->pointers[word].role == HOTCALL_WRITTEN;
-        sizes[word] = is_output ? without_last_zeroes(address_in(words[word]), size) : size;
+        if (ecall->pointers[word].role == HOTCALL_WRITTEN) {
+            size_t used = (uintptr_t)trimmed_at - words[word];
+            size = used < size ? used : without_last_zeroes(address_in(words[word]), size);
+        }
+        sizes[word] = size;
         total += words_for(sizes[word]);
     }
     uint64_t *block = malloc(total * sizeof *block), *next = block;

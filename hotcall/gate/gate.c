@@ -150,7 +150,7 @@ sgx_status_t hotcall_leave(struct hotcall_visit *visit, sgx_status_t status)
         visit->words[0] = visit->result ? hotcall_widen_(visit->result, ecall->result_code) : 0;
         hotcall_answers_outdate(ecall, visit->words, true);
         if (may_keep && ecall->answers.capacity) {
-            hotcall_answers_keep(ecall, visit->words);
+            hotcall_answers_keep(ecall, visit->words, NULL);
             hotcall_queue_outdate(rules);
         }
     } else {

@@ -77,6 +77,8 @@ struct queue {
 /* One transition. Each call in its graph logs a tag, its words, and so its buffers' addresses. */
 enum { BEGUN, DRAINED, STOPPED, LOGGED, N_STATES };
 enum kind { QUEUED, OWN, ASKED, MADE, ASKED_AHEAD /* its round follows its words */, N_KINDS = 8 };
+/* In a tag, above the kind: the call's last room was trimmed, and its end comes last. */
+enum { TRIMMED = N_KINDS, ID_SHIFT = 4 };
 struct hotcall_trip {
     struct hotcall_graph graph; /* first, since the macros know a trip by it */
     struct hotcall_trip *next;
@@ -85,6 +87,7 @@ struct hotcall_trip {
     struct words log, rooms;
     hotcall_list log_list, room_list, state_list;
     hotcall_value log_at, room_at, round;
+    hotcall_value last_room, last_room_words;
     size_t rounds;            /* how often the node that is being added may run */
     const uint64_t *own;      /* the words of the caller's call, while its graph is being added */
     uint64_t state[N_STATES]; /* the enclave writes it */
@@ -170,7 +173,7 @@ void hotcall_give(struct hotcall_visit *visit, const struct ecall *ecall, uint64
 /* answers.c */
 void hotcall_answers_open(struct ecall *ecall);
 bool hotcall_answers_find(struct ecall *ecall, uint64_t *words);
-void hotcall_answers_keep(struct ecall *ecall, const uint64_t *words);
+void hotcall_answers_keep(struct ecall *ecall, const uint64_t *words, const void *trimmed_at);
 void hotcall_answers_outdate(const struct ecall *writer, const uint64_t *words, bool has_result);
 void hotcall_answers_clear(struct hotcall_rules *rules);
 
@@ -195,6 +198,7 @@ struct record {
     struct ecall *ecall;
     enum kind kind;
     uint64_t *words;
+    const void *trimmed_at; /* an output that would pass this address has only zeroes from there */
 };
 struct hotcall_trip *hotcall_trip_take(struct hotcall_rules *rules);
 /* Gives the call that failed, if one did. Afterwards the log holds those that succeeded. */
@@ -208,8 +212,12 @@ static inline bool trip_read(const struct hotcall_trip *trip, size_t *at, struct
         return false;
     }
     uint64_t *tag = &trip->log.at[*at];
-    *record = (struct record){&trip->rules->ecalls[*tag / N_KINDS], *tag % N_KINDS, tag + 1};
+    *record =
+        (struct record){&trip->rules->ecalls[*tag >> ID_SHIFT], *tag % N_KINDS, tag + 1, NULL};
     *at += 1 + record->ecall->n_words + (record->kind == ASKED_AHEAD);
+    if (*tag & TRIMMED) {
+        record->trimmed_at = &trip->rooms.at[trip->log.at[(*at)++]];
+    }
     return true;
 }
 

@@ -17,6 +17,24 @@ static void set_state(struct hotcall_trip *trip, unsigned which, hotcall_value v
     hotcall_graph_put(&trip->graph, trip->state_list, number(&trip->graph, which), value);
 }
 
+/* An output is often far larger than what is written to it. If the next room begins where this
+ * one's zeroes do, a loop's rooms stay in the processor's cache. Only a room that has no name can
+ * be cut short, since nothing else in the graph refers to it. */
+static bool trim_room(struct hotcall_trip *trip, const struct ecall *ecall,
+                      const hotcall_value *words)
+{
+    EACH_WORD(word, trip->last_room.index ? ecall->pointer_mask : 0)
+    {
+        if (words[word].index == trip->last_room.index &&
+            ecall->pointers[word].role == HOTCALL_WRITTEN) {
+            hotcall_graph_trim(&trip->graph, trip->room_list, trip->room_at, trip->last_room_words);
+            trip->last_room = ZERO;
+            return true;
+        }
+    }
+    return false;
+}
+
 /* For the call that was just added. */
 static void log_call(struct hotcall_trip *trip, enum kind kind)
 {
@@ -29,13 +47,19 @@ static void log_call(struct hotcall_trip *trip, enum kind kind)
     if (!require(graph, ecall->fits)) {
         return;
     }
-    hotcall_value entry[1 + MAX_WORDS + 1], *words = entry + 1;
-    size_t n = 1 + ecall->n_words + (kind == ASKED_AHEAD);
-    entry[0] = number(graph, (uint64_t)ecall->id * N_KINDS + kind);
+    hotcall_value entry[1 + MAX_WORDS + 2], *words = entry + 1;
+    size_t n = 1 + ecall->n_words;
     for (unsigned word = 0; word < ecall->n_words; word++) {
         words[word].index = word ? call->in[word - 1] : call->target;
     }
-    words[ecall->n_words] = trip->round;
+    if (kind == ASKED_AHEAD) {
+        entry[n++] = trip->round;
+    }
+    bool is_trimmed = (kind == ASKED || kind == ASKED_AHEAD) && trim_room(trip, ecall, words);
+    if (is_trimmed) {
+        entry[n++] = trip->room_at;
+    }
+    entry[0] = number(graph, (uint64_t)ecall->id << ID_SHIFT | is_trimmed * TRIMMED | kind);
     hotcall_graph_append(graph, trip->log_list, trip->log_at, entry, n);
     trip->log.n += trip->rounds * n;
     trip->asks |= (uint64_t)(kind == ASKED_AHEAD) << ecall->id % 64;
@@ -63,13 +87,14 @@ void hotcall_trip_made(struct hotcall_graph *graph)
 hotcall_value hotcall_trip_room(struct hotcall_graph *graph, size_t size)
 {
     struct hotcall_trip *trip = trip_of(graph);
-    size_t n = size / sizeof(uint64_t) / 2 * 2 + 2; /* as aligned as malloc's */
-    hotcall_value room = hotcall_graph_at(graph, trip->room_list, trip->room_at);
-    hotcall_graph_compute(graph, trip->room_at, HOTCALL_OP_ADD, number(graph, n), 0);
+    size_t n = size / sizeof(uint64_t[2]) * 2 + (size % sizeof(uint64_t[2]) ? 2 : 0); /* aligned */
+    trip->last_room = hotcall_graph_at(graph, trip->room_list, trip->room_at);
+    trip->last_room_words = number(graph, n);
+    hotcall_graph_compute(graph, trip->room_at, HOTCALL_OP_ADD, trip->last_room_words, 0);
     last_node(graph)->target = trip->room_at.index;
     graph->unnamed = 0;
     trip->rooms.n += trip->rounds * n;
-    return room;
+    return trip->last_room;
 }
 
 void *hotcall_trip_copy(struct hotcall_graph *graph, const void *bytes, size_t size)
@@ -178,7 +203,7 @@ void hotcall_trip_begin(struct hotcall_trip *trip)
     trip->state_list = hotcall_graph_list(graph, trip->state, N_STATES, sizeof *trip->state);
     trip->log_at = number(graph, 0);
     trip->room_at = number(graph, 0);
-    trip->round = ZERO;
+    trip->round = trip->last_room = ZERO;
     trip->log.n = trip->rooms.n = trip->asks = 0;
     trip->state[BEGUN] = trip->state[DRAINED] = trip->state[STOPPED] = 0;
     trip->rounds = 1;

@@ -9,7 +9,7 @@ uint64_t hotcall_buffers_hash(const struct ecall *ecall, const uint64_t *words);
 bool hotcall_buffers_are_same(const struct ecall *ecall, const uint64_t *a, const uint64_t *b);
 bool hotcall_buffers_may_keep(const struct ecall *ecall, const uint64_t *words);
 /* Points the words at copies, and gives the block that holds those, or NULL. */
-void *hotcall_buffers_save(const struct ecall *ecall, uint64_t *words);
+void *hotcall_buffers_save(const struct ecall *ecall, uint64_t *words, const void *trimmed_at);
 /* Fills the outputs of `words`. */
 void hotcall_buffers_restore(const struct ecall *ecall, const uint64_t *saved,
                              const uint64_t *words);

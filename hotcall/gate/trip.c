@@ -94,12 +94,36 @@ static struct record travel(struct hotcall_trip *trip, sgx_status_t *status)
             *status = SGX_ERROR_ENCLAVE_CRASHED;
             return failed;
         }
-        uint64_t tag =
-            trip->graph.values[call[1].in[0]]; /* which the next node would have logged */
-        failed = (struct record){&rules->ecalls[call->function], tag % N_KINDS, NULL};
+        const struct hotcall_node *logging = &call[1 + (call[1].op == HOTCALL_OP_TRIM)];
+        failed.ecall = &rules->ecalls[call->function];
+        failed.kind = trip->graph.values[logging->in[0]] % N_KINDS;
     }
     make_the_rest(trip, n_queued + (failed.ecall && failed.kind == QUEUED));
     return failed;
+}
+
+static void take_in(const struct hotcall_trip *trip, bool may_keep)
+{
+    bool has_kept = false;
+    struct record record;
+    for (size_t at = 0; trip_read(trip, &at, &record);) {
+        struct ecall *ecall = record.ecall;
+        /* Such a call has dropped what it had to when it was queued. */
+        bool is_as_told = record.kind == QUEUED && record.words[0] == ecall->deferred_result;
+        if (ecall->stales && (has_kept || !is_as_told)) {
+            hotcall_answers_outdate(ecall, record.words, true);
+        }
+        if (may_keep && ecall->answers.capacity) {
+            hotcall_answers_keep(ecall, record.words, record.trimmed_at);
+            has_kept = true;
+        }
+        if (record.kind == QUEUED && !is_as_told) {
+            hotcall_queue_check(trip->rules, ecall, SGX_SUCCESS, record.words[0]);
+        }
+    }
+    if (has_kept) {
+        hotcall_queue_outdate(trip->rules);
+    }
 }
 
 struct record hotcall_trip_run(struct hotcall_trip *trip, sgx_status_t *status)
@@ -116,19 +140,7 @@ struct record hotcall_trip_run(struct hotcall_trip *trip, sgx_status_t *status)
     if (rules->carrier == trip) {
         rules->carrier = NULL;
     }
-    struct record record;
-    for (size_t at = 0; trip_read(trip, &at, &record);) {
-        if (record.ecall->stales) {
-            hotcall_answers_outdate(record.ecall, record.words, true);
-        }
-        if (may_keep && record.ecall->answers.capacity) {
-            hotcall_answers_keep(record.ecall, record.words);
-        }
-        if (record.kind == QUEUED) {
-            hotcall_queue_check(rules, record.ecall, SGX_SUCCESS, record.words[0]);
-        }
-    }
-    hotcall_queue_outdate(rules);
+    take_in(trip, may_keep);
     if (failed.ecall && failed.kind == QUEUED) {
         hotcall_queue_check(rules, failed.ecall, *status, 0);
     }

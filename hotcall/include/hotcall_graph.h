@@ -73,6 +73,9 @@ hotcall_value hotcall_graph_at(struct hotcall_graph *graph, hotcall_list list, h
 /* Stores `n` values from the index `at` on, and advances that. The list is of aligned words. */
 void hotcall_graph_append(struct hotcall_graph *graph, hotcall_list list, hotcall_value at,
                           const hotcall_value *values, size_t n);
+/* In such a list, moves the index `end` back over pairs of zeroes, by `most` words at most. */
+void hotcall_graph_trim(struct hotcall_graph *graph, hotcall_list list, hotcall_value end,
+                        hotcall_value most);
 /* Gives a type to the get, put or for_each that was just added. */
 void hotcall_graph_type(struct hotcall_graph *graph, unsigned type);
 

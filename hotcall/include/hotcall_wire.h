@@ -36,6 +36,7 @@ enum hotcall_op {
     HOTCALL_OP_BREAK,
     HOTCALL_OP_CONTINUE,
     HOTCALL_OP_APPEND, /* list[target++] = in[0], and so on for `mode` values; of aligned words */
+    HOTCALL_OP_TRIM, /* target -= 2 while the two words before list[target] are 0, by `a` at most */
 };
 
 /* LT and GE order signed numbers, and the last two unsigned ones. */

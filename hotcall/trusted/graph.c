@@ -56,6 +56,12 @@ INLINE bool access_list(struct run *run, const struct hotcall_node *node, enum h
     return true;
 }
 
+/* By the list's own width, so that even a mispredicted access stays in it. */
+INLINE uint64_t word_at(const struct hotcall_array *list, uint64_t index)
+{
+    return (list->address + clamp(index, list->count) * list->width) & -8;
+}
+
 INLINE bool append(struct run *run, const struct hotcall_node *node)
 {
     const struct hotcall_array list = *list_of(run, node);
@@ -64,11 +70,24 @@ INLINE bool append(struct run *run, const struct hotcall_node *node)
         return false;
     }
     for (uint64_t i = 0; i < n; i++) {
-        /* By the list's own width, so that even a mispredicted store stays in it. */
-        uint64_t address = list.address + clamp(first + i, list.count) * list.width;
-        store((uint64_t *)(address & -8), values[node->in[i % HOTCALL_MAX_ARGUMENTS]]);
+        store((uint64_t *)word_at(&list, first + i), values[node->in[i % HOTCALL_MAX_ARGUMENTS]]);
     }
     values[node->target] = first + n;
+    return true;
+}
+
+static bool trim(struct run *run, const struct hotcall_node *node)
+{
+    const struct hotcall_array list = *list_of(run, node);
+    uint64_t end = run->values[node->target], most = run->values[node->in[0]];
+    if (end > list.count || most > end) {
+        return false;
+    }
+    for (; most >= 2 && !(read_word(word_at(&list, end - 1)) | read_word(word_at(&list, end - 2)));
+         most -= 2) {
+        end -= 2;
+    }
+    run->values[node->target] = end;
     return true;
 }
 
@@ -149,6 +168,8 @@ static bool execute(struct run *run, const struct hotcall_node *loop, size_t fir
                 values[node->target] = narrow(compute(values, node), node->function);
             } else if (node->op == HOTCALL_OP_TEST) {
                 values[node->target] = holds(values, node);
+            } else if (node->op == HOTCALL_OP_TRIM) {
+                went_well = trim(run, node);
             } else if (node->op == HOTCALL_OP_BREAK) {
                 return true;
             } else {

@@ -89,6 +89,7 @@ static bool is_sound(const struct run *run, struct hotcall_node *node,
     case HOTCALL_OP_AT:
         return node->list < run->n_lists;
     case HOTCALL_OP_APPEND:
+    case HOTCALL_OP_TRIM:
         return node->list < run->n_lists && node->mode <= HOTCALL_MAX_ARGUMENTS &&
                list_of(run, node)->width == 8 && list_of(run, node)->address % 8 == 0;
     default:

@@ -130,6 +130,14 @@ void hotcall_graph_append(struct hotcall_graph *graph, hotcall_list list, hotcal
     }
 }
 
+void hotcall_graph_trim(struct hotcall_graph *graph, hotcall_list list, hotcall_value end,
+                        hotcall_value most)
+{
+    struct hotcall_node *node = add(graph, HOTCALL_OP_TRIM, most, ZERO);
+    node->list = list.index;
+    node->target = end.index;
+}
+
 void hotcall_graph_type(struct hotcall_graph *graph, unsigned type)
 {
     if (require(graph, graph->n_nodes && last_node(graph)->op != HOTCALL_OP_CALL)) {

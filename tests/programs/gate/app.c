@@ -320,6 +320,46 @@ static void an_inner_loop_leaves_the_outer_one_asking(void)
     }
 }
 
+struct copies {
+    uint32_t row;
+};
+
+enum { LONG_ROW = 200, SHORT_ROW = 21 };
+
+HOTCALL_AHEAD_GRAPH(copies)
+{
+    HOTCALL_FOR_EACH_ROUND(copies)
+    {
+        HOTCALL_ASK(row_copy, HOTCALL_ROUND(row), HOTCALL_ROOM(void *, LONG_ROW), LONG_ROW);
+        HOTCALL_ASK(row_copy, HOTCALL_ROUND(row), HOTCALL_ROOM(void *, SHORT_ROW), SHORT_ROW);
+    }
+}
+
+static void outputs_that_were_asked_ahead_come_back_whole(void)
+{
+    for (int i = 0; i < 200; i++) {
+        for (uint32_t row = 0; row < ROWS; row++) {
+            unsigned char bytes[COLUMNS] = {0};
+            bytes[below(COLUMNS)] = below(3);
+            OK(row_fill(eid, row, bytes, sizeof bytes));
+            model_row_fill(row, bytes, sizeof bytes);
+            HOTCALL_GATHER(copies, row);
+        }
+        crossings = 0;
+        HOTCALL_ASK_AHEAD(gate_gate, eid, copies)
+        for (uint32_t call = 0; call < 2 * ROWS; call++) {
+            unsigned char got[LONG_ROW], expected[LONG_ROW] = {0};
+            size_t size = call % 2 ? SHORT_ROW : LONG_ROW;
+            int64_t result;
+            memset(got, 0xff, sizeof got);
+            OK(row_copy(eid, &result, call / 2, got, size));
+            REQUIRE(result == model_row_copy(call / 2, expected, size));
+            REQUIRE(!memcmp(got, expected, size));
+        }
+        REQUIRE(crossings == 1);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static const struct named_case cases[] = {
@@ -334,6 +374,7 @@ int main(int argc, char **argv)
         CASE(a_long_loop_asks_only_for_its_first_batch),
         CASE(a_round_that_is_under_way_is_not_asked_again),
         CASE(an_inner_loop_leaves_the_outer_one_asking),
+        CASE(outputs_that_were_asked_ahead_come_back_whole),
         {NULL, NULL},
     };
     eid = open_enclave();

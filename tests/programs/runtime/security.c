@@ -58,7 +58,9 @@ static void only_public_ecalls_that_are_not_excluded(void)
 static void malformed_nodes_are_refused_before_any_call(void)
 {
     const struct hotcall_node nodes[] = {
-        {.op = HOTCALL_OP_APPEND + 1},
+        {.op = HOTCALL_OP_TRIM + 1},
+        {.op = HOTCALL_OP_TRIM, .list = 1},
+        {.op = HOTCALL_OP_TRIM, .list = 200},
         {.op = HOTCALL_OP_APPEND, .list = 1},
         {.op = HOTCALL_OP_APPEND, .list = 200},
         {.op = HOTCALL_OP_APPEND, .mode = HOTCALL_MAX_ARGUMENTS + 1},
@@ -179,6 +181,22 @@ static void appending_stays_within_its_list(void)
     REQUIRE(run() == REFUSED && report.node == 0);
 }
 
+static void trimming_stays_within_its_list(void)
+{
+    uint64_t padded[9] = {[2] = 1}, left = 0;
+    /* The end, the most to take, and what is then left; or 1 if it is refused. */
+    const uint64_t cases[][3] = {{8, 8, 4}, {8, 3, 6}, {2, 2, 0}, {9, 2, 1}, {2, 4, 1}, {-2, 2, 1}};
+    for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
+        hotcall_graph_init(&graph);
+        hotcall_value end = hotcall_graph_constant(&graph, cases[i][0]);
+        hotcall_graph_trim(&graph, hotcall_graph_list(&graph, padded, 8, 8), end,
+                           hotcall_graph_constant(&graph, cases[i][1]));
+        hotcall_graph_put(&graph, hotcall_graph_list(&graph, &left, 1, 8),
+                          hotcall_graph_constant(&graph, 0), end);
+        REQUIRE(cases[i][2] == 1 ? run() == REFUSED : run() == SGX_SUCCESS && left == cases[i][2]);
+    }
+}
+
 static void endless_loops_end(void)
 {
     HOTCALL_BUNDLE (runtime, &report) {
@@ -217,6 +235,7 @@ const struct named_case cases[] = {
     CASE(requests_and_channels_in_the_enclave),
     CASE(sizes_that_overflow),
     CASE(appending_stays_within_its_list),
+    CASE(trimming_stays_within_its_list),
     CASE(an_index_out_of_range_stops_the_graph),
     CASE(endless_loops_end),
     CASE(a_graph_changed_while_it_runs),
