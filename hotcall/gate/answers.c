@@ -92,7 +92,7 @@ bool hotcall_answers_find(struct ecall *ecall, uint64_t *words)
     }
     const struct answer *answer = slot(&ecall->answers, number);
     words[0] = answer->words[0];
-    if (ecall->pointer_mask) {
+    if (ecall->output_mask) {
         hotcall_buffers_restore(ecall, answer->words, words);
     }
     if (ecall->answers.is_lru && answer->newer) {
@@ -100,6 +100,11 @@ bool hotcall_answers_find(struct ecall *ecall, uint64_t *words)
         make_newest(&ecall->answers, number);
     }
     return true;
+}
+
+bool hotcall_answers_hold(const struct ecall *ecall, const uint64_t *words)
+{
+    return ecall->answers.n && !ecall->input_mask && find(ecall, words, hash_key(ecall, words));
 }
 
 /* Pages that no answer reaches are never touched. Without the memory, there is no cache. */
@@ -218,12 +223,14 @@ void hotcall_answers_outdate(const struct ecall *writer, const uint64_t *words, 
         if (!answers->n || (stale->needs_result && !has_result)) {
             continue;
         }
-        if (!stale->n) {
+        const uint64_t *ours = words;
+        if (!stale->n || (stale->creator &&
+                          !(ours = hotcall_origins_find(stale->creator, words[stale->handle])))) {
             drop_all(stale->cached);
         } else if (answers->subject & ~stale->mask) {
-            outdate_by_search(stale, words);
+            outdate_by_search(stale, ours);
         } else {
-            outdate_by_subject(stale, words);
+            outdate_by_subject(stale, ours);
         }
     }
 }
@@ -235,4 +242,5 @@ void hotcall_answers_clear(struct hotcall_rules *rules)
             drop_all(&rules->ecalls[id]);
         }
     }
+    rules->era++;
 }

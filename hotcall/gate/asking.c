@@ -2,19 +2,21 @@
  *
  * A round's handles are sure to be live only until that round begins. So a graph asks before the
  * loop has changed anything, or else from a round that the loop is known not to have passed. */
-#include "gate.h"
+#include "trip.h"
 
 enum {
     MAX_DEPTH = 8,
     RETRIES = 4, /* a loop that spoils its own answers in every round would go quadratic */
+    LEAST_REMEMBERED = 32, /* fewer rounds cost little beside their transition */
 };
 
 struct asking {
     struct hotcall_gate *gate;
-    struct rounds rounds;
+    struct rounds rounds; /* once it is awake, their trip says what each round asks */
     uint64_t serial;
-    size_t first; /* the round with which the last batch began */
+    size_t first; /* the round with which that trip began */
     size_t tries_left;
+    bool resumes;
 };
 
 static __thread struct asking loops[MAX_DEPTH];
@@ -27,8 +29,12 @@ bool hotcall_asking_begin(struct hotcall_gate *gate, const struct rounds *rounds
         return false;
     }
     /* Beyond its batch, no answer shows how far the loop has come. */
-    size_t tries = resumes && rounds->n <= HOTCALL_BATCH ? RETRIES : 0;
-    loops[depth++] = (struct asking){gate, *rounds, serial, 0, tries};
+    resumes &= rounds->n <= HOTCALL_BATCH;
+    loops[depth++] = (struct asking){.gate = gate,
+                                     .rounds = *rounds,
+                                     .serial = serial,
+                                     .tries_left = resumes ? RETRIES : 0,
+                                     .resumes = resumes};
     return true;
 }
 
@@ -36,29 +42,49 @@ bool hotcall_asking_begin(struct hotcall_gate *gate, const struct rounds *rounds
 void hotcall_asking_end(uint64_t serial)
 {
     while (depth && loops[depth - 1].serial >= serial) {
-        hotcall_rounds_free(&loops[--depth].rounds);
+        struct asking *loop = &loops[--depth];
+        if (loop->rounds.is_fixed && loop->rounds.n >= LEAST_REMEMBERED) {
+            hotcall_reruns_keep(&loop->rounds);
+        }
+        hotcall_rounds_free(&loop->rounds);
     }
 }
 
-static void ask_from(struct asking *loop, struct hotcall_rules *rules, size_t round)
+static void ask_from(struct asking *loop, struct hotcall_rules *rules, size_t round,
+                     struct rider *rider)
 {
     sgx_status_t status;
     loop->first = loop->rounds.n_sent = round;
-    hotcall_rounds_send(&loop->rounds, rules, &status);
+    hotcall_rounds_send(&loop->rounds, rules, rider, &status);
+    loop->rounds.is_fixed = loop->resumes && !round && status == SGX_SUCCESS &&
+                            hotcall_trip_is_fixed(loop->rounds.trip);
+}
+
+static void wake(struct asking *loop, struct hotcall_rules *rules, struct rider *rider)
+{
+    bool is_rerun = loop->resumes && hotcall_reruns_adopt(rules, &loop->rounds);
+    if (!is_rerun || !hotcall_reruns_ask(&loop->rounds, 0, loop->rounds.n / 2, rider)) {
+        ask_from(loop, rules, 0, rider);
+    }
 }
 
 /* A graph waits for the first call that no cache answers: there may be none. Nothing that this
  * thread does reaches the enclave or the queue before then. */
-bool hotcall_asking_wake(struct hotcall_rules *rules)
+bool hotcall_asking_wake(struct hotcall_rules *rules, struct rider *rider)
 {
-    bool has_asked = false;
-    for (unsigned i = 0; i < depth; i++) {
-        if (loops[i].gate == rules->gate && !loops[i].rounds.trip) {
-            ask_from(&loops[i], rules, 0);
-            has_asked = true;
+    struct asking *last = NULL;
+    for (struct asking *loop = loops, *end = loop + depth; loop < end; loop++) {
+        if (loop->gate == rules->gate && !loop->rounds.trip) {
+            if (last) {
+                wake(last, rules, NULL);
+            }
+            last = loop;
         }
     }
-    return has_asked;
+    if (last) {
+        wake(last, rules, rider);
+    }
+    return last;
 }
 
 /* The last round that asked this, or the end. If it asked something else first, the loop may be
@@ -85,11 +111,14 @@ bool hotcall_asking_resume(struct hotcall_rules *rules, const struct hotcall_vis
     for (unsigned i = depth; i--;) {
         struct asking *loop = &loops[i];
         if (loop->gate == rules->gate && loop->tries_left &&
-            loop->rounds.trip->asks >> missed->id % 64 & 1) {
+            loop->rounds.trip->asks & bit_for(missed->id)) {
             loop->tries_left--;
             size_t round = round_of(loop, missed);
             if (round + 1 < loop->rounds.n) {
-                ask_from(loop, rules, round);
+                if (!loop->rounds.is_fixed ||
+                    !hotcall_reruns_ask(&loop->rounds, round, loop->rounds.n, NULL)) {
+                    ask_from(loop, rules, round, NULL);
+                }
                 return true;
             }
         }

@@ -1,57 +1,17 @@
 /* The buffers of a cached call. Each copy follows a word with its length. */
 #include "keys.h"
 
-static size_t size_if(const struct ecall *ecall, const uint64_t *words, unsigned word,
-                      enum hotcall_role role)
-{
-    return ecall->pointers[word].role & role ? buffer_size(ecall, words, word) : 0;
-}
-
-uint64_t hotcall_buffers_hash(const struct ecall *ecall, const uint64_t *words)
-{
-    uint64_t hash = 0;
-    EACH_WORD(word, ecall->pointer_mask)
-    {
-        const unsigned char *bytes = address_in(words[word]);
-        size_t size = size_if(ecall, words, word, HOTCALL_READ);
-        uint64_t part = 0;
-        for (; size >= sizeof part; size -= sizeof part, bytes += sizeof part) {
-            memcpy(&part, bytes, sizeof part);
-            hash = mix(hash, part);
-        }
-        for (part = 0; size; size--) {
-            part = part << 8 | *bytes++;
-        }
-        hash = mix(hash, part);
-    }
-    return hash;
-}
-
-/* Their other arguments are equal, and so their sizes. */
-bool hotcall_buffers_are_same(const struct ecall *ecall, const uint64_t *a, const uint64_t *b)
-{
-    EACH_WORD(word, ecall->pointer_mask)
-    {
-        size_t size = size_if(ecall, a, word, HOTCALL_READ);
-        if (!a[word] != !b[word] ||
-            (size && memcmp(address_in(a[word]), address_in(b[word]), size) != 0)) {
-            return false;
-        }
-    }
-    return true;
-}
-
 /* Once the call has written over an input, what it was asked is lost. */
 bool hotcall_buffers_may_keep(const struct ecall *ecall, const uint64_t *words)
 {
     if (is_opaque(ecall, words)) {
         return false;
     }
-    for (unsigned in = 1; in < ecall->n_words; in++) {
-        size_t size = size_if(ecall, words, in, HOTCALL_READ);
-        EACH_WORD(out, size ? ecall->pointer_mask : 0)
+    for (unsigned in = 1; ecall->input_mask >> in; in++) {
+        size_t size = ecall->input_mask >> in & 1 ? buffer_size(ecall, words, in) : 0;
+        EACH_WORD(out, size ? ecall->output_mask : 0)
         {
-            size_t written = size_if(ecall, words, out, HOTCALL_WRITTEN);
+            size_t written = buffer_size(ecall, words, out);
             if (written && words[in] < words[out] + written && words[out] < words[in] + size) {
                 return false;
             }
@@ -105,9 +65,9 @@ void *hotcall_buffers_save(const struct ecall *ecall, uint64_t *words, const voi
 void hotcall_buffers_restore(const struct ecall *ecall, const uint64_t *saved,
                              const uint64_t *words)
 {
-    EACH_WORD(word, ecall->pointer_mask)
+    EACH_WORD(word, ecall->output_mask)
     {
-        size_t size = size_if(ecall, words, word, HOTCALL_WRITTEN);
+        size_t size = buffer_size(ecall, words, word);
         if (size) {
             const uint64_t *copy = address_in(saved[word]);
             char *output = address_in(words[word]);

@@ -1,5 +1,6 @@
 /* Takes each ECall, and picks what happens to it. */
 #include "slots.h"
+#include "trip.h"
 
 __thread struct hotcall_thread hotcall_thread;
 
@@ -9,6 +10,7 @@ void hotcall_depart(struct hotcall_rules *rules, struct hotcall_flight *flight, 
     *flight = (struct hotcall_flight){rules->clock, true, writes, !rules->n_writers,
                                       hotcall_thread.is_inside};
     rules->n_writers += writes;
+    WRITE_ONCE(rules->n_flights, rules->n_flights + 1);
     hotcall_thread.is_inside = true;
 }
 
@@ -17,19 +19,9 @@ bool hotcall_land(struct hotcall_rules *rules, const struct hotcall_flight *flig
     bool was_alone = flight->is_alone && flight->clock == rules->clock;
     rules->clock += flight->writes;
     rules->n_writers -= flight->writes;
+    WRITE_ONCE(rules->n_flights, rules->n_flights - 1);
     hotcall_thread.is_inside = flight->is_nested;
     return was_alone && !flight->is_nested;
-}
-
-void hotcall_give(struct hotcall_visit *visit, const struct ecall *ecall, uint64_t result)
-{
-    size_t size = visit->result ? ecall->result_code & HOTCALL_SIZE : 0;
-    if (size == sizeof result) { /* a copy of a fixed size is one instruction */
-        memcpy(visit->result, &result, sizeof result);
-    } else if (size) {
-        memcpy(visit->result, &result, size);
-    }
-    visit->status = SGX_SUCCESS;
 }
 
 static bool answer(struct hotcall_rules *rules, struct ecall *ecall, struct hotcall_visit *visit)
@@ -37,7 +29,7 @@ static bool answer(struct hotcall_rules *rules, struct ecall *ecall, struct hotc
     if (!ecall->answers.n || rules->n_blind || !hotcall_answers_find(ecall, visit->words)) {
         return false;
     }
-    hotcall_give(visit, ecall, visit->words[0]);
+    give(visit, ecall, visit->words[0]);
     return true;
 }
 
@@ -45,13 +37,13 @@ static bool answer(struct hotcall_rules *rules, struct ecall *ecall, struct hotc
 static bool ride(struct hotcall_rules *rules, struct ecall *ecall, struct hotcall_visit *visit)
 {
     hotcall_answers_outdate(ecall, visit->words, false);
-    struct hotcall_trip *trip = hotcall_trip_take(rules);
+    struct hotcall_trip *trip = hotcall_trip_take(rules, false);
     hotcall_trip_add_own(trip, ecall, visit->words);
     struct record record = hotcall_trip_run(trip, &visit->status);
     bool was_made = record.ecall && record.kind == OWN;
     for (size_t at = 0; !was_made && trip_read(trip, &at, &record);) {
         if (record.kind == OWN) {
-            hotcall_give(visit, ecall, record.words[0]);
+            give(visit, ecall, record.words[0]);
             was_made = true;
         }
     }
@@ -65,13 +57,15 @@ static bool take(struct hotcall_rules *rules, struct ecall *ecall, struct hotcal
     if (is_clear && answer(rules, ecall, visit)) {
         return true;
     }
-    bool has_asked = hotcall_asking_wake(rules) ||
+    bool may_wait = is_clear && ecall->is_deferred;
+    struct rider rider = {ecall, visit->words, false};
+    bool has_asked = hotcall_asking_wake(rules, may_wait ? &rider : NULL) ||
                      (is_clear && ecall->answers.capacity && hotcall_asking_resume(rules, visit));
-    if (has_asked && is_clear && answer(rules, ecall, visit)) {
+    if (has_asked && is_clear && !may_wait && answer(rules, ecall, visit)) {
         return true;
     }
-    if (is_clear && ecall->is_deferred && hotcall_queue_add(rules, ecall, visit->words)) {
-        hotcall_give(visit, ecall, ecall->deferred_result);
+    if (may_wait && (rider.is_queued || hotcall_queue_add(rules, ecall, visit->words))) {
+        give(visit, ecall, ecall->deferred_result);
         return true;
     }
     hotcall_queue_await(rules);
@@ -93,16 +87,24 @@ static __attribute__((noinline)) bool arrive(struct hotcall_visit *visit, struct
     if (!(rules && eid && rules->eid == eid) && !(rules = hotcall_gate_open(gate, eid))) {
         return false;
     }
+    struct ecall *ecall = &rules->ecalls[id];
+    if (ecall->latest) {
+        WRITE_ONCE(*ecall->latest, words[ecall->watched]);
+    }
     if (hotcall_thread.is_ahead && !hotcall_thread.is_inside &&
         hotcall_making_answer(rules, visit)) {
         return true;
     }
-    struct ecall *ecall = &rules->ecalls[visit->id];
+    if (ecall->answers.most_unlocked && !hotcall_thread.is_inside &&
+        recall(rules, ecall, words, ecall->n_words - 1, &rules->n_blind)) {
+        give(visit, ecall, words[0]);
+        return true;
+    }
     lock(&rules->lock);
     bool is_done = !hotcall_thread.is_inside && take(rules, ecall, visit);
     if (!is_done) {
         hotcall_answers_outdate(ecall, visit->words, false);
-        hotcall_depart(rules, &visit->flight, ecall->stales);
+        hotcall_depart(rules, &visit->flight, ecall->writes);
     }
     unlock(&rules->lock);
     if (is_done) {
@@ -118,21 +120,26 @@ static __attribute__((noinline)) bool arrive(struct hotcall_visit *visit, struct
     }
     sgx_status_t status = hotcall_call(rules->hot, id, words + 1, ecall->n_words - 1, words);
     if (status == SGX_SUCCESS) {
-        hotcall_give(visit, ecall, words[0]);
+        give(visit, ecall, words[0]);
     }
     visit->status = hotcall_leave(visit, status);
     return true;
 }
 
+/* While no thread is in the enclave or ahead of its code, this one need not look at its own state.
+ */
 bool hotcall_arrive(struct hotcall_visit *visit, struct hotcall_gate *gate, sgx_enclave_id_t eid,
                     unsigned id, uint64_t *words, void *result)
 {
     visit->result = result;
     const struct hotcall_rules *rules = READ_ONCE(gate->rules);
-    if (rules && rules->eid == eid && !hotcall_thread.is_inside && !hotcall_thread.is_ahead &&
-        recall(rules, &rules->ecalls[id], words, rules->ecalls[id].n_words - 1)) {
-        hotcall_give(visit, &rules->ecalls[id], words[0]);
-        return true;
+    if (rules && rules->eid == eid && !hotcall_n_ahead) {
+        const struct ecall *ecall = &rules->ecalls[id];
+        if ((ecall->n_words == 2 && recall(rules, ecall, words, 1, &rules->n_flights)) ||
+            (ecall->n_words == 3 && recall(rules, ecall, words, 2, &rules->n_flights))) {
+            give(visit, ecall, words[0]);
+            return true;
+        }
     }
     return arrive(visit, gate, eid, id, words);
 }
@@ -149,6 +156,9 @@ sgx_status_t hotcall_leave(struct hotcall_visit *visit, sgx_status_t status)
     if (status == SGX_SUCCESS) {
         visit->words[0] = visit->result ? hotcall_widen_(visit->result, ecall->result_code) : 0;
         hotcall_answers_outdate(ecall, visit->words, true);
+        if (ecall->creator) {
+            hotcall_origins_note(ecall, visit->words, may_keep);
+        }
         if (may_keep && ecall->answers.capacity) {
             hotcall_answers_keep(ecall, visit->words, NULL);
             hotcall_queue_outdate(rules);

@@ -12,7 +12,7 @@
 enum {
     MAX_WORDS = 1 + HOTCALL_MAX_ARGUMENTS,
     MAX_CONDITIONS = 5,
-    MAX_MAKES = 64,
+    MAX_RERUNS = 4,
     MAX_BUFFER = 1 << 28
 };
 
@@ -25,8 +25,11 @@ struct pointer {
 /* What one ECall drops from another's cache. */
 struct stale {
     struct ecall *cached;
+    /* If there is one, `ours` are the words with which it created the writer's word `handle`. */
+    const struct ecall *creator;
     uint32_t mask; /* of `theirs` */
     bool needs_result;
+    uint8_t handle;
     uint8_t n, theirs[MAX_CONDITIONS], ours[MAX_CONDITIONS];
 };
 
@@ -47,13 +50,20 @@ struct answers {
 /* What most calls need comes first, since a request finds little of it in the processor's cache. */
 struct ecall {
     uint8_t n_words;
-    bool fits, is_hot, is_deferred, is_checked;
+    bool fits, is_hot, is_deferred, is_checked, writes;
+    uint8_t parent;  /* the word whose origin its result shares, or 0 */
+    uint8_t watched; /* the word that it leaves in `latest` */
     uint16_t result_code;
-    uint32_t id, pointer_mask, n_stales;
+    uint32_t id, n_stales;
+    uint32_t pointer_mask, input_mask, output_mask; /* the words that lead to buffers */
     struct stale *stales;
     hotcall_after *after;
     uint64_t deferred_result, last_flush;
     struct ecall *destroyer;
+    const struct ecall *creator; /* whose origins it keeps, if it returns such a handle too */
+    char *origins;
+    uint64_t *latest;
+    const struct hotcall_rules *rules;
     struct answers answers;
     struct pointer pointers[MAX_WORDS];
 };
@@ -74,46 +84,35 @@ struct queue {
     struct copy *copies;
 };
 
-/* One transition. Each call in its graph logs a tag, its words, and so its buffers' addresses. */
-enum { BEGUN, DRAINED, STOPPED, LOGGED, N_STATES };
-enum kind { QUEUED, OWN, ASKED, MADE, ASKED_AHEAD /* its round follows its words */, N_KINDS = 8 };
-/* In a tag, above the kind: the call's last room was trimmed, and its end comes last. */
-enum { TRIMMED = N_KINDS, ID_SHIFT = 4 };
-struct hotcall_trip {
-    struct hotcall_graph graph; /* first, since the macros know a trip by it */
-    struct hotcall_trip *next;
-    struct hotcall_rules *rules;
-    struct queue queue;
-    struct words log, rooms;
-    hotcall_list log_list, room_list, state_list;
-    hotcall_value log_at, room_at, round;
-    hotcall_value last_room, last_room_words;
-    size_t rounds;            /* how often the node that is being added may run */
-    const uint64_t *own;      /* the words of the caller's call, while its graph is being added */
-    uint64_t state[N_STATES]; /* the enclave writes it */
-    const struct ecall *own_ecall;
-    unsigned n_makes, makes[MAX_MAKES]; /* the ids that it makes ahead */
-    uint64_t asks;                      /* a bit for each id that it asks ahead, modulo 64 */
-    bool writes, is_hot;
+/* What a thread gathered for a graph that runs ahead. */
+struct rounds {
+    hotcall_ahead *build;
+    char *at;
+    size_t n, size, n_sent;
+    struct hotcall_trip *trip; /* of the last batch */
+    bool is_fixed;             /* its log has every call that the rounds would make again */
 };
 
 struct hotcall_rules {
-    struct hotcall_gate *gate;
-    struct hotcall_rules *next;
     struct lock lock;
-    sem_t alarm;
     _Atomic sgx_enclave_id_t eid;
-    sgx_enclave_id_t closed;
+    size_t n_flights;
+    size_t n_writers, n_blind; /* in flight; of these, graphs that have yet to say what they did */
+    uint64_t clock;            /* ticks when a writer leaves or lands */
+    uint64_t era;              /* ticks when all that the gate knows is dropped */
+    struct hotcall_gate *gate;
     struct hotcall *ordinary, *hot;
-    hotcall_ocall_bridge *hot_ocalls[HOTCALL_MAX_OCALLS];
-    struct stale *last_stale;
+    struct hotcall_trip *carrier, *spare;
     struct queue queue;
     size_t capacity, queued_words;
     uint64_t deadline_us, n_flushes;
     bool has_timer, timer_sleeps, all_hot;
-    struct hotcall_trip *carrier, *spare;
-    uint64_t clock;            /* ticks when a writer leaves or lands */
-    size_t n_writers, n_blind; /* in flight; of these, graphs that have yet to say what they did */
+    sem_t alarm;
+    sgx_enclave_id_t closed;
+    struct hotcall_rules *next;
+    struct stale *last_stale;
+    hotcall_ocall_bridge **hot_ocalls; /* by id; NULL if there are none */
+    struct rounds reruns[MAX_RERUNS];  /* the latest first */
     struct ecall ecalls[];
 };
 
@@ -131,6 +130,7 @@ extern __thread struct hotcall_thread {
     bool is_inside; /* an ECall that passed the gate */
     bool is_ahead;  /* it has a graph that makes its calls ahead */
 } hotcall_thread;
+extern _Atomic size_t hotcall_n_ahead; /* how many threads have one */
 
 /* SIZE_MAX if it is too large to keep. */
 static inline size_t buffer_size(const struct ecall *ecall, const uint64_t *words, unsigned word)
@@ -168,14 +168,36 @@ struct hotcall_rules *hotcall_gate_open(struct hotcall_gate *gate, sgx_enclave_i
 void hotcall_depart(struct hotcall_rules *rules, struct hotcall_flight *flight, bool writes);
 /* Whether no other writer overlapped it, so that its answers may be kept. */
 bool hotcall_land(struct hotcall_rules *rules, const struct hotcall_flight *flight);
-void hotcall_give(struct hotcall_visit *visit, const struct ecall *ecall, uint64_t result);
+
+/* A copy of a fixed size is one instruction. */
+INLINE void give(struct hotcall_visit *visit, const struct ecall *ecall, uint64_t result)
+{
+    size_t size = visit->result ? ecall->result_code & HOTCALL_SIZE : 0;
+    if (size == sizeof result) {
+        memcpy(visit->result, &result, sizeof result);
+    } else if (size == sizeof(uint32_t)) {
+        memcpy(visit->result, &result, sizeof(uint32_t));
+    } else {
+        for (unsigned char *byte = visit->result; size--; result >>= 8) {
+            *byte++ = (unsigned char)result;
+        }
+    }
+    visit->status = SGX_SUCCESS;
+}
 
 /* answers.c */
 void hotcall_answers_open(struct ecall *ecall);
 bool hotcall_answers_find(struct ecall *ecall, uint64_t *words);
+/* Whether it has an answer to an earlier call. False if that had inputs, which may be gone. */
+bool hotcall_answers_hold(const struct ecall *ecall, const uint64_t *words);
 void hotcall_answers_keep(struct ecall *ecall, const uint64_t *words, const void *trimmed_at);
 void hotcall_answers_outdate(const struct ecall *writer, const uint64_t *words, bool has_result);
 void hotcall_answers_clear(struct hotcall_rules *rules);
+
+/* origins.c. The last takes a call that has a `creator`, once it has returned. */
+void hotcall_origins_open(struct ecall *creator);
+const uint64_t *hotcall_origins_find(const struct ecall *creator, uint64_t handle);
+void hotcall_origins_note(const struct ecall *ecall, const uint64_t *words, bool was_alone);
 
 /* queue.c. Whatever waits or travels gives up the lock meanwhile. */
 bool hotcall_queue_add(struct hotcall_rules *rules, const struct ecall *ecall,
@@ -186,65 +208,5 @@ void hotcall_queue_flush(struct hotcall_rules *rules);
 void hotcall_queue_check(struct hotcall_rules *rules, const struct ecall *ecall,
                          sgx_status_t status, uint64_t result);
 void *hotcall_copy(struct queue *queue, const void *bytes, size_t size);
-
-/* graph.c. A trip begins with the queued calls. */
-void hotcall_trip_begin(struct hotcall_trip *trip);
-void hotcall_trip_end(struct hotcall_trip *trip);
-void hotcall_trip_add_own(struct hotcall_trip *trip, const struct ecall *ecall,
-                          const uint64_t *words);
-
-/* trip.c */
-struct record {
-    struct ecall *ecall;
-    enum kind kind;
-    uint64_t *words;
-    const void *trimmed_at; /* an output that would pass this address has only zeroes from there */
-};
-struct hotcall_trip *hotcall_trip_take(struct hotcall_rules *rules);
-/* Gives the call that failed, if one did. Afterwards the log holds those that succeeded. */
-struct record hotcall_trip_run(struct hotcall_trip *trip, sgx_status_t *status);
-void hotcall_trip_give_back(struct hotcall_trip *trip);
-bool hotcall_record_is(const struct record *record, const struct hotcall_visit *visit);
-
-static inline bool trip_read(const struct hotcall_trip *trip, size_t *at, struct record *record)
-{
-    if (*at >= trip->log.n) {
-        return false;
-    }
-    uint64_t *tag = &trip->log.at[*at];
-    *record =
-        (struct record){&trip->rules->ecalls[*tag >> ID_SHIFT], *tag % N_KINDS, tag + 1, NULL};
-    *at += 1 + record->ecall->n_words + (record->kind == ASKED_AHEAD);
-    if (*tag & TRIMMED) {
-        record->trimmed_at = &trip->rooms.at[trip->log.at[(*at)++]];
-    }
-    return true;
-}
-
-/* rounds.c: what a thread gathered for a graph that runs ahead. */
-struct rounds {
-    hotcall_ahead *build;
-    char *at;
-    size_t n, size, n_sent;
-    struct hotcall_trip *trip; /* of the last batch */
-};
-/* Sends the batch that begins at `n_sent`, and gives what hotcall_trip_run() does. */
-struct record hotcall_rounds_send(struct rounds *rounds, struct hotcall_rules *rules,
-                                  sgx_status_t *status);
-/* Without the lock. */
-void hotcall_rounds_free(struct rounds *rounds);
-
-/* making.c, without the lock. The first takes the rounds over, if it gives true. */
-bool hotcall_making_begin(struct hotcall_gate *gate, struct hotcall_rules *rules,
-                          const struct rounds *rounds, uint64_t serial, bool is_sequence);
-void hotcall_making_end(uint64_t serial);
-bool hotcall_making_answer(struct hotcall_rules *rules, struct hotcall_visit *visit);
-
-/* asking.c, likewise. The last two need the lock, and say whether they asked. */
-bool hotcall_asking_begin(struct hotcall_gate *gate, const struct rounds *rounds, uint64_t serial,
-                          bool resumes);
-void hotcall_asking_end(uint64_t serial);
-bool hotcall_asking_wake(struct hotcall_rules *rules);
-bool hotcall_asking_resume(struct hotcall_rules *rules, const struct hotcall_visit *missed);
 
 #endif

@@ -1,15 +1,15 @@
 /* Builds a trip's graph, in which every call also writes itself into the log. */
 #include "../untrusted/builder.h"
-#include "gate.h"
+#include "trip.h"
 
 static struct hotcall_trip *trip_of(struct hotcall_graph *graph)
 {
     return (struct hotcall_trip *)graph;
 }
 
-static hotcall_value number(struct hotcall_graph *graph, uint64_t value)
+INLINE hotcall_value number(struct hotcall_graph *graph, uint64_t value)
 {
-    return hotcall_graph_constant(graph, value);
+    return hotcall_constant_(graph, value);
 }
 
 static void set_state(struct hotcall_trip *trip, unsigned which, hotcall_value value)
@@ -23,10 +23,9 @@ static void set_state(struct hotcall_trip *trip, unsigned which, hotcall_value v
 static bool trim_room(struct hotcall_trip *trip, const struct ecall *ecall,
                       const hotcall_value *words)
 {
-    EACH_WORD(word, trip->last_room.index ? ecall->pointer_mask : 0)
+    EACH_WORD(word, trip->last_room.index ? ecall->output_mask & ~ecall->input_mask : 0)
     {
-        if (words[word].index == trip->last_room.index &&
-            ecall->pointers[word].role == HOTCALL_WRITTEN) {
+        if (words[word].index == trip->last_room.index) {
             hotcall_graph_trim(&trip->graph, trip->room_list, trip->room_at, trip->last_room_words);
             trip->last_room = ZERO;
             return true;
@@ -59,11 +58,11 @@ static void log_call(struct hotcall_trip *trip, enum kind kind)
     if (is_trimmed) {
         entry[n++] = trip->room_at;
     }
-    entry[0] = number(graph, (uint64_t)ecall->id << ID_SHIFT | is_trimmed * TRIMMED | kind);
+    entry[0] = number(graph, (uint64_t)ecall->id << ID_SHIFT | (is_trimmed ? TRIMMED : 0) | kind);
     hotcall_graph_append(graph, trip->log_list, trip->log_at, entry, n);
     trip->log.n += trip->rounds * n;
-    trip->asks |= (uint64_t)(kind == ASKED_AHEAD) << ecall->id % 64;
-    trip->writes |= ecall->stales != NULL;
+    trip->asks |= kind == ASKED_AHEAD ? bit_for(ecall->id) : 0;
+    trip->writes |= ecall->writes;
     if (kind == MADE && require(graph, trip->n_makes < MAX_MAKES)) {
         trip->makes[trip->n_makes++] = ecall->id;
     }
@@ -142,16 +141,16 @@ static void add_call(struct hotcall_trip *trip, const struct ecall *ecall, const
     for (unsigned word = 1; word < ecall->n_words; word++) {
         arguments[word - 1] = number(&trip->graph, words[word]);
     }
-    hotcall_graph_call(&trip->graph, ecall->id, arguments, ecall->n_words - 1);
+    hotcall_call_(&trip->graph, ecall->id, arguments, ecall->n_words - 1);
     log_call(trip, kind);
 }
 
 /* One branch for each ECall that is in the queue, in a loop over the queue. */
-static void add_queue_loop(struct hotcall_trip *trip)
+static void add_queue_loop(struct hotcall_trip *trip, size_t n)
 {
     struct hotcall_graph *graph = &trip->graph;
     const uint64_t *calls = trip->queue.calls.at;
-    size_t width = trip->rules->queued_words, n = trip->queue.calls.n / width;
+    size_t width = trip->rules->queued_words;
     hotcall_value i = hotcall_graph_for_each(graph, number(graph, n)), columns[1 + MAX_WORDS] = {0};
     unsigned n_columns = 0;
     trip->rounds = n;
@@ -182,15 +181,17 @@ static void add_queued(struct hotcall_trip *trip)
 {
     enum { FEW = 3 };
     const struct words *calls = &trip->queue.calls;
-    size_t width = trip->rules->queued_words;
-    if (calls->n > FEW * width) {
-        add_queue_loop(trip);
+    size_t width = trip->rules->queued_words, end = calls->n - trip->has_rider * width;
+    if (end > FEW * width) {
+        add_queue_loop(trip, end / width);
     } else {
-        for (size_t at = 0; at < calls->n; at += width) {
+        for (size_t at = 0; at < end; at += width) {
             add_call(trip, &trip->rules->ecalls[calls->at[at]], &calls->at[at + 1], QUEUED);
         }
     }
-    set_state(trip, DRAINED, number(&trip->graph, 1));
+    if (!trip->has_rider) {
+        set_state(trip, DRAINED, number(&trip->graph, 1));
+    }
 }
 
 void hotcall_trip_begin(struct hotcall_trip *trip)
@@ -204,7 +205,7 @@ void hotcall_trip_begin(struct hotcall_trip *trip)
     trip->log_at = number(graph, 0);
     trip->room_at = number(graph, 0);
     trip->round = trip->last_room = ZERO;
-    trip->log.n = trip->rooms.n = trip->asks = 0;
+    trip->log.n = trip->rooms.n = 0;
     trip->state[BEGUN] = trip->state[DRAINED] = trip->state[STOPPED] = 0;
     trip->rounds = 1;
     trip->n_makes = 0;
@@ -212,6 +213,23 @@ void hotcall_trip_begin(struct hotcall_trip *trip)
     set_state(trip, BEGUN, number(graph, 1));
     if (trip->queue.calls.n) {
         add_queued(trip);
+    }
+}
+
+void hotcall_trip_add_rounds(struct hotcall_trip *trip, hotcall_ahead *build, const void *rounds,
+                             size_t n)
+{
+    trip->asks = 0;
+    trip->first_node = trip->graph.n_nodes;
+    build(&trip->graph, rounds, n);
+    trip->end_node = trip->graph.n_nodes;
+    if (trip->has_rider) {
+        const uint64_t *call =
+            &trip->queue.calls.at[trip->queue.calls.n - trip->rules->queued_words];
+        trip->round = ZERO;
+        trip->rounds = 1;
+        add_call(trip, &trip->rules->ecalls[call[0]], call + 1, QUEUED);
+        set_state(trip, DRAINED, number(&trip->graph, 1));
     }
 }
 
@@ -223,6 +241,24 @@ void hotcall_trip_add_own(struct hotcall_trip *trip, const struct ecall *ecall,
     trip->is_hot = ecall->is_hot;
     add_call(trip, ecall, words, OWN);
     trip->own = NULL;
+}
+
+bool hotcall_trip_is_fixed(const struct hotcall_trip *trip)
+{
+    const struct hotcall_graph *graph = &trip->graph;
+    bool is_result[HOTCALL_MAX_VALUES] = {0}, is_used[HOTCALL_MAX_VALUES] = {0};
+    for (size_t i = trip->first_node; i < trip->end_node; i++) {
+        const struct hotcall_node *node = &graph->nodes[i];
+        is_result[node->target] |= node->op == HOTCALL_OP_CALL;
+        for (size_t k = 0; k < sizeof node->in && node->op != HOTCALL_OP_APPEND; k++) {
+            is_used[node->in[k]] = true;
+        }
+    }
+    bool is_fixed = !trip->state[STOPPED];
+    for (size_t value = 0; value < graph->n_values; value++) {
+        is_fixed &= !(is_result[value] && is_used[value]);
+    }
+    return is_fixed;
 }
 
 static void place(struct hotcall_trip *trip, hotcall_list list, struct words *words)

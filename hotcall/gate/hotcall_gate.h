@@ -67,6 +67,10 @@ void hotcall_rule_cache(struct hotcall_rules *rules, unsigned id, size_t entries
 void hotcall_rule_only(struct hotcall_rules *rules, unsigned id, int64_t result);
 void hotcall_rule_stale(struct hotcall_rules *rules, unsigned id, unsigned writer);
 void hotcall_rule_where(struct hotcall_rules *rules, unsigned word, unsigned writers_word);
+void hotcall_rule_through(struct hotcall_rules *rules, unsigned word, unsigned creator);
+void hotcall_rule_origin(struct hotcall_rules *rules, unsigned creator, unsigned id,
+                         unsigned parent);
+void hotcall_rule_watch(struct hotcall_rules *rules, unsigned id, unsigned word, uint64_t *latest);
 void hotcall_rule_after(struct hotcall_rules *rules, unsigned id, hotcall_after *after);
 void hotcall_rule_undo(struct hotcall_rules *rules, unsigned id, unsigned destroyer);
 void hotcall_rule_hot(struct hotcall_rules *rules, unsigned id);
@@ -101,6 +105,13 @@ static inline uint64_t hotcall_widen_(const void *value, unsigned code)
     __builtin_memcpy(&word, value, size);
     return (word ^ sign) - sign;
 }
+
+/* Rounds are compared by their bytes. Where padding differs, a graph only asks more. */
+#if defined __GNUC__ && __GNUC__ >= 11
+#define HOTCALL_CLEAR_PADDING_(object) __builtin_clear_padding(object)
+#else
+#define HOTCALL_CLEAR_PADDING_(object) (void)0
+#endif
 
 /* An ECall's name is a macro here, so each of these pastes it before passing it on. */
 // clang-format off
@@ -150,6 +161,33 @@ static inline uint64_t hotcall_widen_(const void *value, unsigned code)
 #define HOTCALL_WHERE(cached, writers)                                                             \
     hotcall_rule_where(hotcall_rules_, offsetof(hotcall_cached_, cached) / sizeof(uint64_t),       \
                        offsetof(hotcall_writer_, writers) / sizeof(uint64_t))
+/* As HOTCALL_STALE, but each HOTCALL_WHERE names a parameter with which `creator` made the
+ * writer's `handle`. If the gate does not know those, it drops all. */
+#define HOTCALL_STALE_BY_ORIGIN(function, writer, handle, creator, ...)                            \
+    do {                                                                                           \
+        __attribute__((unused)) typedef struct hotcall_words_##function hotcall_cached_;           \
+        __attribute__((unused)) typedef struct hotcall_words_##creator hotcall_writer_;            \
+        hotcall_rule_stale(hotcall_rules_, hotcall_id_##function, hotcall_id_##writer);            \
+        hotcall_rule_through(hotcall_rules_, HOTCALL_WORD_AT_(hotcall_words_##writer, handle),     \
+                             hotcall_id_##creator);                                                \
+        __VA_ARGS__;                                                                               \
+    } while (0)
+/* The gate remembers the arguments with which `creator` made each handle. Every other function that
+ * makes such a handle must be named: it shares the origin of its `parent`, or it has none. */
+#define HOTCALL_ORIGIN(creator)                                                                    \
+    hotcall_rule_origin(hotcall_rules_, hotcall_id_##creator, hotcall_id_##creator, 0)
+#define HOTCALL_SAME_ORIGIN(creator, function, parent)                                             \
+    hotcall_rule_origin(hotcall_rules_, hotcall_id_##creator, hotcall_id_##function,               \
+                        HOTCALL_WORD_AT_(hotcall_words_##function, parent))
+#define HOTCALL_NO_ORIGIN(creator, function)                                                       \
+    hotcall_rule_origin(hotcall_rules_, hotcall_id_##creator, hotcall_id_##function, 0)
+/* HOTCALL_LATEST gives what was last passed as `parameter` to any function that is watched for it.
+ * HOTCALL_WATCHED declares that, before the graphs. A function is watched for one parameter. */
+#define HOTCALL_WATCH(function, parameter)                                                         \
+    hotcall_rule_watch(hotcall_rules_, hotcall_id_##function,                                      \
+                       HOTCALL_WORD_AT_(hotcall_words_##function, parameter), &hotcall_latest_##parameter)
+#define HOTCALL_WATCHED(parameter) static uint64_t hotcall_latest_##parameter
+#define HOTCALL_LATEST(parameter) __atomic_load_n(&hotcall_latest_##parameter, __ATOMIC_RELAXED)
 #define HOTCALL_PREFETCH(function)                                                                 \
     hotcall_rule_after(hotcall_rules_, hotcall_id_##function, hotcall_after_##function)
 /* What was created ahead, and then not asked for, is destroyed. */
@@ -204,6 +242,7 @@ static inline uint64_t hotcall_widen_(const void *value, unsigned code)
 #define HOTCALL_GATHER(name, ...)                                                                  \
     (__extension__({                                                                               \
         struct name hotcall_round_ = {__VA_ARGS__};                                                \
+        HOTCALL_CLEAR_PADDING_(&hotcall_round_);                                                   \
         hotcall_gather(&hotcall_round_, sizeof hotcall_round_);                                    \
     }))
 /* Each runs the graph over the rounds that were gathered, for the loop that follows it. The first

@@ -5,8 +5,6 @@
 #include "gate.h"
 
 /* buffers.c, for calls that have some. */
-uint64_t hotcall_buffers_hash(const struct ecall *ecall, const uint64_t *words);
-bool hotcall_buffers_are_same(const struct ecall *ecall, const uint64_t *a, const uint64_t *b);
 bool hotcall_buffers_may_keep(const struct ecall *ecall, const uint64_t *words);
 /* Points the words at copies, and gives the block that holds those, or NULL. */
 void *hotcall_buffers_save(const struct ecall *ecall, uint64_t *words, const void *trimmed_at);
@@ -49,22 +47,46 @@ INLINE uint32_t hash_numbers(const struct answers *answers, const uint64_t *word
     return (uint32_t)(sum >> 32);
 }
 
+INLINE uint64_t hash_bytes(uint64_t hash, const unsigned char *bytes, size_t size)
+{
+    uint64_t part = 0;
+    for (; size >= sizeof part; size -= sizeof part, bytes += sizeof part) {
+        memcpy(&part, bytes, sizeof part);
+        hash = mix(hash, part);
+    }
+    for (; size; size--) {
+        hash = mix(hash, *bytes++);
+    }
+    return hash;
+}
+
 /* A buffer's address has the factor 0. */
 INLINE uint32_t hash_key(const struct ecall *ecall, const uint64_t *words)
 {
-    uint32_t hash = hash_numbers(&ecall->answers, words, ecall->n_words - 1);
-    return ecall->pointer_mask ? hash + (uint32_t)hotcall_buffers_hash(ecall, words) : hash;
+    uint64_t hash = 0;
+    EACH_WORD(word, ecall->input_mask)
+    {
+        hash = hash_bytes(hash, address_in(words[word]), buffer_size(ecall, words, word));
+    }
+    return (uint32_t)hash + hash_numbers(&ecall->answers, words, ecall->n_words - 1);
 }
 
-static inline bool is_same_key(const struct ecall *ecall, const uint64_t *a, const uint64_t *b)
+INLINE bool is_same_key(const struct ecall *ecall, const uint64_t *saved, const uint64_t *words)
 {
-    EACH_WORD(word, key_mask(ecall))
+    uint64_t difference = 0;
+    for (unsigned word = 1; word < ecall->n_words; word++) {
+        bool is_buffer = ecall->pointer_mask >> word & 1;
+        difference |= is_buffer ? !saved[word] != !words[word] : saved[word] ^ words[word];
+    }
+    /* With the other arguments equal, so are the sizes. */
+    EACH_WORD(word, difference ? 0 : ecall->input_mask)
     {
-        if (a[word] != b[word]) {
+        const uint64_t *copy = address_in(saved[word]);
+        if (copy && memcmp(copy, address_in(words[word]), copy[-1]) != 0) {
             return false;
         }
     }
-    return !ecall->pointer_mask || hotcall_buffers_are_same(ecall, a, b);
+    return !difference;
 }
 
 #endif

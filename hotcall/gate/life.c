@@ -95,7 +95,7 @@ static void start(struct hotcall_rules *rules, sgx_enclave_id_t eid)
         rules->hot = hot ? hot : rules->ordinary;
     }
     for (unsigned id = 0; id < HOTCALL_MAX_OCALLS && (!route || rules->all_hot); id++) {
-        if (rules->hot_ocalls[id]) {
+        if (rules->hot_ocalls && rules->hot_ocalls[id]) {
             hotcall_choose_ocall(rules->ordinary, id, rules->hot_ocalls[id]);
         }
     }

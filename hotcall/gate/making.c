@@ -1,6 +1,6 @@
 /* A graph that makes a thread's calls ahead of its code, which then takes their answers in order.
  */
-#include "gate.h"
+#include "trip.h"
 
 struct ahead {
     struct hotcall_gate *gate;
@@ -13,13 +13,14 @@ struct ahead {
     sgx_status_t status;
 };
 
+_Atomic size_t hotcall_n_ahead;
 static __thread struct ahead ahead;
 
 static void send_batch(void)
 {
     lock(&ahead.rules->lock);
-    hotcall_asking_wake(ahead.rules);
-    ahead.failed = hotcall_rounds_send(&ahead.rounds, ahead.rules, &ahead.status);
+    hotcall_asking_wake(ahead.rules, NULL);
+    ahead.failed = hotcall_rounds_send(&ahead.rounds, ahead.rules, NULL, &ahead.status);
     unlock(&ahead.rules->lock);
     if (ahead.failed.kind != MADE) {
         ahead.failed.ecall = NULL;
@@ -57,6 +58,7 @@ static void finish(void)
 {
     struct record record;
     hotcall_thread.is_ahead = false;
+    hotcall_n_ahead--;
     for (size_t after; ahead.rules && peek(&record, &after); ahead.at = after) {
         undo(ahead.rules, &record);
     }
@@ -89,6 +91,7 @@ bool hotcall_making_begin(struct hotcall_gate *gate, struct hotcall_rules *rules
     ahead = (struct ahead){
         .gate = gate, .rounds = *rounds, .serial = serial, .is_sequence = is_sequence};
     hotcall_thread.is_ahead = true;
+    hotcall_n_ahead++;
     if (rules) {
         start(rules);
     }
@@ -104,14 +107,14 @@ void hotcall_making_end(uint64_t serial)
 
 static void hand_over(const struct record *record, struct hotcall_visit *visit)
 {
-    EACH_WORD(word, record->ecall->pointer_mask)
+    EACH_WORD(word, record->ecall->output_mask)
     {
-        if (record->ecall->pointers[word].role & HOTCALL_WRITTEN && record->words[word]) {
+        if (record->words[word]) {
             memcpy(address_in(visit->words[word]), address_in(record->words[word]),
                    buffer_size(record->ecall, record->words, word));
         }
     }
-    hotcall_give(visit, record->ecall, record->words[0]);
+    give(visit, record->ecall, record->words[0]);
 }
 
 static bool is_made_ahead(unsigned id)

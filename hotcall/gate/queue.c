@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "gate.h"
+#include "trip.h"
 
 enum { IDLE_TICKS = 100, MILLION = 1000000 };
 
@@ -113,7 +113,7 @@ void hotcall_queue_flush(struct hotcall_rules *rules)
     hotcall_queue_await(rules);
     if (rules->queue.calls.n) {
         sgx_status_t status;
-        struct hotcall_trip *trip = hotcall_trip_take(rules);
+        struct hotcall_trip *trip = hotcall_trip_take(rules, false);
         hotcall_trip_run(trip, &status);
         hotcall_trip_give_back(trip);
     }

@@ -1,5 +1,5 @@
 /* Gathers a loop's rounds, and sends them in batches through a graph that runs ahead of it. */
-#include "gate.h"
+#include "trip.h"
 
 enum { MAX_GATHERED_BYTES = 1 << 28, FIRST_ROUNDS = 32 };
 
@@ -34,7 +34,7 @@ void hotcall_gather(const void *round, size_t size)
 }
 
 struct record hotcall_rounds_send(struct rounds *rounds, struct hotcall_rules *rules,
-                                  sgx_status_t *status)
+                                  struct rider *rider, sgx_status_t *status)
 {
     size_t n = rounds->n - rounds->n_sent;
     n = n < HOTCALL_BATCH ? n : HOTCALL_BATCH;
@@ -42,8 +42,10 @@ struct record hotcall_rounds_send(struct rounds *rounds, struct hotcall_rules *r
         hotcall_trip_give_back(rounds->trip);
     }
     hotcall_queue_await(rules);
-    struct hotcall_trip *trip = rounds->trip = hotcall_trip_take(rules);
-    rounds->build(&trip->graph, rounds->at + rounds->n_sent * rounds->size, n);
+    bool has_rider =
+        rider && (rider->is_queued = hotcall_queue_add(rules, rider->ecall, rider->words));
+    struct hotcall_trip *trip = rounds->trip = hotcall_trip_take(rules, has_rider);
+    hotcall_trip_add_rounds(trip, rounds->build, rounds->at + rounds->n_sent * rounds->size, n);
     struct record failed = hotcall_trip_run(trip, status);
     bool is_over = *status != SGX_SUCCESS || trip->state[STOPPED];
     rounds->n_sent = is_over ? rounds->n : rounds->n_sent + n;

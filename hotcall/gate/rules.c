@@ -34,8 +34,16 @@ uint64_t *hotcall_words_add(struct words *words, size_t n)
 void hotcall_rule_ecall(struct hotcall_rules *rules, unsigned id, unsigned n_words,
                         unsigned result_code, bool fits)
 {
-    rules->ecalls[id] = (struct ecall){
-        .id = id, .n_words = (uint8_t)n_words, .result_code = (uint16_t)result_code, .fits = fits};
+    rules->ecalls[id] = (struct ecall){.rules = rules,
+                                       .id = id,
+                                       .n_words = (uint8_t)n_words,
+                                       .result_code = (uint16_t)result_code,
+                                       .fits = fits};
+}
+
+static void set_bit(uint32_t *mask, unsigned bit, bool is_set)
+{
+    *mask = (*mask & ~(1U << bit)) | (uint32_t)is_set << bit;
 }
 
 void hotcall_rule_pointer(struct hotcall_rules *rules, unsigned id, unsigned word,
@@ -44,8 +52,9 @@ void hotcall_rule_pointer(struct hotcall_rules *rules, unsigned id, unsigned wor
     struct ecall *ecall = &rules->ecalls[id];
     if (ecall->fits) {
         ecall->pointers[word] = (struct pointer){role, size, count, unit};
-        ecall->pointer_mask &= ~(1U << word);
-        ecall->pointer_mask |= (uint32_t)(role != HOTCALL_IDENTITY) << word;
+        set_bit(&ecall->pointer_mask, word, role != HOTCALL_IDENTITY);
+        set_bit(&ecall->input_mask, word, role & HOTCALL_READ);
+        set_bit(&ecall->output_mask, word, role & HOTCALL_WRITTEN);
     }
 }
 
@@ -85,6 +94,7 @@ void hotcall_rule_stale(struct hotcall_rules *rules, unsigned id, unsigned write
 {
     struct ecall *ecall = &rules->ecalls[writer];
     ecall->stales = hotcall_gate_allocate(ecall->stales, ++ecall->n_stales * sizeof *ecall->stales);
+    ecall->writes = true;
     rules->last_stale = &ecall->stales[ecall->n_stales - 1];
     *rules->last_stale = (struct stale){.cached = &rules->ecalls[id]};
 }
@@ -101,6 +111,33 @@ void hotcall_rule_where(struct hotcall_rules *rules, unsigned word, unsigned wri
         stale->needs_result |= !writers_word;
         stale->cached->answers.subject = stale->mask;
     }
+}
+
+void hotcall_rule_through(struct hotcall_rules *rules, unsigned word, unsigned creator)
+{
+    rules->last_stale->creator = &rules->ecalls[creator];
+    rules->last_stale->handle = (uint8_t)word;
+}
+
+void hotcall_rule_origin(struct hotcall_rules *rules, unsigned creator, unsigned id,
+                         unsigned parent)
+{
+    struct ecall *ecall = &rules->ecalls[id];
+    if (ecall->creator && ecall->creator != &rules->ecalls[creator]) {
+        hotcall_gate_abort("the rules give its result two origins", id);
+    }
+    ecall->creator = &rules->ecalls[creator];
+    ecall->parent = (uint8_t)parent;
+    ecall->writes = true;
+    if (id == creator) {
+        hotcall_origins_open(ecall);
+    }
+}
+
+void hotcall_rule_watch(struct hotcall_rules *rules, unsigned id, unsigned word, uint64_t *latest)
+{
+    rules->ecalls[id].watched = (uint8_t)word;
+    rules->ecalls[id].latest = latest;
 }
 
 void hotcall_rule_after(struct hotcall_rules *rules, unsigned id, hotcall_after *after)
@@ -120,6 +157,9 @@ void hotcall_rule_hot(struct hotcall_rules *rules, unsigned id)
 
 void hotcall_rule_hot_ocall(struct hotcall_rules *rules, unsigned id, hotcall_ocall_bridge *bridge)
 {
+    if (!rules->hot_ocalls) {
+        rules->hot_ocalls = hotcall_gate_allocate(NULL, HOTCALL_MAX_OCALLS * sizeof bridge);
+    }
     if (id < HOTCALL_MAX_OCALLS) {
         rules->hot_ocalls[id] = bridge;
     }

@@ -24,19 +24,20 @@ INLINE uint32_t *keys_bucket(const struct answers *answers, uint32_t hash)
     return &answers->by_key[hash & answers->bucket_mask];
 }
 
-/* Looks without the lock, for a call with `n` arguments and no buffers. It may miss. */
+/* Looks without the lock, for a call with `n` arguments and no buffers. It may miss, and does
+ * unless there are 0 `hindrances`. */
 INLINE bool recall(const struct hotcall_rules *rules, const struct ecall *ecall, uint64_t *words,
-                   unsigned n)
+                   unsigned n, const size_t *hindrances)
 {
     const struct answers *answers = &ecall->answers;
     uint64_t turn = READ_ONCE(rules->lock.turn);
-    if (turn & 1 || READ_ONCE(answers->n) - 1 >= answers->most_unlocked ||
-        READ_ONCE(rules->n_blind)) {
+    if (turn & 1 || READ_ONCE(answers->n) - 1 >= answers->most_unlocked || READ_ONCE(*hindrances)) {
         return false;
     }
     uint32_t number = READ_ONCE(*keys_bucket(answers, hash_numbers(answers, words, n)));
     while (number) {
-        const struct answer *answer = slot(answers, number);
+        size_t size = sizeof(struct answer) + (1 + n) * sizeof *words; /* a constant, mostly */
+        const struct answer *answer = (const struct answer *)(answers->slots + number * size);
         uint64_t difference = 0, result = READ_ONCE(answer->words[0]);
         for (unsigned word = 1; word <= n; word++) {
             difference |= READ_ONCE(answer->words[word]) ^ words[word];

@@ -1,9 +1,9 @@
 /* Runs a trip, and acts on its log. */
 #include <sched.h>
 
-#include "gate.h"
+#include "trip.h"
 
-struct hotcall_trip *hotcall_trip_take(struct hotcall_rules *rules)
+struct hotcall_trip *hotcall_trip_take(struct hotcall_rules *rules, bool has_rider)
 {
     struct hotcall_trip *trip = rules->spare;
     if (trip) {
@@ -12,6 +12,7 @@ struct hotcall_trip *hotcall_trip_take(struct hotcall_rules *rules)
         trip = hotcall_gate_allocate(NULL, sizeof *trip);
         trip->rules = rules;
     }
+    trip->has_rider = has_rider;
     if (rules->queue.calls.n) {
         struct queue empty = trip->queue;
         trip->queue = rules->queue;
@@ -42,7 +43,7 @@ bool hotcall_record_is(const struct record *record, const struct hotcall_visit *
     bool same = ecall->id == visit->id;
     for (unsigned word = 1; same && word < ecall->n_words; word++) {
         uint64_t ours = record->words[word], theirs = visit->words[word];
-        same = ecall->pointers[word].role & HOTCALL_WRITTEN ? !ours == !theirs : ours == theirs;
+        same = ecall->output_mask >> word & 1 ? !ours == !theirs : ours == theirs;
     }
     return same;
 }
@@ -112,6 +113,9 @@ static void take_in(const struct hotcall_trip *trip, bool may_keep)
         bool is_as_told = record.kind == QUEUED && record.words[0] == ecall->deferred_result;
         if (ecall->stales && (has_kept || !is_as_told)) {
             hotcall_answers_outdate(ecall, record.words, true);
+        }
+        if (ecall->creator) {
+            hotcall_origins_note(ecall, record.words, may_keep);
         }
         if (may_keep && ecall->answers.capacity) {
             hotcall_answers_keep(ecall, record.words, record.trimmed_at);

@@ -58,7 +58,7 @@ static sgx_status_t tell(struct hotcall *runtime, uint64_t id, bool hot)
 {
     struct ocalls *ocalls = runtime->ocalls;
     uint64_t words[] = {(uintptr_t)&ocalls->worker.channel, id, hot};
-    return hotcall_send(runtime, hotcall_header(HOTCALL_OCALLS, 0), words, 3, NULL, 0);
+    return hotcall_send(runtime, hotcall_header(HOTCALL_OCALLS, 0), words, 3);
 }
 
 sgx_status_t hotcall_choose_ocall(struct hotcall *runtime, uint32_t id,

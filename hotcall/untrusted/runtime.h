@@ -29,10 +29,11 @@ struct hotcall {
     struct mirror mirrors[MIRRORS]; /* the holder's */
 };
 
-/* send.c: sends `n` words, and receives `n_answer` if the request reached the enclave. */
-sgx_status_t hotcall_send(struct hotcall *runtime, uint64_t header, const uint64_t *words, size_t n,
-                          uint64_t *answer, size_t n_answer);
-/* Likewise for a program's six words and its outcome's three. It may come from a `graph`. */
+/* send.c: sends `n` words. */
+sgx_status_t hotcall_send(struct hotcall *runtime, uint64_t header, const uint64_t *words,
+                          size_t n);
+/* Sends a program's six words, which may come from a `graph`, and receives its outcome's three if
+ * the request reached the enclave. */
 sgx_status_t hotcall_send_program(struct hotcall *runtime, const struct hotcall_graph *graph,
                                   const uint64_t *words, uint64_t *outcome);
 uint64_t hotcall_serve_ecalls(struct worker *worker);

@@ -164,10 +164,9 @@ INLINE sgx_status_t send(struct hotcall *runtime, uint64_t header, const uint64_
     return (sgx_status_t)detail_of(reply);
 }
 
-sgx_status_t hotcall_send(struct hotcall *runtime, uint64_t header, const uint64_t *words, size_t n,
-                          uint64_t *answer, size_t n_answer)
+sgx_status_t hotcall_send(struct hotcall *runtime, uint64_t header, const uint64_t *words, size_t n)
 {
-    return send(runtime, header, words, n, answer, n_answer, NULL);
+    return send(runtime, header, words, n, NULL, 0, NULL);
 }
 
 sgx_status_t hotcall_send_program(struct hotcall *runtime, const struct hotcall_graph *graph,

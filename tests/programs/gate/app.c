@@ -16,7 +16,7 @@ HOTCALL_AFTER(cell_set)
     HOTCALL_ASK(row_sum, HOTCALL_ITS(cell_set, uint32_t, row));
 }
 
-HOTCALL_RULES(gate, 13)
+HOTCALL_RULES(gate, 15)
 {
     HOTCALL_ARRAY(cells_pick, columns, HOTCALL_READ, 1, n);
     HOTCALL_OBJECT(cells_pick, sum, HOTCALL_WRITTEN, sizeof(uint32_t));
@@ -50,6 +50,11 @@ HOTCALL_RULES(gate, 13)
     HOTCALL_STALE(cell_find, cell_set, HOTCALL_ALL);
     HOTCALL_STALE(cell_find, row_fill, HOTCALL_ALL);
     HOTCALL_STALE(cell_find, table_shift, HOTCALL_ALL);
+
+    HOTCALL_CACHE(cell_at, HOTCALL_BATCH, HOTCALL_LRU);
+    HOTCALL_STALE(cell_at, cell_set, HOTCALL_WHERE(row, row), HOTCALL_WHERE(column, column));
+    HOTCALL_STALE(cell_at, row_fill, HOTCALL_WHERE(row, row));
+    HOTCALL_STALE(cell_at, table_shift, HOTCALL_ALL);
 
     HOTCALL_CACHE(item_age, HOTCALL_BATCH, HOTCALL_LRU);
     HOTCALL_STALE(item_age, item_close, HOTCALL_ALL);
@@ -320,6 +325,123 @@ static void an_inner_loop_leaves_the_outer_one_asking(void)
     }
 }
 
+struct cells {
+    uint32_t row;
+    uint64_t column;
+};
+
+HOTCALL_AHEAD_GRAPH(cells)
+{
+    HOTCALL_FOR_EACH_ROUND(cells)
+    {
+        HOTCALL_ASK(cell_at, HOTCALL_ROUND(row), HOTCALL_ROUND(column));
+    }
+}
+
+/* Each asks about the cell that the one before it names. */
+HOTCALL_AHEAD_GRAPH(chains)
+{
+    HOTCALL_FOR_EACH_ROUND(cells)
+    {
+        HOTCALL_ASK(cell_at, 0, HOTCALL_ASK(cell_at, HOTCALL_ROUND(row), HOTCALL_ROUND(column)));
+    }
+}
+
+static void gather_cells(uint32_t row)
+{
+    for (uint64_t column = 0; column < COLUMNS; column++) {
+        HOTCALL_GATHER(cells, row, column);
+    }
+}
+
+static int64_t checked_cell(uint32_t row, uint64_t column)
+{
+    int64_t value;
+    OK(cell_at(eid, &value, row, column));
+    REQUIRE(value == model_cell_get(row, (uint32_t)column));
+    return value;
+}
+
+static void set_cell(uint32_t row, uint32_t column, int64_t value)
+{
+    OK(cell_set(eid, row, column, value));
+    model_cell_set(row, column, value);
+}
+
+/* What the enclave was asked since the last time, which must have taken so many crossings. */
+static uint64_t asked_in(uint64_t expected_crossings)
+{
+    uint64_t n;
+    REQUIRE(crossings == expected_crossings);
+    OK(cells_asked(eid, &n));
+    crossings = 0;
+    return n;
+}
+
+static void walk_row(uint32_t row)
+{
+    gather_cells(row);
+    HOTCALL_KEEP_ASKING(gate_gate, eid, cells)
+    for (uint64_t column = 0; column < COLUMNS; column++) {
+        checked_cell(row, column);
+    }
+}
+
+static void a_loop_that_comes_back_asks_only_for_what_is_missing(void)
+{
+    walk_row(1);
+    REQUIRE(asked_in(1) == COLUMNS);
+    set_cell(1, 3, 7);
+    set_cell(1, 30, 8);
+    walk_row(1);
+    REQUIRE(asked_in(1) == 2);
+    walk_row(2);
+    REQUIRE(asked_in(1) == COLUMNS);
+    OK(row_fill(eid, 2, NULL, 0));
+    walk_row(2);
+    REQUIRE(asked_in(1) == COLUMNS);
+}
+
+static void a_graph_whose_results_choose_its_calls_asks_for_all_again(void)
+{
+    for (int64_t value = 1; value < 3; value++) {
+        set_cell(1, 5, value);
+        gather_cells(1);
+        HOTCALL_KEEP_ASKING(gate_gate, eid, chains)
+        for (uint64_t column = 0; column < COLUMNS; column++) {
+            checked_cell(0, (uint64_t)checked_cell(1, column));
+        }
+        REQUIRE(asked_in(1) == 2UL * COLUMNS);
+    }
+}
+
+static void a_deferred_call_that_wakes_a_graph_follows_it_in_the_same_crossing(void)
+{
+    uint64_t half, n_faults;
+    int16_t sum;
+    for (uint64_t item = 0; item < 10; item++) {
+        HOTCALL_GATHER(halves, item);
+    }
+    HOTCALL_ASK_AHEAD(gate_gate, eid, halves)
+    {
+        OK(cell_set(eid, 0, 0, 5));
+        OK(row_sum(eid, &sum, 0));
+        OK(item_half(eid, &half, 9));
+        REQUIRE(sum == -5 && half == 4 && crossings == 1);
+    }
+    for (uint32_t column = 0; column < QUEUE - 1; column++) {
+        OK(cell_set(eid, 1, column, 1));
+    }
+    gather_items(10);
+    HOTCALL_ASK_AHEAD(gate_gate, eid, ages)
+    OK(item_close(eid, 0));
+    OK(row_sum(eid, &sum, 1));
+    REQUIRE(sum == 1 - QUEUE && crossings == 2);
+    OK(item_age(eid, &half, 1));
+    OK(faults(eid, &n_faults));
+    REQUIRE(half == 2 && n_faults == 0);
+}
+
 struct copies {
     uint32_t row;
 };
@@ -374,6 +496,9 @@ int main(int argc, char **argv)
         CASE(a_long_loop_asks_only_for_its_first_batch),
         CASE(a_round_that_is_under_way_is_not_asked_again),
         CASE(an_inner_loop_leaves_the_outer_one_asking),
+        CASE(a_loop_that_comes_back_asks_only_for_what_is_missing),
+        CASE(a_graph_whose_results_choose_its_calls_asks_for_all_again),
+        CASE(a_deferred_call_that_wakes_a_graph_follows_it_in_the_same_crossing),
         CASE(outputs_that_were_asked_ahead_come_back_whole),
         {NULL, NULL},
     };
