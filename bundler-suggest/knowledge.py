@@ -50,6 +50,7 @@ class Knowledge:
             for name, derived in self._derived.items()
         }
         self._denied: dict[str, list[str]] = defaultdict(list)  # writes, by the call they spoil
+        self._denials: list[str] = []
         self.identities = frozenset(
             (call.name, parameter.name)
             for call in layout.ecalls
@@ -61,9 +62,13 @@ class Knowledge:
     def contradictions(self) -> Iterator[str]:
         """Omitted writers are known only for the calls whose caches have been considered."""
         yield from chain(*self._disputed.values(), against_trace(self.hints, self.habits))
+        yield from self._denials
         for reader, (first, *others) in self._denied.items():
             more = f", and {len(others)} more" * bool(others)
             yield f"the hints leave out what may change {reader}: {first}{more}"
+
+    def note_denial(self, why: str) -> None:
+        self._denials.append(why)
 
     def underived(self) -> dict[str, str] | None:
         if not self._source:

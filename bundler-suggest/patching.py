@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,9 @@ from callfold.store.plan import CallStep, ForEach, Patching, Spare, Step, first_
 from callfold.suggest.advice import LEAST_SAVED, UnfitError
 from callfold.suggest.case import Case
 from callfold.suggest.graphs import UnfoldableError, build_graph
+from callfold.suggest.guesses import find_guesses
 from callfold.suggest.knowledge import OBSERVED, Knowledge
+from callfold.suggest.origins import find_origins
 
 CHANGED = "changed"  # stands for the digest of a file that is newer than the trace
 
@@ -34,8 +38,13 @@ def for_patching(analysis: Survey, case: Case, rewrites: Sequence[Rewrite]) -> P
             if cacheable.basis != OBSERVED and not cacheable.idempotent:
                 getters[name] = cacheable.invalidated_by
     undo = {creator: destroyer for creator, destroyer in _undoable(knowledge) if creator in bundled}
-    spares = tuple(_spares(case, case.plan(rewrites), bundles))
-    return Patching(len(trace.calls), loops, getters, undo, dict(_digests(trace)), spares)
+    plan, ids = case.plan(rewrites), count(len(rewrites) + len(loops) + 1)
+    guesses = tuple(replace(guess, id=next(ids)) for guess in find_guesses(case, plan))
+    caches = replace(plan, suggestions=(*rewrites, *guesses)).caches
+    invalidators = getters | {name: cache.invalidated_by for name, cache in caches.items()}
+    origins = tuple(replace(origin, id=next(ids)) for origin in find_origins(case, invalidators))
+    spares, sources = tuple(_spares(case, plan, bundles)), dict(_digests(trace))
+    return Patching(len(trace.calls), loops, getters, undo, sources, spares, guesses, origins)
 
 
 def _spares(case: Case, plan: Plan, bundles: Sequence[Bundle]) -> Iterator[Spare]:

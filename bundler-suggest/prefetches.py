@@ -20,13 +20,13 @@ _STRETCHES, _STRETCH = 8, 4000
 
 def suggest_prefetches(case: Case, chosen: Plan, *, trusted: bool) -> list[Rewrite]:
     """Those that can join `chosen`, with getters whose basis is firm or is not."""
-    case = replace(case, recorded=_sample(case.recorded))
+    case = replace(case, recorded=sample(case.recorded))
     deferred = {call for defer in chosen.defers for call in defer.calls}
     triggers = {prefetch.after for prefetch in chosen.prefetches}
     fetched = {getter.call for prefetch in chosen.prefetches for getter in prefetch.getters}
     getters = {
         name: case.knowledge.cacheable(name).invalidated_by
-        for name in _getters(case, trusted=trusted)
+        for name in plain_getters(case, trusted=trusted)
         if name in case.recorded.by_name and name not in deferred | triggers
     }
     if not getters:
@@ -66,7 +66,7 @@ def suggest_prefetches(case: Case, chosen: Plan, *, trusted: bool) -> list[Rewri
     return prefetches
 
 
-def _sample(recorded: Recorded) -> Recorded:
+def sample(recorded: Recorded) -> Recorded:
     """Stretches from all over a long trace. What they suggest is then tried on all of it."""
     calls = recorded.made
     if len(calls) <= _STRETCHES * _STRETCH:
@@ -76,7 +76,7 @@ def _sample(recorded: Recorded) -> Recorded:
     return Recorded(replace(recorded.trace, calls=kept))
 
 
-def _getters(case: Case, *, trusted: bool) -> Iterator[str]:
+def plain_getters(case: Case, *, trusted: bool) -> Iterator[str]:
     for habit in case.ecalls:
         known = case.knowledge.identities
         inputs = [p for p in habit.signature.parameters if not p.buffer or p.buffer.inward]

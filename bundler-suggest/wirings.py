@@ -1,9 +1,10 @@
 """Finds, for each call of a getter, the earlier calls after which it could have been fetched."""
 
 from collections import Counter, defaultdict, deque
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cache
 from itertools import islice, product
+from types import MappingProxyType
 from typing import NamedTuple
 
 from callfold.edl import Field
@@ -15,6 +16,7 @@ from callfold.store.recorded import Recorded
 
 _RECENT, _MOST_CHOICES = 3, 16
 Slot = tuple[Call, int | None]  # a trigger, and an element of its list
+Guesser = Callable[[Call, Call], list[Operand]]  # what fits, given a trigger and a getter's call
 
 
 class Wiring(NamedTuple):
@@ -41,9 +43,13 @@ class Findings(NamedTuple):
 
 
 def find_wirings(
-    recorded: Recorded, getters: Mapping[str, Collection[Invalidator]], deferred: Collection[str]
+    recorded: Recorded,
+    getters: Mapping[str, Collection[Invalidator]],
+    deferred: Collection[str],
+    guessers: Mapping[str, Guesser] = MappingProxyType({}),
 ) -> Findings:
-    anchors = {name: _anchor(recorded.by_name[name]) for name in getters}
+    """The parameters that `guessers` names are taken from those alone."""
+    anchors = {name: _anchor(recorded.by_name[name], guessers) for name in getters}
     wanted = {number(c, p.name) for n, p in anchors.items() if p for c in recorded.by_name[n]}
     spoiling, operands = _Spoiling(getters), cache(lambda function: list(_offered(function)))
     offers: dict[tuple[Enclave, int], dict[tuple[str, Operand], Call]] = defaultdict(dict)
@@ -67,7 +73,7 @@ def find_wirings(
                 if trigger.start < since:
                     too_late[trigger.name, call.name] += bool(operand and operand.kind == "element")
                 elif trigger.name != call.name and not still_queued:
-                    for wiring, slot in _wirings(trigger, call, anchor, operand):
+                    for wiring, slot in _wirings(trigger, call, anchor, operand, guessers):
                         uses[wiring].setdefault(slot, Use(call, first))
         for operand in operands(call.function):
             for value in _values(recorded, call, operand):
@@ -78,9 +84,9 @@ def find_wirings(
     return Findings(uses, too_late)
 
 
-def _anchor(calls: list[Call]) -> Field | None:
+def _anchor(calls: list[Call], guessed: Collection[str]) -> Field | None:
     """The argument that varies most, by which its trigger is found."""
-    numbers = filter(is_number, calls[0].parameters)
+    numbers = [p for p in calls[0].parameters if is_number(p) and p.name not in guessed]
     variety = {p: len({p.bits(call.arguments) for call in calls}) for p in numbers}
     most = max(variety, key=variety.__getitem__, default=None)
     return most if most and variety[most] > 1 else None
@@ -105,10 +111,19 @@ def _values(recorded: Recorded, call: Call, operand: Operand) -> Iterable[int]:
 
 
 def _wirings(
-    trigger: Call, ask: Call, anchor: Field | None, given: Operand | None
+    trigger: Call,
+    ask: Call,
+    anchor: Field | None,
+    given: Operand | None,
+    guessers: Mapping[str, Guesser],
 ) -> Iterator[tuple[Wiring, Slot]]:
+    def choose(p: Field) -> list[Operand]:
+        if p.name in guessers:
+            return guessers[p.name](trigger, ask)
+        return [given] if p == anchor and given else _operands(trigger, ask, p)
+
     inputs = [parameter for parameter in ask.parameters if not parameter.buffer]
-    choices = [[given] if p == anchor and given else _operands(trigger, ask, p) for p in inputs]
+    choices = map(choose, inputs)
     is_listed = anchor and given and given.kind == "element"
     slot = trigger, number(ask, anchor.name) if anchor and is_listed else None
     for operands in islice(product(*choices), _MOST_CHOICES):

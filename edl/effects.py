@@ -1,6 +1,7 @@
 """The part of the hints that says what a call does to the enclave's state."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 from callfold.edl.layout import Signature
@@ -30,11 +31,12 @@ def split_piece(piece: str) -> tuple[str, list[str]]:
     return (found[1], [key.strip() for key in found[2].split(",")]) if found else (piece, [])
 
 
-def parse_effects(table: Table, call: Signature) -> Effects:
+def parse_effects(table: Table, call: Signature, origins: Mapping[str, Signature]) -> Effects:
+    """`origins` has the first creator of each parameter that is a handle."""
     for key in ("reads", "writes"):
         table.get(key, list)  # leaving one out must not pass for "nothing"
         for piece in table.strings(key) if not call.unknown else ():
-            _check_keys(table, piece, call)
+            _check_keys(table, piece, call, origins)
     condition = (
         table.table("idempotent") if isinstance(table.data.get("idempotent"), dict) else None
     )
@@ -51,19 +53,29 @@ def parse_effects(table: Table, call: Signature) -> Effects:
     )
 
 
-def _check_keys(table: Table, piece: str, call: Signature) -> None:
+def _check_keys(
+    table: Table, piece: str, call: Signature, origins: Mapping[str, Signature]
+) -> None:
+    for key in split_piece(piece)[1]:
+        handle, dot, name = key.rpartition(".")
+        if dot and handle not in origins:
+            advice = did_you_mean(handle, origins)
+            table.fail(f"in '{piece}', '{handle}' is no handle that a call creates{advice}")
+        owner = origins[handle] if dot else call
+        if key != ANY and not owner.unknown and name not in (names := _numbers(owner)):
+            advice = did_you_mean(name, names)
+            table.fail(f"in '{piece}', '{name}' is no integer or handle of {owner.name}{advice}")
+
+
+def _numbers(call: Signature) -> list[str]:
+    """A pointer's role is not known yet, but one that the bridge copies is never a name."""
     fields = {"return": call.result, **{p.name: p for p in call.parameters}}
-    # A pointer's role is not known yet, but one that the bridge copies is never a name.
-    names = [
+    return [
         name
         for name, field in fields.items()
         if field and field.kind in ("int", "uint", "pointer")
         if not (field.buffer and field.buffer.copied)
     ]
-    for key in split_piece(piece)[1]:
-        if key not in (ANY, *names):
-            advice = did_you_mean(key, names)
-            table.fail(f"in '{piece}', '{key}' is no integer or handle of {call.name}{advice}")
 
 
 def _result(table: Table, key: str, call: Signature) -> int:

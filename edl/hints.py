@@ -19,6 +19,11 @@ class Handle:
     type: str
     create: tuple[str, ...]
     destroy: tuple[str, ...]
+    copy: tuple[str, ...] = ()  # those of `create` whose handle has the origin of the one they take
+
+    def taken_by(self, call: Signature) -> list[str]:
+        """The parameters that are such a handle."""
+        return [p.name for p in call.parameters if not p.buffer and held_type(p) == self.type]
 
 
 @dataclass(frozen=True)
@@ -75,16 +80,20 @@ def parse_hints(root: Table, layout: Layout) -> Hints:
     handles = []
     for name in root.table("handles").data:
         table = root.table("handles").table(name)
-        table.allow("type", "create", "destroy")
-        handle = Handle(
-            _spelled(table.get("type", str)), table.strings("create"), table.strings("destroy")
-        )
-        check_calls(table, handle.create + handle.destroy)
+        lists = ("create", "destroy", "copy")
+        table.allow("type", *lists)
+        handle = Handle(_spelled(table.get("type", str)), *map(table.strings, lists))
+        check_calls(table, handle.create + handle.destroy + handle.copy)
         for call in map(layout.by_name.__getitem__, handle.create):
             fields = [call.result, *call.parameters]
             types = {ctype for f in fields if f for ctype in (held_type(f), f.pointee) if ctype}
             if not call.unknown and handle.type not in types:
                 table.fail(f"{call.name} does not give a {handle.type}")
+        for call in map(layout.by_name.__getitem__, handle.copy):
+            if call.name not in handle.create[1:]:
+                table.fail(f"{call.name} is in 'copy', so it must be in 'create', and not first")
+            if not call.unknown and len(handle.taken_by(call)) != 1:
+                table.fail(f"{call.name} is in 'copy', so it must take just one {handle.type}")
         handles.append(handle)
 
     effects, pointers = {}, {}
@@ -94,7 +103,14 @@ def parse_hints(root: Table, layout: Layout) -> Hints:
         table = calls.table(name)
         table.allow(*EFFECT_KEYS, "pointers")
         if table.data.keys() & EFFECT_KEYS:
-            effects[name] = parse_effects(table, layout.by_name[name])
+            call = layout.by_name[name]
+            origins = {
+                parameter: layout.by_name[handle.create[0]]
+                for handle in handles
+                for parameter in handle.taken_by(call)
+                if handle.create
+            }
+            effects[name] = parse_effects(table, call, origins)
         if roles := parse_roles(table.table("pointers"), layout.by_name[name]):
             pointers[name] = roles
     return Hints(tuple(handles), effects, root.data, pointers)

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from callfold import analyzer, edl, hotcall, store, suggest
@@ -13,10 +14,13 @@ from callfold.paths import write_file
 _SIZES = "1,2,4,8,16"
 
 
-def allow_reordering(plan: Path) -> None:
-    """Give the user's yes, which is the only change to the plan. docs/ovs.md says why it holds."""
-    text = plan.read_text(encoding="utf-8")
-    write_file(plan, text.replace("\nreorder = false", "\nreorder = true"))
+def say_yes(path: Path) -> None:
+    """The user's yes is the only change to the plan. docs/ovs.md says why it holds."""
+    text = path.read_text(encoding="utf-8")
+    write_file(path, text.replace("\nreorder = false", "\nreorder = true"))
+    plan = store.read_plan(path)
+    guesses = tuple(replace(guess, enabled=True) for guess in plan.patching.guesses)
+    store.write_plan(replace(plan, patching=replace(plan.patching, guesses=guesses)), path)
 
 
 def generate_patch(port: Compiled, source: Path | None, progress: Callable[[str], None]) -> Path:
@@ -33,7 +37,7 @@ def generate_patch(port: Compiled, source: Path | None, progress: Callable[[str]
         options = ["--edl", str(EDL), "--hints", str(HINTS), "--payloads", "--lossless"]
         callfold(directory, "record", "-o", "trace.db", *options, "--", *workload)
         callfold(directory, "suggest", "trace.db", "--source", tree, "-o", "plan.toml")
-        allow_reordering(directory / "plan.toml")
+        say_yes(directory / "plan.toml")
 
     def make_patch(directory: Path) -> None:
         progress("generating the patch")

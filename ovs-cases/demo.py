@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from callfold.ovs import EDL, HINTS, build, derived
-from callfold.ovs.bundle import allow_reordering
+from callfold.ovs.bundle import say_yes
 from callfold.processes import python_module
 from callfold.store import read_trace
 from callfold.ui.demo import run_the_flow, show_and_run
@@ -31,7 +31,7 @@ def run_demo(out: Path) -> None:
     window = ("--from", start, "--to", end)
     show_and_run("replay", out / "trace.db", out / "plan.toml", *window, "--total")
 
-    click.echo("\nAnd the plan as a patch, with `reorder = true` in it:")
-    allow_reordering(out / "plan.toml")
+    click.echo("\nAnd the plan as a patch, with a yes to its reorderings and its guess:")
+    say_yes(out / "plan.toml")
     show_and_run("patch", out / "plan.toml", "--source", tree, "-o", out / "bundle.patch")
     note(f"next: callfold {shlex.join(['ui', str(out / 'trace.db'), '--source', str(tree)])}")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar, TypeVar
 
 from callfold.edl import Layout
-from callfold.store.plan_caches import Cache, Getter, Invalidator, Operand, compare
+from callfold.store.plan_caches import Cache, Getter, Invalidator, Narrowing, Operand, compare
 
 PLAN_VERSION = 1
 BASES = ("derived", "declared", "observed")
@@ -159,6 +159,34 @@ class Switchless(Rewrite):
         return [*self.ecalls, *self.ocalls]
 
 
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Guess(Prefetch):
+    """A prefetch whose getter takes an argument from what other calls were last given."""
+
+    kind: ClassVar[str] = "guess"
+    watch: tuple[str, ...]  # those calls
+
+    @property
+    def parameters(self) -> list[str]:
+        """Those that the calls are watched for. There must be just one."""
+        operands = (operand for getter in self.getters for operand in getter.arguments.values())
+        return sorted({operand.name for operand in operands if operand.kind == "latest"})
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Origin(Rewrite):
+    """Remembers the arguments with which each handle of one kind was created."""
+
+    kind: ClassVar[str] = "origin"
+    creator: str
+    others: dict[str, str]  # its other creators, and the parameter whose origin each shares, or ""
+    narrowings: tuple[Narrowing, ...]
+
+    @property
+    def calls(self) -> list[str]:
+        return list(dict.fromkeys(name for n in self.narrowings for name in (n.cached, n.by)))
+
+
 @dataclass(frozen=True)
 class Spare:
     """A getter that a prefetch need not fetch, once the graphs of some bundles ask for it."""
@@ -179,6 +207,12 @@ class Patching:
     undo: dict[str, str] = field(default_factory=dict)  # the ECall that destroys what one creates
     sources: dict[str, str] = field(default_factory=dict)  # the digest of each traced file
     spares: tuple[Spare, ...] = ()
+    guesses: tuple[Guess, ...] = ()
+    origins: tuple[Origin, ...] = ()
+
+    @property
+    def rewrites(self) -> list[Rewrite]:
+        return [*self.loops, *self.guesses, *self.origins]
 
 
 R = TypeVar("R", bound=Rewrite)

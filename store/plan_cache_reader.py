@@ -1,14 +1,16 @@
 """Reads a plan's invalidators and prefetches, and checks them against an interface."""
 
 import re
+from collections.abc import Sequence
 from typing import Any
 
 from callfold.edl import Layout, Signature
-from callfold.store.plan_caches import RESULT, Getter, Guard, Invalidator, Operand
+from callfold.store.plan_caches import RESULT, Getter, Guard, Invalidator, Narrowing, Operand
 from callfold.store.plan_interface import ecall, is_number, named_field
 from callfold.tables import Table, did_you_mean
 
 _GUARD = re.compile(r"(\S+?) *(==|!=|<|>=) *(-?\d{1,20})")
+_LATEST = re.compile(r"latest +(\w+)(?: *([+-]) *(\d{1,9}))?")
 
 
 def read_invalidators(
@@ -33,6 +35,34 @@ def read_invalidators(
     return tuple(invalidators)
 
 
+def read_origin(table: Table, layout: Layout) -> dict[str, Any]:
+    creator, others = ecall(table, table.get("creator", str), layout), table.table("others")
+    _number(table, RESULT, creator)
+    for call in (ecall(others, name, layout) for name in others.data):
+        if call is creator:
+            others.fail(f"{call.name} is the creator itself")
+        _number(others, RESULT, call)
+        if parent := others.get(call.name, str):
+            _parameter(others, parent, call)
+    narrowings = []
+    for entry in table.tables("narrows"):
+        entry.allow("cached", "by", "handle", "key")
+        cached, by = (ecall(entry, entry.get(key, str), layout) for key in ("cached", "by"))
+        keys, handle = entry.table("key"), _parameter(entry, entry.get("handle", str), by)
+        pairs = tuple(
+            (_number(keys, name, cached), _parameter(keys, keys.get(name, str), creator))
+            for name in keys.data
+        )
+        narrowings.append(Narrowing(cached.name, by.name, handle, pairs))
+    return {"creator": creator.name, "others": dict(others.data), "narrowings": tuple(narrowings)}
+
+
+def _parameter(table: Table, name: str, call: Signature) -> str:
+    if name == RESULT:
+        table.fail(f"this takes a parameter of {call.name}, and not its result")
+    return _number(table, name, call)
+
+
 def word(table: Table, number: int) -> int:
     """As a graph sees it: 64 bits, signed."""
     if not -(1 << 63) <= number < 1 << 64:
@@ -52,8 +82,8 @@ def _number(table: Table, name: str, call: Signature) -> str:
 
 
 class PrefetchReader:
-    def __init__(self, table: Table, layout: Layout) -> None:
-        self._table, self._layout = table, layout
+    def __init__(self, table: Table, layout: Layout, watched: Sequence[Signature] = ()) -> None:
+        self._table, self._layout, self._watched = table, layout, watched
         self._trigger = ecall(table, table.get("after", str), layout)
         self._list = ""  # while the getters of its elements are read
         self._earlier: dict[str, Signature] = {}
@@ -124,6 +154,10 @@ class PrefetchReader:
             return Operand("constant", number=word(table, given))
         if not isinstance(given, str):
             table.fail('a value must be a number, "return", "PARAMETER" or "LIST[]"')
+        if self._watched and (found := _LATEST.fullmatch(given)):
+            for call in self._watched:
+                _parameter(table, found[1], call)
+            return Operand("latest", found[1], int(f"{found[2]}{found[3]}") if found[2] else 0)
         if given.endswith("[]"):
             if not self._list or given[:-2] != self._list:
                 table.fail(f"'{given}' is only possible in 'do', with for_each = \"{given[:-2]}\"")

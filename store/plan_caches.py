@@ -37,14 +37,27 @@ class Invalidator:
         return RESULT in self.own
 
 
+@dataclass(frozen=True)
+class Narrowing:
+    """A writer that drops fewer answers than all, going by the origin of a handle that it takes."""
+
+    cached: str
+    by: str
+    handle: str  # the writer's parameter
+    # A parameter of the cached call, and the parameter of the handle's creator that it equals.
+    key: tuple[tuple[str, str], ...]
+
+
 class Operand(NamedTuple):
     """A number that a prefetch knows: of its trigger, or an earlier getter's answer."""
 
-    kind: Literal["constant", "argument", "result", "element", "answer"]
-    name: str = ""  # of the trigger's parameter or list, or of the getter
-    number: int = 0  # the constant
+    kind: Literal["constant", "argument", "result", "element", "answer", "latest"]
+    name: str = ""  # of the trigger's parameter or list, of the getter, or of a watched parameter
+    number: int = 0  # the constant, or what is added to the latest value
 
     def __str__(self) -> str:
+        if self.kind == "latest":
+            return f"latest {self.name} {'-' if self.number < 0 else '+'} {abs(self.number)}"
         named = {"argument": self.name, "element": f"{self.name}[]", "answer": f"{self.name}()"}
         return {"constant": str(self.number), "result": RESULT, **named}[self.kind]
 

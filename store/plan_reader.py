@@ -1,7 +1,7 @@
 """Reads a plan that may have been edited, and checks it against an interface."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -13,15 +13,18 @@ from callfold.store.plan import (
     POLICIES,
     Bundle,
     Defer,
+    Guess,
     Memo,
+    Origin,
     Patching,
     Plan,
     Prefetch,
+    R,
     Rewrite,
     Spare,
     Switchless,
 )
-from callfold.store.plan_cache_reader import PrefetchReader, read_invalidators, word
+from callfold.store.plan_cache_reader import PrefetchReader, read_invalidators, read_origin, word
 from callfold.store.plan_interface import ecall, is_number, ocall, read_interface
 from callfold.store.plan_step_reader import StepReader
 from callfold.tables import Table
@@ -30,6 +33,7 @@ _COMMON = ("id", "kind", "enabled", "basis", "function", "file", "line", "assume
 _SAVINGS = ("transitions_saved", "transitions_saved_by_preload")
 _MAX_ENTRIES, _MAX_QUEUE, _MAX_DEADLINE_US = 1 << 24, 4096, 60_000_000
 Common = dict[str, Any]
+Kinds = dict[str, tuple[Callable[[Table, Layout, Common], Rewrite], list[str]]]
 
 
 def read_plan(path: Path, layouts: Sequence[Layout] | None = None) -> Plan:
@@ -65,24 +69,26 @@ def read_plan(path: Path, layouts: Sequence[Layout] | None = None) -> Plan:
     plan = Plan(
         interface, tuple(suggestions.values()), layout, identities, root.strings("enclaves")
     )
+    plan = replace(plan, patching=_patching(root.table("patch"), layout, set(suggestions)))
     _check_overlaps(root, plan)
-    return replace(plan, patching=_patching(root.table("patch"), layout, set(suggestions)))
+    return plan
 
 
 def _patching(table: Table, layout: Layout, ids: set[int]) -> Patching:
-    table.allow("transitions", "loop", "getters", "undo", "sources", "spare")
+    def rewrites(key: str, kind: type[R]) -> Iterator[R]:
+        for entry in table.tables(key):
+            rewrite = _rewrite(entry, layout, kind.kind)
+            assert isinstance(rewrite, kind)
+            if rewrite.id in ids:
+                entry.fail(f"another suggestion has id {rewrite.id}")
+            ids.add(rewrite.id)
+            yield rewrite
+
+    table.allow("transitions", "loop", "getters", "undo", "sources", "spare", "guess", "origin")
     getters, undo, sources = map(table.table, ("getters", "undo", "sources"))
-    loops = []
-    for entry in table.tables("loop"):
-        loop = _suggestion(entry.child({**entry.data, "kind": Bundle.kind}), layout)
-        assert isinstance(loop, Bundle)
-        if loop.id in ids:
-            entry.fail(f"another suggestion has id {loop.id}")
-        ids.add(loop.id)
-        loops.append(loop)
     return Patching(
         table.get("transitions", int, 0),
-        tuple(loops),
+        tuple(rewrites("loop", Bundle)),
         {n: read_invalidators(getters, n, ecall(getters, n, layout), layout) for n in getters.data},
         {
             ecall(undo, n, layout).name: ecall(undo, undo.get(n, str), layout).name
@@ -90,6 +96,8 @@ def _patching(table: Table, layout: Layout, ids: set[int]) -> Patching:
         },
         {name: sources.get(name, str) for name in sources.data},
         tuple(_spare(entry, layout) for entry in table.tables("spare")),
+        tuple(rewrites("guess", Guess)),
+        tuple(rewrites("origin", Origin)),
     )
 
 
@@ -108,13 +116,15 @@ def _check_overlaps(root: Table, plan: Plan) -> None:
         "memoized": [memo.call for memo in plan.memos],
         "deferred": deferred,
         "the trigger of a prefetch": [prefetch.after for prefetch in plan.prefetches],
+        "given an origin": [c for o in plan.patching.origins for c in (o.creator, *o.others)],
     }
     for claim, calls in claims.items():
         for call, n in Counter(calls).items():
             if n > 1:
                 root.fail(f"{call} is {claim} twice")
     writers = {*deferred, *(memo.call for memo in plan.memos if memo.idempotent)}
-    for getter in (getter for prefetch in plan.prefetches for getter in prefetch.getters):
+    prefetches = *plan.prefetches, *plan.patching.guesses
+    for getter in (getter for prefetch in prefetches for getter in prefetch.getters):
         if getter.call in writers:
             root.fail(f"{getter.call} is deferred or idempotent, so it cannot be a getter")
 
@@ -122,8 +132,11 @@ def _check_overlaps(root: Table, plan: Plan) -> None:
 def _suggestion(table: Table, layout: Layout) -> Rewrite:
     if "kind" not in table.data:  # it may be misspelt
         table.allow(*_COMMON, *_SAVINGS, *(key for _, keys in _KINDS.values() for key in keys))
-    kind = table.choice("kind", list(_KINDS))
-    read, keys = _KINDS[kind]
+    return _rewrite(table, layout, table.choice("kind", list(_KINDS)))
+
+
+def _rewrite(table: Table, layout: Layout, kind: str) -> Rewrite:
+    read, keys = (_KINDS | _PATCH_KINDS)[kind]
     table.allow(*_COMMON, *_SAVINGS, *keys)
     common = {
         "id": table.get("id", int),
@@ -163,6 +176,25 @@ def _prefetch(table: Table, layout: Layout, common: Common) -> Prefetch:
     return Prefetch(**common, **PrefetchReader(table, layout).read(), entries=entries)
 
 
+def _guess(table: Table, layout: Layout, common: Common) -> Guess:
+    watched = [ecall(table, name, layout) for name in table.strings("watch")]
+    if not watched:
+        table.fail("'watch' needs at least one call")
+    guess = Guess(
+        **common,
+        **PrefetchReader(table, layout, watched).read(),
+        entries=_within(table, "entries", 1, _MAX_ENTRIES, Guess.entries),
+        watch=tuple(call.name for call in watched),
+    )
+    if len(guess.parameters) != 1:
+        table.fail('its getters must take "latest PARAMETER" of just one parameter')
+    return guess
+
+
+def _origin(table: Table, layout: Layout, common: Common) -> Origin:
+    return Origin(**common, **read_origin(table, layout))
+
+
 def _defer(table: Table, layout: Layout, common: Common) -> Defer:
     results, ignored = {}, set()
     for entry in table.tables("calls"):
@@ -195,7 +227,7 @@ def _switchless(table: Table, layout: Layout, common: Common) -> Switchless:
     )
 
 
-_KINDS: dict[str, tuple[Callable[[Table, Layout, Common], Rewrite], list[str]]] = {
+_KINDS: Kinds = {
     Switchless.kind: (_switchless, ["ecalls", "ocalls"]),
     Defer.kind: (_defer, ["calls", "capacity", "deadline_us"]),
     Prefetch.kind: (
@@ -207,6 +239,10 @@ _KINDS: dict[str, tuple[Callable[[Table, Layout, Common], Rewrite], list[str]]] 
         ["call", "entries", "policy", "invalidated_by", "idempotent", "only_result"],
     ),
     Bundle.kind: (_bundle, ["steps", "max_pause_us", "reorder"]),
+}
+_PATCH_KINDS: Kinds = {
+    Guess.kind: (_guess, ["after", "entries", "fetch", "watch", "invalidated_by"]),
+    Origin.kind: (_origin, ["creator", "others", "narrows"]),
 }
 
 

@@ -106,6 +106,15 @@ def _patching(patching: Patching) -> Iterator[str]:
         yield from ("", "[[patch.loop]]")
         yield from _keys(loop, "id", "function", "file", "line", "transitions_saved", "reorder")
         yield from ("steps = [", *format_steps(loop.steps), "]")
+    for guess in patching.guesses:
+        yield from ("", "[[patch.guess]]", *_common(guess), f"watch = {_toml(list(guess.watch))}")
+        yield from _prefetch(guess)
+    for origin in patching.origins:
+        yield from ("", "[[patch.origin]]", *_common(origin), *_keys(origin, "creator"))
+        yield from (f"others.{_key(call)} = {_toml(of)}" for call, of in origin.others.items())
+        yield from _list(
+            "narrows", (_inline(vars(n) | {"key": dict(n.key)}) for n in origin.narrowings)
+        )
 
 
 def _spare(spare: Spare) -> str:

@@ -4,6 +4,7 @@ import textwrap
 from collections.abc import Iterator
 
 from callfold.store import Bundle, Defer, Memo, Prefetch, Rewrite
+from callfold.store.plan import Guess, Origin
 from callfold.suggest.patch.bundles import Ahead
 from callfold.suggest.patch.doubts import condensed, listed
 from callfold.suggest.patch.style import safe
@@ -48,7 +49,7 @@ def message(rewrite: Rewrite, ahead: Ahead | None, total: int) -> tuple[str, str
             f"Transitions in the trace: {total:,} before, {total - saved:,} after, as the plan "
             f"predicts for its suggestion {rewrite.id}."
         )
-    paragraphs = [about, figures]
+    paragraphs = [about] if isinstance(rewrite, Origin) else [about, figures]
     if ahead and isinstance(rewrite, Bundle):
         moved = {call.name for call in ahead.choice.calls}
         if left := [name for name in rewrite.calls if name not in moved]:
@@ -77,6 +78,21 @@ def _describe(rewrite: Rewrite, ahead: Ahead | None) -> tuple[str, str]:
         return (
             f"Cache the answers of {calls}",
             f"Up to {rewrite.entries:,} stay outside the enclave. {skips}",
+        )
+    if isinstance(rewrite, Origin):
+        cached = listed(list(dict.fromkeys(n.cached for n in rewrite.narrowings)))
+        keys = listed(list(dict.fromkeys(own for n in rewrite.narrowings for _, own in n.key)))
+        return (
+            f"Remember what {rewrite.creator} made each handle with",
+            f"A call that changes a handle then drops only those answers of {cached} that have "
+            f"its {keys}.",
+        )
+    if isinstance(rewrite, Guess):
+        return (
+            f"Guess what is asked after {rewrite.after}",
+            f"The same transition makes {listed([getter.call for getter in rewrite.getters])}, "
+            f"with a `{rewrite.parameters[0]}` that goes by the last one given to "
+            f"{listed(list(rewrite.watch))}. After a wrong guess the program makes its own call.",
         )
     if isinstance(rewrite, Prefetch):
         getters = listed([getter.call for getter in rewrite.getters])

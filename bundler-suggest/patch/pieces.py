@@ -5,12 +5,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from callfold.store import Bundle, Plan, Prefetch, Rewrite
+from callfold.store.plan import Origin
 from callfold.store.plan_caches import Cache
 from callfold.suggest.patch import files
 from callfold.suggest.patch.bundles import Ahead
 from callfold.suggest.patch.files import Edit
 from callfold.suggest.patch.insertions import graph_function, round_struct
-from callfold.suggest.patch.rules import guarded, rules_header
+from callfold.suggest.patch.rules import guarded, narrowed, rules_header
 from callfold.suggest.patch.style import Line, Style
 from callfold.suggest.patch.workspace import Workspace
 
@@ -70,6 +71,11 @@ def texts_with(workspace: Workspace, plan: Plan, pieces: Sequence[Piece]) -> dic
     lean = _without_spares(rules, pieces)
     header = rules_header(workspace.interface, lean, *_for_graphs(rules, pieces), graphs)
     return {**texts, workspace.rules_path: style.lines(header)}
+
+
+def narrows_any(plan: Plan, pieces: Sequence[Piece], origin: Origin) -> bool:
+    caches, _ = _for_graphs(rules_of(plan, pieces), pieces)
+    return any(narrowed(origin, cache) for cache in caches.values())
 
 
 def _without_spares(plan: Plan, pieces: Sequence[Piece]) -> Plan:

@@ -79,6 +79,10 @@ class PrefetchWriter:
             size, n = (e if isinstance(e, int) else getter.arguments[e].number for e in extents)
             return f"HOTCALL_ROOM({ctype}, {size * n})"
         operand = getter.arguments[p.name]
+        if operand.kind == "latest":
+            step = f" {'-' if operand.number < 0 else '+'} {abs(operand.number)}"
+            text = f"HOTCALL_LATEST({operand.name}){step * bool(operand.number)}"
+            return text if ctype == "uint64_t" else f"({ctype})({text})"
         own, text = self._field(operand), self._operand(operand)
         if own is None:
             return f"({ctype}){text}" if p.kind == "pointer" else text

@@ -8,13 +8,13 @@ from pathlib import Path
 from callfold.errors import CallfoldError
 from callfold.progress import Progress, silently
 from callfold.store import Bundle, Plan
-from callfold.store.plan import first_loop
+from callfold.store.plan import Guess, Origin, first_loop
 from callfold.suggest.patch import files, messages
 from callfold.suggest.patch.bundles import Bundler, CoveredError, NeedsYesError
 from callfold.suggest.patch.footprints import Footprints
 from callfold.suggest.patch.insertions import accessor_edits, graph_edit, run_edits
 from callfold.suggest.patch.nodes import DeclinedError
-from callfold.suggest.patch.pieces import Outcome, Piece, rules_of, texts_with
+from callfold.suggest.patch.pieces import Outcome, Piece, narrows_any, rules_of, texts_with
 from callfold.suggest.patch.rules import check_rule
 from callfold.suggest.patch.sketches import sketch
 from callfold.suggest.patch.workspace import Source, Workspace
@@ -34,7 +34,7 @@ def make_patch(
     plan: Plan, source: Source, only: Collection[int] = (), progress: Progress = silently
 ) -> Patch:
     """Without `only`: the suggestions that are on, and each bundle that the source allows."""
-    rewrites = [*plan.suggestions, *plan.patching.loops]
+    rewrites = [*plan.suggestions, *plan.patching.rewrites]
     if missing := sorted(set(only) - {rewrite.id for rewrite in rewrites}):
         raise CallfoldError(f"the plan has no suggestion {missing[0]}")
     if not source.root.is_dir():
@@ -57,8 +57,11 @@ def make_patch(
 
 
 def _turn(outcome: Outcome) -> int:
-    """Bundles may rely on the rest, and a loop's graph may cover a sequence in it."""
+    """Bundles may rely on the plan's other suggestions, and a loop's graph may cover a sequence in
+    it. Origins refine the caches of all those."""
     rewrite = outcome.rewrite
+    if isinstance(rewrite, Guess | Origin):
+        return 3
     return 0 if not isinstance(rewrite, Bundle) else 1 if first_loop(rewrite) else 2
 
 
@@ -74,7 +77,11 @@ class _Series:
             if isinstance(rewrite, Bundle):
                 self._pieces.append(self._bundle(outcome, rewrite))
             elif rewrite.enabled or is_chosen:
-                check_rule(rewrite, self._plan)
+                check_rule(rewrite, rules_of(self._plan, self._pieces))
+                if isinstance(rewrite, Origin) and not narrows_any(
+                    self._plan, self._pieces, rewrite
+                ):
+                    raise CoveredError("the patch has none of the caches that it would spare")
                 self._pieces.append(Piece(outcome, messages.message(rewrite, None, total)))
             else:
                 outcome.status, outcome.reason = "off", "the plan has `enabled = false`"

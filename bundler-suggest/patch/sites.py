@@ -58,8 +58,8 @@ def find_site(footprints: Footprints, bundle: Bundle) -> Site:
     reached = footprints.of(site.statements, function).ecalls
     if not reached.keys() & {call.call for call in site.calls}:
         raise DeclinedError(
-            f"no path from {site.place} to its ECalls was found: the source may differ from the "
-            "traced build, or need its -D flags (see --cflags), or call them through a pointer"
+            f"no path from {site.place} to its ECalls was found: the source may call them through "
+            "a pointer, need its -D flags (see --cflags), or differ from the traced build"
         )
     return site
 

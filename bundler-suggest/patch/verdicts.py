@@ -124,7 +124,8 @@ class Judge:
             if event.is_crash and not choice.is_final:
                 return
             if lost and choice.is_final and event.kind != "abort":
-                raise DeclinedError(f"the `{event.kind}` at {event.where} may skip calls: {why}")
+                skips = f"the `{event.kind}` at {event.where} may skip calls"
+                raise DeclinedError(f"{skips}, and no graph can test its condition: {why}")
             if lost and event.kind == "abort":
                 doubts.append(f"the program may end at {event.where}, with later calls made")
         else:

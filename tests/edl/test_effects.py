@@ -34,3 +34,28 @@ def test_keys_results_and_idempotence():
 def test_a_mistake_is_named(call, text, message):
     with pytest.raises(CallfoldError, match=message):
         effects(call, text)
+
+
+HANDLES = '[handles.item]\ntype = "uint64_t"\ncreate = ["create", "cookie", "find"]\n'
+
+
+def test_a_key_may_be_what_a_handle_was_created_with():
+    text = 'copy = ["cookie"]\n[calls]\ndestroy = { reads = [], writes = ["a[item.value]"] }'
+    hints = Script(HANDLES + text).enclave.hints
+    assert split_piece(*hints.effects["destroy"].writes) == ("a", ["item.value"])
+    assert hints.handles[0].copy == ("cookie",)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ('[calls.destroy]\nreads = ["a[item.valu]"]', "of create; did you mean 'value'"),
+        ('[calls.destroy]\nreads = ["a[itm.value]"]', "'itm' is no handle .* did you mean 'item'"),
+        ('[calls.get]\nreads = ["a[key.value]"]', "'key' is no handle"),
+        ('copy = ["create"]', "must be in 'create', and not first"),
+        ('copy = ["find"]', "must take just one uint64_t"),
+    ],
+)
+def test_a_mistake_about_an_origin_is_named(text, message):
+    with pytest.raises(CallfoldError, match=message):
+        Script(HANDLES + text)

@@ -80,8 +80,13 @@ def test_bundles_transitions_do_not_grow_with_n(transitions, variant, case):
 
 
 @pytest.mark.parametrize("variant", ["bundle", "bundle-hot"])
-def test_bundle_adds_a_flow_in_three_transitions_at_most(results, variant):
-    assert all(results["add", n, variant]["transitions"] <= 3 * n for n in SIZES)
+def test_bundle_adds_a_flow_in_one_transition_and_the_last_insertion_follows(transitions, variant):
+    assert transitions("add", variant) == [n + 1 for n in SIZES]
+
+
+@pytest.mark.parametrize("variant", ["bundle", "bundle-hot"])
+def test_an_eviction_does_not_count_the_other_tables_again(transitions, variant):
+    assert transitions("evict", variant) == [4] * len(SIZES)
 
 
 def test_a_search_does_not_fetch_what_only_a_dump_wants():
