@@ -16,6 +16,7 @@ from callfold.suggest.case import Case, common
 from callfold.suggest.knowledge import DECLARED, Knowledge
 
 Invalidators = Mapping[str, Sequence[Invalidator]]  # of each cache
+_COMPLETE = "the hints name every call that destroys such a handle"
 
 
 def find_origins(case: Case, caches: Invalidators) -> Iterator[Origin]:
@@ -23,34 +24,54 @@ def find_origins(case: Case, caches: Invalidators) -> Iterator[Origin]:
     calls, hints = knowledge.layout.by_name, knowledge.hints
     for handle in hints.handles:
         results = [calls[name].result for name in handle.create]
-        is_returned = all(result and hints.handle_of(result) is handle for result in results)
+        is_returned = all(r and is_number(r) and hints.handle_of(r) is handle for r in results)
         if not (handle.create and is_returned and handle.create[0] in knowledge.habits):
             continue
-        creator, *others = handle.create
-        narrowings = tuple(
-            narrowing
-            for cached, invalidators in caches.items()
-            for by in invalidators
-            if not by.compared
-            for narrowing in _narrowings(knowledge, handle, calls[by.call], calls[cached])
-            if _tells_apart(narrowing, case.recorded.by_name.get(cached, ()))
-        )
+        creator = handle.create[0]
         origin = Origin(
-            **common(knowledge.habits[creator], [DECLARED], [], []),
+            **common(knowledge.habits[creator], [DECLARED], [], [_COMPLETE]),
             creator=creator,
-            others={n: handle.taken_by(calls[n])[0] if n in handle.copy else "" for n in others},
-            narrowings=narrowings,
+            others=dict(_other_creators(knowledge, handle)),
+            ends=dict(_endings(knowledge, handle)),
+            narrowings=(),
         )
-        for cached in dict.fromkeys(narrowing.cached for narrowing in narrowings):
-            if _would_be_stale(case, origin, cached, caches[cached]):
+        kept: list[Narrowing] = []
+        for cached, invalidators in caches.items():
+            asks = case.recorded.by_name.get(cached, ())
+            writers = (calls[by.call] for by in invalidators if not by.compared)
+            each = (_narrowings(knowledge, handle, writer, calls[cached]) for writer in writers)
+            own = tuple(n for ns in each if all(_tells_apart(n, asks) for n in ns) for n in ns)
+            if own and _would_be_stale(case, replace(origin, narrowings=own), invalidators):
                 knowledge.note_denial(
                     f"the hints tie a handle to the arguments of {creator}; in the trace, an "
                     f"answer of {cached} changed that its writers would then have spared"
                 )
-                kept = tuple(n for n in origin.narrowings if n.cached != cached)
-                origin = replace(origin, narrowings=kept)
-        if origin.narrowings:
-            yield origin
+            else:
+                kept += own
+        if kept:
+            yield replace(origin, narrowings=tuple(kept))
+
+
+def _other_creators(knowledge: Knowledge, handle: Handle) -> Iterator[tuple[str, str]]:
+    """Whatever has effects and returns such a handle may have made it, listed or not."""
+    for call in knowledge.layout.ecalls:
+        gives = call.result and knowledge.hints.handle_of(call.result) is handle
+        may_create = call.name in handle.create or not knowledge.is_pure(call.name)
+        if gives and may_create and call.name != handle.create[0]:
+            yield call.name, handle.taken_by(call)[0] if call.name in handle.copy else ""
+
+
+def _endings(knowledge: Knowledge, handle: Handle) -> Iterator[tuple[str, str]]:
+    """Destroying something else may take handles along, and so may a call with unknown effects."""
+    hints = knowledge.hints
+    for call in (call for call in knowledge.layout.ecalls if call.name not in handle.create):
+        taken = handle.taken_by(call)
+        if call.name in handle.destroy and len(taken) == 1:
+            yield call.name, taken[0]
+        elif any(call.name in kind.destroy for kind in hints.handles) or not (
+            call.name in hints.effects or knowledge.is_pure(call.name)
+        ):
+            yield call.name, ""
 
 
 def _tells_apart(narrowing: Narrowing, asks: Sequence[Call]) -> bool:
@@ -84,13 +105,17 @@ def _narrowings(
     return list(dict.fromkeys(found))
 
 
-def _would_be_stale(
-    case: Case, origin: Origin, cached: str, invalidators: Sequence[Invalidator]
-) -> bool:
-    """Whether an answer changed, with nothing in between but writers that would have spared it."""
-    narrowings = [narrowing for narrowing in origin.narrowings if narrowing.cached == cached]
+def _would_be_stale(case: Case, origin: Origin, invalidators: Sequence[Invalidator]) -> bool:
+    """Whether an answer of the one cache that it narrows changed, with nothing in between but
+    writers that would have spared it."""
+    narrowings, cached = origin.narrowings, origin.narrowings[0].cached
     plain = [by for by in invalidators if by.compared or all(n.by != by.call for n in narrowings)]
-    names = {cached, origin.creator, *origin.others, *(by.call for by in invalidators)}
+    names = {by.call for by in invalidators} | {
+        cached,
+        origin.creator,
+        *origin.others,
+        *origin.ends,
+    }
     calls = (call for name in names for call in case.recorded.by_name.get(name, ()))
     creations: dict[tuple[Enclave, int], Call | None] = {}
     dropped: dict[tuple[str, ...], dict[object, int]] = defaultdict(dict)  # until when, by values
@@ -115,11 +140,12 @@ def _would_be_stale(
             drop(by, call, call.end)
         for narrowing in (narrowing for narrowing in narrowings if narrowing.by == call.name):
             creation = creations.get((enclave, number(call, narrowing.handle)))
-            drop(
-                Invalidator(call.name, narrowing.key if creation else ()),
-                creation or call,
-                call.end,
-            )
+            key = narrowing.key if creation else ()
+            drop(Invalidator(call.name, key), creation or call, call.end)
+        if ended := origin.ends.get(call.name):
+            creations.pop((enclave, number(call, ended)), None)
+        elif call.name in origin.ends:
+            creations.clear()
         if call.name == origin.creator:
             creations[enclave, number(call, RESULT)] = call
         elif (parent := origin.others.get(call.name)) is not None:

@@ -180,6 +180,7 @@ class Origin(Rewrite):
     kind: ClassVar[str] = "origin"
     creator: str
     others: dict[str, str]  # its other creators, and the parameter whose origin each shares, or ""
+    ends: dict[str, str]  # its destroyers, and the parameter that each destroys, or "" for any
     narrowings: tuple[Narrowing, ...]
 
     @property

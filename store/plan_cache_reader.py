@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from callfold.edl import Layout, Signature
+from callfold.edl.hints import held_type
 from callfold.store.plan_caches import RESULT, Getter, Guard, Invalidator, Narrowing, Operand
 from callfold.store.plan_interface import ecall, is_number, named_field
 from callfold.tables import Table, did_you_mean
@@ -36,25 +37,39 @@ def read_invalidators(
 
 
 def read_origin(table: Table, layout: Layout) -> dict[str, Any]:
-    creator, others = ecall(table, table.get("creator", str), layout), table.table("others")
+    creator = ecall(table, table.get("creator", str), layout)
     _number(table, RESULT, creator)
-    for call in (ecall(others, name, layout) for name in others.data):
-        if call is creator:
-            others.fail(f"{call.name} is the creator itself")
-        _number(others, RESULT, call)
-        if parent := others.get(call.name, str):
-            _parameter(others, parent, call)
+
+    def check_handle(where: Table, name: str, call: Signature) -> str:
+        own, made = named_field(call, _number(where, name, call)), creator.result
+        if own and made and held_type(own) != held_type(made):
+            where.fail(f"'{name}' of {call.name} is no {made.type}, as {creator.name} returns")
+        return name
+
+    def handles_by_call(key: str) -> dict[str, str]:
+        calls = table.table(key)
+        for call in (ecall(calls, name, layout) for name in calls.data):
+            if call is creator:
+                calls.fail(f"{call.name} is the creator itself")
+            if key == "others":
+                check_handle(calls, RESULT, call)
+            if name := calls.get(call.name, str):
+                check_handle(calls, _parameter(calls, name, call), call)
+        return dict(calls.data)
+
     narrowings = []
     for entry in table.tables("narrows"):
         entry.allow("cached", "by", "handle", "key")
         cached, by = (ecall(entry, entry.get(key, str), layout) for key in ("cached", "by"))
-        keys, handle = entry.table("key"), _parameter(entry, entry.get("handle", str), by)
+        handle = check_handle(entry, _parameter(entry, entry.get("handle", str), by), by)
+        keys = entry.table("key")
         pairs = tuple(
             (_number(keys, name, cached), _parameter(keys, keys.get(name, str), creator))
             for name in keys.data
         )
         narrowings.append(Narrowing(cached.name, by.name, handle, pairs))
-    return {"creator": creator.name, "others": dict(others.data), "narrowings": tuple(narrowings)}
+    lists = {key: handles_by_call(key) for key in ("others", "ends")}
+    return {"creator": creator.name, **lists, "narrowings": tuple(narrowings)}
 
 
 def _parameter(table: Table, name: str, call: Signature) -> str:
@@ -134,6 +149,11 @@ class PrefetchReader:
             lists.allow(*(known.name for known in self._layout.ecalls))
         lists.get(call.name, list)  # leaving it out must not pass for "nothing"
         invalidators = read_invalidators(lists, call.name, call, self._layout)
+        keys = {name for by in invalidators for name in by.compared}
+        for p in call.parameters:
+            is_guessed = p.name in arguments and arguments[p.name].kind == "latest"
+            if is_guessed and (p.kind == "pointer" or p.name in keys):
+                wiring.fail(f"'{p.name}' picks what {call.name} looks at, so it cannot be guessed")
         return Getter(call.name, arguments, guards, invalidators)
 
     def _guard(self, table: Table, text: str) -> Guard:

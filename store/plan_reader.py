@@ -77,7 +77,7 @@ def read_plan(path: Path, layouts: Sequence[Layout] | None = None) -> Plan:
 def _patching(table: Table, layout: Layout, ids: set[int]) -> Patching:
     def rewrites(key: str, kind: type[R]) -> Iterator[R]:
         for entry in table.tables(key):
-            rewrite = _rewrite(entry, layout, kind.kind)
+            rewrite = _rewrite(entry, layout, entry.choice("kind", [kind.kind], kind.kind))
             assert isinstance(rewrite, kind)
             if rewrite.id in ids:
                 entry.fail(f"another suggestion has id {rewrite.id}")
@@ -242,7 +242,7 @@ _KINDS: Kinds = {
 }
 _PATCH_KINDS: Kinds = {
     Guess.kind: (_guess, ["after", "entries", "fetch", "watch", "invalidated_by"]),
-    Origin.kind: (_origin, ["creator", "others", "narrows"]),
+    Origin.kind: (_origin, ["creator", "others", "ends", "narrows"]),
 }
 
 

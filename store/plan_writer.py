@@ -110,8 +110,11 @@ def _patching(patching: Patching) -> Iterator[str]:
         yield from ("", "[[patch.guess]]", *_common(guess), f"watch = {_toml(list(guess.watch))}")
         yield from _prefetch(guess)
     for origin in patching.origins:
-        yield from ("", "[[patch.origin]]", *_common(origin), *_keys(origin, "creator"))
-        yield from (f"others.{_key(call)} = {_toml(of)}" for call, of in origin.others.items())
+        yield from ("", "[[patch.origin]]", *_keys(origin, "id", "enabled", "basis"))
+        yield from _keys(origin, "function", "file", "line", "creator")
+        yield from _list("assumes", map(_toml, origin.assumes))
+        for key, calls in (("others", origin.others), ("ends", origin.ends)):
+            yield from (f"{key}.{_key(call)} = {_toml(of)}" for call, of in calls.items())
         yield from _list(
             "narrows", (_inline(vars(n) | {"key": dict(n.key)}) for n in origin.narrowings)
         )

@@ -8,6 +8,7 @@ import tomlkit
 
 from callfold.analyzer import Survey
 from callfold.store import Frame, Memo
+from callfold.store.plan import Patching
 from callfold.store.plan_writer import format_rewrite
 from callfold.suggest import Advice, Declined, Saving, Suggestion
 from callfold.suggest.advice import total
@@ -27,6 +28,8 @@ def show_advice(analysis: Survey, advice: Advice, *, everything: bool = False) -
         if own := [s for s in advice.suggestions if s.applied_by == route]:
             heading(title)
             _show_ranked(own, len(own) if everything else _IN_FULL)
+    if advice.plan:
+        _show_refinements(advice.plan.patching)
     if advice.contradictions:
         heading("Hints that may be wrong")
     for contradiction in advice.contradictions:
@@ -103,6 +106,24 @@ def _title(group: Sequence[Suggestion]) -> str:
 
 def _in(frame: Frame) -> str:
     return f" in {place(frame)}" if frame.function else ""
+
+
+def _show_refinements(patching: Patching) -> None:
+    if patching.guesses or patching.origins:
+        heading("Also for a patch, and not in the totals")
+    for guess in patching.guesses:
+        saved = counted(guess.transitions_saved, "transition")
+        where = _in(Frame(guess.function, guess.file, guess.line))
+        say(f"{guess.id}. guess{where}: saves {saved}; off until you turn it on", style="bold")
+        for getter in guess.getters:
+            given = ", ".join(f"{name} = {operand}" for name, operand in getter.arguments.items())
+            say(f"{guess.after} fetches {getter.call}({given})", style="cyan", indent=4)
+        say(f"It assumes that {'; '.join(guess.assumes)}.", style="dim", indent=4)
+    for origin in patching.origins:
+        say(f"{origin.id}. origin of what {origin.creator} returns: declared, so on", style="bold")
+        cached = ", ".join(dict.fromkeys(narrowing.cached for narrowing in origin.narrowings))
+        say(f"writers drop fewer answers of {cached}", style="cyan", indent=4)
+        say(f"It assumes that {'; '.join(origin.assumes)}.", style="dim", indent=4)
 
 
 def _show_declined(declined: Sequence[Declined], most: int) -> None:

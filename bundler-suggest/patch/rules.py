@@ -114,6 +114,11 @@ def _origin(origin: Origin) -> Iterator[str]:
             yield f"HOTCALL_SAME_ORIGIN({origin.creator}, {call}, {parent});"
         else:
             yield f"HOTCALL_NO_ORIGIN({origin.creator}, {call});"
+    for call, handle in origin.ends.items():
+        if handle:
+            yield f"HOTCALL_ORIGIN_ENDS({origin.creator}, {call}, {handle});"
+        elif call not in DISPATCHERS:
+            yield f"HOTCALL_ORIGINS_END({origin.creator}, {call});"
 
 
 def _pointers(interface: Interface, plan: Plan) -> Iterator[str]:

@@ -219,6 +219,10 @@ void hotcall_answers_outdate(const struct ecall *writer, const uint64_t *words, 
 {
     for (unsigned i = 0; i < writer->n_stales; i++) {
         const struct stale *stale = &writer->stales[i];
+        if (!stale->cached) {
+            hotcall_origins_end(stale, words);
+            continue;
+        }
         const struct answers *answers = &stale->cached->answers;
         if (!answers->n || (stale->needs_result && !has_result)) {
             continue;

@@ -158,6 +158,7 @@ sgx_status_t hotcall_leave(struct hotcall_visit *visit, sgx_status_t status)
         hotcall_answers_outdate(ecall, visit->words, true);
         if (ecall->creator) {
             hotcall_origins_note(ecall, visit->words, may_keep);
+            hotcall_queue_outdate(rules);
         }
         if (may_keep && ecall->answers.capacity) {
             hotcall_answers_keep(ecall, visit->words, NULL);

@@ -24,7 +24,7 @@ struct pointer {
 
 /* What one ECall drops from another's cache. */
 struct stale {
-    struct ecall *cached;
+    struct ecall *cached; /* NULL if it drops the origin of `handle` instead, or with 0 all */
     /* If there is one, `ours` are the words with which it created the writer's word `handle`. */
     const struct ecall *creator;
     uint32_t mask; /* of `theirs` */
@@ -63,7 +63,7 @@ struct ecall {
     const struct ecall *creator; /* whose origins it keeps, if it returns such a handle too */
     char *origins;
     uint64_t *latest;
-    const struct hotcall_rules *rules;
+    struct hotcall_rules *rules;
     struct answers answers;
     struct pointer pointers[MAX_WORDS];
 };
@@ -99,7 +99,7 @@ struct hotcall_rules {
     size_t n_flights;
     size_t n_writers, n_blind; /* in flight; of these, graphs that have yet to say what they did */
     uint64_t clock;            /* ticks when a writer leaves or lands */
-    uint64_t era;              /* ticks when all that the gate knows is dropped */
+    uint64_t era;              /* ticks when all origins are dropped */
     struct hotcall_gate *gate;
     struct hotcall *ordinary, *hot;
     struct hotcall_trip *carrier, *spare;
@@ -197,6 +197,7 @@ void hotcall_answers_clear(struct hotcall_rules *rules);
 /* origins.c. The last takes a call that has a `creator`, once it has returned. */
 void hotcall_origins_open(struct ecall *creator);
 const uint64_t *hotcall_origins_find(const struct ecall *creator, uint64_t handle);
+void hotcall_origins_end(const struct stale *ending, const uint64_t *words);
 void hotcall_origins_note(const struct ecall *ecall, const uint64_t *words, bool was_alone);
 
 /* queue.c. Whatever waits or travels gives up the lock meanwhile. */

@@ -189,9 +189,8 @@ static void add_queued(struct hotcall_trip *trip)
             add_call(trip, &trip->rules->ecalls[calls->at[at]], &calls->at[at + 1], QUEUED);
         }
     }
-    if (!trip->has_rider) {
-        set_state(trip, DRAINED, number(&trip->graph, 1));
-    }
+    /* Nobody waits for a rider: its caller has yet to be answered, and the rounds may block. */
+    set_state(trip, DRAINED, number(&trip->graph, 1));
 }
 
 void hotcall_trip_begin(struct hotcall_trip *trip)
@@ -229,7 +228,6 @@ void hotcall_trip_add_rounds(struct hotcall_trip *trip, hotcall_ahead *build, co
         trip->round = ZERO;
         trip->rounds = 1;
         add_call(trip, &trip->rules->ecalls[call[0]], call + 1, QUEUED);
-        set_state(trip, DRAINED, number(&trip->graph, 1));
     }
 }
 

@@ -70,6 +70,8 @@ void hotcall_rule_where(struct hotcall_rules *rules, unsigned word, unsigned wri
 void hotcall_rule_through(struct hotcall_rules *rules, unsigned word, unsigned creator);
 void hotcall_rule_origin(struct hotcall_rules *rules, unsigned creator, unsigned id,
                          unsigned parent);
+void hotcall_rule_origin_ends(struct hotcall_rules *rules, unsigned creator, unsigned id,
+                              unsigned word);
 void hotcall_rule_watch(struct hotcall_rules *rules, unsigned id, unsigned word, uint64_t *latest);
 void hotcall_rule_after(struct hotcall_rules *rules, unsigned id, hotcall_after *after);
 void hotcall_rule_undo(struct hotcall_rules *rules, unsigned id, unsigned destroyer);
@@ -181,6 +183,12 @@ static inline uint64_t hotcall_widen_(const void *value, unsigned code)
                         HOTCALL_WORD_AT_(hotcall_words_##function, parent))
 #define HOTCALL_NO_ORIGIN(creator, function)                                                       \
     hotcall_rule_origin(hotcall_rules_, hotcall_id_##creator, hotcall_id_##function, 0)
+/* `function` destroys its `handle`; or it may destroy or make any. */
+#define HOTCALL_ORIGIN_ENDS(creator, function, handle)                                             \
+    hotcall_rule_origin_ends(hotcall_rules_, hotcall_id_##creator, hotcall_id_##function,          \
+                             HOTCALL_WORD_AT_(hotcall_words_##function, handle))
+#define HOTCALL_ORIGINS_END(creator, function)                                                     \
+    hotcall_rule_origin_ends(hotcall_rules_, hotcall_id_##creator, hotcall_id_##function, 0)
 /* HOTCALL_LATEST gives what was last passed as `parameter` to any function that is watched for it.
  * HOTCALL_WATCHED declares that, before the graphs. A function is watched for one parameter. */
 #define HOTCALL_WATCH(function, parameter)                                                         \

@@ -42,6 +42,15 @@ const uint64_t *hotcall_origins_find(const struct ecall *creator, uint64_t handl
     return creator->rules->n_writers ? NULL : find(creator, handle);
 }
 
+void hotcall_origins_end(const struct stale *ending, const uint64_t *words)
+{
+    if (!ending->handle) {
+        ending->creator->rules->era++;
+    } else if (find(ending->creator, words[ending->handle])) {
+        place_of(ending->creator, words[ending->handle])->words[0] = 0;
+    }
+}
+
 void hotcall_origins_note(const struct ecall *ecall, const uint64_t *words, bool was_alone)
 {
     const struct ecall *creator = ecall->creator;

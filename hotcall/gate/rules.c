@@ -134,6 +134,14 @@ void hotcall_rule_origin(struct hotcall_rules *rules, unsigned creator, unsigned
     }
 }
 
+void hotcall_rule_origin_ends(struct hotcall_rules *rules, unsigned creator, unsigned id,
+                              unsigned word)
+{
+    hotcall_rule_stale(rules, creator, id);
+    hotcall_rule_through(rules, word, creator);
+    rules->last_stale->cached = NULL;
+}
+
 void hotcall_rule_watch(struct hotcall_rules *rules, unsigned id, unsigned word, uint64_t *latest)
 {
     rules->ecalls[id].watched = (uint8_t)word;

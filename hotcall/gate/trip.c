@@ -116,6 +116,7 @@ static void take_in(const struct hotcall_trip *trip, bool may_keep)
         }
         if (ecall->creator) {
             hotcall_origins_note(ecall, record.words, may_keep);
+            has_kept = true;
         }
         if (may_keep && ecall->answers.capacity) {
             hotcall_answers_keep(ecall, record.words, record.trimmed_at);

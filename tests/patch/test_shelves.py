@@ -37,7 +37,7 @@ class Shelves:
 
     def suggest(self):
         self.record()
-        return callfold("suggest", self.trace, "-o", self.plan)
+        self.advice = " ".join(callfold("suggest", self.trace, "-o", self.plan).stdout.split())
 
 
 @pytest.fixture(scope="module")
@@ -69,7 +69,8 @@ def test_a_guess_is_off_and_says_what_it_assumes(plain, plan):
     (guess,) = plan.patching.guesses
     assert (guess.after, set(guess.watch)) == ("item_new", {"item_put", "item_take"})
     assert str(guess.fetch[0].arguments["stamp"]) == "latest stamp + 1"
-    assert "item_place does no harm with any `stamp`" in guess.assumes[0]
+    assert "item_new fetches item_place(item = return, stamp = latest stamp + 1)" in plain.advice
+    assert "item_place does no harm with any `stamp`" in plain.advice
     patch = make_patch(plan, Source(plain.tree, RUNTIME))
     assert [o.status for o in patch.outcomes if o.rewrite is guess] == ["off"]
     assert b"HOTCALL_LATEST" not in patch.text
@@ -86,6 +87,7 @@ def test_a_guess_saves_a_transition_if_it_is_right_and_changes_nothing_if_not(pl
 def test_a_writer_spares_the_other_shelves_whoever_made_its_handle(plain, plan, patched):
     (origin,) = plan.patching.origins
     assert origin.others == {"item_copy": "item", "item_for_next_shelf": ""}
+    assert origin.ends["item_free"] == "item"
     (printed, made), (_, made_without) = patched(origin).record(), patched().record()
     assert printed == plain.record()[0]
     assert made.total() < 0.65 * made_without.total()
@@ -100,9 +102,11 @@ def test_an_origin_without_its_cache_is_left_out(plain, plan):
 def test_no_origin_that_the_trace_denies(tmp_path):
     shelves = Shelves(tmp_path)
     hints = shelves.tree / "shelves.hints.toml"
-    hints.write_text(hints.read_text().replace("copy = [", 'copy = ["item_for_next_shelf", '))
-    said = shelves.suggest()
-    assert "an answer of shelf_count changed" in " ".join((said.stdout + said.stderr).split())
+    hints.write_text(
+        hints.read_text().replace('"item_copy"]', '"item_copy", "item_for_next_shelf"]')
+    )
+    shelves.suggest()
+    assert "an answer of shelf_count changed" in shelves.advice
     assert not read_plan(shelves.plan).patching.origins
 
 
@@ -117,6 +121,9 @@ def test_they_survive_writing_and_reading(plain, plan, tmp_path):
         ("latest stamp", "latest stmp", "item_put has no parameter 'stmp'; did you mean 'stamp'"),
         ('"latest stamp + 1"', "1", 'must take "latest PARAMETER" of just one parameter'),
         ('watch = ["', 'watch = ["item_free", "', "item_free has no parameter 'stamp'"),
+        ('item = "return"', 'item = "latest stamp"', "'item' picks what item_place looks at"),
+        ('kind = "guess"', 'kind = "origin"', "'kind'"),
+        ('handle = "item"', 'handle = "stamp"', "'stamp' of item_put is no item_t"),
         ('handle = "item"', 'handle = "return"', "takes a parameter of item_put"),
         ('item_copy = "item"', 'item_copy = "itm"', "item_copy has no parameter 'itm'"),
         ("others.item_copy", "others.item_new", "item_new is the creator itself"),

@@ -16,7 +16,7 @@ HOTCALL_AFTER(cell_set)
     HOTCALL_ASK(row_sum, HOTCALL_ITS(cell_set, uint32_t, row));
 }
 
-HOTCALL_RULES(gate, 15)
+HOTCALL_RULES(gate, 16)
 {
     HOTCALL_ARRAY(cells_pick, columns, HOTCALL_READ, 1, n);
     HOTCALL_OBJECT(cells_pick, sum, HOTCALL_WRITTEN, sizeof(uint32_t));
@@ -58,6 +58,7 @@ HOTCALL_RULES(gate, 15)
 
     HOTCALL_CACHE(item_age, HOTCALL_BATCH, HOTCALL_LRU);
     HOTCALL_STALE(item_age, item_close, HOTCALL_ALL);
+    HOTCALL_CACHE(item_slowly, FEW, HOTCALL_LRU);
     HOTCALL_CACHE(item_half, HOTCALL_BATCH, HOTCALL_LRU);
 }
 
@@ -442,6 +443,40 @@ static void a_deferred_call_that_wakes_a_graph_follows_it_in_the_same_crossing(v
     REQUIRE(half == 2 && n_faults == 0);
 }
 
+HOTCALL_AHEAD_GRAPH(slow)
+{
+    HOTCALL_FOR_EACH_ROUND(ages)
+    {
+        HOTCALL_ASK(item_slowly, HOTCALL_ROUND(item));
+    }
+}
+
+static void *count_faults(void *n)
+{
+    OK(faults(eid, n));
+    return NULL;
+}
+
+void meanwhile(void)
+{
+    uint64_t n;
+    pthread_t other;
+    REQUIRE(!pthread_create(&other, NULL, count_faults, &n) && !pthread_join(other, NULL));
+}
+
+static void other_threads_do_not_wait_for_a_graph_that_a_deferred_call_woke(void)
+{
+    uint64_t item;
+    alarm(60);
+    gather_items(2);
+    HOTCALL_ASK_AHEAD(gate_gate, eid, slow)
+    {
+        set_cell(0, 0, 1);
+        OK(item_slowly(eid, &item, 1));
+    }
+    REQUIRE(item == 1 && checked_cell(0, 0) == 1);
+}
+
 struct copies {
     uint32_t row;
 };
@@ -499,6 +534,7 @@ int main(int argc, char **argv)
         CASE(a_loop_that_comes_back_asks_only_for_what_is_missing),
         CASE(a_graph_whose_results_choose_its_calls_asks_for_all_again),
         CASE(a_deferred_call_that_wakes_a_graph_follows_it_in_the_same_crossing),
+        CASE(other_threads_do_not_wait_for_a_graph_that_a_deferred_call_woke),
         CASE(outputs_that_were_asked_ahead_come_back_whole),
         {NULL, NULL},
     };

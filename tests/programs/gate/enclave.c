@@ -42,3 +42,9 @@ uint64_t cells_asked(void)
     n_asked = 0;
     return n;
 }
+
+uint64_t item_slowly(uint64_t item)
+{
+    meanwhile();
+    return item;
+}

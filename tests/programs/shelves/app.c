@@ -18,11 +18,13 @@ static uint32_t below(uint32_t limit)
 static item_t make(item_t model)
 {
     item_t item = 0;
-    uint32_t way = model ? below(8) : 2;
+    uint32_t way = model ? below(12) : 3;
     if (way == 0) {
         OK(item_copy(eid, &item, model));
     } else if (way == 1) {
         OK(item_for_next_shelf(eid, &item, model));
+    } else if (way == 2) {
+        OK(item_for_first_shelf(eid, &item));
     } else {
         int64_t place;
         OK(item_new(eid, &item, below(SHELVES)));

@@ -30,6 +30,11 @@ item_t item_for_next_shelf(item_t item)
     return item_new(shelf_of[item] + 1);
 }
 
+void item_for_first_shelf(item_t *item)
+{
+    *item = item_new(0);
+}
+
 void item_free(item_t item)
 {
     is_taken[item] = false;
