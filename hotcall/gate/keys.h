@@ -26,8 +26,7 @@ INLINE uint32_t key_mask(const struct ecall *ecall)
 
 /* Loops count through ids and handles, and a miss in the processor's cache is most of what a lookup
  * costs. So a hash is the high half of a sum of products, in which the word that loops are likely
- * to count through has a factor of little more than 2^32: its neighbours get neighbouring buckets.
- */
+ * to count through has a factor of little more than 2^32: neighbours get nearby buckets. */
 static inline uint64_t factor_for(unsigned word, bool is_counted)
 {
     return is_counted ? 0x104f1bbcd : mix(1, word) | 1;

@@ -76,7 +76,8 @@ INLINE bool append(struct run *run, const struct hotcall_node *node)
     return true;
 }
 
-static bool trim(struct run *run, const struct hotcall_node *node)
+/* Inlined, it would take registers from the loop of every graph. */
+static __attribute__((noinline)) bool trim(struct run *run, const struct hotcall_node *node)
 {
     const struct hotcall_array list = *list_of(run, node);
     uint64_t end = run->values[node->target], most = run->values[node->in[0]];
