@@ -9,18 +9,22 @@ from callfold import analyzer, edl, hotcall, store, suggest
 from callfold.ovs import EDL, HINTS, ROOM, derived
 from callfold.ovs.build import Compiled
 from callfold.ovs.stage import digest, run, stage
-from callfold.paths import write_file
 
 _SIZES = "1,2,4,8,16"
 
 
 def say_yes(path: Path) -> None:
     """The user's yes is the only change to the plan. docs/ovs.md says why it holds."""
-    text = path.read_text(encoding="utf-8")
-    write_file(path, text.replace("\nreorder = false", "\nreorder = true"))
     plan = store.read_plan(path)
-    guesses = tuple(replace(guess, enabled=True) for guess in plan.patching.guesses)
-    store.write_plan(replace(plan, patching=replace(plan.patching, guesses=guesses)), path)
+    suggestions = tuple(
+        replace(s, reorder=True) if isinstance(s, store.Bundle) else s for s in plan.suggestions
+    )
+    patching = replace(
+        plan.patching,
+        loops=tuple(replace(loop, reorder=True) for loop in plan.patching.loops),
+        guesses=tuple(replace(guess, enabled=True) for guess in plan.patching.guesses),
+    )
+    store.write_plan(replace(plan, suggestions=suggestions, patching=patching), path)
 
 
 def generate_patch(port: Compiled, source: Path | None, progress: Callable[[str], None]) -> Path:

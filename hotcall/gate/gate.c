@@ -83,7 +83,7 @@ static __attribute__((noinline)) bool arrive(struct hotcall_visit *visit, struct
     visit->id = id;
     visit->words = words;
     visit->flight.is_tracked = false;
-    struct hotcall_rules *rules = __atomic_load_n(&gate->rules, __ATOMIC_ACQUIRE);
+    struct hotcall_rules *rules = READ_ONCE(gate->rules);
     if (!(rules && eid && rules->eid == eid) && !(rules = hotcall_gate_open(gate, eid))) {
         return false;
     }
@@ -156,12 +156,7 @@ sgx_status_t hotcall_leave(struct hotcall_visit *visit, sgx_status_t status)
     if (status == SGX_SUCCESS) {
         visit->words[0] = visit->result ? hotcall_widen_(visit->result, ecall->result_code) : 0;
         hotcall_answers_outdate(ecall, visit->words, true);
-        if (ecall->creator) {
-            hotcall_origins_note(ecall, visit->words, may_keep);
-            hotcall_queue_outdate(rules);
-        }
-        if (may_keep && ecall->answers.capacity) {
-            hotcall_answers_keep(ecall, visit->words, NULL);
+        if (learn(ecall, visit->words, NULL, may_keep)) {
             hotcall_queue_outdate(rules);
         }
     } else {

@@ -200,6 +200,19 @@ const uint64_t *hotcall_origins_find(const struct ecall *creator, uint64_t handl
 void hotcall_origins_end(const struct stale *ending, const uint64_t *words);
 void hotcall_origins_note(const struct ecall *ecall, const uint64_t *words, bool was_alone);
 
+/* Stores what a call showed. True if the queued calls may now have more to drop. */
+INLINE bool learn(struct ecall *ecall, const uint64_t *words, const void *trimmed_at, bool may_keep)
+{
+    bool keeps = may_keep && ecall->answers.capacity;
+    if (ecall->creator) {
+        hotcall_origins_note(ecall, words, may_keep);
+    }
+    if (keeps) {
+        hotcall_answers_keep(ecall, words, trimmed_at);
+    }
+    return keeps || ecall->creator;
+}
+
 /* queue.c. Whatever waits or travels gives up the lock meanwhile. */
 bool hotcall_queue_add(struct hotcall_rules *rules, const struct ecall *ecall,
                        const uint64_t *words);

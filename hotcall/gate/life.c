@@ -104,14 +104,14 @@ static void start(struct hotcall_rules *rules, sgx_enclave_id_t eid)
 
 struct hotcall_rules *hotcall_gate_open(struct hotcall_gate *gate, sgx_enclave_id_t eid)
 {
-    struct hotcall_rules *rules = __atomic_load_n(&gate->rules, __ATOMIC_ACQUIRE);
+    struct hotcall_rules *rules = READ_ONCE(gate->rules);
     if (eid && !(rules && rules->eid)) {
         pthread_mutex_lock(&opening);
         rules = gate->rules ? gate->rules : describe(gate);
         if (!rules->eid && eid != rules->closed) {
             start(rules, eid);
         }
-        __atomic_store_n(&gate->rules, rules, __ATOMIC_RELEASE);
+        WRITE_ONCE(gate->rules, rules);
         pthread_mutex_unlock(&opening);
     }
     return eid && rules->eid == eid ? rules : NULL;
@@ -119,7 +119,7 @@ struct hotcall_rules *hotcall_gate_open(struct hotcall_gate *gate, sgx_enclave_i
 
 void hotcall_gate_flush(struct hotcall_gate *gate)
 {
-    struct hotcall_rules *rules = __atomic_load_n(&gate->rules, __ATOMIC_ACQUIRE);
+    struct hotcall_rules *rules = READ_ONCE(gate->rules);
     if (rules) {
         lock(&rules->lock);
         drain(rules);

@@ -74,7 +74,7 @@ uint64_t hotcall_ahead_begin(struct hotcall_gate *gate, sgx_enclave_id_t eid, ho
     struct rounds rounds = {
         .build = build, .at = gathered.at, .n = gathered.n, .size = gathered.size};
     memset(&gathered, 0, sizeof gathered);
-    const struct hotcall_rules *known = __atomic_load_n(&gate->rules, __ATOMIC_ACQUIRE);
+    const struct hotcall_rules *known = READ_ONCE(gate->rules);
     struct hotcall_rules *rules = hotcall_gate_open(gate, eid || !known ? eid : known->eid);
     uint64_t serial = ++last_serial;
     if ((rules || !eid) && !hotcall_thread.is_inside &&

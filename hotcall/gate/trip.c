@@ -114,14 +114,7 @@ static void take_in(const struct hotcall_trip *trip, bool may_keep)
         if (ecall->stales && (has_kept || !is_as_told)) {
             hotcall_answers_outdate(ecall, record.words, true);
         }
-        if (ecall->creator) {
-            hotcall_origins_note(ecall, record.words, may_keep);
-            has_kept = true;
-        }
-        if (may_keep && ecall->answers.capacity) {
-            hotcall_answers_keep(ecall, record.words, record.trimmed_at);
-            has_kept = true;
-        }
+        has_kept |= learn(ecall, record.words, record.trimmed_at, may_keep);
         if (record.kind == QUEUED && !is_as_told) {
             hotcall_queue_check(trip->rules, ecall, SGX_SUCCESS, record.words[0]);
         }
