@@ -96,7 +96,7 @@ static size_t round_of(const struct asking *loop, const struct hotcall_visit *vi
     for (size_t at = 0; trip_read(loop->rounds.trip, &at, &record);) {
         if (record.kind == ASKED_AHEAD) {
             size_t round = loop->first + record.words[record.ecall->n_words];
-            if (hotcall_record_is(&record, visit)) {
+            if (hotcall_record_is(&record, visit, 0)) {
                 found = round == previous ? loop->rounds.n : round;
             }
             previous = round;

@@ -127,6 +127,23 @@ static bool is_made_ahead(unsigned id)
     return false;
 }
 
+/* An input may lie elsewhere, since a copy of a string literal need not share its address. But
+ * that of a call which can be undone may be gone. */
+static bool is_expected(const struct record *record, const struct hotcall_visit *visit)
+{
+    const struct ecall *ecall = record->ecall;
+    uint32_t movable = ecall->destroyer ? 0 : ecall->input_mask & ~ecall->output_mask;
+    bool same = hotcall_record_is(record, visit, movable);
+    EACH_WORD(word, same ? movable : 0)
+    {
+        const void *ours = address_in(record->words[word]),
+                   *theirs = address_in(visit->words[word]);
+        size_t size = buffer_size(ecall, record->words, word);
+        same &= ours == theirs || (size != SIZE_MAX && !memcmp(ours, theirs, size));
+    }
+    return same;
+}
+
 bool hotcall_making_answer(struct hotcall_rules *rules, struct hotcall_visit *visit)
 {
     if (!ahead.rules && ahead.gate == rules->gate) {
@@ -147,7 +164,7 @@ bool hotcall_making_answer(struct hotcall_rules *rules, struct hotcall_visit *vi
     while (!(has_answer = peek(&record, &after)) && ahead.rounds.n_sent < ahead.rounds.n) {
         send_batch();
     }
-    if (has_answer && hotcall_record_is(&record, visit)) {
+    if (has_answer && is_expected(&record, visit)) {
         hand_over(&record, visit);
         ahead.at = after;
         finish_if_spent();

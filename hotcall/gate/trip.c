@@ -36,14 +36,14 @@ void hotcall_trip_give_back(struct hotcall_trip *trip)
     trip->rules->spare = trip;
 }
 
-/* An output may lie anywhere, since it is copied later. */
-bool hotcall_record_is(const struct record *record, const struct hotcall_visit *visit)
+bool hotcall_record_is(const struct record *record, const struct hotcall_visit *visit,
+                       uint32_t movable)
 {
     const struct ecall *ecall = record->ecall;
     bool same = ecall->id == visit->id;
     for (unsigned word = 1; same && word < ecall->n_words; word++) {
         uint64_t ours = record->words[word], theirs = visit->words[word];
-        same = ecall->output_mask >> word & 1 ? !ours == !theirs : ours == theirs;
+        same = (ecall->output_mask | movable) >> word & 1 ? !ours == !theirs : ours == theirs;
     }
     return same;
 }

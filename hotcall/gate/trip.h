@@ -58,7 +58,9 @@ struct hotcall_trip *hotcall_trip_take(struct hotcall_rules *rules, bool has_rid
 /* Gives the call that failed, if one did. Afterwards the log holds those that succeeded. */
 struct record hotcall_trip_run(struct hotcall_trip *trip, sgx_status_t *status);
 void hotcall_trip_give_back(struct hotcall_trip *trip);
-bool hotcall_record_is(const struct record *record, const struct hotcall_visit *visit);
+/* Of outputs, which are copied later, and of `movable` words, it compares only which are null. */
+bool hotcall_record_is(const struct record *record, const struct hotcall_visit *visit,
+                       uint32_t movable);
 
 static inline bool trip_read(const struct hotcall_trip *trip, size_t *at, struct record *record)
 {
