@@ -12,6 +12,7 @@ from callfold.suggest.patch.loops import Loop, take_apart
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.rounds import Round, share
 from callfold.suggest.patch.sites import Site, find_site
+from callfold.suggest.patch.spellings import NUMBERS, Spellings, probe
 from callfold.suggest.patch.state import Call, Exit, State
 from callfold.suggest.patch.values import Value, hazards
 from callfold.suggest.patch.verdicts import Choice, Judge
@@ -34,6 +35,7 @@ class Ahead:
     round: Round
     graph: Graph
     shared_graph: Graph  # the same, without the names that only the function's file knows
+    spellings: Spellings  # for the code that gathers
     eid: Value | None  # None if the place cannot name it
     leaves: str  # which calls still cross in each round, and why
 
@@ -83,9 +85,10 @@ class Bundler:
         each = (
             share(choice.events, asked, may_break=loop.is_single) if loop else Round(choice.events)
         )
+        above, before = probe(site, each.used())
         graph, shared = (
-            GraphWriter(self._interface, asked, is_loop=site.is_loop, has_names=names).write(each)
-            for names in (True, False)
+            GraphWriter(self._interface, asked, is_loop=site.is_loop, spellings=own).write(each)
+            for own in (above, NUMBERS)
         )
         if whole.unreadable and choice.is_final:
             raise DeclinedError(whole.unreadable)
@@ -107,7 +110,7 @@ class Bundler:
         gone = self._deferred | {call.name for call in choice.calls}
         left = [name for name in dict.fromkeys(traced) if name not in gone]
         leaves = f"the graph cannot make {listed(left)}: {why}" if left and why else ""
-        return Ahead(site, loop, choice, each, graph, shared, eid, leaves)
+        return Ahead(site, loop, choice, each, graph, shared, before, eid, leaves)
 
     def _choose(self, site: Site, judge: Judge) -> tuple[Choice, str]:
         """Also why a loop's other calls cannot go."""

@@ -1,6 +1,5 @@
 """Evaluates expressions to values, without running them."""
 
-import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +15,7 @@ from callfold.suggest.patch.places import (
     pointee_place,
     variable_place,
 )
+from callfold.suggest.patch.spellings import spelling_of
 from callfold.suggest.patch.state import Call, State
 from callfold.suggest.patch.values import FALSE, TRUE, Value, converted, negated, truth, unknown
 
@@ -25,7 +25,6 @@ NOTHING = values.constant(0)
 class Expressions:
     def __init__(self, footprints: Footprints, state: State) -> None:
         self.footprints, self.state, self.site = footprints, state, state.function
-        self._text = self.site.path.read_bytes()
         self._visible = {path.resolve() for path in self.site.unit.includes}
 
     def call(self, node: Node) -> Value:
@@ -67,7 +66,11 @@ class Expressions:
     def value(self, outer: Node) -> Value:
         node, state = outer.bare, self.state
         if node.type.is_integer and (number := node.constant) is not None:
-            return values.constant(number, node.type, self._name_of(outer))
+            spelling = spelling_of(outer, state.function, is_callee=len(state.frames) > 1)
+            return values.constant(number, node.type, spelling)
+        if node.counts_lines:
+            why = f"{self.where(node)} uses `__LINE__` or its like, which a patch changes"
+            return unknown(why, node.type)
         if outer.type.kind == "pointer" and node.is_null:
             return values.constant(0, outer.type)
         if node.changes:
@@ -172,28 +175,16 @@ class Expressions:
         is_later = (
             str(first.file) == str(self.site.unit.path) and first.offset > self.site.node.span[0]
         )
-        own = (node.name for node in self.site.body.walk() if node.kind == "VAR_DECL")
-        hidden = {*own, *(parameter.name for parameter in self.site.parameters)}
         return (
             self.state.function.unit is self.site.unit
             and not is_later
-            and cursor.spelling not in hidden
+            and cursor.spelling not in self.site.local_names
         )
 
     def _sees_into(self, access: Node) -> bool:
         """Whether the struct has its members where the graph will run."""
         unit, file = self.site.unit, Path(str(access.cursor.referenced.location.file))
         return self.state.function.unit is unit or file.resolve() in self._visible
-
-    def _name_of(self, node: Node) -> str:
-        """That of a macro or an enumerator which the patched file can use too."""
-        function = self.state.function
-        text = self._text[slice(*node.span)].decode("latin-1")
-        if function.path != self.site.path or not re.fullmatch(r"[A-Z_][A-Z0-9_]*", text):
-            return ""
-        around = [n for n in function.body.walk() if n.span == node.span and n.type.kind != "void"]
-        is_open = len(node.bare.children) > 1 and all(n.kind != "PAREN_EXPR" for n in around[:2])
-        return text if around[0].bare is node.bare and text != "NULL" and not is_open else ""
 
     def _assignment(self, node: Node) -> Value:
         state, changed = self.state, node.changes

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from clang.cindex import Cursor
 
+from callfold.suggest.patch.files import read
 from callfold.suggest.patch.nodes import Node, Variable
 from callfold.suggest.source.tree import Unit
 
@@ -21,6 +22,16 @@ class Function:
     @cached_property
     def parameters(self) -> list[Variable]:
         return [v for cursor in self.cursor.get_arguments() if (v := Node(cursor).variable)]
+
+    @cached_property
+    def text(self) -> str:
+        """That of its whole file."""
+        return read(self.path)
+
+    @cached_property
+    def local_names(self) -> set[str]:
+        own = (node.name for node in self.body.walk() if node.kind == "VAR_DECL")
+        return {*own, *(parameter.name for parameter in self.parameters)}
 
     @cached_property
     def error(self) -> str:

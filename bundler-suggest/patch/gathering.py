@@ -84,7 +84,7 @@ class Gathering:
         return [(0, f"if ({self._print(plain)}) {{"), *indented(body), (0, "}")]
 
     def _print(self, value: Value) -> str:
-        return str(self.accessors.through(value))
+        return str(self.accessors.through(self._ahead.spellings.of(value)))
 
     def _fresh(self, name: str) -> str:
         while re.search(rf"\b{name}\b", self._text):

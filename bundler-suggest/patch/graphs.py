@@ -1,13 +1,14 @@
 """Writes the calls that go ahead as a graph, and says what the host must gather for it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from itertools import groupby
 
 from callfold.edl import Field, Interface, Parameter
 from callfold.suggest.patch import values
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.rounds import Round, results_used
+from callfold.suggest.patch.spellings import Spellings
 from callfold.suggest.patch.state import Call, Exit, Guard
 from callfold.suggest.patch.style import Line
 from callfold.suggest.patch.values import COMPARISONS, TRUE, Value, hazards
@@ -51,9 +52,9 @@ def is_computable(value: Value) -> bool:
 
 class GraphWriter:
     def __init__(
-        self, interface: Interface, asked: set[Value], *, is_loop: bool, has_names: bool
+        self, interface: Interface, asked: set[Value], *, is_loop: bool, spellings: Spellings
     ) -> None:
-        self._has_names = has_names
+        self._spellings = spellings
         self._functions = {function.name: function for function in interface.ecalls}
         self._asked, self._is_loop, self._graph = asked, is_loop, Graph()
         self._names: dict[Value, str] = {}
@@ -128,7 +129,7 @@ class GraphWriter:
             return self._operand(inner, name, inner.type.spelling, (*guard, *more))
 
         if value.kind == "constant":
-            return str(value if self._has_names else replace(value, note=""))
+            return str(self._spellings.of(value))
         if value.is_host:
             verb = "HOTCALL_ROUND" if self._is_loop else "HOTCALL_GIVEN"
             return f"{verb}({self._column(value, name, ctype, guard)})"

@@ -1,5 +1,6 @@
 """A function's syntax tree, as far as a patch looks at it. Everything is read on demand."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -178,6 +179,14 @@ class Node:
     @cached_property
     def constant(self) -> int | None:
         number = cursors.integer(self.cursor) if 100 <= self.cursor._kind_id < 200 else None
-        if number is None or any(n.changes or n.kind == "CALL_EXPR" for n in self.walk()):
-            return None
-        return number
+        parts = self.walk() if number is not None else ()
+        varies = any(n.changes or n.kind == "CALL_EXPR" or n.counts_lines for n in parts)
+        return None if varies else number
+
+    @cached_property
+    def counts_lines(self) -> bool:
+        """Whether it is a literal from `__LINE__` or `__COUNTER__`, or a string with its line."""
+        if self.kind == "STRING_LITERAL":
+            has_line = any(re.search(rf"(?<!\d){n}(?!\d)", self.name) for n in self.lines)
+            return has_line and self.span[1] - self.span[0] != len(self.name)
+        return self.kind == "INTEGER_LITERAL" and cursors.made_up_token(self.cursor).isdecimal()

@@ -16,6 +16,9 @@ class Round:
     breaks: list[Value] = field(default_factory=list)  # tests that end the gathering at once
     guard: Guard = ()  # a round is gathered only if this holds
 
+    def used(self) -> list[Value]:
+        return [*self.breaks, *self.guard, *(v for event in self.events for v in _used(event))]
+
 
 def share(events: Sequence[Event], asked: Collection[Value], *, may_break: bool) -> Round:
     """`asked` are the results of the getters. `may_break` if a `break` leaves the whole loop."""
@@ -31,8 +34,11 @@ def share(events: Sequence[Event], asked: Collection[Value], *, may_break: bool)
 
 
 def results_used(event: Event) -> set[Value]:
-    used = [*event.guard, *(event.arguments.values() if isinstance(event, Call) else ())]
-    return {result for value in used for result in value.results}
+    return {result for value in _used(event) for result in value.results}
+
+
+def _used(event: Event) -> list[Value]:
+    return [*event.guard, *(event.arguments.values() if isinstance(event, Call) else ())]
 
 
 def _without_repeats(events: Sequence[Event], asked: Collection[Value]) -> Iterator[Event]:

@@ -163,6 +163,10 @@ class Judge:
             is_null = value.kind == "constant" and not value.number
             if p.is_unchecked and (call.name, p.name) not in self._plan.identities and not is_null:
                 raise DeclinedError(f"{what} is a user_check pointer with no role in the hints")
+            if not p.buffer and _is_literal_address(value):
+                raise DeclinedError(
+                    f"{what} is a string literal's address, which its copy may not share"
+                )
             if p.kind == "struct" or (p.buffer and p.buffer.deep):
                 raise DeclinedError(f"{what} is a struct that the gate cannot compare")
             if p.buffer and p.buffer.outward and not is_null:
@@ -217,6 +221,11 @@ def _check_nothing_hides(between: Footprint) -> None:
         raise DeclinedError(f"{where} may call {name} in between, where no graph can follow")
     if between.indirect:
         raise DeclinedError(f"the call through a pointer at {between.indirect} may make any ECall")
+
+
+def _is_literal_address(value: Value) -> bool:
+    is_passed_on = value.kind in ("cast", "choice") or value.text in ("+", "-", "&")
+    return value.text[:1] == '"' or (is_passed_on and any(map(_is_literal_address, value.parts)))
 
 
 def _is_guess(call: Call) -> bool:

@@ -1,14 +1,15 @@
 """What libclang offers and its Python binding lacks, or has only slowly."""
 
-from ctypes import c_int, c_longlong, c_uint, c_void_p
+from ctypes import POINTER, byref, c_int, c_longlong, c_uint, c_void_p
 from typing import Any
 
 from clang import cindex
-from clang.cindex import Cursor, Type
+from clang.cindex import Cursor, SourceLocation, SourceRange, Type
 
 _INTEGER_RESULT = 1
 _TERSE_OUTPUT = 17
 _CONTINUE = 1
+_MADE_UP = "<scratch space>"
 _LIBRARY = cindex.conf.lib
 
 
@@ -31,6 +32,12 @@ _printed = _bind("getCursorPrettyPrinted", cindex._CXString, Cursor, c_void_p)
 _binary_kind = _bind("getCursorBinaryOperatorKind", c_int, Cursor)
 _unary_kind = _bind("getCursorUnaryOperatorKind", c_int, Cursor)
 _has_attributes = _bind("Cursor_hasAttrs", c_uint, Cursor)
+_file_location = _bind(
+    "getFileLocation", None, SourceLocation, POINTER(cindex.c_object_p), *[POINTER(c_uint)] * 3
+)
+_presumed_location = _bind(
+    "getPresumedLocation", None, SourceLocation, POINTER(cindex._CXString), *[POINTER(c_uint)] * 2
+)
 initializer = _bind("Cursor_getVarDeclInitializer", Cursor, Cursor)
 has_global_storage = _bind("Cursor_hasVarDeclGlobalStorage", c_int, Cursor)
 atomic_value_type = _bind("Type_getValueType", Type, Type)
@@ -79,6 +86,27 @@ def integer(cursor: Cursor) -> int | None:
     value = _result_value(result) if _result_kind(result) == _INTEGER_RESULT else None
     _dispose_result(result)
     return value
+
+
+def written_extent(cursor: Cursor) -> list[tuple[str, int]]:
+    """The file and offset of each end. In a macro's argument, that is where the argument stands."""
+    ends = []
+    for location in (cursor.extent.start, cursor.extent.end):
+        file, offset = cindex.c_object_p(), c_uint()
+        _file_location(location, byref(file), None, None, byref(offset))
+        ends.append((str(cindex.File(file)) if file else "", offset.value))
+    return ends
+
+
+def made_up_token(cursor: Cursor) -> str:
+    """Its first token, if the preprocessor made that up, as it does for `__LINE__` and `##`."""
+    start = SourceRange.from_locations(cursor.location, cursor.location)
+    token = next(cursor.translation_unit.get_tokens(extent=start), None)
+    if not token or token.location.file:
+        return ""
+    buffer = cindex._CXString()
+    _presumed_location(token.location, byref(buffer), None, None)
+    return str(token.spelling) if cindex._CXString.from_result(buffer) == _MADE_UP else ""
 
 
 def printed(declaration: Cursor, *, body: bool = False) -> str:

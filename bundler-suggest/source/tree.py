@@ -41,6 +41,8 @@ class Unit:
     parsed: cindex.TranslationUnit
     errors: tuple[Error, ...]
     has_command: bool  # if not, which macros its build defines is unknown
+    flags: tuple[str, ...]
+    generated: tuple[tuple[str, str | bytes], ...]  # headers that are not on disk, with their text
 
     @property
     def is_cxx(self) -> bool:
@@ -49,6 +51,31 @@ class Unit:
     @cached_property
     def includes(self) -> list[Path]:
         return list(dict.fromkeys(Path(each.include.name) for each in self.parsed.get_includes()))
+
+    def with_text(self, path: Path, text: bytes) -> "Unit":
+        """Parsed anew, as if one of its files held `text`."""
+        generated = (*self.generated, (str(path), text))
+        return _parse(self.path, self.flags, generated, has_command=self.has_command)
+
+
+def _parse(
+    path: Path,
+    flags: Sequence[str],
+    generated: Iterable[tuple[str, str | bytes]],
+    *,
+    has_command: bool,
+) -> Unit:
+    unsaved = tuple(generated)
+    try:
+        parsed = cindex.Index.create().parse(str(path), flags, unsaved, _KEEP_GOING)
+    except cindex.TranslationUnitLoadError as error:
+        raise CallfoldError(f"clang cannot read {path} with its flags") from error
+    errors = tuple(
+        Error(str(each.location.file or path), each.location.line, each.spelling)
+        for each in parsed.diagnostics
+        if each.severity >= cindex.Diagnostic.Error
+    )
+    return Unit(path, parsed, errors, has_command, tuple(flags), unsaved)
 
 
 class SourceTree:
@@ -102,7 +129,7 @@ class SourceTree:
         if new:
             self._progress("reading the source", len(self._units) / len(self.sources))
             with ThreadPoolExecutor(os.cpu_count()) as pool:
-                self._units.update(zip(new, pool.map(self._parse_all, new), strict=True))
+                self._units.update(zip(new, pool.map(self._read_all, new), strict=True))
         return [unit for path in wanted for unit in self._units[path]]
 
     @cached_property
@@ -113,34 +140,24 @@ class SourceTree:
                 index[word].append(path)
         return index
 
-    def _parse_all(self, path: Path) -> list[Unit]:
-        compiled = [self._parse(path, flags) for flags in self.commands.get(path, [])]
-        return compiled or [self._parse(path, None)]
+    def _read_all(self, path: Path) -> list[Unit]:
+        compiled = [self._read(path, flags) for flags in self.commands.get(path, [])]
+        return compiled or [self._read(path, None)]
 
-    def _parse(self, path: Path, command: tuple[str, ...] | None) -> Unit:
+    def _read(self, path: Path, command: tuple[str, ...] | None) -> Unit:
         own = self.headers.default_flags(path.suffix in _CXX_SUFFIXES) if command is None else []
         flags = [*self._flags, *(command or own), *self.headers.fallback_flags]
         generated: dict[str, str] = {}
         for name in _GENERATED.findall(self.text(path)) if command is None else ():
             self.headers.supply(name, path, flags, generated)  # now, to save parsing twice
         while True:
-            try:
-                parsed = cindex.Index.create().parse(
-                    str(path), flags, list(generated.items()), _KEEP_GOING
-                )
-            except cindex.TranslationUnitLoadError as error:
-                raise CallfoldError(f"clang cannot read {path} with its flags") from error
-            errors = tuple(
-                Error(str(each.location.file or path), each.location.line, each.spelling)
-                for each in parsed.diagnostics
-                if each.severity >= cindex.Diagnostic.Error
-            )
+            unit = _parse(path, flags, generated.items(), has_command=command is not None)
             before = len(flags), len(generated)
-            for each in errors:
+            for each in unit.errors:
                 if missing := _NOT_FOUND.match(each.message):
                     self.headers.supply(missing[1], path, flags, generated)
             if before == (len(flags), len(generated)):
-                return Unit(path, parsed, errors, command is not None)
+                return unit
 
 
 def _walk(root: Path) -> Iterable[Path]:

@@ -12,6 +12,7 @@ from callfold.ui.patch import RUNTIME
 PROVEN = ["maps", "walks_a_list", "branches_in_a_callee", "counts_by_hand", "step"]
 PROVEN += ["lags_behind", "walks_a_ring", "names_a_bare_sum", "holds_an_opaque_struct"]
 PROVEN += ["picks_its_rounds", "bails_out", "fills_a_wrappers_buffer"]
+PROVEN += ["passes_its_name", "keeps_names"]
 VOUCHED = {
     "breaks": "the `break` at app.c:",
     "jumps": "the `goto` at app.c:",
@@ -33,6 +34,9 @@ DECLINED = {
     "writes_through_a_row": "may be aliased by what `row` points to",
     "subscripts_an_address": "`value` may change at any time",
     "calls_in_a_lock": "may call digest in between",
+    "passes_its_line": "uses `__LINE__`",
+    "passes_its_place": "uses `__LINE__`",
+    "passes_an_address": "`small` of mix is a string literal's address",
 }
 
 
@@ -106,6 +110,14 @@ def test_the_host_picks_the_rounds_and_tests_each_thing_once(careful):
         "HOTCALL_GATHER(picks_its_rounds_ahead, makes_mix, makes_mix ? "
     ) in added(careful["picks_its_rounds"])
     assert "if (!listed[i]) { break; } HOTCALL_GATHER(" in added(careful["bails_out"])
+
+
+def test_a_constant_keeps_its_name_only_where_that_means_the_same(careful):
+    text = added(careful["keeps_names"])
+    assert "items[i].out != ITEM_SPENT && (items[i].in & (ITEM_ODD | ITEM_LARGE))" in text
+    assert "HOTCALL_ROUND(account), LEAST_PAYMENT)" in text
+    assert "(items[i].in * 5) + 2" in text
+    assert "i * (BARE_SUM)" in added(careful["names_a_bare_sum"])
 
 
 def test_a_call_that_stays_is_named_with_the_line_that_holds_it_back(bank, careful):

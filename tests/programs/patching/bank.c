@@ -72,6 +72,22 @@ uint64_t bank_absorb(const void *data, size_t size)
     return state;
 }
 
+int bank_grade(const struct item *item)
+{
+    enum { FEE = 5, BONUS = 2 };
+    int16_t mixed = 0;
+    if (item->out != ITEM_SPENT && item->in & (ITEM_ODD | ITEM_LARGE)) {
+        ECALL(mix, &mixed, (int8_t)(item->in * FEE + BONUS));
+        ECALL(account_pay, item->account, LEAST_PAYMENT);
+    }
+    return mixed;
+}
+
+uint64_t bank_sign(void)
+{
+    return bank_absorb("the bank", 8);
+}
+
 uint64_t bank_digest(void)
 {
     uint64_t state = 0;

@@ -11,6 +11,9 @@ struct item {
     int out;
 };
 
+enum { ITEM_SPENT = 9, ITEM_ODD = 1, ITEM_LARGE = 64 };
+#define LEAST_PAYMENT (ITEM_SPENT + __CHAR_BIT__)
+
 #define ITEM_FOR_EACH(item, first) for ((item) = (first); (item); (item) = (item)->next)
 
 void bank_start(const char *enclave);
@@ -22,6 +25,8 @@ char bank_initial(uint64_t account);
 void bank_pay(uint64_t account, int amount);
 int bank_mix(int small);
 uint64_t bank_absorb(const void *data, size_t size);
+int bank_grade(const struct item *item);
+uint64_t bank_sign(void);
 uint64_t bank_digest(void);
 
 const struct teller *bank_teller(void);
