@@ -1,4 +1,5 @@
 /* Reads, copies and fills in a call's marshalling struct. */
+#include "../common/zeroes.h"
 #include "engine.h"
 
 enum { MAX_BUFFER_BYTES = 1 << 20, ALIGNMENT = 16 };
@@ -112,15 +113,6 @@ bool call_key(const struct call *call, struct bytes *key)
         }
     }
     return ok;
-}
-
-static size_t without_last_zeroes(const unsigned char *data, size_t size)
-{
-    static const unsigned char zeroes[32];
-    while (size >= sizeof zeroes && !memcmp(data + size - sizeof zeroes, zeroes, sizeof zeroes)) {
-        size -= sizeof zeroes;
-    }
-    return size;
 }
 
 /* The result, and then each output buffer after its length. */

@@ -1,4 +1,5 @@
 /* The buffers of a cached call. Each copy follows a word with its length. */
+#include "../common/zeroes.h"
 #include "keys.h"
 
 /* Once the call has written over an input, what it was asked is lost. */
@@ -18,18 +19,6 @@ bool hotcall_buffers_may_keep(const struct ecall *ecall, const uint64_t *words)
         }
     }
     return true;
-}
-
-/* An output is often far larger than what is written to it, and the bridge has cleared the rest. */
-static size_t without_last_zeroes(const char *bytes, size_t size)
-{
-    for (uint64_t part[8]; size >= sizeof part; size -= sizeof part) {
-        memcpy(part, bytes + size - sizeof part, sizeof part);
-        if (part[0] | part[1] | part[2] | part[3] | part[4] | part[5] | part[6] | part[7]) {
-            break;
-        }
-    }
-    return size;
 }
 
 static size_t words_for(size_t size)
