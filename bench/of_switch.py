@@ -7,7 +7,7 @@ from pathlib import Path
 from callfold.ovs.build import build_switch
 from callfold.ovs.options import report_progress
 from callfold.ovs.study import SIZES, Study, run_study
-from callfold.ovs.study_tables import GOAL, PUBLISHED_SIZES, RIVALS
+from callfold.ovs.study_tables import GOAL, PUBLISHED_BUNDLE, PUBLISHED_SIZES, RIVALS
 from callfold.ovs.trials import CHANGES
 from callfold.ovs.variants import build_variant
 from callfold.toolchain import select_backend
@@ -15,8 +15,6 @@ from harness import HERE, figures, row, verdict
 
 SECONDS = 60
 LEAST_GAIN, MOST_FOR_AN_ADD = 5, 3
-# The published Bundle's greatest overhead over Baseline, in percent, on hardware.
-PUBLISHED = {"add": 90, "delete": 30, "modify": 21, "evict": 153}
 
 
 def folded(folder: Path) -> None:
@@ -43,7 +41,8 @@ def patched(_: Path) -> None:
                 what = f"{case}, {channel} channel, {name}, against Refactor"
                 row(what, _span(ratios, "×"), verdict(max(ratios), GOAL, "×"))
     sizes = [n for n in SIZES if n in PUBLISHED_SIZES]
-    for case, limit in PUBLISHED.items():
+    for case, published in PUBLISHED_BUNDLE.items():
+        limit = round(100 * max(published))
         overhead = 100 * (max(study.ratios(case, sizes, "bundle-hot", "baseline")) - 1)
         what = f"{case}, hot channel, over Baseline, to n = {sizes[-1]}"
         row(what, f"{overhead:,.0f}%", f"published, on hardware; {verdict(overhead, limit, '%')}")

@@ -12,12 +12,16 @@ GOAL = 1.15
 
 # Median overheads in the HotCall Bundler thesis (2019), on hardware, over n = 1 to 16.
 PUBLISHED_SIZES = range(1, 17)
-_PUBLISHED_VARIANTS = ("Slow", "Switchless", "Refactor", "Bundle")
-_PUBLISHED = {
-    "add": ("1,524%", "124%", "34%", "90%"),
-    "delete": ("517% to 2,071%", "39% to 245%", "22% to 39%", "16% to 30%"),
-    "modify": ("", "", "−10% to 4%", "10% to 21%"),
-    "evict": ("up to 47,606%", "1,473% to 3,906%", "15% to 25%", "89% to 153%"),
+PUBLISHED_BUNDLE = {
+    "add": [0.9],
+    "delete": [0.16, 0.3],
+    "modify": [0.1, 0.21],
+    "evict": [0.89, 1.53],
+}
+_PUBLISHED_OTHERS = {
+    "Slow": ("1,524%", "517% to 2,071%", "", "up to 47,606%"),
+    "Switchless": ("124%", "39% to 245%", "", "1,473% to 3,906%"),
+    "Refactor": ("34%", "22% to 39%", "−10% to 4%", "15% to 25%"),
 }
 
 
@@ -72,8 +76,8 @@ def _against_published(study: Study) -> list[str]:
             if variant != "baseline":
                 ratios = (study.ratios(case, sizes, variant, "baseline") for case in CHANGES)
                 yield [title(variant), *(_span([r - 1 for r in each], ",.0%") for each in ratios)]
-        for column, name in enumerate(_PUBLISHED_VARIANTS):
-            yield [f"*published {name}*", *(_PUBLISHED[case][column] for case in CHANGES)]
+        yield from ([f"*published {name}*", *cells] for name, cells in _PUBLISHED_OTHERS.items())
+        yield ["*published Bundle*", *(_span(PUBLISHED_BUNDLE[case], ".0%") for case in CHANGES)]
 
     caption = (
         f"Overhead of the switch's own function over Baseline, for n = {_span(sizes, 'd')}. "
