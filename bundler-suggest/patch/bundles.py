@@ -37,6 +37,7 @@ class Ahead:
     shared_graph: Graph  # the same, without the names that only the function's file knows
     spellings: Spellings  # for the code that gathers
     eid: Value | None  # None if the place cannot name it
+    may_free_inputs: bool  # of the rounds that it has passed
     leaves: str  # which calls still cross in each round, and why
 
 
@@ -85,6 +86,8 @@ class Bundler:
         each = (
             share(choice.events, asked, may_break=loop.is_single) if loop else Round(choice.events)
         )
+        if loop and loop.is_endless and not (each.breaks or each.ends):
+            raise DeclinedError("nothing says before the first round how many there are")
         above, before = probe(site, each.used())
         graph, shared = (
             GraphWriter(self._interface, asked, is_loop=site.is_loop, spellings=own).write(each)
@@ -110,7 +113,8 @@ class Bundler:
         gone = self._deferred | {call.name for call in choice.calls}
         left = [name for name in dict.fromkeys(traced) if name not in gone]
         leaves = f"the graph cannot make {listed(left)}: {why}" if left and why else ""
-        return Ahead(site, loop, choice, each, graph, shared, before, eid, leaves)
+        frees = bool(whole.allocates or whole.doubts) and any(map(_has_input, choice.calls))
+        return Ahead(site, loop, choice, each, graph, shared, before, eid, frees, leaves)
 
     def _choose(self, site: Site, judge: Judge) -> tuple[Choice, str]:
         """Also why a loop's other calls cannot go."""
@@ -138,6 +142,11 @@ class Bundler:
             raise DeclinedError(f"{why}; and {error}" if has_getters else why) from None
 
 
+def _has_input(call: Call) -> bool:
+    inputs = (p for p in call.signature.parameters if p.buffer and p.buffer.inward)
+    return any(call.arguments[p.name].kind != "constant" for p in inputs)
+
+
 def _stray_getters(state: State, choice: Choice) -> list[str]:
     """Those that the loop also asks outside of its graph. The gate tells how far a loop has come
     by what it asks, and these would mislead it."""
@@ -150,7 +159,7 @@ def _stray_getters(state: State, choice: Choice) -> list[str]:
 
 def _eid(choice: Choice, loop: Loop | None) -> Value | None:
     """None for a global that the place cannot name: that is taken to be the gate's enclave."""
-    eid, *others = {call.eid.text or str(call.eid): call.eid for call in choice.calls}.values()
+    eid, *others = {str(call.eid): call.eid for call in choice.calls}.values()
     named = {part.variable.key for part in eid.walk() if part.variable}
     varies = loop and named & {place.key for place in loop.header.writes}
     if others or varies or not (eid.is_host or eid.kind == "inner"):

@@ -68,8 +68,10 @@ class Expressions:
         if node.type.is_integer and (number := node.constant) is not None:
             spelling = spelling_of(outer, state.function, is_callee=len(state.frames) > 1)
             return values.constant(number, node.type, spelling)
-        if node.counts_lines:
-            why = f"{self.where(node)} uses `__LINE__` or its like, which a patch changes"
+        if node.is_made_up:
+            why = (
+                f"{self.where(node)} uses `__LINE__` or its like, which a patch or a build changes"
+            )
             return unknown(why, node.type)
         if outer.type.kind == "pointer" and node.is_null:
             return values.constant(0, outer.type)
@@ -78,6 +80,8 @@ class Expressions:
         if target := self.object(node):
             if target.type.is_shared:
                 state.done.doubts[f"{self.where(node)} uses a volatile or atomic"] = None
+            if 32 <= node.bits < 8 * node.type.size:
+                return unknown(f"compilers differ on the type of `{target}`", node.type, [target])
             return state.load(target)
         match node.kind:
             case "CALL_EXPR":
@@ -127,7 +131,7 @@ class Expressions:
             text = ("->" if is_arrow else ".") + node.name
             reader = None if self._sees_into(node) else self.state.function
             return Value(
-                "member", node.type, text, (base,), place=member_place(node), reader=reader
+                "member", node.promoted, text, (base,), place=member_place(node), reader=reader
             )
         if node.kind == "ARRAY_SUBSCRIPT_EXPR":
             base, index = self.operands(node.children)
@@ -161,7 +165,9 @@ class Expressions:
         is_inner = variable in self.state.inner or (variable.is_global and not self.sees(variable))
         place = variable_place(variable, function)
         kind = "inner" if is_inner else "name"
-        return Value(kind, variable.type, variable.name, variable=variable, place=place)
+        named = Value(kind, variable.type, variable.name, variable=variable, place=place)
+        is_unset = variable.lacks_initialiser and not any(map(place.is_same, self.state.moving))
+        return replace(named, may_be_unset=is_unset)
 
     def sees(self, variable: Variable) -> bool:
         """Whether a global's name means the same where the graph will run."""
@@ -198,7 +204,7 @@ class Expressions:
                 event.unordered = self.where(node), True
         if target is None:
             return self.skip(changed)
-        if node.operator != "=":
+        if node.operator != "=" or changed.bits:
             given = unknown(f"`{target}` changes between the calls", node.type, [given])
         if target.type.is_shared:
             state.done.doubts[f"{self.where(node)} uses a volatile or atomic"] = None

@@ -9,7 +9,9 @@ from itertools import takewhile
 from pathlib import Path, PurePath
 
 _SUFFIXES = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp", ".inc", ".edl")
-_COMMENT = re.compile(r'"[^"\n]*"|//[^\n]*|/\*.*?\*/', re.S)
+BYTE_ORDER_MARK = "\xef\xbb\xbf"
+_LITERAL = r""""(?:\\.|[^"\\\n])*"|'(?:\\.|[^'\\\n])'"""
+_COMMENT = re.compile(rf"{_LITERAL}|//[^\n]*|/\*.*?\*/|\A{BYTE_ORDER_MARK}", re.S)
 _QUOTED = re.compile(r"[^ !#-\[\]-~]")
 
 
@@ -40,8 +42,8 @@ def source_files(root: Path) -> list[Path]:
 
 
 def uncommented(text: str) -> str:
-    """Every offset stays."""
-    return _COMMENT.sub(lambda m: m[0] if m[0][0] == '"' else re.sub(r"[^\n]", " ", m[0]), text)
+    """Every offset stays. As for the preprocessor, a line break in a comment ends no line."""
+    return _COMMENT.sub(lambda m: m[0] if m[0][0] in "\"'" else " " * len(m[0]), text)
 
 
 def edited(path: Path, edits: Iterable[Edit]) -> str:

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 
+from clang.cindex import Cursor
+
 from callfold.suggest.patch import library
 from callfold.suggest.patch.functions import Function
-from callfold.suggest.patch.library import lock_change, never_returns
+from callfold.suggest.patch.library import is_crash, lock_change, never_returns
 from callfold.suggest.patch.nodes import Node
 from callfold.suggest.patch.places import Place, member_place, place_of, target_of
 from callfold.suggest.patch.program import Program
@@ -24,7 +26,8 @@ class Footprint:
     unreadable: str = ""
     indirect: str = ""  # where it calls through a pointer
     prints: bool = False
-    aborts: bool = False
+    aborts: bool = False  # it may not return
+    exits: bool = False  # and not only for a bug
     allocates: bool = False
     lacks: set[Function] = field(default_factory=set)  # callees that are still being summed up
 
@@ -43,6 +46,7 @@ class Footprint:
         self.indirect = self.indirect or other.indirect
         self.prints |= other.prints
         self.aborts |= other.aborts
+        self.exits |= other.exits
         self.allocates |= other.allocates
         self.lacks |= other.lacks
 
@@ -83,6 +87,8 @@ class Footprints:
         for node in (each for root in nodes for each in root.walk()):
             if node.changes:
                 found.writes.add(place_of(node.changes, function))
+            elif node.is_va_arg:
+                found.writes.add(target_of(node.children[0], function))
             if node.kind == "CALL_EXPR":
                 found.add(self.of_call(node, function))
                 change = lock_change(node.callee.spelling) if node.callee else 0
@@ -114,11 +120,13 @@ class Footprints:
             found.indirect, targets = where, self.program.targets(call)
         elif self.program.is_proxy(callee):
             return self._of_ecall(name, arguments, function, where)
-        elif never_returns(callee):
-            return Footprint(aborts=True)
+        elif ending := self.ending(callee, function):
+            return Footprint(aborts=True, exits=not is_crash(ending))
         elif lock_change(name) and not self._makes_ecalls(call, function):
             return Footprint(doubts={f"{where} uses a lock": None})
-        elif known := self._of_library(name, arguments, function):
+        elif (known := self._of_library(name, arguments, function)) and not self._is_own(
+            callee, function
+        ):
             return known
         elif target := self.program.definition(callee, function.unit):
             targets = [target]
@@ -137,8 +145,19 @@ class Footprints:
             found.writes = {_as_passed(place, arguments, function) for place in found.writes}
         return found
 
+    def ending(self, callee: Cursor, caller: Function) -> str:
+        """If a function never returns, the name of the one that is declared so."""
+        if never_returns(callee):
+            return str(callee.spelling)
+        target = self.program.definition(callee, caller.unit)
+        return target.ending if target else ""
+
     def where(self, node: Node, function: Function) -> str:
         return f"{function.path.name}:{node.lines.start}"
+
+    def _is_own(self, callee: Cursor, caller: Function) -> bool:
+        target = self.program.definition(callee, caller.unit)
+        return bool(target and target.path.is_relative_to(self.program.tree.root))
 
     def _makes_ecalls(self, call: Node, function: Function) -> bool:
         target = self.program.definition(call.callee, function.unit)

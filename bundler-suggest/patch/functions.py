@@ -6,6 +6,7 @@ from pathlib import Path
 from clang.cindex import Cursor
 
 from callfold.suggest.patch.files import read
+from callfold.suggest.patch.library import never_returns
 from callfold.suggest.patch.nodes import Node, Variable
 from callfold.suggest.source.tree import Unit
 
@@ -40,6 +41,15 @@ class Function:
         return next((e.message for e in errors if e.line in self.node.lines), "")
 
     @cached_property
+    def ending(self) -> str:
+        """The function that never returns, if every way through this one ends in a call to it."""
+        callee = self.body.children[-1].bare.callee if self.body.children else None
+        if not callee or not never_returns(callee) or self.error:
+            return ""
+        returns = any(node.kind == "RETURN_STMT" for node in self.body.walk())
+        return "" if returns else str(callee.spelling)
+
+    @cached_property
     def assigned(self) -> set[Variable]:
         return {v for node in self.body.walk() if node.changes and (v := node.changes.variable)}
 
@@ -64,8 +74,8 @@ class Function:
 
     @cached_property
     def owners(self) -> set[Variable]:
-        """The pointers that each have memory of their own: fresh from malloc, or `restrict`."""
-        found = {v for v in self.parameters if v.cursor.type.is_restrict_qualified()}
+        """The pointers that each have memory of their own, fresh from malloc."""
+        found = set()
         for node in self.body.walk():
             if node.kind == "VAR_DECL" and node.children and node.variable:
                 value = node.children[0].uncast

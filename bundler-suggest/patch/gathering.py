@@ -10,7 +10,6 @@ from callfold.suggest.patch.files import read
 from callfold.suggest.patch.graphs import Column
 from callfold.suggest.patch.loops import Loop
 from callfold.suggest.patch.nodes import BOOL, DeclinedError
-from callfold.suggest.patch.state import Exit
 from callfold.suggest.patch.style import Line, declaration, indented
 from callfold.suggest.patch.values import Value
 
@@ -38,7 +37,9 @@ class Gathering:
         lines = [(0, f"{header} {{"), *indented(self._round()), *advance, (0, "}")]
         for variable in reversed(loop.restored):
             saved = self._fresh(f"first_{variable.name}")
-            lines.insert(0, (0, f"{declaration(variable.type.spelling, saved)} = {variable.name};"))
+            ctype = variable.type.spelling
+            ctype = f"__typeof__({variable.name})" if "(" in ctype else ctype
+            lines.insert(0, (0, f"{declaration(ctype, saved)} = {variable.name};"))
             lines.append((0, f"{variable.name} = {saved};"))
         yield from _block(lines) if loop.restored else lines
 
@@ -47,9 +48,9 @@ class Gathering:
         for test in each.breaks:
             yield from self._if(test, [(0, "break;")])
         lines = [*self._notes, *self._gather()]
-        for event in each.events:
-            if isinstance(event, Exit) and (test := values.all_of(event.guard)).is_host:
-                lines += self._if(test, [(0, "break;")])
+        enough = [Value("name", BOOL, "HOTCALL_HAS_ENOUGH")] * self._ahead.choice.may_overshoot
+        for test in (*each.ends, *enough):
+            lines += self._if(test, [(0, "break;")])
         yield from self._if(values.all_of(each.guard), lines)
 
     def _gather(self) -> Iterator[Line]:

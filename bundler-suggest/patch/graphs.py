@@ -105,8 +105,10 @@ class GraphWriter:
 
     def _argument(self, call: Call, p: Field, declared: Parameter) -> str:
         value, ctype = call.arguments[p.name], spelled(declared)
-        if value.kind == "cast" and value.type.is_integer and value.type == type_of(p):
+        if value.kind == "cast" and value.type == type_of(p) and _is_implied(value):
             value = value.parts[0]
+        if p.buffer and p.buffer.terminated and value.text[:1] == '"':
+            return value.text
         if not (p.buffer and p.buffer.outward) or value.kind == "constant":
             return self._operand(value, p.name, ctype, call.guard)
         extents = p.buffer.size, p.buffer.count
@@ -126,7 +128,7 @@ class GraphWriter:
     def _operand(self, value: Value, name: str, ctype: str, guard: Guard) -> str:
         def part(index: int, *more: Value) -> str:
             inner = value.parts[index]
-            return self._operand(inner, name, inner.type.spelling, (*guard, *more))
+            return self._operand(inner, name, self._spellings.of_type(inner.type), (*guard, *more))
 
         if value.kind == "constant":
             return str(self._spellings.of(value))
@@ -138,7 +140,7 @@ class GraphWriter:
         if value.kind == "truth":
             return f"HOTCALL_IS({part(0)}, !=, {values.constant(0, value.parts[0].type)})"
         if value.kind == "cast":
-            return f"HOTCALL_CAST({value.type.spelling}, {part(0)})"
+            return f"HOTCALL_CAST({self._spellings.of_type(value.type)}, {part(0)})"
         first = value.parts[0]
         if value.text == "!" and first.kind == "truth":
             return f"HOTCALL_NOT({self._operand(first.parts[0], name, ctype, guard)})"
@@ -154,12 +156,13 @@ class GraphWriter:
     def _column(self, value: Value, name: str, ctype: str, guard: Guard) -> str:
         tests = [t for whole in (*self._survived, *guard) for t in values.conjuncts(whole)]
         risky = [hazard for hazard in hazards(value) if (hazard, frozenset()) not in self._touched]
-        host = values.all_of(test for test in tests if test.is_host) if risky else TRUE
+        is_unset = any(part.may_be_unset for part in value.walk())
+        host = values.all_of(test for test in tests if test.is_host) if risky or is_unset else TRUE
         if all(test.is_host for test in tests):
             self._touched.update((each, frozenset(tests)) for each in hazards(value, surely=True))
         elif new := set(risky) - {each for each, under in self._touched if under <= set(tests)}:
             why = f"the program reads `{value}` only after some results, so it may not be there"
-            if any(hazard.kind != "name" and hazard.parts[0].kind != "name" for hazard in new):
+            if any(part.kind != "name" for hazard in new for part in hazard.parts[:1]):
                 raise DeclinedError(why)
             self._graph.doubts[why] = None
         for column in self._graph.columns:
@@ -172,6 +175,13 @@ class GraphWriter:
     def _fresh(self, name: str) -> str:
         taken = {*self._names.values(), *(column.name for column in self._graph.columns)}
         return next(n for n in (name, *(f"{name}_{k}" for k in range(2, 999))) if n not in taken)
+
+
+def _is_implied(cast: Value) -> bool:
+    """Whether a conversion can go without saying, and no compiler warns of it."""
+    outer, inner = cast.type, cast.parts[0].type
+    is_widened = inner.size < outer.size and (inner.kind, outer.kind) != ("int", "uint")
+    return outer.is_integer and inner.is_integer and (is_widened or not cast.is_host)
 
 
 def _chunks(guard: Guard) -> list[Value]:

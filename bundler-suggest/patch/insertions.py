@@ -4,13 +4,14 @@ import re
 from collections.abc import Iterator
 
 from callfold.suggest.patch.bundles import Ahead
-from callfold.suggest.patch.files import Edit, indentation, line_start, read
+from callfold.suggest.patch.files import Edit, indentation, line_start, read, uncommented
 from callfold.suggest.patch.gathering import Gathering
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.style import Line, Style, declaration
 
 _COMMENT = r"^[ \t]*/\*(?:(?!\*/).)*\*/[ \t]*\r?\n|(?:^[ \t]*//[^\n]*\n)+"
 _COMMENT_ABOVE = re.compile(rf"(?:{_COMMENT})\Z", re.M | re.S)
+_SEMICOLON = re.compile(r"\s*;")
 _LONGEST_COMMENT = 4000
 
 
@@ -30,13 +31,17 @@ def run_edits(ahead: Ahead, name: str, gate: str) -> list[Edit]:
     if re.search(r"^\s*#\s*pragma.*\n\Z", text[:above][-200:], re.M):
         raise DeclinedError("a #pragma applies to the loop")
     asking = "KEEP_ASKING" if ahead.choice.is_exact else "ASK_AHEAD"
+    asking = "ASK_NOW" if ahead.may_free_inputs else asking
     verb = asking if len(ahead.choice.asked) == len(ahead.choice.calls) else "MAKE_AHEAD"
     gathering = style.lines(host.lines, margin)
     prefix = style.lines([(0, f"HOTCALL_{verb}({arguments})")], margin)
     edits = [Edit(path, above, gathering), Edit(path, line_start(text, start), prefix)]
     if site.parent.kind == "COMPOUND_STMT":
         return edits
-    end = end if text[end - 1] == "}" else text.index(";", end - 1) + 1
+    if semicolon := _SEMICOLON.match(uncommented(text), end):
+        end = semicolon.end()
+    elif text[end - 1] not in ")};" and not text[end].isspace():
+        raise DeclinedError(f"the loop at {site.place} ends inside a macro: put braces around it")
     return [Edit(path, above, f"{margin}{{\n"), *edits, Edit(path, end, f"\n{margin}}}")]
 
 

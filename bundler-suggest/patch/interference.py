@@ -6,7 +6,6 @@ from callfold.edl import Signature
 from callfold.store import Plan
 from callfold.store.calls import is_synchronisation
 from callfold.suggest.patch.footprints import Footprint, Footprints
-from callfold.suggest.patch.library import never_returns
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.source.library import DISPATCHERS
 
@@ -38,8 +37,7 @@ def enclave_doubts(footprints: Footprints, plan: Plan, between: Footprint) -> It
 
 def _ocall_doubts(footprints: Footprints, ocall: Signature, between: Footprint) -> Iterator[str]:
     handler = footprints.program.named(ocall.name)
-    last = [statement.bare for statement in handler.body.children[-1:]] if handler else []
-    if any(call.callee and never_returns(call.callee) for call in last):
+    if handler and handler.ending:
         return
     own = footprints.of_function(handler) if handler else None
     if own is None or own.ecalls or ocall.allows:

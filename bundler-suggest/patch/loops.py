@@ -1,7 +1,9 @@
 """Takes a loop apart, so that its header can run twice: first to gather, then as it always did."""
 
+import re
 from dataclasses import dataclass
 
+from callfold.suggest.patch.files import uncommented
 from callfold.suggest.patch.footprints import Footprint, Footprints
 from callfold.suggest.patch.liveness import live_on_entry
 from callfold.suggest.patch.nodes import LOOPS, DeclinedError, Node, Variable
@@ -18,6 +20,7 @@ class Loop:
     header: Footprint  # with those
     restored: list[Variable]  # the header changes them, and the second run needs their first values
     is_single: bool  # a macro may write several, of which a `break` leaves the innermost
+    is_endless: bool  # its header has no test, or one that always holds
 
 
 def take_apart(footprints: Footprints, site: Site) -> Loop:
@@ -45,7 +48,10 @@ def take_apart(footprints: Footprints, site: Site) -> Loop:
     footprint = footprints.of([*header, *advance], function)
     _check(footprint)
     restored = _restored(loops, advance, footprint)
-    return Loop(block, body, advance, footprint, restored, is_single=len(loops) == 1)
+    tests = [loop.children[0] for loop in loops if loop.kind == "WHILE_STMT"]
+    text = uncommented(function.text[start : block.span[0]])
+    is_endless = any(test.constant for test in tests) or bool(re.search(r";\s*;", text))
+    return Loop(block, body, advance, footprint, restored, len(loops) == 1, is_endless)
 
 
 def _check(header: Footprint) -> None:

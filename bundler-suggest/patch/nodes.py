@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 
 from clang.cindex import Cursor, Type, TypeKind
 
@@ -11,6 +12,7 @@ from callfold.suggest.source import cursors
 
 _SIGNED = ("CHAR_S", "SCHAR", "SHORT", "INT", "LONG", "LONGLONG", "WCHAR")
 _UNSIGNED = ("CHAR_U", "UCHAR", "USHORT", "UINT", "ULONG", "ULONGLONG")
+_VA_LIST = "__va_list_tag"
 LOOPS = ("FOR_STMT", "WHILE_STMT", "DO_STMT", "CXX_FOR_RANGE_STMT")
 
 
@@ -72,6 +74,11 @@ class Variable:
     is_global: bool = field(compare=False)
     cursor: Cursor = field(compare=False)
 
+    @property
+    def lacks_initialiser(self) -> bool:
+        is_automatic = cursors.kind_of(self.cursor) == "VAR_DECL" and not self.is_global
+        return is_automatic and self.type.is_scalar and cursors.initializer(self.cursor) is None
+
 
 class Node:
     def __init__(self, cursor: Cursor) -> None:
@@ -100,9 +107,17 @@ class Node:
         return names_member and self.type.is_integer and cursors.integer(self.cursor) is not None
 
     @cached_property
+    def is_va_arg(self) -> bool:
+        """libclang has no name for it either. It alone turns a `va_list` into something else."""
+        if self.kind != "UNEXPOSED_EXPR" or len(self.children) != 1:
+            return False
+        return _VA_LIST in self.children[0].type.pointee and _VA_LIST not in self.type.pointee
+
+    @cached_property
     def bare(self) -> "Node":
         """Without its parentheses and implicit conversions."""
         is_wrapper = self.kind in ("PAREN_EXPR", "UNEXPOSED_EXPR") and len(self.children) == 1
+        is_wrapper &= not self.is_va_arg
         if is_wrapper and (self.kind == "PAREN_EXPR" or self.children[0].span == self.span):
             return self.children[0].bare
         return self
@@ -116,6 +131,18 @@ class Node:
     @cached_property
     def type(self) -> CType:
         return ctype_of(self.cursor.type)
+
+    @property
+    def bits(self) -> int:
+        """The width of the bit-field that it names, or 0."""
+        member = self.cursor.referenced if self.kind == "MEMBER_REF_EXPR" else None
+        return int(member.get_bitfield_width()) if member and member.is_bitfield() else 0
+
+    @property
+    def promoted(self) -> CType:
+        """Its type in an expression, where a narrow bit-field is an `int`."""
+        is_narrow = 0 < self.bits < 32 and self.type.kind != "bool"
+        return replace(self.type, kind="int", size=4, spelling="int") if is_narrow else self.type
 
     @cached_property
     def name(self) -> str:
@@ -180,13 +207,14 @@ class Node:
     def constant(self) -> int | None:
         number = cursors.integer(self.cursor) if 100 <= self.cursor._kind_id < 200 else None
         parts = self.walk() if number is not None else ()
-        varies = any(n.changes or n.kind == "CALL_EXPR" or n.counts_lines for n in parts)
+        varies = any(n.changes or n.kind == "CALL_EXPR" or n.is_made_up for n in parts)
         return None if varies else number
 
     @cached_property
-    def counts_lines(self) -> bool:
-        """Whether it is a literal from `__LINE__` or `__COUNTER__`, or a string with its line."""
-        if self.kind == "STRING_LITERAL":
-            has_line = any(re.search(rf"(?<!\d){n}(?!\d)", self.name) for n in self.lines)
-            return has_line and self.span[1] - self.span[0] != len(self.name)
+    def is_made_up(self) -> bool:
+        """Whether it is a literal from `__LINE__`, `__FILE__` or their like."""
+        if self.kind == "STRING_LITERAL" and self.span[1] - self.span[0] != len(self.name):
+            marks = [*map(str, self.lines), Path(str(self.cursor.location.file)).name]
+            has_mark = any(re.search(rf"(?<!\d){re.escape(m)}(?!\d)", self.name) for m in marks)
+            return has_mark or bool(cursors.made_up_token(self.cursor))
         return self.kind == "INTEGER_LITERAL" and cursors.made_up_token(self.cursor).isdecimal()

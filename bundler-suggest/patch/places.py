@@ -93,7 +93,7 @@ def target_of(pointer: Node, function: Function) -> Place:
         return place_of(node.children[0], function)
     if (variable or node).type.kind == "array":
         return place_of(node, function)
-    is_fixed = variable not in function.assigned | function.exposed | function.owners
+    is_fixed = variable not in function.assigned | function.exposed
     if variable and variable in function.parameters and is_fixed:
         index = str(function.parameters.index(variable))
         return Place("parameter", index, alias, f"what `{variable.name}` points to")

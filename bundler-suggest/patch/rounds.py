@@ -16,6 +16,12 @@ class Round:
     breaks: list[Value] = field(default_factory=list)  # tests that end the gathering at once
     guard: Guard = ()  # a round is gathered only if this holds
 
+    @property
+    def ends(self) -> list[Value]:
+        """The tests that end the gathering after a round."""
+        tests = (values.all_of(event.guard) for event in self.events if isinstance(event, Exit))
+        return [test for test in tests if test.is_host]
+
     def used(self) -> list[Value]:
         return [*self.breaks, *self.guard, *(v for event in self.events for v in _used(event))]
 

@@ -69,6 +69,7 @@ class _Series:
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._plan, self._workspace = plan, workspace
         self._footprints, self._pieces = Footprints(workspace.program), list[Piece]()
+        self._callers = workspace.callers()
         self._texts([])  # reads the tree while its cursors last, and says early what is wrong
 
     def add(self, outcome: Outcome, *, is_chosen: bool) -> None:
@@ -94,7 +95,8 @@ class _Series:
             own = [piece for piece in self._pieces if piece.edits and piece.edits[0].path == path]
             if not self._errors(own, path):
                 continue
-            is_shared = bool(self._errors([replace(own[0], own_edits=own[0].edits[:1])], path))
+            include = [edit for edit in own[0].edits if edit.text.lstrip().startswith("#include")]
+            is_shared = bool(self._errors([replace(own[0], own_edits=include)], path))
             for piece in own:
                 piece.is_shared = is_shared
             for piece in own if self._errors(own, path) else ():
@@ -103,7 +105,7 @@ class _Series:
                     self._decline(piece.outcome, why)
                     self._pieces.remove(piece)
         accessed = (e.path for p in self._pieces for e in p.edits if e.path != p.edits[0].path)
-        edited = {*(edit.path for edit in self._workspace.setup), *accessed}
+        edited = {*(edit.path for edit in self._workspace.setup), *accessed, *self._callers}
         for path in sorted(edited.intersection(self._workspace.tree.sources)):
             if errors := self._errors(self._pieces, path):
                 raise CallfoldError(f"{path} would not compile with the runtime: {errors[0]}")
@@ -148,8 +150,8 @@ class _Series:
             for header in (workspace.rules_path, workspace.graphs_path)
         )
         message = messages.message(bundle, ahead, self._plan.patching.transitions)
-        edits = [rules, graph_edit(ahead, name), *run]
-        return Piece(outcome, message, ahead, name, own_edits=edits, shared_edits=[graphs, *run])
+        edits = [*rules, graph_edit(ahead, name), *run]
+        return Piece(outcome, message, ahead, name, own_edits=edits, shared_edits=[*graphs, *run])
 
     def _texts(self, pieces: list[Piece]) -> dict[Path, str]:
         return texts_with(self._workspace, self._plan, pieces)

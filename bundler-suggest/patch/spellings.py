@@ -1,4 +1,4 @@
-"""A constant keeps the source's spelling wherever clang gives that spelling the same value."""
+"""A constant or a type keeps the source's spelling wherever clang gives that the same meaning."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 
 from callfold.suggest.patch.files import Edit, edited
 from callfold.suggest.patch.functions import Function
-from callfold.suggest.patch.nodes import Node
+from callfold.suggest.patch.nodes import CType, Node
 from callfold.suggest.patch.sites import Site
-from callfold.suggest.patch.values import Value
+from callfold.suggest.patch.values import Value, constant
 from callfold.suggest.source import cursors
 
 _NAME = re.compile(r"\b[A-Za-z_]\w*")
 _PLAIN = re.compile(r"[\w ()|&^~+*<>,'-]{1,60}", re.A)
+_UNIVERSAL = re.compile(r"const|void|bool|char|short|int|long|(un)?signed|(u?int(\d+|ptr)|size)_t")
 _PROBE = "hotcall_probe_"
 
 
@@ -35,7 +36,15 @@ class Spellings:
 
     def of(self, value: Value) -> Value:
         note = self.usable.get((value.note, value), "") if value.kind == "constant" else value.note
-        return replace(value, note=note, parts=tuple(map(self.of, value.parts)))
+        ctype = replace(value.type, spelling=self.of_type(value.type))
+        return replace(value, type=ctype, note=note, parts=tuple(map(self.of, value.parts)))
+
+    def of_type(self, ctype: CType) -> str:
+        if _is_universal(ctype) or _zero(ctype) in self.usable:
+            return ctype.spelling
+        if ctype.kind == "pointer":
+            return f"{'const ' * ctype.spelling.startswith('const ')}{ctype.pointee} *"
+        return "bool" if ctype.kind == "bool" else f"{ctype.kind}{8 * ctype.size}_t"
 
 
 NUMBERS = Spellings({})
@@ -45,18 +54,17 @@ def probe(site: Site, used: Iterable[Value]) -> tuple[Spellings, Spellings]:
     """Those that hold above the site's function, and those that hold just before the site."""
     function = site.function
     inner = {n.name for s in site.statements for n in s.walk() if n.kind == "VAR_DECL"}
-    constants = {
-        (part.note, part): None
-        for value in used
-        for part in value.walk()
-        if part.kind == "constant" and part.note and not inner & set(_NAME.findall(part.note))
-    }
+    parts = [part for value in used for part in value.walk()]
+    wanted = [(part.note, part) for part in parts if part.kind == "constant" and part.note]
+    wanted += [_zero(part.type) for part in parts if not _is_universal(part.type)]
+    constants = [c for c in dict.fromkeys(wanted) if not inner & set(_NAME.findall(c[0]))]
     if not constants:
         return NUMBERS, NUMBERS
 
     def declarations(place: str) -> str:
         lines = (
-            f"const long {_PROBE}{place}{n} = {text};" for n, (text, _) in enumerate(constants)
+            f"const __typeof__({text}) {_PROBE}{place}{n} = {text};"
+            for n, (text, _) in enumerate(constants)
         )
         return "".join(f"\n{line}\n" for line in lines)
 
@@ -94,8 +102,17 @@ def _initializers(function: Function, text: str) -> Iterator[tuple[str, Node]]:
                         yield node.name, node.children[0]
 
 
+def _is_universal(ctype: CType) -> bool:
+    return not ctype.is_scalar or all(map(_UNIVERSAL.fullmatch, _NAME.findall(ctype.spelling)))
+
+
+def _zero(ctype: CType) -> tuple[str, Value]:
+    return f"({ctype.spelling})0", constant(0, ctype)
+
+
 def _has_value(node: Node, value: Value) -> bool:
-    return node.constant is not None and (node.constant - value.number) % (1 << 64) == 0
+    number = 0 if node.is_null else node.constant
+    return number is not None and (number - value.number) % (1 << 64) == 0
 
 
 def _is_closed(node: Node) -> bool:

@@ -43,6 +43,7 @@ class Exit:
     guard: Guard
     where: str
     is_crash: bool = False  # an abort that no correct program reaches
+    may_be_orderly: bool = False  # it is taken for a crash, but its code has an `exit` or the like
 
     @property
     def protects(self) -> bool:

@@ -44,6 +44,7 @@ class Value:
     place: Place | None = field(default=None, compare=False)  # where it lies
     # Of a member whose struct is opaque where the graph will run: the function that reads it.
     reader: Function | None = field(default=None, compare=False)
+    may_be_unset: bool = field(default=False, compare=False)  # a variable with no initialiser
     # Why it may have changed by the time that the program reads it, and whether that is likely.
     risk: tuple[str, bool] | None = field(default=None, compare=False)
 
@@ -205,9 +206,7 @@ def hazards(value: Value, *, surely: bool = False) -> list[Value]:
     found = [hazard for part in parts for hazard in hazards(part, surely=surely)]
     if value.text.startswith("->") or (value.kind, value.text) == ("unary", "*"):
         found.append(value.parts[0])
-    elif (
-        value.kind == "index" or (value.kind == "call" and value.parts) or value.text in ("/", "%")
-    ):
+    elif value.kind in ("index", "call") or value.text in ("/", "%"):
         found.append(value)
     return found
 

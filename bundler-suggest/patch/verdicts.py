@@ -14,6 +14,8 @@ from callfold.suggest.patch.sites import Site
 from callfold.suggest.patch.state import Call, Exit, State
 from callfold.suggest.patch.values import Value
 
+_MOST_ROOM = 16 << 10  # for one output of one round
+
 
 @dataclass
 class Choice:
@@ -22,6 +24,7 @@ class Choice:
     is_final: bool = False  # some call cannot be taken back
     doubts: dict[str, None] = field(default_factory=dict)  # each needs the user's yes
     is_exact: bool = True  # the code is sure to make these calls, so their handles stay live
+    may_overshoot: bool = False  # the loop may end long before its header says
 
     @property
     def calls(self) -> list[Call]:
@@ -119,8 +122,7 @@ class Judge:
         why = lost and (lost.obstacle or "it tests a result in a way that a graph cannot")
         doubts = []
         if isinstance(event, Exit):
-            if event.kind != "abort" and self._site.is_loop:
-                doubts.append(f"the `{event.kind}` at {event.where} may end the loop early")
+            choice.doubts |= dict.fromkeys(self._early_end(choice, event))
             if event.is_crash and not choice.is_final:
                 return
             if lost and choice.is_final and event.kind != "abort":
@@ -140,6 +142,15 @@ class Judge:
             doubts += _risks(known, is_final=choice.is_final)
             choice.events.append(event)
         choice.doubts |= dict.fromkeys(doubts)
+
+    def _early_end(self, choice: Choice, end: Exit) -> Iterator[str]:
+        """The rounds after it are gathered too, unless the host can test for it."""
+        is_unseen = not values.all_of(end.guard).is_host
+        is_orderly = not end.is_crash or end.may_be_orderly
+        if self._site.is_loop and (end.kind != "abort" or (is_unseen and is_orderly)):
+            choice.may_overshoot |= is_unseen and not end.is_crash
+            what = "call" if end.kind == "abort" else f"`{end.kind}`"
+            yield f"the {what} at {end.where} may end the loop early"
 
     def _check_call(self, call: Call, made: set[Value], choice: Choice) -> Iterator[str]:
         signature = call.signature
@@ -167,6 +178,8 @@ class Judge:
                 raise DeclinedError(
                     f"{what} is a string literal's address, which its copy may not share"
                 )
+            if value.results and p.kind == "float":
+                raise DeclinedError(f"{what} is a result converted to floating point")
             if p.kind == "struct" or (p.buffer and p.buffer.deep):
                 raise DeclinedError(f"{what} is a struct that the gate cannot compare")
             if p.buffer and p.buffer.outward and not is_null:
@@ -193,10 +206,14 @@ class Judge:
         assert p.buffer
         if p.buffer.inward and (self._site.is_loop or p.buffer.terminated):
             raise DeclinedError(f"{what} is both read and written, so one round may feed the next")
+        room = 1
         for extent in (p.buffer.size, p.buffer.count):
             size = call.arguments[extent] if isinstance(extent, str) else None
             if size and not (size.kind == "constant" or (size.is_host and not self._site.is_loop)):
                 raise DeclinedError(f"the size of {what} is not fixed")
+            room *= extent if isinstance(extent, int) else size.number if size else 1
+        if self._site.is_loop and room > _MOST_ROOM:
+            raise DeclinedError(f"{what} takes {room:,} bytes, and a graph holds every round's")
         is_object = value.type.kind == "array" or (value.kind, value.text) == ("unary", "&")
         if is_final and not is_object and (self._site.is_loop or not value.is_host):
             yield f"{what} is never null"

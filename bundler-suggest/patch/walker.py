@@ -8,7 +8,7 @@ from callfold.suggest.patch import values
 from callfold.suggest.patch.expressions import NOTHING, Expressions
 from callfold.suggest.patch.footprints import Footprint, Footprints
 from callfold.suggest.patch.functions import Function
-from callfold.suggest.patch.library import is_crash, lock_change, never_returns
+from callfold.suggest.patch.library import is_crash, lock_change
 from callfold.suggest.patch.nodes import BOOL, INT, LOOPS, CType, DeclinedError, Node, ctype_of
 from callfold.suggest.patch.places import Place
 from callfold.suggest.patch.state import Call, Exit, Frame, State
@@ -72,8 +72,8 @@ class Walker(Expressions):
             return NOTHING
         if callee and program.is_proxy(callee):
             return self._ecall(node, name, arguments)
-        if callee and never_returns(callee):
-            state.events.append(Exit("abort", state.guard, self.where(node), is_crash(name)))
+        if callee and (ending := self.footprints.ending(callee, state.function)):
+            state.events.append(Exit("abort", state.guard, self.where(node), is_crash(ending)))
             return NOTHING
         state.locks = max(0, state.locks + lock_change(name))
         footprint = self.footprints.of_call(node, state.function)
@@ -96,7 +96,7 @@ class Walker(Expressions):
         if used := [result.text for argument in arguments for result in argument.results]:
             why = f"{name or 'a call'} uses the result of {min(used)} between the calls"
         if footprint.aborts:
-            state.events.append(self._may_end(why, node))
+            state.events.append(self._may_end(why, node, footprint))
         state.blur(footprint, why)
         if any(place.kind == "parameter" for place in footprint.writes):
             state.done.writes.update(self._given(arguments))  # it may be a caller's variable
@@ -126,9 +126,11 @@ class Walker(Expressions):
 
     def _declare(self, node: Node) -> None:
         variable, state = node.variable, self.state
-        if not variable or variable.is_global:
+        if not variable:
             return
         state.inner.add(variable)
+        if variable.is_global:
+            return
         state.escaped.discard(variable)
         state.held.pop(variable, None)
         if variable.type.is_scalar and node.children:
@@ -166,13 +168,14 @@ class Walker(Expressions):
         for jump in _jumps(node, inner=True):
             left = unknown(why, ctype_of(state.function.cursor.result_type), inputs)
             state.branch(unknown(why, BOOL), partial(self._leave, jump, left), lambda: NOTHING)
-        if self.footprints.of([node], state.function).aborts and state.guard is not None:
-            state.events.append(self._may_end(why, node))
+        footprint = self.footprints.of([node], state.function)
+        if footprint.aborts and state.guard is not None:
+            state.events.append(self._may_end(why, node, footprint))
 
-    def _may_end(self, why: str, node: Node) -> Exit:
+    def _may_end(self, why: str, node: Node, code: Footprint) -> Exit:
         """For code that is not walked. Most of it holds an assertion, or runs out of memory."""
         guard = (*(self.state.guard or ()), unknown(why, BOOL))
-        return Exit("abort", guard, self.where(node), is_crash=True)
+        return Exit("abort", guard, self.where(node), is_crash=True, may_be_orderly=code.exits)
 
     def _leave(self, jump: Node, value: Value) -> Value:
         self._jump(jump, value)

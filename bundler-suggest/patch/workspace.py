@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from clang.cindex import Diagnostic
@@ -15,6 +16,7 @@ from callfold.errors import CallfoldError
 from callfold.progress import Progress
 from callfold.store import Plan
 from callfold.suggest.patch.files import (
+    BYTE_ORDER_MARK,
     Edit,
     best_matches,
     read,
@@ -25,9 +27,10 @@ from callfold.suggest.patch.files import (
 from callfold.suggest.patch.interfaces import find_edl, import_edits, with_runtime
 from callfold.suggest.patch.program import Program
 from callfold.suggest.patching import source_digest
-from callfold.suggest.source.tree import SourceTree
+from callfold.suggest.source.tree import SourceTree, Unit
 
 _DESTROY = "sgx_destroy_enclave"
+_DECLARING = ("sgx_status_t", "SGXAPI")
 _OPENS_RUNTIME = re.compile(r"\bhotcall_open\s*\([^;]*\bhotcall_enter\b")
 _DIRECTIVE = re.compile(r"^[ \t]*#[ \t]*(if|endif|include)[^\n]*\n", re.M)
 
@@ -72,6 +75,7 @@ class Workspace:
             self.edl.stem,
         )
         self._proxies = f"{self.name}_u.h"
+        self._generated = [f"{self.name}_{end}" for end in ("u", "t", "hotcall_u", "gate_u")]
         generated = {self._proxies: bridge_header(self.interface, "untrusted")}
         for name, text in (generated | source.runtime.generate_glue(self.interface)).items():
             (scratch / name).write_text(text, encoding="utf-8")
@@ -84,17 +88,17 @@ class Workspace:
         self.rules_path, self.graphs_path = map(self._new_header, ("rules", "graphs"))
 
     @cached_property
-    def includers(self) -> dict[Path, int]:
-        """The files that include NAME_u.h, and where that line ends."""
+    def includers(self) -> dict[Path, list[int]]:
+        """The files that include NAME_u.h, and where each such line ends."""
         proxies = spelled(self._proxies)
-        directive = rf'^[ \t]*#[ \t]*include[ \t]*["<](.*/)?{re.escape(proxies)}.*\n'
-        generated = [f"{self.name}_{end}" for end in ("u", "t", "hotcall_u", "gate_u")]
+        directive = rf'^[ \t]*#[ \t]*include[ \t]*["<](.*/)?{re.escape(proxies)}.*\n?'
         found = {}
-        for path in (path for path in self._files if path.stem not in generated):
+        for path in (path for path in self._files if path.stem not in self._generated):
             text = read(path)
             self._check_gated(path, text)
-            if proxies in text and (line := re.search(directive, uncommented(text), re.M)):
-                found[path] = line.end()
+            lines = re.finditer(directive, uncommented(text), re.M) if proxies in text else ()
+            if ends := [line.end() for line in lines]:
+                found[path] = ends
         if not found:
             raise CallfoldError(f"no file in {self.root} includes {self._proxies}")
         return found
@@ -102,7 +106,7 @@ class Workspace:
     @cached_property
     def setup(self) -> list[Edit]:
         """Imports the runtime, and leads every ECall and the enclave's end through the gate."""
-        edits = [self.include(self.rules_path, path) for path in self.includers]
+        edits = [edit for path in self.includers for edit in self.include(self.rules_path, path)]
         edits += import_edits(self.edl) if self.edl.is_relative_to(self.root) else []
         return [*edits, *self._endings()]
 
@@ -114,13 +118,25 @@ class Workspace:
             if copies and self._digests[name] not in map(source_digest, copies)
         ]
 
-    def include(self, header: Path, path: Path, before: int = 0) -> Edit:
-        """After NAME_u.h, or else after the last #include that no #if holds."""
-        at, depth = self.includers.get(path, 0), 0
-        for found in () if at else _DIRECTIVE.finditer(uncommented(read(path)), 0, before):
+    def include(self, header: Path, path: Path, before: int = 0) -> list[Edit]:
+        """After each NAME_u.h, or else after the last #include that no #if holds."""
+        text, depth = read(path), 0
+        last = len(BYTE_ORDER_MARK) if text.startswith(BYTE_ORDER_MARK) else 0
+        for found in _DIRECTIVE.finditer(uncommented(text), 0, before):
             depth += {"if": 1, "endif": -1}.get(found[1], 0)
-            at = found.end() if found[1] == "include" and not depth else at
-        return Edit(path, at, f'#include "{spelled(os.path.relpath(header, path.parent))}"\n')
+            last = found.end() if found[1] == "include" and not depth else last
+        line = f'#include "{spelled(os.path.relpath(header, path.parent))}"\n'
+        lacks_newline = not text.endswith("\n")
+        return [
+            Edit(path, at, "\n" * (lacks_newline and at == len(text)) + line)
+            for at in self.includers.get(path, [last])
+        ]
+
+    def callers(self) -> list[Path]:
+        """The source files that name an ECall, and see its proxy."""
+        named = {p for f in self.interface.ecalls for p in self.tree.mentioning(f.name)}
+        units = self.tree.units(sorted(p for p in named if p.stem not in self._generated))
+        return [unit.path for unit in units if self._sees_proxies(unit)]
 
     def errors(self, texts: Mapping[Path, str], path: Path) -> list[str]:
         """Those that clang finds in a file once it is patched. Its cursors are lost by this."""
@@ -139,9 +155,29 @@ class Workspace:
                 [(str(each), text.encode("latin-1")) for each, text in unsaved.items()]
             )
             known = {error.message for error in unit.errors}
-            errors = (d.spelling for d in unit.parsed.diagnostics if d.severity >= Diagnostic.Error)
-            found += [message for message in errors if message not in known]
+            found += [
+                self._explained(each)
+                for each in unit.parsed.diagnostics
+                if each.severity >= Diagnostic.Error and each.spelling not in known
+            ]
+            seen = {Path(each.include.name).name for each in unit.parsed.get_includes()}
+            if self._proxies in seen and self.rules_path.name not in seen:
+                found.append(
+                    f"its ECalls would miss the gate: include {self._proxies} in it by name"
+                )
         return found
+
+    def _explained(self, error: Diagnostic) -> str:
+        if gated := re.search(r"member named 'hotcall_gated_(\w+)'", error.spelling):
+            return (
+                f"the member `{gated[1]}` has an ECall's name, which becomes a macro: include "
+                f"{self._proxies} before its struct, or rename it"
+            )
+        where = error.location
+        return f"{error.spelling}, at line {where.line} of the patched {Path(str(where.file)).name}"
+
+    def _sees_proxies(self, unit: Unit) -> bool:
+        return any(header.name == self._proxies for header in unit.includes)
 
     def _check_gated(self, path: Path, text: str) -> None:
         """An ECall that misses the gate would overtake the queue, and leave the caches stale."""
@@ -164,14 +200,21 @@ class Workspace:
         return path
 
     def _endings(self) -> Iterator[Edit]:
-        units = self.tree.units(self.tree.mentioning(_DESTROY))
-        ours = [unit for unit in units if any(h.name == self._proxies for h in unit.includes)]
+        """A file with another EDL's proxies ends that enclave, unless no other file ends ours."""
+        headers = [p for p in self._files if p.suffix in (".h", ".hh", ".hpp")]
+        headers = [p for p in headers if p.stem not in self._generated and _DESTROY in read(p)]
+        units = self.tree.units([*self.tree.mentioning(_DESTROY), *headers])
+        ours = [
+            unit
+            for unit in units
+            if self._sees_proxies(unit) or not any(h.name.endswith("_u.h") for h in unit.includes)
+        ]
         for unit in ours or units:
             whole = unit.parsed.get_extent(str(unit.path), (0, unit.path.stat().st_size))
-            for token in unit.parsed.get_tokens(extent=whole):
-                if token.spelling == _DESTROY:
+            for before, token in pairwise(unit.parsed.get_tokens(extent=whole)):
+                if token.spelling == _DESTROY and before.spelling not in _DECLARING:
                     at, gated = token.location.offset, f"{self.interface.stem}_destroy_enclave"
-                    yield self.include(self.rules_path, unit.path, at)
+                    yield from self.include(self.rules_path, unit.path, at)
                     yield Edit(unit.path, at, gated, len(_DESTROY))
 
     @cached_property

@@ -10,6 +10,7 @@ _INTEGER_RESULT = 1
 _TERSE_OUTPUT = 17
 _CONTINUE = 1
 _MADE_UP = "<scratch space>"
+_PRETTY = "__PRETTY_FUNCTION__"  # each compiler has its own
 _LIBRARY = cindex.conf.lib
 
 
@@ -99,11 +100,11 @@ def written_extent(cursor: Cursor) -> list[tuple[str, int]]:
 
 
 def made_up_token(cursor: Cursor) -> str:
-    """Its first token, if the preprocessor made that up, as it does for `__LINE__` and `##`."""
+    """Its first token, if the compiler made that up, as it does for `__LINE__` and `##`."""
     start = SourceRange.from_locations(cursor.location, cursor.location)
     token = next(cursor.translation_unit.get_tokens(extent=start), None)
     if not token or token.location.file:
-        return ""
+        return _PRETTY if token and token.spelling == _PRETTY else ""
     buffer = cindex._CXString()
     _presumed_location(token.location, byref(buffer), None, None)
     return str(token.spelling) if cindex._CXString.from_result(buffer) == _MADE_UP else ""

@@ -88,9 +88,16 @@ hotcall_value hotcall_trip_elements(struct hotcall_graph *graph, unsigned word, 
 void hotcall_trip_stop(struct hotcall_graph *graph);
 
 void hotcall_gather(const void *round, size_t size);
+size_t hotcall_n_gathered(void);
 enum { HOTCALL_GATED }; /* as an `eid`: whichever enclave the gate serves */
 /* While one graph has made calls ahead, the thread's others are skipped. */
-enum hotcall_span { HOTCALL_ASKING, HOTCALL_MAKING, HOTCALL_SEQUENCE, HOTCALL_REASKING };
+enum hotcall_span {
+    HOTCALL_ASKING,
+    HOTCALL_MAKING,
+    HOTCALL_SEQUENCE,
+    HOTCALL_REASKING,
+    HOTCALL_ASKING_NOW
+};
 uint64_t hotcall_ahead_begin(struct hotcall_gate *gate, sgx_enclave_id_t eid, hotcall_ahead *build,
                              enum hotcall_span span);
 void hotcall_ahead_end(const uint64_t *serial);
@@ -253,6 +260,8 @@ static inline uint64_t hotcall_widen_(const void *value, unsigned code)
         HOTCALL_CLEAR_PADDING_(&hotcall_round_);                                                   \
         hotcall_gather(&hotcall_round_, sizeof hotcall_round_);                                    \
     }))
+/* For a loop that may end long before its header says. Its later rounds make their own calls. */
+#define HOTCALL_HAS_ENOUGH (hotcall_n_gathered() >= (size_t)16 * HOTCALL_BATCH)
 /* Each runs the graph over the rounds that were gathered, for the loop that follows it. The first
  * is for graphs that only ask, and does nothing for as long as the caches have the answers. */
 #define HOTCALL_ASK_AHEAD(gate, eid, name) HOTCALL_AHEAD_(gate, eid, name, HOTCALL_ASKING)
@@ -260,6 +269,8 @@ static inline uint64_t hotcall_widen_(const void *value, unsigned code)
 /* As the first, but it asks again for the rounds to come if their answers go stale. The loop
  * must be sure to ask just what was gathered, or else destroy nothing that it asks about. */
 #define HOTCALL_KEEP_ASKING(gate, eid, name) HOTCALL_AHEAD_(gate, eid, name, HOTCALL_REASKING)
+/* As the first, but it asks at once: the loop may free the buffers of the rounds that it passes. */
+#define HOTCALL_ASK_NOW(gate, eid, name) HOTCALL_AHEAD_(gate, eid, name, HOTCALL_ASKING_NOW)
 #define HOTCALL_AHEAD_(gate, eid, name, span)                                                      \
     for (uint64_t hotcall_##name __attribute__((cleanup(hotcall_ahead_end), unused)) =             \
              hotcall_ahead_begin(&(gate), eid, name##_graph, span), hotcall_once_##name = 1;       \

@@ -33,6 +33,11 @@ void hotcall_gather(const void *round, size_t size)
     }
 }
 
+size_t hotcall_n_gathered(void)
+{
+    return gathered.is_full ? SIZE_MAX : gathered.n;
+}
+
 struct record hotcall_rounds_send(struct rounds *rounds, struct hotcall_rules *rules,
                                   struct rider *rider, sgx_status_t *status)
 {
@@ -77,14 +82,23 @@ uint64_t hotcall_ahead_begin(struct hotcall_gate *gate, sgx_enclave_id_t eid, ho
     const struct hotcall_rules *known = READ_ONCE(gate->rules);
     struct hotcall_rules *rules = hotcall_gate_open(gate, eid || !known ? eid : known->eid);
     uint64_t serial = ++last_serial;
-    if ((rules || !eid) && !hotcall_thread.is_inside &&
-        (span == HOTCALL_ASKING || span == HOTCALL_REASKING
-             ? hotcall_asking_begin(gate, &rounds, serial, span == HOTCALL_REASKING)
-             : hotcall_making_begin(gate, rules, &rounds, serial, span == HOTCALL_SEQUENCE))) {
-        return serial;
+    bool has_begun =
+        (rules || !eid) && !hotcall_thread.is_inside &&
+        (span == HOTCALL_MAKING || span == HOTCALL_SEQUENCE
+             ? hotcall_making_begin(gate, rules, &rounds, serial, span == HOTCALL_SEQUENCE)
+             : hotcall_asking_begin(gate, &rounds, serial, span == HOTCALL_REASKING));
+    if (!has_begun) {
+        free(rounds.at);
+        return 0;
     }
-    free(rounds.at);
-    return 0;
+    if (span == HOTCALL_ASKING_NOW && !rules) {
+        hotcall_asking_end(serial);
+    } else if (span == HOTCALL_ASKING_NOW) {
+        lock(&rules->lock);
+        hotcall_asking_wake(rules, NULL);
+        unlock(&rules->lock);
+    }
+    return serial;
 }
 
 void hotcall_ahead_end(const uint64_t *serial)

@@ -10,7 +10,7 @@ from callfold.store import read_plan, read_trace
 from callfold.toolchain import EnclaveSpec, build_app, build_enclave
 from support import PROGRAMS, STRICT, callfold
 
-SOURCES = ("app.c", "bank.c", "traps.c")
+SOURCES = ("app.c", "bank.c", "traps.c", "copies.c")
 QUIET = {**os.environ, "HOTCALL_ROUTE": "ordinary", "HOTCALL_DEADLINE_US": "0"}
 
 

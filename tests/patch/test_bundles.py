@@ -12,13 +12,19 @@ from callfold.ui.patch import RUNTIME
 PROVEN = ["maps", "walks_a_list", "branches_in_a_callee", "counts_by_hand", "step"]
 PROVEN += ["lags_behind", "walks_a_ring", "names_a_bare_sum", "holds_an_opaque_struct"]
 PROVEN += ["picks_its_rounds", "bails_out", "fills_a_wrappers_buffer"]
-PROVEN += ["passes_its_name", "keeps_names"]
+PROVEN += ["passes_its_name", "keeps_names", "passes_a_string", "ends_in_a_macro", "dies"]
+PROVEN += ["calls_under_a_test", "frees_its_buffers", "compares_a_bit_field", "hides_a_constant"]
+PROVEN += ["has_another_typedef", "walks_over_rows", "casts_an_address"]
 VOUCHED = {
     "breaks": "the `break` at app.c:",
     "jumps": "the `goto` at app.c:",
     "calls_a_library": "cannot see into run in between: getenv",
     "adds_two_calls": "the compiler chooses in which order the ECalls at traps.c:",
     "pays_the_next": "ahead of calls that may create what they name: account_pay",
+    "calls_after_a_result": "reads `defaults()->in` only after some results",
+    "exits_on_a_result": "may end the loop early",
+    "demands": "may end the loop early",
+    "has_a_far_bound": "the `break` at copies.c:",
 }
 DECLINED = {
     "uses_a_result": "the result of mix, which the program uses between the calls",
@@ -37,6 +43,14 @@ DECLINED = {
     "passes_its_line": "uses `__LINE__`",
     "passes_its_place": "uses `__LINE__`",
     "passes_an_address": "`small` of mix is a string literal's address",
+    "passes_its_file": "which a patch or a build changes",
+    "fills_through_restrict": "its buffer `data` may be aliased by `block`",
+    "has_no_bound": "nothing says before the first round how many there are",
+    "calls_two_peers": "its calls may go to more than one enclave",
+    "hides_a_global": "`pepper` is out of scope there",
+    "takes_arguments": "it changes `rest`",
+    "has_its_own_warn": "`data` of absorb is not known ahead",
+    "takes_large_outputs": "takes 65,536 bytes",
 }
 
 
@@ -114,9 +128,9 @@ def test_the_host_picks_the_rounds_and_tests_each_thing_once(careful):
 
 def test_a_constant_keeps_its_name_only_where_that_means_the_same(careful):
     text = added(careful["keeps_names"])
-    assert "items[i].out != ITEM_SPENT && (items[i].in & (ITEM_ODD | ITEM_LARGE))" in text
+    assert "out != ITEM_SPENT && (graded[i % 3].in & (ITEM_ODD | ITEM_LARGE))" in text
     assert "HOTCALL_ROUND(account), LEAST_PAYMENT)" in text
-    assert "(items[i].in * 5) + 2" in text
+    assert "in * 5) + 2" in text
     assert "i * (BARE_SUM)" in added(careful["names_a_bare_sum"])
 
 
@@ -137,6 +151,10 @@ def test_a_loop_that_may_ask_about_earlier_rounds_asks_again_only_with_a_yes(car
 @pytest.mark.parametrize(("n", "route"), [(3, "ordinary"), (100, "hot"), (4500, "ordinary")])
 def test_the_patched_program_does_the_same(bank, patched, n, route):
     assert patched.run(n, HOTCALL_ROUTE=route) == bank.run(n)
+
+
+def test_an_orderly_end_is_not_gathered_past(bank, patched):
+    assert patched.run(77, "dies") == bank.run(77, "dies") == "an item is missing\n"
 
 
 def test_a_deadline_changes_nothing(bank, patched):

@@ -11,6 +11,9 @@ from callfold.suggest.patch import Source, make_patch
 from callfold.ui.patch import RUNTIME
 from support import CALLFOLD, callfold, callfold_json
 
+BUILD = f"{shlex.join(CALLFOLD)} build --edl patching.edl --enclave enclave.c -o out"
+BUILD += " --app app.c bank.c traps.c copies.c"
+
 
 @pytest.fixture
 def tree(bank, tmp_path):
@@ -63,12 +66,20 @@ def test_only_writes_just_what_is_chosen(plan, plan_file, tree):
 
 def test_check_builds_and_records_a_copy(plan, plan_file, tree):
     before = contents(tree)
-    build = "build --edl patching.edl --enclave enclave.c --app app.c bank.c traps.c -o out"
-    options = ["--build", f"{shlex.join(CALLFOLD)} {build}", "--only", id_of(plan, "maps")]
+    options = ["--build", BUILD, "--only", id_of(plan, "maps")]
     options += ["--run", "out/app out/enclave.signed.so 40 maps"]
     done = callfold("patch", plan_file, "--source", tree, "--check", *options)
     assert "transitions: 41 before, 2 after" in done.stdout
+    assert "differs" not in done.stderr
     assert contents(tree) == before
+
+
+def test_check_says_where_the_output_differs(plan, plan_file, tree):
+    options = ["--build", BUILD, "--only", id_of(plan, "maps"), "--json"]
+    options += ["--run", "out/app out/enclave.signed.so 40 maps; pwd; ls *.h | wc -l"]
+    done = callfold("patch", plan_file, "--source", tree, "--check", *options)
+    assert "the output differs from line 3 on" in done.stderr
+    assert '"same_output": false' in done.stdout
 
 
 def test_a_failing_build_leaves_the_tree_alone(plan_file, tree):

@@ -263,6 +263,16 @@ static const struct {
 };
 
 /* app ENCLAVE N [CASE] */
+static void run_traps(const struct trap *trap, const char *only)
+{
+    for (; trap->name; trap++) {
+        if (!only || !strcmp(only, trap->name)) {
+            int64_t result = trap->run(n_items);
+            printf("%s %" PRId64 " %" PRIu64 "\n", trap->name, result, bank_digest());
+        }
+    }
+}
+
 int main(int argc, char **argv)
 {
     bank_start(argv[1]);
@@ -277,12 +287,8 @@ int main(int argc, char **argv)
             printf("%s %" PRId64 " %" PRIu64 "\n", cases[i].name, result, bank_digest());
         }
     }
-    for (const struct trap *trap = traps; trap->name; trap++) {
-        if (argc < 4 || !strcmp(argv[3], trap->name)) {
-            int64_t result = trap->run(n_items);
-            printf("%s %" PRId64 " %" PRIu64 "\n", trap->name, result, bank_digest());
-        }
-    }
+    run_traps(traps, argc < 4 ? NULL : argv[3]);
+    run_traps(copies, argc < 4 ? NULL : argv[3]);
     bank_stop();
     return 0;
 }

@@ -83,6 +83,27 @@ int bank_grade(const struct item *item)
     return mixed;
 }
 
+uint64_t bank_eid(void)
+{
+    return eid;
+}
+
+int64_t bank_weigh(const uint8_t *bytes)
+{
+    int64_t weight = 0;
+    ECALL(weigh, &weight, bytes);
+    return weight;
+}
+
+typedef uint8_t slot_t;
+
+void bank_pay_slot(int code)
+{
+    slot_t slot = (slot_t)code;
+    ECALL(label, NULL, "slot", slot);
+    ECALL(mix, NULL, 1);
+}
+
 uint64_t bank_sign(void)
 {
     return bank_absorb("the bank", 8);

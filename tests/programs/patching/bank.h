@@ -26,6 +26,9 @@ void bank_pay(uint64_t account, int amount);
 int bank_mix(int small);
 uint64_t bank_absorb(const void *data, size_t size);
 int bank_grade(const struct item *item);
+uint64_t bank_eid(void);
+int64_t bank_weigh(const uint8_t *bytes);
+void bank_pay_slot(int code);
 uint64_t bank_sign(void);
 uint64_t bank_digest(void);
 

@@ -58,3 +58,13 @@ uint64_t digest(void)
 {
     return state + n_open;
 }
+
+int64_t weigh(const uint8_t *bytes)
+{
+    return bytes[0] + bytes[7];
+}
+
+uint64_t label(const char *text, int number)
+{
+    return note((uint64_t)text[0] + (uint64_t)number);
+}

@@ -10,8 +10,6 @@ enum { MOST = 5000 };
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses)
 #define BARE_SUM 1 + 2
-#define QUOTED(words) #words
-#define TEXT(macro) QUOTED(macro)
 
 /* It mentions `item` before that has a value, but only to find the member's offset. */
 #define ITEM_OF(link, item)                                                                        \
@@ -263,82 +261,14 @@ static int64_t looks_back(int n)
     return sum;
 }
 
-static int64_t passes_its_line(int n)
-{
-    int64_t sum = 0;
-    for (int i = 0; i < n; i++) {
-        sum += bank_mix(i + (__LINE__ > 0));
-    }
-    return sum;
-}
-
-static int64_t passes_its_name(int n)
-{
-    int64_t sum = 0;
-    for (int i = 0; i < n; i++) {
-        sum ^= (int64_t)bank_absorb(__func__, 4);
-        sum ^= (int64_t)bank_sign();
-    }
-    return sum;
-}
-
-static int64_t passes_its_place(int n)
-{
-    int64_t sum = 0;
-    for (int i = 0; i < n; i++) {
-        sum ^= (int64_t)bank_absorb(TEXT(__LINE__), 0);
-    }
-    return sum;
-}
-
-static int64_t passes_an_address(int n)
-{
-    int64_t sum = 0;
-    for (int i = 0; i < n; i++) {
-        sum += bank_mix((int)((uintptr_t) "tag" & (n > MOST)));
-    }
-    return sum;
-}
-
-/* bank.c means something else by FEE, and has no BONUS that this file could see. */
-static int64_t keeps_names(int n)
-{
-    enum { FEE = 7, BONUSES = 2 };
-    int64_t sum = 0;
-    fill(n);
-    for (int i = 0; i < n; i++) {
-        sum += bank_grade(&items[i]);
-        sum += bank_mix(FEE);
-    }
-    return sum;
-}
-
-#define TRAP(function)                                                                             \
-    {                                                                                              \
-#function, function                                                                        \
-    }
 const struct trap traps[] = {
-    TRAP(lags_behind),
-    TRAP(walks_a_ring),
-    TRAP(names_a_bare_sum),
-    TRAP(holds_an_opaque_struct),
-    TRAP(picks_its_rounds),
-    TRAP(bails_out),
-    TRAP(feeds_a_sequence),
-    TRAP(pays_the_next),
-    TRAP(adds_two_calls),
-    TRAP(passes_two_calls),
-    TRAP(halves_a_double),
-    TRAP(puns_a_union),
-    TRAP(writes_through_a_row),
-    TRAP(subscripts_an_address),
-    TRAP(calls_in_a_lock),
-    TRAP(calls_in_an_inner_loop),
-    TRAP(looks_back),
-    TRAP(passes_its_line),
-    TRAP(passes_its_name),
-    TRAP(passes_its_place),
-    TRAP(keeps_names),
-    TRAP(passes_an_address),
-    {NULL, NULL},
+    TRAP(lags_behind),          TRAP(walks_a_ring),
+    TRAP(names_a_bare_sum),     TRAP(holds_an_opaque_struct),
+    TRAP(picks_its_rounds),     TRAP(bails_out),
+    TRAP(feeds_a_sequence),     TRAP(pays_the_next),
+    TRAP(adds_two_calls),       TRAP(passes_two_calls),
+    TRAP(halves_a_double),      TRAP(puns_a_union),
+    TRAP(writes_through_a_row), TRAP(subscripts_an_address),
+    TRAP(calls_in_a_lock),      TRAP(calls_in_an_inner_loop),
+    TRAP(looks_back),           {NULL, NULL},
 };

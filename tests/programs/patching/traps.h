@@ -8,6 +8,10 @@ struct trap {
     int64_t (*run)(int n);
 };
 
-extern const struct trap traps[]; /* ends with a null name */
+// clang-format off
+#define TRAP(function) {#function, function}
+// clang-format on
+
+extern const struct trap traps[], copies[]; /* each ends with a null name */
 
 #endif
