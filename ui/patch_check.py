@@ -1,9 +1,11 @@
 """callfold patch --check: builds, tests and records a copy of the tree, before and after."""
 
+import os
 import shutil
 import subprocess
 import tempfile
 from dataclasses import dataclass
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
@@ -27,6 +29,7 @@ class Commands:
 
 def check_patch(patch: Patch, source: Path, commands: Commands) -> dict[str, Any]:
     measured: dict[str, Any] = {}
+    outputs = []
     with tempfile.TemporaryDirectory(prefix="callfold-check-") as name:
         for stage, files in (("before", {}), ("after", patch.files)):
             copy, trace = Path(name, stage), Path(name, f"{stage}.db")
@@ -43,24 +46,28 @@ def check_patch(patch: Patch, source: Path, commands: Commands) -> dict[str, Any
             record = [*python_module("callfold.ui"), "record", "--lossless", "-o", str(trace)]
             # The tracer would not see the calls that a patched program sends through its worker.
             workload = ["env", "HOTCALL_ROUTE=ordinary", "sh", "-c", commands.workload]
-            _run(f"recording {which}", [*record, "--", *workload], copy)
+            printed = _run(f"recording {which}", [*record, "--", *workload], copy)
+            outputs.append(printed.replace(os.fsencode(copy), b".").splitlines())
             recorded = read_trace(trace)
             if not recorded.calls:
                 raise CallfoldError(f"{which}, `{commands.workload}` made no ECall")
             measured |= {stage: len(recorded.calls), "backend": recorded.backend}
-    return measured
+    for number, (before, after) in enumerate(zip_longest(*outputs), 1):
+        if before != after:
+            old, new = ((line or b"").decode(errors="replace")[:100] for line in (before, after))
+            note(f"the output differs from line {number} on: {old!r} became {new!r}")
+            break
+    return measured | {"same_output": outputs[0] == outputs[1]}
 
 
-def _run(what: str, command: list[str], folder: Path) -> None:
+def _run(what: str, command: list[str], folder: Path) -> bytes:
+    """Gives its standard output."""
     note(what)
     done = subprocess.run(
-        command,
-        cwd=folder,
-        stdin=subprocess.DEVNULL,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.STDOUT,
-        check=False,
+        command, cwd=folder, stdin=subprocess.DEVNULL, capture_output=True, check=False
     )
     if done.returncode:
-        tail = done.stdout.decode(errors="replace").splitlines()[-_TAIL_LINES:]
+        streams = (stream.decode(errors="replace") for stream in (done.stdout, done.stderr))
+        tail = [line for text in streams for line in text.splitlines()[-_TAIL_LINES:]]
         raise CallfoldError("\n".join([f"{what} failed with status {done.returncode}:", *tail]))
+    return done.stdout
