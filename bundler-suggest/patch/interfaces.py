@@ -1,5 +1,6 @@
 """Finds the EDL that a plan is for, and imports the runtime into it."""
 
+import os
 import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
@@ -25,6 +26,26 @@ def find_edl(files: Iterable[Path], layout: Layout, search: Sequence[Path]) -> P
         how = "several EDL files fit" if found else "no EDL file fits"
         raise CallfoldError(f"{how} the plan{''.join(problems[:1])}: name one with --edl")
     return found[0]
+
+
+def namesakes_files(files: Sequence[Path], ours: Interface, edl: Path) -> set[Path]:
+    """Another enclave's EDL may have the same name. Its files lie nearer to it than to ours, and
+    name no ECall that only ours has. It is read as words, since its imports may be missing."""
+    found = set[Path]()
+    for other in (path for path in files if path.name == edl.name and path != edl):
+        only_ours = {call.name for call in ours.ecalls} - _words(other)
+        if only_ours & _words(edl):  # or else it is a copy
+            nearer = (path for path in files if _shared(path, other) > _shared(path, edl))
+            found.update(path for path in nearer if only_ours.isdisjoint(_words(path)))
+    return found
+
+
+def _words(path: Path) -> set[str]:
+    return set(re.findall(r"\w+", uncommented(read(path))))
+
+
+def _shared(one: Path, other: Path) -> int:
+    return len(os.path.commonpath([one, other]))
 
 
 def import_edits(edl: Path) -> list[Edit]:

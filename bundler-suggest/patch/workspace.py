@@ -24,7 +24,7 @@ from callfold.suggest.patch.files import (
     spelled,
     uncommented,
 )
-from callfold.suggest.patch.interfaces import find_edl, import_edits, with_runtime
+from callfold.suggest.patch.interfaces import find_edl, import_edits, namesakes_files, with_runtime
 from callfold.suggest.patch.program import Program
 from callfold.suggest.patching import source_digest
 from callfold.suggest.source.tree import SourceTree, Unit
@@ -74,6 +74,7 @@ class Workspace:
             with_runtime(self.edl, plan.layout, search, scratch),
             self.edl.stem,
         )
+        self._foreign = namesakes_files(self._files, self.interface, self.edl)
         self._proxies = f"{self.name}_u.h"
         self._generated = [f"{self.name}_{end}" for end in ("u", "t", "hotcall_u", "gate_u")]
         generated = {self._proxies: bridge_header(self.interface, "untrusted")}
@@ -93,7 +94,7 @@ class Workspace:
         proxies = spelled(self._proxies)
         directive = rf'^[ \t]*#[ \t]*include[ \t]*["<](.*/)?{re.escape(proxies)}.*\n?'
         found = {}
-        for path in (path for path in self._files if path.stem not in self._generated):
+        for path in filter(self._is_ours, self._files):
             text = read(path)
             self._check_gated(path, text)
             lines = re.finditer(directive, uncommented(text), re.M) if proxies in text else ()
@@ -135,7 +136,7 @@ class Workspace:
     def callers(self) -> list[Path]:
         """The source files that name an ECall, and see its proxy."""
         named = {p for f in self.interface.ecalls for p in self.tree.mentioning(f.name)}
-        units = self.tree.units(sorted(p for p in named if p.stem not in self._generated))
+        units = self.tree.units(sorted(filter(self._is_ours, named)))
         return [unit.path for unit in units if self._sees_proxies(unit)]
 
     def errors(self, texts: Mapping[Path, str], path: Path) -> list[str]:
@@ -176,6 +177,9 @@ class Workspace:
         where = error.location
         return f"{error.spelling}, at line {where.line} of the patched {Path(str(where.file)).name}"
 
+    def _is_ours(self, path: Path) -> bool:
+        return path.stem not in self._generated and path not in self._foreign
+
     def _sees_proxies(self, unit: Unit) -> bool:
         return any(header.name == self._proxies for header in unit.includes)
 
@@ -202,8 +206,8 @@ class Workspace:
     def _endings(self) -> Iterator[Edit]:
         """A file with another EDL's proxies ends that enclave, unless no other file ends ours."""
         headers = [p for p in self._files if p.suffix in (".h", ".hh", ".hpp")]
-        headers = [p for p in headers if p.stem not in self._generated and _DESTROY in read(p)]
-        units = self.tree.units([*self.tree.mentioning(_DESTROY), *headers])
+        ending = [*self.tree.mentioning(_DESTROY), *(p for p in headers if _DESTROY in read(p))]
+        units = self.tree.units(filter(self._is_ours, ending))
         ours = [
             unit
             for unit in units

@@ -53,6 +53,16 @@ def test_the_enclave_may_end_in_a_file_that_makes_no_ecall(patch_with, name):
     assert text.endswith(f"{RULES}void end(void) {{ patching_destroy_enclave(1); }}\n")
 
 
+def test_another_enclave_whose_edl_has_the_same_name_is_left_alone(bank, plan, tmp_path):
+    tree = shutil.copytree(bank.tree, tmp_path / "tree")
+    (tree / "tls").mkdir()
+    (tree / "tls/patching.edl").write_text('enclave { from "missing.edl" import *; };')
+    (tree / "tls/host.c").write_text(f"{PROXIES}\nvoid end(void) {{ sgx_destroy_enclave(1); }}\n")
+    (tree / "tls/visitor.c").write_text(f"{PROXIES}\n{CALLER}")
+    patch = make_patch(plan, Source(tree, RUNTIME), [plan.defers[0].id])
+    assert [path.name for path in patch.files if path.parent.name == "tls"] == ["visitor.c"]
+
+
 def test_a_member_with_an_ecalls_name_is_explained(patch_with):
     text = f"struct s {{ int digest; }};\n{PROXIES}\nint f(struct s *s) {{ return s->digest; }}\n"
     with pytest.raises(CallfoldError, match="the member `digest` has an ECall's name"):
