@@ -47,12 +47,12 @@ static inline hotcall_value hotcall_constant_(struct hotcall_graph *graph, uint6
 static inline hotcall_value hotcall_literal_(struct hotcall_graph *graph, const void *bytes,
                                              size_t size, unsigned code)
 {
-    uint64_t word = 0;
+    uint64_t word = 0, sign;
     if (size > sizeof word) {
         return hotcall_wide_literal_(graph, bytes, size);
     }
     __builtin_memcpy(&word, bytes, size);
-    uint64_t sign = code & HOTCALL_SIGNED ? (uint64_t)1 << (8 * size - 1) : 0;
+    sign = code & HOTCALL_SIGNED ? (uint64_t)1 << (8 * size - 1) : 0;
     return hotcall_constant_(graph, (word ^ sign) - sign);
 }
 
@@ -69,12 +69,12 @@ static inline hotcall_value hotcall_call_(struct hotcall_graph *graph, uint32_t 
 {
     size_t index = graph->n_nodes, result = graph->n_values;
     unsigned line = graph->line;
+    /* The node's three words, made in registers. */
+    uint64_t words[3] = {HOTCALL_OP_CALL | result << 8 | (uint64_t)id << 32, 0, 0};
     if (index == HOTCALL_MAX_NODES || result == HOTCALL_MAX_VALUES || id > UINT16_MAX ||
         n > HOTCALL_MAX_ARGUMENTS) {
         return hotcall_overflow_(graph);
     }
-    /* The node's three words, made in registers. */
-    uint64_t words[3] = {HOTCALL_OP_CALL | result << 8 | (uint64_t)id << 32, 0, 0};
     for (size_t i = 0; i < n; i++) {
         words[1 + i / 8] |= (uint64_t)arguments[i].index << i % 8 * 8;
     }
@@ -93,11 +93,11 @@ static inline hotcall_value hotcall_call_(struct hotcall_graph *graph, uint32_t 
 static inline void hotcall_assign_(struct hotcall_graph *graph, hotcall_value target,
                                    hotcall_value value)
 {
+    size_t last = graph->n_nodes - 1;
     if (!value.index || value.index != graph->unnamed) {
         hotcall_graph_set(graph, target, value);
         return;
     }
-    size_t last = graph->n_nodes - 1;
     if (value.index == graph->n_values - 1) {
         graph->n_values = value.index;
     }
