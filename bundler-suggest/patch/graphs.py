@@ -1,6 +1,6 @@
 """Writes the calls that go ahead as a graph, and says what the host must gather for it."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 
@@ -36,6 +36,16 @@ class Graph:
 
 def spelled(parameter: Parameter) -> str:
     return parameter.marshalled_type.replace("*", " *", 1)
+
+
+def bytes_of(p: Field, declared: Parameter, given: Callable[[str], str]) -> str:
+    """A buffer's size. It says `sizeof` where it can, so that it holds when the type grows."""
+    assert p.buffer
+    size, count = p.buffer.size, p.buffer.count
+    factors = [given(n) if isinstance(n, str) else str(n) for n in (size, count)]
+    if size == p.pointee_size > 1 and not declared.dimensions:
+        factors[0] = f"sizeof({declared.element_type})"
+    return " * ".join(factor for factor in factors if factor != "1") or "1"
 
 
 def is_computable(value: Value) -> bool:
@@ -111,16 +121,13 @@ class GraphWriter:
             return value.text
         if not (p.buffer and p.buffer.outward) or value.kind == "constant":
             return self._operand(value, p.name, ctype, call.guard)
-        extents = p.buffer.size, p.buffer.count
-        size = " * ".join(self._plain(call, extent) for extent in extents if extent != 1) or "1"
+        size = bytes_of(p, declared, lambda extent: self._plain(call, extent))
         if p.buffer.inward or (value.is_host and not self._is_loop):
             original = self._operand(value, p.name, ctype, call.guard)
             return f"HOTCALL_COPY({ctype}, {original}, {size})"
         return f"HOTCALL_ROOM({ctype}, {size})"
 
-    def _plain(self, call: Call, extent: int | str) -> str:
-        if isinstance(extent, int):
-            return str(extent)
+    def _plain(self, call: Call, extent: str) -> str:
         p = call.signature.parameter(extent)
         assert p
         return f"(size_t){self._operand(call.arguments[extent], extent, p.type, call.guard)}"

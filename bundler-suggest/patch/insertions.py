@@ -35,7 +35,7 @@ def run_edits(ahead: Ahead, name: str, gate: str) -> list[Edit]:
     verb = asking if len(ahead.choice.asked) == len(ahead.choice.calls) else "MAKE_AHEAD"
     gathering = style.lines(host.lines, margin)
     prefix = style.lines([(0, f"HOTCALL_{verb}({arguments})")], margin)
-    edits = [Edit(path, above, gathering), Edit(path, line_start(text, start), prefix)]
+    edits = [Edit(path, above, gathering + prefix)]
     if site.parent.kind == "COMPOUND_STMT":
         return edits
     if semicolon := _SEMICOLON.match(uncommented(text), end):

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from callfold.edl import Field, Interface, Signature
 from callfold.store import Plan, Prefetch
 from callfold.store.plan_caches import RESULT, Getter, Guard, Operand
-from callfold.suggest.patch.graphs import spelled
+from callfold.suggest.patch.graphs import bytes_of, spelled
 from callfold.suggest.patch.style import Line
 
 
@@ -73,11 +73,11 @@ class PrefetchWriter:
         return f"HOTCALL_IS({operand}, {guard.operator}, {guard.value})"
 
     def _argument(self, getter: Getter, call: Signature, p: Field) -> str:
-        ctype = spelled(self._declared[call.name].parameters[call.parameters.index(p)])
+        declared = self._declared[call.name].parameters[call.parameters.index(p)]
+        ctype = spelled(declared)
         if p.buffer:
-            extents = (p.buffer.size, p.buffer.count)
-            size, n = (e if isinstance(e, int) else getter.arguments[e].number for e in extents)
-            return f"HOTCALL_ROOM({ctype}, {size * n})"
+            size = bytes_of(p, declared, lambda extent: str(getter.arguments[extent].number))
+            return f"HOTCALL_ROOM({ctype}, {size})"
         operand = getter.arguments[p.name]
         if operand.kind == "latest":
             step = f" {'-' if operand.number < 0 else '+'} {abs(operand.number)}"

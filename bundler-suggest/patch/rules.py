@@ -9,6 +9,7 @@ from callfold.store.calls import fits_runtime
 from callfold.store.plan import Guess, Origin
 from callfold.store.plan_caches import Cache, Narrowing
 from callfold.suggest.patch.files import spelled
+from callfold.suggest.patch.graphs import bytes_of
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.prefetches import PrefetchWriter, word_name
 from callfold.suggest.patch.style import Line
@@ -126,15 +127,17 @@ def _pointers(interface: Interface, plan: Plan) -> Iterator[str]:
     assert plan.layout
     for function in interface.ecalls:
         signature = plan.layout.by_name.get(function.name)
-        for p in signature.parameters if signature and function.name != "hotcall_enter" else ():
+        if not signature or function.name == "hotcall_enter":
+            continue
+        for p in signature.parameters:
             if (function.name, p.name) in plan.identities:
                 yield f"HOTCALL_NAME({function.name}, {p.name});"
             elif (buffer := p.buffer) and not (buffer.copied or buffer.is_unchecked_string):
                 role = "WRITTEN" if not buffer.inward else "BOTH" if buffer.outward else "READ"
-                extents = buffer.size, buffer.count
-                unit = " * ".join(str(n) for n in extents if isinstance(n, int) and n != 1) or 1
-                by = [n for n in extents if isinstance(n, str)]
-                given = ", ".join([function.name, p.name, f"HOTCALL_{role}", str(unit), *by])
+                declared = function.parameters[signature.parameters.index(p)]
+                unit = bytes_of(p, declared, lambda _: "1")
+                by = [n for n in (buffer.size, buffer.count) if isinstance(n, str)]
+                given = ", ".join([function.name, p.name, f"HOTCALL_{role}", unit, *by])
                 yield f"HOTCALL_{('OBJECT', 'ARRAY', 'BUFFER')[len(by)]}({given});"
 
 

@@ -23,7 +23,8 @@ def _lines(steps: Sequence[Step], layout: Layout, depth: int, *, in_loop: bool) 
                 for p in layout.by_name[step.call].parameters
             ]
             call = f"HOTCALL({', '.join([step.call, *arguments])})"
-            yield depth, f"HOTCALL_LET({step.label}_result, {call});" if step.label else f"{call};"
+            is_named = step.label and layout.by_name[step.call].result
+            yield depth, f"HOTCALL_LET({step.label}_result, {call});" if is_named else f"{call};"
             continue
         if isinstance(step, ForEach):
             yield depth, f"HOTCALL_FOR(i, {f'{step.count}_result' if step.count else 'n'}) {{"
