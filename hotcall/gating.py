@@ -32,7 +32,7 @@ def gate_parts(interface: Interface, excluded: Collection[str]) -> list[str]:
             [*described, f"hotcall_rules_{stem}(_rules);"],
         ),
         "/* Each file that includes this defines it, and the linker keeps one. */\n"
-        f"extern struct hotcall_gate {stem}_gate;\n"
+        f'extern struct hotcall_gate {stem}_gate __attribute__((visibility("default")));\n'
         f"__attribute__((weak)) struct hotcall_gate {stem}_gate = "
         f"{{hotcall_describe_{stem}, {ENTRY_ECALL}, {count}, {nests}, NULL}};\n",
         c_function(

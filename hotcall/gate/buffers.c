@@ -2,20 +2,30 @@
 #include "../common/zeroes.h"
 #include "keys.h"
 
+bool hotcall_buffers_overlap(const struct ecall *ecall, const uint64_t *words, uint32_t mask,
+                             uint64_t address, size_t size)
+{
+    EACH_WORD(word, size ? mask : 0)
+    {
+        size_t own = buffer_size(ecall, words, word);
+        if (own && words[word] < address + size && address < words[word] + own) {
+            return true;
+        }
+    }
+    return false;
+}
+
 /* Once the call has written over an input, what it was asked is lost. */
 bool hotcall_buffers_may_keep(const struct ecall *ecall, const uint64_t *words)
 {
     if (is_opaque(ecall, words)) {
         return false;
     }
-    for (unsigned in = 1; ecall->input_mask >> in; in++) {
-        size_t size = ecall->input_mask >> in & 1 ? buffer_size(ecall, words, in) : 0;
-        EACH_WORD(out, size ? ecall->output_mask : 0)
-        {
-            size_t written = buffer_size(ecall, words, out);
-            if (written && words[in] < words[out] + written && words[out] < words[in] + size) {
-                return false;
-            }
+    EACH_WORD(out, ecall->input_mask ? ecall->output_mask : 0)
+    {
+        size_t size = buffer_size(ecall, words, out);
+        if (hotcall_buffers_overlap(ecall, words, ecall->input_mask, words[out], size)) {
+            return false;
         }
     }
     return true;

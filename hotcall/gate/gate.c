@@ -3,6 +3,7 @@
 #include "trip.h"
 
 __thread struct hotcall_thread hotcall_thread;
+__thread volatile bool hotcall_is_locking;
 
 void hotcall_depart(struct hotcall_rules *rules, struct hotcall_flight *flight, bool writes)
 {
@@ -100,6 +101,9 @@ static __attribute__((noinline)) bool arrive(struct hotcall_visit *visit, struct
         give(visit, ecall, words[0]);
         return true;
     }
+    if (hotcall_is_locking) {
+        hotcall_gate_abort("a signal handler made it in the middle of another", id);
+    }
     lock(&rules->lock);
     bool is_done = !hotcall_thread.is_inside && take(rules, ecall, visit);
     if (!is_done) {
@@ -156,6 +160,10 @@ sgx_status_t hotcall_leave(struct hotcall_visit *visit, sgx_status_t status)
     if (status == SGX_SUCCESS) {
         visit->words[0] = visit->result ? hotcall_widen_(visit->result, ecall->result_code) : 0;
         hotcall_answers_outdate(ecall, visit->words, true);
+        may_keep &=
+            !ecall->pointer_mask ||
+            !hotcall_buffers_overlap(ecall, visit->words, ecall->pointer_mask,
+                                     (uintptr_t)visit->result, ecall->result_code & HOTCALL_SIZE);
         if (learn(ecall, visit->words, NULL, may_keep)) {
             hotcall_queue_outdate(rules);
         }

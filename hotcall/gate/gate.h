@@ -2,7 +2,9 @@
 #ifndef HOTCALL_GATE_PRIVATE_H
 #define HOTCALL_GATE_PRIVATE_H
 
+#include <pthread.h>
 #include <semaphore.h>
+#include <stddef.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -75,7 +77,7 @@ struct words {
 
 struct copy {
     struct copy *next;
-    uint64_t bytes[];
+    _Alignas(max_align_t) uint64_t bytes[];
 };
 
 /* Each call takes the rules' `queued_words`: an id, and words whose buffers are copies. */
@@ -107,6 +109,7 @@ struct hotcall_rules {
     size_t capacity, queued_words;
     uint64_t deadline_us, n_flushes;
     bool has_timer, timer_sleeps, all_hot;
+    pthread_t timer;
     sem_t alarm;
     sgx_enclave_id_t closed;
     struct hotcall_rules *next;
@@ -222,5 +225,10 @@ void hotcall_queue_flush(struct hotcall_rules *rules);
 void hotcall_queue_check(struct hotcall_rules *rules, const struct ecall *ecall,
                          sgx_status_t status, uint64_t result);
 void *hotcall_copy(struct queue *queue, const void *bytes, size_t size);
+
+/* timer.c. The first also wakes it. The second follows the gate's letting go of its enclave, and
+ * gives up the lock meanwhile. */
+bool hotcall_timer_start(struct hotcall_rules *rules);
+void hotcall_timer_stop(struct hotcall_rules *rules);
 
 #endif

@@ -98,8 +98,8 @@ hotcall_value hotcall_trip_room(struct hotcall_graph *graph, size_t size)
 
 void *hotcall_trip_copy(struct hotcall_graph *graph, const void *bytes, size_t size)
 {
-    bool is_sane = require(graph, size <= MAX_BUFFER);
-    return bytes && is_sane ? hotcall_copy(&trip_of(graph)->queue, bytes, size) : NULL;
+    bool is_sane = bytes && require(graph, size <= MAX_BUFFER);
+    return is_sane ? hotcall_copy(&trip_of(graph)->queue, bytes, size) : NULL;
 }
 
 hotcall_value hotcall_trip_rounds(struct hotcall_graph *graph, size_t n)

@@ -205,7 +205,7 @@ static inline uint64_t hotcall_widen_(const void *value, unsigned code)
 #define HOTCALL_LATEST(parameter) __atomic_load_n(&hotcall_latest_##parameter, __ATOMIC_RELAXED)
 #define HOTCALL_PREFETCH(function)                                                                 \
     hotcall_rule_after(hotcall_rules_, hotcall_id_##function, hotcall_after_##function)
-/* What was created ahead, and then not asked for, is destroyed. */
+/* What was created ahead, and then not asked for, is destroyed, unless it is 0 or negative. */
 #define HOTCALL_UNDO(function, destroyer)                                                          \
     hotcall_rule_undo(hotcall_rules_, hotcall_id_##function, hotcall_id_##destroyer)
 #define HOTCALL_SWITCHLESS(function) hotcall_rule_hot(hotcall_rules_, hotcall_id_##function)

@@ -5,6 +5,8 @@
 #include "gate.h"
 
 /* buffers.c, for calls that have some. */
+bool hotcall_buffers_overlap(const struct ecall *ecall, const uint64_t *words, uint32_t mask,
+                             uint64_t address, size_t size);
 bool hotcall_buffers_may_keep(const struct ecall *ecall, const uint64_t *words);
 /* Points the words at copies, and gives the block that holds those, or NULL. */
 void *hotcall_buffers_save(const struct ecall *ecall, uint64_t *words, const void *trimmed_at);

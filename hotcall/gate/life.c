@@ -1,6 +1,4 @@
 /* Starts and stops a gate, and sees that no queued call is lost to an exit or a fork. */
-#include <pthread.h>
-
 #include "gate.h"
 
 static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
@@ -24,9 +22,36 @@ static void flush_all(bool keep_locked)
     }
 }
 
+static void close_runtimes(struct hotcall_rules *rules)
+{
+    hotcall_close(rules->hot == rules->ordinary ? NULL : rules->hot);
+    hotcall_close(rules->ordinary);
+    rules->hot = rules->ordinary = NULL;
+}
+
+/* Also when a library is unloaded, after which no thread may be left in its code. */
 static void at_exit(void)
 {
+    if (hotcall_is_locking) {
+        return;
+    }
     flush_all(false);
+    if (!hotcall_thread.is_inside && !pthread_mutex_trylock(&opening)) {
+        for (struct hotcall_rules *rules = all; rules; rules = rules->next) {
+            if (!rules->eid) {
+                close_runtimes(rules);
+            }
+        }
+        pthread_mutex_unlock(&opening);
+    }
+}
+
+static void let_go(struct hotcall_rules *rules)
+{
+    rules->closed = rules->eid;
+    rules->eid = 0;
+    rules->clock++;
+    hotcall_answers_clear(rules);
 }
 
 static void before_fork(void)
@@ -41,6 +66,7 @@ static void in_parent(void)
     }
 }
 
+/* A child has lost the enclave, and each of its calls must say so. */
 static void in_child(void)
 {
     for (struct hotcall_rules *rules = all; rules; rules = rules->next) {
@@ -48,6 +74,9 @@ static void in_child(void)
         rules->carrier = NULL;
         rules->queue.calls.n = 0; /* the parent makes what came in during the flush */
         sem_init(&rules->alarm, 0, 0);
+        if (rules->eid) {
+            let_go(rules);
+        }
     }
     in_parent();
 }
@@ -82,8 +111,7 @@ static void start(struct hotcall_rules *rules, sgx_enclave_id_t eid)
     for (unsigned id = 0; id < rules->gate->n_ecalls && !route; id++) {
         wants_worker |= rules->ecalls[id].is_hot;
     }
-    hotcall_close(rules->hot == rules->ordinary ? NULL : rules->hot);
-    hotcall_close(rules->ordinary);
+    close_runtimes(rules);
     rules->hot = rules->ordinary = hotcall_open(eid, rules->gate->enter, HOTCALL_ORDINARY);
     if (!rules->ordinary) {
         return;
@@ -120,7 +148,7 @@ struct hotcall_rules *hotcall_gate_open(struct hotcall_gate *gate, sgx_enclave_i
 void hotcall_gate_flush(struct hotcall_gate *gate)
 {
     struct hotcall_rules *rules = READ_ONCE(gate->rules);
-    if (rules) {
+    if (rules && !hotcall_is_locking) {
         lock(&rules->lock);
         drain(rules);
         unlock(&rules->lock);
@@ -129,15 +157,16 @@ void hotcall_gate_flush(struct hotcall_gate *gate)
 
 void hotcall_gate_close(struct hotcall_gate *gate, sgx_enclave_id_t eid)
 {
+    if (hotcall_is_locking) {
+        return;
+    }
     pthread_mutex_lock(&opening);
     struct hotcall_rules *rules = gate->rules;
     if (rules && eid && rules->eid == eid) {
         lock(&rules->lock);
         drain(rules);
-        rules->closed = eid;
-        rules->eid = 0;
-        rules->clock++;
-        hotcall_answers_clear(rules);
+        let_go(rules);
+        hotcall_timer_stop(rules);
         unlock(&rules->lock);
         if (!hotcall_thread.is_inside) {
             hotcall_stop(rules->hot);

@@ -10,6 +10,9 @@ struct lock {
     uint64_t turn; /* odd while it is held */
 };
 
+/* While this thread holds or wants such a lock, its signal handlers must take none. */
+extern __thread volatile bool hotcall_is_locking;
+
 /* For whatever such a reader reads. Both are plain moves. */
 #define READ_ONCE(place) __atomic_load_n(&(place), __ATOMIC_ACQUIRE)
 #define WRITE_ONCE(place, value) __atomic_store_n(&(place), value, __ATOMIC_RELEASE)
@@ -34,6 +37,8 @@ static __attribute__((noinline, cold, unused)) void wait_for_lock(struct lock *l
 
 INLINE void lock(struct lock *lock)
 {
+    hotcall_is_locking = true;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
     if (!try_to_lock(lock)) {
         wait_for_lock(lock);
     }
@@ -42,6 +47,8 @@ INLINE void lock(struct lock *lock)
 INLINE void unlock(struct lock *lock)
 {
     WRITE_ONCE(lock->turn, load(&lock->turn) + 1);
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    hotcall_is_locking = false;
 }
 
 #endif

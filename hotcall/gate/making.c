@@ -48,7 +48,9 @@ static void undo(struct hotcall_rules *rules, const struct record *record)
     }
     uint64_t words[] = {0, record->words[0]};
     struct hotcall_visit visit;
-    if (words[1] && !hotcall_arrive(&visit, rules->gate, rules->eid, destroyer->id, words, NULL)) {
+    bool is_negative = record->ecall->result_code & HOTCALL_SIGNED && (int64_t)words[1] < 0;
+    if (words[1] && !is_negative &&
+        !hotcall_arrive(&visit, rules->gate, rules->eid, destroyer->id, words, NULL)) {
         hotcall_leave(&visit, hotcall_call(rules->ordinary, destroyer->id, words + 1, 1,
                                            &visit.spare_result));
     }

@@ -1,13 +1,8 @@
 /* The deferred calls, which ride in ahead of the next call from any thread, or at a deadline. */
 #include <inttypes.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdio.h>
-#include <time.h>
 
 #include "trip.h"
-
-enum { IDLE_TICKS = 100, MILLION = 1000000 };
 
 void *hotcall_copy(struct queue *queue, const void *bytes, size_t size)
 {
@@ -17,63 +12,14 @@ void *hotcall_copy(struct queue *queue, const void *bytes, size_t size)
     return memcpy(copy->bytes, bytes, size);
 }
 
-static void sleep_unlocked(struct hotcall_rules *rules, uint64_t us)
-{
-    unlock(&rules->lock);
-    nanosleep(&(struct timespec){(time_t)(us / MILLION), (long)(us % MILLION * 1000)}, NULL);
-    lock(&rules->lock);
-}
-
-/* It ticks while the queue is in use, since waking it for each call would cost a transition. */
-static void *keep_deadlines(void *argument)
-{
-    struct hotcall_rules *rules = argument;
-    lock(&rules->lock);
-    for (unsigned idle = 0;;) {
-        uint64_t n_flushes = rules->n_flushes;
-        bool was_waiting = rules->queue.calls.n;
-        sleep_unlocked(rules, rules->deadline_us / 2);
-        if (was_waiting && n_flushes == rules->n_flushes) {
-            hotcall_queue_flush(rules);
-        }
-        idle = n_flushes == rules->n_flushes && !rules->queue.calls.n ? idle + 1 : 0;
-        rules->timer_sleeps = idle > IDLE_TICKS;
-        while (rules->timer_sleeps) {
-            unlock(&rules->lock);
-            sem_wait(&rules->alarm);
-            lock(&rules->lock);
-            idle = 0;
-        }
-    }
-    return NULL;
-}
-
-static bool start_timer(struct hotcall_rules *rules)
-{
-    sigset_t all, before;
-    pthread_t thread;
-    sigfillset(&all);
-    /* The uRTS handles an enclave's own faults. */
-    const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
-        sigdelset(&all, faults[i]);
-    }
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    rules->has_timer = !pthread_create(&thread, NULL, keep_deadlines, rules);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return rules->has_timer && !pthread_detach(thread);
-}
-
 bool hotcall_queue_add(struct hotcall_rules *rules, const struct ecall *ecall,
                        const uint64_t *words)
 {
+    /* A call that is made inside an OCall cannot take the queue along, and would overtake it. */
+    bool may_be_overtaken = rules->gate->may_nest && rules->n_flights;
     if (rules->queue.calls.n >= rules->capacity * rules->queued_words || !rules->eid ||
-        (rules->deadline_us && !rules->has_timer && !start_timer(rules))) {
+        may_be_overtaken || (rules->deadline_us && !hotcall_timer_start(rules))) {
         return false;
-    }
-    if (rules->timer_sleeps) {
-        rules->timer_sleeps = false;
-        sem_post(&rules->alarm);
     }
     uint64_t *queued = hotcall_words_add(&rules->queue.calls, rules->queued_words);
     *queued++ = ecall->id;
