@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from callfold.edl import Interface
 from callfold.store import Bundle, Plan
 from callfold.suggest.patch.doubts import condensed, listed
-from callfold.suggest.patch.footprints import Footprints
+from callfold.suggest.patch.footprints import Footprint, Footprints
 from callfold.suggest.patch.graphs import Graph, GraphWriter
 from callfold.suggest.patch.interference import enclave_doubts, header_doubts
 from callfold.suggest.patch.loops import Loop, take_apart
@@ -95,11 +95,13 @@ class Bundler:
         )
         if whole.unreadable and choice.is_final:
             raise DeclinedError(whole.unreadable)
-        between = whole if loop else choice.calls[-1].before
+        between = Footprint()
+        for part in (whole, loop.header) if loop else (choice.calls[-1].before,):
+            between.add(part)
         doubts = [*choice.doubts, *graph.doubts, *filter(None, [whole.unreadable])]
         doubts += header_doubts(loop.header, whole, is_final=choice.is_final) if loop else []
         doubts += between.doubts
-        eid, first = _eid(choice, loop), each.events[0]
+        eid, first = _eid(choice, between), each.events[0]
         if eid and hazards(eid) and (first.guard or isinstance(first, Exit)):
             doubts.append(f"`{eid}` is read even where the program makes no call")
         doubts += enclave_doubts(self._footprints, self._plan, between) if choice.is_final else []
@@ -157,11 +159,11 @@ def _stray_getters(state: State, choice: Choice) -> list[str]:
     return sorted({call.name for call in choice.asked} & (others | state.done.ecalls.keys()))
 
 
-def _eid(choice: Choice, loop: Loop | None) -> Value | None:
+def _eid(choice: Choice, between: Footprint) -> Value | None:
     """None for a global that the place cannot name: that is taken to be the gate's enclave."""
     eid, *others = {str(call.eid): call.eid for call in choice.calls}.values()
-    named = {part.variable.key for part in eid.walk() if part.variable}
-    varies = loop and named & {place.key for place in loop.header.writes}
+    places = [part.place for part in eid.walk() if part.place]
+    varies = any(place.is_same(write) for place in places for write in between.writes)
     if others or varies or not (eid.is_host or eid.kind == "inner"):
         raise DeclinedError("its calls may go to more than one enclave")
     return eid if eid.is_host else None

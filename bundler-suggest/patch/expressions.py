@@ -18,7 +18,9 @@ from callfold.suggest.patch.places import (
 from callfold.suggest.patch.spellings import spelling_of
 from callfold.suggest.patch.state import Call, State
 from callfold.suggest.patch.values import FALSE, TRUE, Value, converted, negated, truth, unknown
+from callfold.suggest.source import cursors
 
+_SCOPES = ("NAMESPACE", "STRUCT_DECL", "CLASS_DECL", "LINKAGE_SPEC", "UNEXPOSED_DECL")
 NOTHING = values.constant(0)
 
 
@@ -120,7 +122,7 @@ class Expressions:
             return self.named(node.variable)
         if node.kind == "MEMBER_REF_EXPR" and node.children:
             inner = node.children[0].bare
-            is_arrow = (inner.variable or inner).type.kind in ("pointer", "array")
+            is_arrow = (inner.variable or inner).type.is_address
             base = self.value(inner) if is_arrow else self.object(inner) or self.value(inner)
             if is_arrow and (base.kind, base.text) == ("unary", "&"):
                 base, is_arrow = base.parts[0], False
@@ -165,9 +167,22 @@ class Expressions:
         is_inner = variable in self.state.inner or (variable.is_global and not self.sees(variable))
         place = variable_place(variable, function)
         kind = "inner" if is_inner else "name"
-        named = Value(kind, variable.type, variable.name, variable=variable, place=place)
+        named = Value(
+            kind, variable.type, self.qualified(variable.cursor), variable=variable, place=place
+        )
         is_unset = variable.lacks_initialiser and not any(map(place.is_same, self.state.moving))
         return replace(named, may_be_unset=is_unset)
+
+    def qualified(self, cursor: Cursor) -> str:
+        """In C++, a name that means the same in any scope."""
+        scopes, parent = [str(cursor.spelling)], cursor.semantic_parent
+        while parent is not None and (kind := cursors.kind_of(parent)) != "TRANSLATION_UNIT":
+            if kind not in _SCOPES:
+                return str(cursor.spelling)
+            scopes[:0] = filter(str.isidentifier, [parent.spelling])
+            parent = parent.semantic_parent
+        is_in_scope = cursors.kind_of(self.site.cursor.semantic_parent) == "NAMESPACE"
+        return "::" * is_in_scope + "::".join(scopes)
 
     def sees(self, variable: Variable) -> bool:
         """Whether a global's name means the same where the graph will run."""

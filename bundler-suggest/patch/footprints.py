@@ -104,7 +104,7 @@ class Footprints:
                     found.doubts[f"{self.where(node, function)} uses a volatile or atomic"] = None
             elif _is_atomic(node):
                 found.doubts[f"{self.where(node, function)} may be an atomic operation"] = None
-            elif node.kind in _UNREADABLE or _is_unusual_variable(node):
+            elif node.kind in _UNREADABLE or _is_unusual_variable(node) or _has_destructor(node):
                 what = f"{self.where(node, function)} is beyond what callfold can follow"
                 found.unreadable = found.unreadable or what
         return found
@@ -121,7 +121,7 @@ class Footprints:
         elif self.program.is_proxy(callee):
             return self._of_ecall(name, arguments, function, where)
         elif ending := self.ending(callee, function):
-            return Footprint(aborts=True, exits=not is_crash(ending))
+            return ending
         elif lock_change(name) and not self._makes_ecalls(call, function):
             return Footprint(doubts={f"{where} uses a lock": None})
         elif (known := self._of_library(name, arguments, function)) and not self._is_own(
@@ -145,12 +145,14 @@ class Footprints:
             found.writes = {_as_passed(place, arguments, function) for place in found.writes}
         return found
 
-    def ending(self, callee: Cursor, caller: Function) -> str:
-        """If a function never returns, the name of the one that is declared so."""
+    def ending(self, callee: Cursor, caller: Function) -> Footprint | None:
+        """That of a function which never returns."""
         if never_returns(callee):
-            return str(callee.spelling)
+            return Footprint(aborts=True, exits=not is_crash(callee.spelling))
         target = self.program.definition(callee, caller.unit)
-        return target.ending if target else ""
+        if target and target.ends:
+            return Footprint(aborts=True, exits=self.of_function(target).exits)
+        return None
 
     def where(self, node: Node, function: Function) -> str:
         return f"{function.path.name}:{node.lines.start}"
@@ -177,7 +179,7 @@ class Footprints:
         allocates = name in library.ALLOCATES
         if not (fills or prints or allocates or library.READS.fullmatch(name)):
             return None
-        pointers = [a for a in arguments if a.type.kind == "pointer" and not allocates]
+        pointers = [a for a in arguments if a.type.is_address and not allocates]
         given = [target_of(pointer, function).as_bytes() for pointer in pointers]
         return Footprint(set(given), set(given[:fills]), prints=prints, allocates=allocates)
 
@@ -194,7 +196,7 @@ def _as_passed(place: Place, arguments: list[Node], function: Function) -> Place
 
 
 def _is_writable_pointer(argument: Node) -> bool:
-    return argument.type.kind == "pointer" and not argument.type.spelling.startswith("const ")
+    return argument.type.is_address and not argument.type.spelling.startswith("const ")
 
 
 def _is_access(node: Node) -> bool:
@@ -208,7 +210,7 @@ def _is_access(node: Node) -> bool:
 def _is_atomic(node: Node) -> bool:
     """libclang has no name for these, but they alone take a pointer and more."""
     parts = node.children if node.kind == "UNEXPOSED_EXPR" else []
-    return len(parts) > 1 and parts[0].type.kind == "pointer"
+    return len(parts) > 1 and (parts[0].bare.variable or parts[0]).type.kind == "pointer"
 
 
 def _is_unusual_variable(node: Node) -> bool:
@@ -217,3 +219,9 @@ def _is_unusual_variable(node: Node) -> bool:
         return False
     cursor = node.variable.cursor
     return cursor.type.spelling.endswith("&") or "cleanup" in cursors.attributes(cursor)
+
+
+def _has_destructor(node: Node) -> bool:
+    if node.kind not in ("VAR_DECL", "CXX_FUNCTIONAL_CAST_EXPR") or node.type.is_scalar:
+        return False
+    return not node.cursor.type.get_canonical().is_pod()

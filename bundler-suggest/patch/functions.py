@@ -41,13 +41,12 @@ class Function:
         return next((e.message for e in errors if e.line in self.node.lines), "")
 
     @cached_property
-    def ending(self) -> str:
-        """The function that never returns, if every way through this one ends in a call to it."""
+    def ends(self) -> bool:
+        """Whether every way through it ends in a call that never returns."""
         callee = self.body.children[-1].bare.callee if self.body.children else None
         if not callee or not never_returns(callee) or self.error:
-            return ""
-        returns = any(node.kind == "RETURN_STMT" for node in self.body.walk())
-        return "" if returns else str(callee.spelling)
+            return False
+        return not any(node.kind == "RETURN_STMT" for node in self.body.walk())
 
     @cached_property
     def assigned(self) -> set[Variable]:

@@ -9,7 +9,7 @@ from callfold.suggest.patch.bundles import Ahead
 from callfold.suggest.patch.files import read
 from callfold.suggest.patch.graphs import Column
 from callfold.suggest.patch.loops import Loop
-from callfold.suggest.patch.nodes import BOOL, DeclinedError
+from callfold.suggest.patch.nodes import BOOL, CType, DeclinedError
 from callfold.suggest.patch.style import Line, declaration, indented
 from callfold.suggest.patch.values import Value
 
@@ -34,7 +34,11 @@ class Gathering:
         if re.search(r"^\s*#|//", header, re.M):
             raise DeclinedError("the loop's header holds a directive or a line comment")
         advance = [(1, f"{self._text[slice(*each.span)]};") for each in loop.advance]
-        lines = [(0, f"{header} {{"), *indented(self._round()), *advance, (0, "}")]
+        body = list(self._round())
+        used = set(re.findall(r"\w+", " ".join(text for _, text in body)))
+        written = set(re.findall(r"\w+", header))
+        body[:0] = [(0, f"(void){name};") for name in loop.unread if name in written - used]
+        lines = [(0, f"{header} {{"), *indented(body), *advance, (0, "}")]
         for variable in reversed(loop.restored):
             saved = self._fresh(f"first_{variable.name}")
             ctype = variable.type.spelling
@@ -72,7 +76,11 @@ class Gathering:
         yield 0, f"HOTCALL_GATHER({self._name}, {', '.join(members) or 0});"
 
     def _member(self, column: Column, guard: Value) -> str:
-        value = values.choice(guard, column.value, values.constant(0))
+        value = column.value
+        if value.was_void and "void" not in column.type and "*" in column.type:
+            void = f"{'const ' * column.type.startswith('const ')}void *"
+            value = Value("cast", CType("pointer", 8, "void", void), parts=(value,))
+        value = values.choice(guard, value, values.constant(0))
         is_narrowed = value.type.is_integer and value.type.spelling != column.type
         if is_narrowed and self._ahead.site.function.unit.is_cxx:
             return f"static_cast<{column.type}>({self._print(value)})"

@@ -35,6 +35,8 @@ class Graph:
 
 
 def spelled(parameter: Parameter) -> str:
+    if len(parameter.dimensions) > 1:
+        return f"{'const ' * parameter.const}void *"
     return parameter.marshalled_type.replace("*", " *", 1)
 
 
@@ -123,14 +125,23 @@ class GraphWriter:
             return self._operand(value, p.name, ctype, call.guard)
         size = bytes_of(p, declared, lambda extent: self._plain(call, extent))
         if p.buffer.inward or (value.is_host and not self._is_loop):
-            original = self._operand(value, p.name, ctype, call.guard)
+            is_whole = value.type.kind == "array" or (value.kind, value.text) == ("unary", "&")
+            original = self._given(value, p.name, ctype, call.guard, is_risky=not is_whole)
             return f"HOTCALL_COPY({ctype}, {original}, {size})"
         return f"HOTCALL_ROOM({ctype}, {size})"
 
     def _plain(self, call: Call, extent: str) -> str:
         p = call.signature.parameter(extent)
         assert p
-        return f"(size_t){self._operand(call.arguments[extent], extent, p.type, call.guard)}"
+        size = self._given(call.arguments[extent], extent, p.type, call.guard, is_risky=True)
+        return f"(size_t){size}"
+
+    def _given(self, value: Value, name: str, ctype: str, guard: Guard, *, is_risky: bool) -> str:
+        """A buffer or its size, which the host uses while it builds the graph, whatever the graph
+        then tests."""
+        if value.kind == "constant" or not is_risky:
+            return self._operand(value, name, ctype, guard)
+        return f"HOTCALL_GIVEN({self._column(value, name, ctype, guard, [value])})"
 
     def _operand(self, value: Value, name: str, ctype: str, guard: Guard) -> str:
         def part(index: int, *more: Value) -> str:
@@ -160,9 +171,12 @@ class GraphWriter:
         macro = "HOTCALL_IS" if value.text in COMPARISONS else "HOTCALL_OP"
         return f"{macro}({part(0)}, {value.text}, {part(1)})"
 
-    def _column(self, value: Value, name: str, ctype: str, guard: Guard) -> str:
+    def _column(
+        self, value: Value, name: str, ctype: str, guard: Guard, used: Sequence[Value] = ()
+    ) -> str:
         tests = [t for whole in (*self._survived, *guard) for t in values.conjuncts(whole)]
         risky = [hazard for hazard in hazards(value) if (hazard, frozenset()) not in self._touched]
+        risky += used
         is_unset = any(part.may_be_unset for part in value.walk())
         host = values.all_of(test for test in tests if test.is_host) if risky or is_unset else TRUE
         if all(test.is_host for test in tests):

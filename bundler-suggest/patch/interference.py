@@ -37,9 +37,11 @@ def enclave_doubts(footprints: Footprints, plan: Plan, between: Footprint) -> It
 
 def _ocall_doubts(footprints: Footprints, ocall: Signature, between: Footprint) -> Iterator[str]:
     handler = footprints.program.named(ocall.name)
-    if handler and handler.ending:
-        return
     own = footprints.of_function(handler) if handler else None
+    if own and own.exits and between.prints:
+        yield f"the OCall {ocall.name} may end the program before it has printed what it would"
+    if handler and handler.ends:
+        return
     if own is None or own.ecalls or ocall.allows:
         yield f"what the OCall {ocall.name} does is not known"
         return

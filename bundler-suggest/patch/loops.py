@@ -21,6 +21,7 @@ class Loop:
     restored: list[Variable]  # the header changes them, and the second run needs their first values
     is_single: bool  # a macro may write several, of which a `break` leaves the innermost
     is_endless: bool  # its header has no test, or one that always holds
+    unread: list[str]  # the variables that the header declares for the body alone
 
 
 def take_apart(footprints: Footprints, site: Site) -> Loop:
@@ -45,13 +46,17 @@ def take_apart(footprints: Footprints, site: Site) -> Loop:
         advance.insert(0, body.pop())
     if advance and any(node.kind == "CONTINUE_STMT" for node in block.walk()):
         raise DeclinedError("a `continue` skips the statement that moves the loop on")
+    starts = [statement.span[0] for statement in (*body, *advance)]
+    if any(starts.count(each.span[0]) > 1 or each.span[0] == each.span[1] for each in advance):
+        raise DeclinedError("a macro moves the loop on, and its statements cannot be told apart")
     footprint = footprints.of([*header, *advance], function)
     _check(footprint)
-    restored = _restored(loops, advance, footprint)
+    restored = [v for v in _restored(loops, advance, footprint) if not _is_unset(v, site)]
     tests = [loop.children[0] for loop in loops if loop.kind == "WHILE_STMT"]
     text = uncommented(function.text[start : block.span[0]])
     is_endless = any(test.constant for test in tests) or bool(re.search(r";\s*;", text))
-    return Loop(block, body, advance, footprint, restored, len(loops) == 1, is_endless)
+    unread = _unread([*header, *advance])
+    return Loop(block, body, advance, footprint, restored, len(loops) == 1, is_endless, unread)
 
 
 def _check(header: Footprint) -> None:
@@ -60,7 +65,7 @@ def _check(header: Footprint) -> None:
         raise DeclinedError(f"the result of {min(header.ecalls)} decides when the loop ends")
     if why := header.unreadable or next(iter(header.doubts), ""):
         raise DeclinedError(f"{_NOT_KNOWN}: {why}")
-    if shared or header.prints or header.allocates:
+    if shared or header.prints or header.allocates or header.exits:
         what = f"changes {shared[0]}" if shared else "has effects"
         raise DeclinedError(f"{_NOT_KNOWN}: it {what}")
     if not header.writes:
@@ -73,3 +78,19 @@ def _restored(loops: list[Node], advance: list[Node], header: Footprint) -> list
     if array := next((v for v in restored if v.type.kind == "array"), None):
         raise DeclinedError(f"{_NOT_KNOWN}: it changes `{array.name}`")
     return restored
+
+
+def _is_unset(variable: Variable, site: Site) -> bool:
+    """Whether it is declared in the loop's own block, and not mentioned again before the loop."""
+    before = site.parent.children[: site.parent.children.index(site.statements[0])]
+    mentions = [n.kind for s in before for n in s.walk() if n.variable == variable]
+    has_label = any(node.kind == "LABEL_STMT" for node in site.function.body.walk())
+    return variable.lacks_initialiser and mentions == ["VAR_DECL"] and not has_label
+
+
+def _unread(header: list[Node]) -> list[str]:
+    nodes = [node for part in header for node in part.walk()]
+    targets = [node.changes for node in nodes if node.operator == "="]
+    read = {n.variable for n in nodes if n.kind == "DECL_REF_EXPR" and n not in targets}
+    declared = (n for part in header if part.kind == "DECL_STMT" for n in part.children)
+    return [node.name for node in declared if node.variable not in read]

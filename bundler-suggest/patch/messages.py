@@ -3,7 +3,8 @@
 import textwrap
 from collections.abc import Iterator
 
-from callfold.store import Bundle, Defer, Memo, Prefetch, Rewrite
+from callfold.store import Bundle, Defer, Memo, Plan, Prefetch, Rewrite
+from callfold.store.calls import is_synchronisation
 from callfold.store.plan import Guess, Origin
 from callfold.suggest.patch.bundles import Ahead
 from callfold.suggest.patch.doubts import condensed, listed
@@ -11,6 +12,7 @@ from callfold.suggest.patch.style import safe
 
 _HEAD = "From {zeros} Mon Sep 17 00:00:00 2001\nFrom: callfold <callfold@localhost>\n"
 _AHEAD = "the enclave reaches the program's memory only through the EDL's pointers and OCalls"
+_NO_OCALL = "a repeat of a cached call may go without its OCalls, which the gate cannot see"
 _YES = "reorder = true in the plan vouches that none of this matters:"
 
 
@@ -40,7 +42,8 @@ def build_steps(edl: str, name: str, *, lacks_import: bool) -> list[str]:
     return [f'`from "hotcall.edl" import *;` last in {edl}'] * lacks_import + steps
 
 
-def message(rewrite: Rewrite, ahead: Ahead | None, total: int) -> tuple[str, str]:
+def message(rewrite: Rewrite, ahead: Ahead | None, plan: Plan) -> tuple[str, str]:
+    total, ocalls = plan.patching.transitions, plan.layout.ocalls if plan.layout else ()
     subject, about = _describe(rewrite, ahead)
     saved = rewrite.transitions_saved if ahead else rewrite.transitions_saved_by_preload
     figures = "It changes how transitions travel, not how many there are."
@@ -56,6 +59,8 @@ def message(rewrite: Rewrite, ahead: Ahead | None, total: int) -> tuple[str, str
             paragraphs[1] += f" That is at best, since the graph leaves out {listed(left)}."
         paragraphs += [f"Note that {ahead.leaves}."] * bool(ahead.leaves)
     assumes = list(_assumptions(ahead) if ahead else rewrite.assumes)
+    if isinstance(rewrite, Memo | Prefetch) and not all(is_synchronisation(o.name) for o in ocalls):
+        assumes.append(_NO_OCALL)
     text = _text([*paragraphs, *["It assumes that:"] * bool(assumes)], assumes)
     if ahead and ahead.choice.doubts:
         text += "\n\n" + _text([_YES], condensed(ahead.choice.doubts))

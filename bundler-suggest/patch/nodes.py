@@ -36,6 +36,11 @@ class CType:
         return self.kind in ("int", "uint", "bool")
 
     @property
+    def is_address(self) -> bool:
+        """libclang also calls a parameter an array, if it was declared as one."""
+        return self.kind in ("pointer", "array")
+
+    @property
     def is_scalar(self) -> bool:
         return self.is_integer or self.kind == "pointer"
 
@@ -89,6 +94,8 @@ class Node:
         """Statements, expressions and variables. `sizeof` and `offsetof` evaluate nothing."""
         if self.kind == "CXX_UNARY_EXPR" or self._is_offsetof:
             return []
+        if self.kind == "VAR_DECL" and self.cursor.type.kind == TypeKind.VARIABLEARRAY:
+            return list(map(Node, cursors.operands(self.cursor)))
         if self.kind == "VAR_DECL":
             value = cursors.initializer(self.cursor)
             return [] if value is None else [Node(value)]

@@ -16,6 +16,7 @@ from callfold.suggest.patch.style import Line, Style
 from callfold.suggest.patch.workspace import Workspace
 
 BATCH = 4096  # as in hotcall_gate.h
+_SHARED = '__attribute__((visibility("default")))'  # between a program and its libraries
 
 
 @dataclass
@@ -63,7 +64,12 @@ def texts_with(workspace: Workspace, plan: Plan, pieces: Sequence[Piece]) -> dic
             graphs += graph_function(piece.ahead, piece.name, is_shared=True)
     if graphs:
         about = f"For the files that run the graphs of {files.spelled(workspace.rules_path.name)}."
-        head = ['#include "hotcall_gate.h"', "", f"extern struct hotcall_gate {stem}_gate;", ""]
+        head = [
+            '#include "hotcall_gate.h"',
+            "",
+            f"extern struct hotcall_gate {stem}_gate {_SHARED};",
+            "",
+        ]
         body = [*((0, line) for line in head), *declarations]
         texts[workspace.graphs_path] = style.lines(guarded(f"{stem}_graphs", about, body))
         graphs[:0] = [(0, f'#include "{files.spelled(workspace.graphs_path.name)}"'), (0, "")]

@@ -72,7 +72,7 @@ def place_of(node: Node, function: Function) -> Place:
         return variable_place(node.variable, function)
     if node.kind == "MEMBER_REF_EXPR" and node.children:
         base = node.children[0].bare
-        whole = None if base.type.kind in ("pointer", "array") else place_of(base, function)
+        whole = None if base.type.is_address else place_of(base, function)
         if not whole or whole.kind != "variable":
             return member_place(node)
         return whole.narrowed(member_place(node)) if node.type.is_scalar else whole

@@ -51,7 +51,8 @@ class Program:
         return self._made[key]
 
     def definition(self, declared: Cursor, unit: Unit) -> Function | None:
-        if (own := declared.get_definition()) is not None:
+        own = declared.get_definition()
+        if own is not None and not re.search(r"\bweak\b", cursors.attributes(own)):
             return self.function(own, unit)
         return self.named(declared.spelling)
 

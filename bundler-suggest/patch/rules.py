@@ -45,6 +45,20 @@ def check_rule(rewrite: Rewrite, plan: Plan) -> None:
         raise DeclinedError("an OCall may make ECalls, and on a worker the gate could not tell")
 
 
+def without_unfit(defer: Defer, plan: Plan) -> tuple[Defer, str]:
+    """The calls of a queue do not depend on each other. Also gives why some are left out."""
+    results, whys = {}, []
+    for call, result in defer.results.items():
+        try:
+            check_rule(replace(defer, results={call: result}), plan)
+            results[call] = result
+        except DeclinedError as error:
+            whys.append(str(error))
+    if whys and results:
+        return replace(defer, results=results), "; ".join(whys)
+    return defer, ""
+
+
 def rules_header(
     interface: Interface,
     plan: Plan,

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from callfold.errors import CallfoldError
 from callfold.progress import Progress, silently
-from callfold.store import Bundle, Plan
+from callfold.store import Bundle, Defer, Plan
 from callfold.store.plan import Guess, Origin, first_loop
 from callfold.suggest.patch import files, messages
 from callfold.suggest.patch.bundles import Bundler, CoveredError, NeedsYesError
@@ -15,7 +15,7 @@ from callfold.suggest.patch.footprints import Footprints
 from callfold.suggest.patch.insertions import accessor_edits, graph_edit, run_edits
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.pieces import Outcome, Piece, narrows_any, rules_of, texts_with
-from callfold.suggest.patch.rules import check_rule
+from callfold.suggest.patch.rules import check_rule, without_unfit
 from callfold.suggest.patch.sketches import sketch
 from callfold.suggest.patch.workspace import Source, Workspace
 
@@ -73,17 +73,20 @@ class _Series:
         self._texts([])  # reads the tree while its cursors last, and says early what is wrong
 
     def add(self, outcome: Outcome, *, is_chosen: bool) -> None:
-        rewrite, total = outcome.rewrite, self._plan.patching.transitions
+        rewrite = outcome.rewrite
         try:
             if isinstance(rewrite, Bundle):
                 self._pieces.append(self._bundle(outcome, rewrite))
             elif rewrite.enabled or is_chosen:
+                if isinstance(rewrite, Defer):
+                    rewrite, outcome.reason = without_unfit(rewrite, self._plan)
+                    outcome.rewrite = rewrite
                 check_rule(rewrite, rules_of(self._plan, self._pieces))
                 if isinstance(rewrite, Origin) and not narrows_any(
                     self._plan, self._pieces, rewrite
                 ):
                     raise CoveredError("the patch has none of the caches that it would spare")
-                self._pieces.append(Piece(outcome, messages.message(rewrite, None, total)))
+                self._pieces.append(Piece(outcome, messages.message(rewrite, None, self._plan)))
             else:
                 outcome.status, outcome.reason = "off", "the plan has `enabled = false`"
         except DeclinedError as error:
@@ -149,7 +152,7 @@ class _Series:
             workspace.include(header, function.path, function.node.span[0])
             for header in (workspace.rules_path, workspace.graphs_path)
         )
-        message = messages.message(bundle, ahead, self._plan.patching.transitions)
+        message = messages.message(bundle, ahead, self._plan)
         edits = [*rules, graph_edit(ahead, name), *run]
         return Piece(outcome, message, ahead, name, own_edits=edits, shared_edits=[*graphs, *run])
 

@@ -1,6 +1,6 @@
 """The state of a walk through the code between the calls, on values that are expressions."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field, replace
 
 from callfold.edl import Signature
@@ -70,6 +70,7 @@ class State:
         self.guard: Guard | None = ()  # None where the code cannot be reached
         self.events: list[Call | Exit] = []
         self.done = Footprint(writes=set(written))  # its `ecalls` are those that are no events
+        self._history: list[set[Place]] = []  # what each step of the walk wrote
         self.held: Held = {}
         self.inner: set[Variable] = set()
         self.escaped: set[Variable] = set()
@@ -133,8 +134,10 @@ class State:
             if variable in self.inner or not any(map(place.may_overlap, others)):
                 return self.settled(self.held[variable])
         if target.kind == "inner" and variable and variable.is_global:
+            self.done.reads.update(_places(target))
             return target
         if not target.is_host:
+            self.done.reads.update(_places(target))
             used = [
                 f"it depends on the result of {result.text}, "
                 "which the program uses between the calls"
@@ -147,6 +150,12 @@ class State:
 
     def checked(self, value: Value, places: list[Place]) -> Value:
         """`value`, which was read from `places`, if nothing wrote to them since the start."""
+        # Reads with a write between them are not equal, and so no test of one decides the other.
+        n_writes = sum(
+            any(write.may_overlap(place) for write in step for place in places)
+            for step in self._history
+        )
+        value = replace(value, version=n_writes)
         writes = sorted(self.done.writes, key=lambda place: (place.name, place.alias))
         for place in places:
             if any(map(place.is_same, writes)):
@@ -166,7 +175,7 @@ class State:
         if variable and variable.type.is_scalar and not variable.is_global:
             self.held[variable] = values.converted(value, variable.type)
             if variable not in self.inner and target.place:
-                self.done.writes.add(target.place)
+                self.wrote([target.place])
             if variable not in self.inner:
                 self.escape(value)
             return
@@ -175,7 +184,11 @@ class State:
             self.escape(target)
         places = _places(target)
         is_variable = bool(places) and places[-1].kind == "variable"
-        self.done.writes.add(places[-1] if is_variable else places[0] if places else fallback)
+        self.wrote([places[-1] if is_variable else places[0] if places else fallback])
+
+    def wrote(self, places: Collection[Place]) -> None:
+        self.done.writes.update(places)
+        self._history.append(set(places))
 
     def escape(self, value: Value) -> None:
         """Gives up on the variables whose addresses it holds."""
@@ -191,6 +204,7 @@ class State:
     def blur(self, footprint: Footprint, why: str) -> None:
         """Takes in code that is not walked."""
         self.done.add(footprint)
+        self.wrote(footprint.writes)
         written = {place.key for place in footprint.writes}
         for variable in self.held:
             if variable.key in written:

@@ -39,11 +39,13 @@ class Value:
     text: str = ""
     parts: tuple["Value", ...] = ()
     number: int = 0
+    version: int = 0  # of what is read from memory: how many writes may have hit it before
     note: str = field(default="", compare=False)
     variable: Variable | None = field(default=None, compare=False)
     place: Place | None = field(default=None, compare=False)  # where it lies
     # Of a member whose struct is opaque where the graph will run: the function that reads it.
     reader: Function | None = field(default=None, compare=False)
+    was_void: bool = field(default=False, compare=False)  # a pointer that passed as `void *`
     may_be_unset: bool = field(default=False, compare=False)  # a variable with no initialiser
     # Why it may have changed by the time that the program reads it, and whether that is likely.
     risk: tuple[str, bool] | None = field(default=None, compare=False)
@@ -73,6 +75,11 @@ class Value:
     def is_host(self) -> bool:
         return not (self.results or self.obstacle)
 
+    @property
+    def at_start(self) -> "Value":
+        """As the code that runs ahead reads it: before any of the writes."""
+        return replace(self, version=0, parts=tuple(part.at_start for part in self.parts))
+
     def __str__(self) -> str:
         return _print(self)[0]
 
@@ -99,7 +106,7 @@ def unknown(why: str, ctype: CType, made_from: Iterable[Value] = ()) -> Value:
 
 def converted(value: Value, ctype: CType) -> Value:
     """As by an assignment."""
-    is_pointer = value.type.kind in ("pointer", "array")
+    is_pointer = value.type.is_address
     if ctype.kind == "bool":
         return truth(value)
     if value.kind == "constant" and ctype.is_scalar:
@@ -113,7 +120,7 @@ def converted(value: Value, ctype: CType) -> Value:
     if is_widened and value.parts[0].type == ctype and ctype.is_integer:
         return value.parts[0]
     if is_pointer and ctype.kind == "pointer" and ctype.pointee in ("void", value.type.pointee):
-        return value
+        return replace(value, was_void=value.was_void or ctype.pointee == "void")
     return Value("cast", ctype, parts=(value,))
 
 

@@ -76,7 +76,8 @@ class Judge:
                     self._add(choice, event)
                     undo = self._plan.patching.undo[event.name]
                     doubt = f"{event.name} goes ahead of the loop's other ECalls"
-                    choice.doubts[f"{doubt}, and {undo} undoes what is left over"] = None
+                    rest = f"{undo} undoes what is left over, unless it is 0 or negative"
+                    choice.doubts[f"{doubt}, so all its handles are live at once; {rest}"] = None
             except DeclinedError as error:
                 whys.append(str(error))
             if isinstance(event, Call) and event.name in self._traced:
@@ -134,7 +135,9 @@ class Judge:
             if lost and (choice.is_final or event.name not in self._plan.patching.getters):
                 raise DeclinedError(f"whether {event.name} is called cannot be known ahead: {why}")
             if lost:
-                doubts.append(f"{event.name} is also asked where the program might not ask")
+                doubts.append(
+                    f"{event.name} is asked, and its arguments read, where it might not be"
+                )
             event = replace(event, guard=known, arguments=dict(event.arguments))
             doubts += self._check_call(event, made, choice)
         choice.is_exact &= isinstance(event, Call) and not lost and not _is_guess(event)

@@ -3,12 +3,14 @@
 from collections.abc import Collection
 from functools import partial
 
+from clang.cindex import Cursor
+
 from callfold.edl import Field
 from callfold.suggest.patch import values
 from callfold.suggest.patch.expressions import NOTHING, Expressions
 from callfold.suggest.patch.footprints import Footprint, Footprints
 from callfold.suggest.patch.functions import Function
-from callfold.suggest.patch.library import is_crash, lock_change
+from callfold.suggest.patch.library import lock_change
 from callfold.suggest.patch.nodes import BOOL, INT, LOOPS, CType, DeclinedError, Node, ctype_of
 from callfold.suggest.patch.places import Place
 from callfold.suggest.patch.state import Call, Exit, Frame, State
@@ -73,14 +75,17 @@ class Walker(Expressions):
         if callee and program.is_proxy(callee):
             return self._ecall(node, name, arguments)
         if callee and (ending := self.footprints.ending(callee, state.function)):
-            state.events.append(Exit("abort", state.guard, self.where(node), is_crash(ending)))
+            state.events.append(Exit("abort", state.guard, self.where(node), not ending.exits))
             return NOTHING
         state.locks = max(0, state.locks + lock_change(name))
         footprint = self.footprints.of_call(node, state.function)
         is_plain = footprint.is_pure and not footprint.aborts and all(a.is_host for a in arguments)
-        if callee and is_plain and self.is_declared(callee):
+        if callee and is_plain and self.is_declared(callee) and not _is_template(callee):
             reads = [*footprint.reads, *self._given(arguments)]
-            return state.checked(Value("call", node.type, name, tuple(arguments)), reads)
+            state.done.reads.update(reads)
+            return state.checked(
+                Value("call", node.type, self.qualified(callee), tuple(arguments)), reads
+            )
         targets = program.targets(node) if callee is None else []
         target = program.definition(callee, state.function.unit) if callee else None
         if len(targets) == 1:
@@ -99,8 +104,15 @@ class Walker(Expressions):
             state.events.append(self._may_end(why, node, footprint))
         state.blur(footprint, why)
         if any(place.kind == "parameter" for place in footprint.writes):
-            state.done.writes.update(self._given(arguments))  # it may be a caller's variable
+            state.wrote(self._given(arguments))  # it may be a caller's variable
         return unknown(why, node.type, arguments)
+
+    def skip(self, node: Node) -> Value:
+        state, value = self.state, super().skip(node)
+        footprint = self.footprints.of([node], state.function)
+        if footprint.aborts and state.guard is not None:
+            state.events.append(self._may_end(value.note, node, footprint))
+        return value
 
     def test(self, node: Node) -> Value:
         return self._trusting(super().test(node))
@@ -117,7 +129,7 @@ class Walker(Expressions):
         return test
 
     def _given(self, arguments: list[Value]) -> list[Place]:
-        return [self.target(a) for a in arguments if a.type.kind in ("pointer", "array")]
+        return [self.target(a) for a in arguments if a.type.is_address]
 
     def _each(self, nodes: list[Node]) -> Value:
         for node in nodes:
@@ -135,8 +147,9 @@ class Walker(Expressions):
         state.held.pop(variable, None)
         if variable.type.is_scalar and node.children:
             state.held[variable] = converted(self.value(node.children[0]), variable.type)
-        elif node.children:
-            state.escape(self.value(node.children[0]))
+        else:
+            for part in node.children:
+                state.escape(self.value(part))
 
     def _jump(self, node: Node, value: Value) -> None:
         state, frame = self.state, self.state.frames[-1]
@@ -168,9 +181,6 @@ class Walker(Expressions):
         for jump in _jumps(node, inner=True):
             left = unknown(why, ctype_of(state.function.cursor.result_type), inputs)
             state.branch(unknown(why, BOOL), partial(self._leave, jump, left), lambda: NOTHING)
-        footprint = self.footprints.of([node], state.function)
-        if footprint.aborts and state.guard is not None:
-            state.events.append(self._may_end(why, node, footprint))
 
     def _may_end(self, why: str, node: Node, code: Footprint) -> Exit:
         """For code that is not walked. Most of it holds an assertion, or runs out of memory."""
@@ -225,7 +235,7 @@ class Walker(Expressions):
         eid, *rest = given
         receiver = rest.pop(0) if signature.result else NOTHING
         result = Value("result", type_of(signature.result), name, number=len(state.events))
-        arguments = dict(zip((p.name for p in signature.parameters), rest, strict=True))
+        arguments = {p.name: a.at_start for p, a in zip(signature.parameters, rest, strict=True)}
         before = Footprint()
         before.add(state.done)
         call = Call(signature, state.guard, eid, arguments, result, before)
@@ -245,7 +255,7 @@ class Walker(Expressions):
         for p in signature.parameters:
             if p.buffer and p.buffer.outward and arguments[p.name].kind != "constant":
                 state.escape(arguments[p.name])
-                state.done.writes.add(self.target(arguments[p.name]))
+                state.wrote([self.target(arguments[p.name])])
         if receiver.kind != "constant":
             target = self.pointee(receiver, node.children[2])
             state.store(target, result, self.target(receiver))
@@ -263,3 +273,7 @@ def _jumps(node: Node, *, inner: bool) -> list[Node]:
         return [jump for child in part.children for jump in find(child, caught | more)]
 
     return find(node, frozenset() if inner else frozenset(["GOTO_STMT", "RETURN_STMT"]))
+
+
+def _is_template(function: Cursor) -> bool:
+    return bool(function.get_num_template_arguments() > 0)

@@ -137,7 +137,14 @@ class Workspace:
         """The source files that name an ECall, and see its proxy."""
         named = {p for f in self.interface.ecalls for p in self.tree.mentioning(f.name)}
         units = self.tree.units(sorted(filter(self._is_ours, named)))
-        return [unit.path for unit in units if self._sees_proxies(unit)]
+        callers = list(filter(self._sees_proxies, units))
+        for unit, header in ((u, h) for u in callers for h in u.includes):
+            if header.name.endswith("_rules.h") and "HOTCALL_RULES(" in read(header):
+                raise CallfoldError(
+                    f"{unit.path} is patched for another EDL, by {header.name}: a program can have "
+                    "the runtime in the enclaves of one EDL only"
+                )
+        return [unit.path for unit in callers]
 
     def errors(self, texts: Mapping[Path, str], path: Path) -> list[str]:
         """Those that clang finds in a file once it is patched. Its cursors are lost by this."""

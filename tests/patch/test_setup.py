@@ -1,6 +1,7 @@
 """Every ECall, and every end of the enclave, is led through the gate."""
 
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -61,6 +62,24 @@ def test_another_enclave_whose_edl_has_the_same_name_is_left_alone(bank, plan, t
     (tree / "tls/visitor.c").write_text(f"{PROXIES}\n{CALLER}")
     patch = make_patch(plan, Source(tree, RUNTIME), [plan.defers[0].id])
     assert [path.name for path in patch.files if path.parent.name == "tls"] == ["visitor.c"]
+
+
+def test_a_second_edl_is_refused(bank, plan, tmp_path):
+    tree = shutil.copytree(bank.tree, tmp_path / "tree")
+    (tree / "tls_rules.h").write_text("#define HOTCALL_RULES(name, n)\nHOTCALL_RULES(tls, 1)\n")
+    (tree / "other.c").write_text(f'#include "tls_rules.h"\n{PROXIES}\n{CALLER}')
+    with pytest.raises(CallfoldError, match="is patched for another EDL"):
+        make_patch(plan, Source(tree, RUNTIME))
+
+
+def test_a_call_that_cannot_be_queued_leaves_the_others_queued(bank, plan):
+    defer = plan.defers[0]
+    calls = [replace(c, unknown=True) if c.name == "mix" else c for c in plan.layout.ecalls]
+    wider = replace(defer, results=defer.results | {"mix": 0})
+    plan = replace(plan, layout=replace(plan.layout, ecalls=tuple(calls)), suggestions=(wider,))
+    (outcome,) = make_patch(plan, Source(bank.tree, RUNTIME), [defer.id]).outcomes
+    assert (outcome.status, outcome.reason) == ("patched", "the runtime cannot make mix")
+    assert outcome.diff.count("HOTCALL_DEFER") == len(defer.calls)
 
 
 def test_a_member_with_an_ecalls_name_is_explained(patch_with):
