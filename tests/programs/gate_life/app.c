@@ -102,7 +102,7 @@ static void a_child_hears_that_it_has_lost_the_enclave(void)
 
 static void quit(int signal)
 {
-    exit(signal != SIGSEGV); // NOLINT(bugprone-signal-handler): programs do
+    exit(signal != SIGSEGV); // NOLINT(bugprone-signal-handler,cert-sig30-c): programs do
 }
 
 /* The gate copies a deferred call's buffer with its lock held, so a fault there is such a signal.
