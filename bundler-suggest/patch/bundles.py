@@ -73,7 +73,7 @@ class Bundler:
         if whole.releases:
             raise DeclinedError(f"a lock is released between the calls, at {whole.releases}")
         state = State(
-            site.function, whole.writes if loop else set(), loop.header.writes if loop else set()
+            site.function, whole.writes if loop else set(), loop.moving if loop else set()
         )
         wired = {source.step for step in site.calls for source in step.arguments.values()}
         handles = [step.call for step in site.calls if step.label in wired and bundle.reorder]
@@ -106,7 +106,8 @@ class Bundler:
             doubts.append(f"`{eid}` is read even where the program makes no call")
         doubts += enclave_doubts(self._footprints, self._plan, between) if choice.is_final else []
         reads = loop.header.reads if loop else ()
-        choice.is_exact &= not any(read.is_same(write) for read in reads for write in whole.writes)
+        if any(read.is_same(write) for read in reads for write in whole.writes):
+            choice.is_exact, choice.may_overshoot = False, True
         if loop and choice.is_exact and (strays := _stray_getters(state, choice)):
             choice.is_exact = bundle.reorder
             again = f"{listed(strays)} may be asked again about what an earlier round destroyed"
@@ -164,6 +165,7 @@ def _eid(choice: Choice, between: Footprint) -> Value | None:
     eid, *others = {str(call.eid): call.eid for call in choice.calls}.values()
     places = [part.place for part in eid.walk() if part.place]
     varies = any(place.is_same(write) for place in places for write in between.writes)
+    varies |= any(part.risk and part.risk[1] for part in eid.walk())
     if others or varies or not (eid.is_host or eid.kind == "inner"):
         raise DeclinedError("its calls may go to more than one enclave")
     return eid if eid.is_host else None

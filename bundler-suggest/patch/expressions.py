@@ -24,6 +24,13 @@ _SCOPES = ("NAMESPACE", "STRUCT_DECL", "CLASS_DECL", "LINKAGE_SPEC", "UNEXPOSED_
 NOTHING = values.constant(0)
 
 
+def as_written(node: Node, value: Value) -> Value:
+    """A `void *` has forgotten its type: it suits any pointer, and GNU C steps it by bytes."""
+    ctype = node.bare.type
+    is_typed = value.type.is_address and value.type.pointee != "void" and value.kind != "constant"
+    return Value("cast", ctype, parts=(value,)) if ctype.pointee == "void" and is_typed else value
+
+
 class Expressions:
     def __init__(self, footprints: Footprints, state: State) -> None:
         self.footprints, self.state, self.site = footprints, state, state.function
@@ -253,8 +260,6 @@ class Expressions:
         if node.operator == ",":
             self.value(left)
             return self.value(right)
-        a, b = self.operands([left, right])
-        if node.type.pointee == "void" and left.type.pointee == "void":  # GNU C steps by bytes
-            a = Value("cast", left.type, parts=(a,))
+        a, b = map(as_written, (left, right), self.operands([left, right]))
         a, b = (replace(v, type=INT) if v in (TRUE, FALSE) else v for v in (a, b))
         return values.binary(node.operator, a, b, node.type)

@@ -16,7 +16,7 @@ def header_doubts(header: Footprint, body: Footprint, *, is_final: bool) -> Iter
         what = f"{read.name}, on which its rounds depend"
         for write in sorted(body.writes, key=str):
             is_likely = read.is_same(write) or (read.is_local and read.may_overlap(write))
-            if is_likely and (is_final or (read.is_same(write) and not read.is_exposed)):
+            if is_likely and (is_final or (read.is_same(write) and read.kind == "variable")):
                 raise DeclinedError(f"the loop's body changes {what}")
             if read.may_overlap(write):
                 yield f"the loop's body may change {what}"

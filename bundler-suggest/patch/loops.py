@@ -7,6 +7,7 @@ from callfold.suggest.patch.files import uncommented
 from callfold.suggest.patch.footprints import Footprint, Footprints
 from callfold.suggest.patch.liveness import live_on_entry
 from callfold.suggest.patch.nodes import LOOPS, DeclinedError, Node, Variable
+from callfold.suggest.patch.places import Place, variable_place
 from callfold.suggest.patch.sites import Site
 
 _NOT_KNOWN = "its rounds are not known before the first, since the loop's header cannot run ahead"
@@ -18,6 +19,7 @@ class Loop:
     body: list[Node]
     advance: list[Node]  # the statements at the body's end that move the loop on
     header: Footprint  # with those
+    moving: set[Place]  # what the header changes or declares, and so its copy has its own of
     restored: list[Variable]  # the header changes them, and the second run needs their first values
     is_single: bool  # a macro may write several, of which a `break` leaves the innermost
     is_endless: bool  # its header has no test, or one that always holds
@@ -51,12 +53,18 @@ def take_apart(footprints: Footprints, site: Site) -> Loop:
         raise DeclinedError("a macro moves the loop on, and its statements cannot be told apart")
     footprint = footprints.of([*header, *advance], function)
     _check(footprint)
+    if any(node.kind == "COMPOUND_LITERAL_EXPR" for part in header for node in part.walk()):
+        raise DeclinedError("the loop's header makes an object, which its copy would not share")
     restored = [v for v in _restored(loops, advance, footprint) if not _is_unset(v, site)]
     tests = [loop.children[0] for loop in loops if loop.kind == "WHILE_STMT"]
     text = uncommented(function.text[start : block.span[0]])
     is_endless = any(test.constant for test in tests) or bool(re.search(r";\s*;", text))
+    declared = [n.variable for part in header if part.kind == "DECL_STMT" for n in part.children]
+    moving = footprint.writes | {variable_place(v, function) for v in declared if v}
     unread = _unread([*header, *advance])
-    return Loop(block, body, advance, footprint, restored, len(loops) == 1, is_endless, unread)
+    return Loop(
+        block, body, advance, footprint, moving, restored, len(loops) == 1, is_endless, unread
+    )
 
 
 def _check(header: Footprint) -> None:

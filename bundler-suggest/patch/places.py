@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field, replace
 
+from clang.cindex import Cursor
+
 from callfold.suggest.patch.functions import Function
 from callfold.suggest.patch.nodes import Node, Variable
 from callfold.suggest.source import cursors
@@ -47,15 +49,26 @@ def variable_place(variable: Variable, function: Function) -> Place:
 
 
 def member_place(access: Node) -> Place:
-    """All that lies in one union is one place."""
-    key, part = access.cursor.referenced.get_usr(), access
+    """All that lies in one union is one place, to which a pointer of any type may lead."""
+    union, part = "", access
     while part.kind in ("MEMBER_REF_EXPR", "ARRAY_SUBSCRIPT_EXPR") and part.children:
         member = part.cursor.referenced if part.kind == "MEMBER_REF_EXPR" else None
-        if member and cursors.kind_of(member.semantic_parent) == "UNION_DECL":
-            key = member.semantic_parent.get_usr()
+        union = _union_around(member) or union if member else union
         if (part := part.children[0].bare).type.kind == "pointer":
             break
-    return Place("member", key, access.type.alias, f"the member `{access.name}`")
+    name = f"the member `{access.name}`"
+    if union:
+        return Place("member", union, "any", name)
+    return Place("member", access.cursor.referenced.get_usr(), access.type.alias, name)
+
+
+def _union_around(member: Cursor) -> str:
+    """Also one that holds it in anonymous structs, which libclang leaves out of an access."""
+    union, record = "", member.semantic_parent
+    while record is not None and (kind := cursors.kind_of(record)) in ("STRUCT_DECL", "UNION_DECL"):
+        union = record.get_usr() if kind == "UNION_DECL" else union
+        record = record.semantic_parent if cursors.is_anonymous_member(record) else None
+    return union
 
 
 def pointee_place(pointer: Variable | None, alias: str, function: Function) -> Place:

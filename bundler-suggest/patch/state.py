@@ -11,6 +11,7 @@ from callfold.suggest.patch.nodes import Variable
 from callfold.suggest.patch.places import Place
 from callfold.suggest.patch.values import FALSE, TRUE, Value
 
+_MOST_PARTS = 100
 Guard = tuple[Value, ...]  # tests that all hold
 Held = dict[Variable, Value]
 
@@ -132,10 +133,12 @@ class State:
         if variable in self.held and place:
             others = {each for each in self.done.writes if not each.is_same(place)}
             if variable in self.inner or not any(map(place.may_overlap, others)):
-                return self.settled(self.held[variable])
+                held = self.settled(self.held[variable])
+                why = f"`{target}` takes too long an expression to work out ahead"
+                return held if held.size <= _MOST_PARTS else values.unknown(why, ctype, [held])
         if target.kind == "inner" and variable and variable.is_global:
             self.done.reads.update(_places(target))
-            return target
+            return self._dated(target, _places(target))
         if not target.is_host:
             self.done.reads.update(_places(target))
             used = [
@@ -150,12 +153,7 @@ class State:
 
     def checked(self, value: Value, places: list[Place]) -> Value:
         """`value`, which was read from `places`, if nothing wrote to them since the start."""
-        # Reads with a write between them are not equal, and so no test of one decides the other.
-        n_writes = sum(
-            any(write.may_overlap(place) for write in step for place in places)
-            for step in self._history
-        )
-        value = replace(value, version=n_writes)
+        value = self._dated(value, places)
         writes = sorted(self.done.writes, key=lambda place: (place.name, place.alias))
         for place in places:
             if any(map(place.is_same, writes)):
@@ -169,6 +167,11 @@ class State:
                 # A local variable's address is taken for a reason.
                 return replace(value, risk=(why, any(place.is_local for place in hit)))
         return value
+
+    def _dated(self, value: Value, places: list[Place]) -> Value:
+        """Reads with a write between them are not equal, so no test of one decides the other."""
+        hits = (any(w.may_overlap(p) for w in step for p in places) for step in self._history)
+        return replace(value, version=sum(hits))
 
     def store(self, target: Value, value: Value, fallback: Place) -> None:
         variable = target.variable

@@ -15,6 +15,7 @@ _OPPOSITES = {"==": "!=", "!=": "=="}
 _LEVELS = "|| && | ^ & ==,!= <,<=,>,>= <<,>> +,- *,/,%".split()  # noqa: SIM905
 _PRECEDENCE = {op: n for n, level in enumerate(_LEVELS, 1) for op in level.split(",")}
 _UNARY, _POSTFIX = 20, 21
+_ADDRESS = CType("uint", 8, spelling="uintptr_t")
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,10 @@ class Value:
     def results(self) -> frozenset["Value"]:
         own = [self] * (self.kind == "result")
         return frozenset(own).union(*(part.results for part in self.parts))
+
+    @cached_property
+    def size(self) -> int:
+        return 1 + sum(part.size for part in self.parts)
 
     @cached_property
     def obstacle(self) -> str:
@@ -135,8 +140,17 @@ def truth(value: Value) -> Value:
         return either(both(first, then), both(negated(first), otherwise))
     if value.kind == "cast" and first.type.is_scalar and first.type.size <= value.type.size:
         return truth(first)
-    is_variables = first.kind in ("name", "inner") and (value.kind, value.text) == ("unary", "&")
-    return TRUE if is_variables else Value("truth", BOOL, parts=(value,))
+    if (value.kind, value.text) == ("unary", "&") or value.type.kind == "array":
+        if _lies_in_variable(value if value.type.kind == "array" else first):
+            return TRUE
+        value = Value("cast", _ADDRESS, parts=(value,))  # gcc warns of a test of the address itself
+    return Value("truth", BOOL, parts=(value,))
+
+
+def _lies_in_variable(target: Value) -> bool:
+    if (target.kind == "index" and target.parts[0].type.kind == "array") or target.text[:1] == ".":
+        return _lies_in_variable(target.parts[0])
+    return target.kind in ("name", "inner")
 
 
 def negated(test: Value) -> Value:
@@ -201,9 +215,20 @@ def binary(op: str, a: Value, b: Value, ctype: CType) -> Value:
         return Value("binary", ctype, op, (a, b))
     if a.kind == b.kind == "constant" and min(a.number, b.number) >= 0:
         return TRUE if COMPARISONS[op](a.number, b.number) else FALSE
+    if b.kind == "constant" and (ends := _range(a)) and b.number >= 0:
+        at_ends = {COMPARISONS[op](end, b.number) for end in ends}
+        if len(at_ends) == 1 and not (op in _OPPOSITES and ends[0] <= b.number <= ends[1]):
+            return TRUE if at_ends.pop() else FALSE
     if op in ("==", "!=") and b.kind == "constant" and not b.number:
         return truth(a) if op == "!=" else negated(truth(a))
     return Value("binary", BOOL, op, (a, b))
+
+
+def _range(value: Value) -> tuple[int, int] | None:
+    """Of an unsigned number that was widened. gcc warns of a comparison that this decides."""
+    inner = value.parts[0].type if value.kind == "cast" and value.type.is_integer else None
+    is_widened = inner and inner.kind == "uint" and inner.size < value.type.size
+    return (0, (1 << 8 * inner.size) - 1) if inner and is_widened else None
 
 
 def hazards(value: Value, *, surely: bool = False) -> list[Value]:

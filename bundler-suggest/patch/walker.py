@@ -7,7 +7,7 @@ from clang.cindex import Cursor
 
 from callfold.edl import Field
 from callfold.suggest.patch import values
-from callfold.suggest.patch.expressions import NOTHING, Expressions
+from callfold.suggest.patch.expressions import NOTHING, Expressions, as_written
 from callfold.suggest.patch.footprints import Footprint, Footprints
 from callfold.suggest.patch.functions import Function
 from callfold.suggest.patch.library import lock_change
@@ -83,9 +83,8 @@ class Walker(Expressions):
         if callee and is_plain and self.is_declared(callee) and not _is_template(callee):
             reads = [*footprint.reads, *self._given(arguments)]
             state.done.reads.update(reads)
-            return state.checked(
-                Value("call", node.type, self.qualified(callee), tuple(arguments)), reads
-            )
+            passed = tuple(map(as_written, node.children[1:], arguments))
+            return state.checked(Value("call", node.type, self.qualified(callee), passed), reads)
         targets = program.targets(node) if callee is None else []
         target = program.definition(callee, state.function.unit) if callee else None
         if len(targets) == 1:

@@ -41,6 +41,7 @@ _presumed_location = _bind(
 )
 initializer = _bind("Cursor_getVarDeclInitializer", Cursor, Cursor)
 has_global_storage = _bind("Cursor_hasVarDeclGlobalStorage", c_int, Cursor)
+is_anonymous_member = _bind("Cursor_isAnonymousRecordDecl", c_uint, Cursor)
 atomic_value_type = _bind("Type_getValueType", Type, Type)
 
 # In the order of CXBinaryOperatorKind and CXUnaryOperatorKind.

@@ -182,6 +182,92 @@ static void declares_for_its_body(int n)
     }
 }
 
+static void stir_on_an_edge(int level)
+{
+    static bool is_high;
+    bool was_high = is_high;
+    is_high = level >= 40;
+    if (is_high && !was_high) {
+        stirred(0);
+    }
+    stirred(level + MOST);
+}
+
+static void has_a_hidden_flag(int n)
+{
+    for (int i = 0; i < n; i++) {
+        stir_on_an_edge(i);
+    }
+}
+
+static void writes_into_a_union(int n)
+{
+    static union {
+        struct {
+            uint16_t serial, flags;
+        };
+        int word;
+    } header;
+    for (int i = 0; i < n; i++) {
+        header.serial = MOST + i / 40;
+        stirred(header.word);
+    }
+}
+
+static sgx_enclave_id_t eid_of(const struct port *port)
+{
+    return port->eid;
+}
+
+static void asks_for_its_enclave(int n)
+{
+    ports->eid = eid;
+    for (int i = 0; i < n; i++) {
+        ports->eid = i < 40 ? eid : 0;
+        stir(eid_of(ports), NULL, 1);
+    }
+}
+
+static void sends_from_its_header(int n)
+{
+    for (int i = 0, tag = n; i < n; i++) {
+        send_bytes(&tag, 1);
+    }
+}
+
+static void scrambles_for_long(int n)
+{
+    for (int i = 0; i < n; i++) {
+        unsigned a = (unsigned)i;
+        // clang-format off
+        a = a ^ a << 1; a = a ^ a >> 2; a = a ^ a << 3; a = a ^ a >> 4; a = a ^ a << 5;
+        a = a ^ a >> 1; a = a ^ a << 2; a = a ^ a >> 3; a = a ^ a << 4; a = a ^ a >> 5;
+        // clang-format on
+        stirred((int)(a % 10));
+    }
+}
+
+static int first_byte(const uint8_t *bytes)
+{
+    return bytes[0];
+}
+
+static void stir_span(const void *start, const void *end, int key)
+{
+    if (start && key >= 0 && key < 1000) {
+        stir(eid, NULL, (int)__extension__(end - start) + first_byte(start) + MOST);
+    }
+}
+
+static void has_a_wary_wrapper(int n)
+{
+    static const int words[MOST];
+    static const uint8_t keys[MOST];
+    for (int i = 0; i < n; i++) {
+        stir_span(&words[0], &words[i], keys[i]);
+    }
+}
+
 int main(int argc, char **argv)
 {
     static int n;
@@ -189,10 +275,13 @@ int main(int argc, char **argv)
     n = (int)strtol(argv[1], NULL, 10);
     eid = open_enclave();
     void (*const loops[])(int) = {
-        reads_what_an_ocall_writes, ends_by_an_ocall,    fills_an_array_parameter,
-        moves_on_in_a_macro,        acts_on_an_edge,     changes_its_enclave,
-        exits_inside_a_cast,        passes_through_void, is_given_its_values,
-        declares_for_its_body};
+        reads_what_an_ocall_writes, ends_by_an_ocall,      fills_an_array_parameter,
+        moves_on_in_a_macro,        acts_on_an_edge,       changes_its_enclave,
+        exits_inside_a_cast,        passes_through_void,   is_given_its_values,
+        declares_for_its_body,      has_a_hidden_flag,     writes_into_a_union,
+        asks_for_its_enclave,       sends_from_its_header, scrambles_for_long,
+        has_a_wary_wrapper,
+    };
     for (size_t i = 0; i < sizeof loops / sizeof *loops; i++) {
         loops[i](n);
         usleep(2000);
