@@ -52,9 +52,13 @@ def rules_of(plan: Plan, pieces: Sequence[Piece]) -> Plan:
 
 def texts_with(workspace: Workspace, plan: Plan, pieces: Sequence[Piece]) -> dict[Path, str]:
     """Every file that the set-up or one of `pieces` changes."""
-    edits = [*workspace.setup, *(edit for piece in pieces for edit in piece.edits)]
+    entrances = workspace.entrances
+    edits = [*entrances.edits, *(edit for piece in pieces for edit in piece.edits)]
     texts = {path: files.edited(path, edits) for path in dict.fromkeys(e.path for e in edits)}
-    style, stem = Style.of(files.read(next(iter(workspace.includers)))), workspace.interface.stem
+    style, stem = (
+        Style.of(files.read(next(iter(entrances.includers)))),
+        workspace.interface.stem,
+    )
     declarations: list[Line] = []
     graphs: list[Line] = []
     for piece in pieces:
@@ -63,7 +67,7 @@ def texts_with(workspace: Workspace, plan: Plan, pieces: Sequence[Piece]) -> dic
             declarations += [(0, f"HOTCALL_DECLARE_GRAPH({piece.name});"), (0, "")]
             graphs += graph_function(piece.ahead, piece.name, is_shared=True)
     if graphs:
-        about = f"For the files that run the graphs of {files.spelled(workspace.rules_path.name)}."
+        about = f"For the files that run the graphs of {files.spelled(entrances.rules_path.name)}."
         head = [
             '#include "hotcall_gate.h"',
             "",
@@ -71,12 +75,15 @@ def texts_with(workspace: Workspace, plan: Plan, pieces: Sequence[Piece]) -> dic
             "",
         ]
         body = [*((0, line) for line in head), *declarations]
-        texts[workspace.graphs_path] = style.lines(guarded(f"{stem}_graphs", about, body))
-        graphs[:0] = [(0, f'#include "{files.spelled(workspace.graphs_path.name)}"'), (0, "")]
+        texts[entrances.graphs_path] = style.lines(guarded(f"{stem}_graphs", about, body))
+        graphs[:0] = [
+            (0, f'#include "{files.spelled(entrances.graphs_path.name)}"'),
+            (0, ""),
+        ]
     rules = rules_of(plan, pieces)
     lean = _without_spares(rules, pieces)
     header = rules_header(workspace.interface, lean, *_for_graphs(rules, pieces), graphs)
-    return {**texts, workspace.rules_path: style.lines(header)}
+    return {**texts, entrances.rules_path: style.lines(header)}
 
 
 def narrows_any(plan: Plan, pieces: Sequence[Piece], origin: Origin) -> bool:

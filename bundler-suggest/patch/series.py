@@ -69,7 +69,7 @@ class _Series:
     def __init__(self, plan: Plan, workspace: Workspace) -> None:
         self._plan, self._workspace = plan, workspace
         self._footprints, self._pieces = Footprints(workspace.program), list[Piece]()
-        self._callers = workspace.callers()
+        self._callers = workspace.entrances.callers()
         self._texts([])  # reads the tree while its cursors last, and says early what is wrong
 
     def add(self, outcome: Outcome, *, is_chosen: bool) -> None:
@@ -108,7 +108,11 @@ class _Series:
                     self._decline(piece.outcome, why)
                     self._pieces.remove(piece)
         accessed = (e.path for p in self._pieces for e in p.edits if e.path != p.edits[0].path)
-        edited = {*(edit.path for edit in self._workspace.setup), *accessed, *self._callers}
+        edited = {
+            *(edit.path for edit in self._workspace.entrances.edits),
+            *accessed,
+            *self._callers,
+        }
         for path in sorted(edited.intersection(self._workspace.tree.sources)):
             if errors := self._errors(self._pieces, path):
                 raise CallfoldError(f"{path} would not compile with the runtime: {errors[0]}")
@@ -149,8 +153,8 @@ class _Series:
         run += accessor_edits(ahead, name)
         outcome.reason = ahead.leaves
         rules, graphs = (
-            workspace.include(header, function.path, function.node.span[0])
-            for header in (workspace.rules_path, workspace.graphs_path)
+            workspace.entrances.include(header, function.path, function.node.span[0])
+            for header in (workspace.entrances.rules_path, workspace.entrances.graphs_path)
         )
         message = messages.message(bundle, ahead, self._plan)
         edits = [*rules, graph_edit(ahead, name), *run]
