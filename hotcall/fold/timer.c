@@ -1,8 +1,8 @@
 /* Flushes the queue at its deadline. The thread ends whenever it finds the queue empty: an idle
  * program then spends nothing on it, and gets back any TCS that the uRTS has bound to it. */
-#include <signal.h>
 #include <time.h>
 
+#include "../common/thread.h"
 #include "engine.h"
 
 #define SECOND UINT64_C(1000000000)
@@ -52,16 +52,8 @@ static void *watch(void *argument)
 bool timer_start(struct fold *fold)
 {
     if (!fold->has_timer) {
-        /* The program's signals are for its own threads. Faults are the SDK's to handle. */
-        sigset_t blocked, before;
         pthread_t thread;
-        sigfillset(&blocked);
-        for (const int *fault = (int[]){SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, 0}; *fault;) {
-            sigdelset(&blocked, *fault++);
-        }
-        pthread_sigmask(SIG_SETMASK, &blocked, &before);
-        fold->has_timer = !pthread_create(&thread, NULL, watch, fold) && !pthread_detach(thread);
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
+        fold->has_timer = start_thread(&thread, watch, fold) && !pthread_detach(thread);
     }
     return fold->has_timer;
 }

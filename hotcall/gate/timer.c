@@ -1,7 +1,7 @@
 /* The thread that flushes the queue at its deadline. It ends with the enclave. */
-#include <signal.h>
 #include <time.h>
 
+#include "../common/thread.h"
 #include "gate.h"
 
 enum { IDLE_TICKS = 100, LONGEST_NAP_US = 10000 };
@@ -42,24 +42,10 @@ static void *keep_deadlines(void *argument)
     return NULL;
 }
 
-static void create(struct hotcall_rules *rules)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    /* The uRTS handles an enclave's own faults. */
-    const int faults[] = {SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGTRAP};
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
-        sigdelset(&all, faults[i]);
-    }
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    rules->has_timer = !pthread_create(&rules->timer, NULL, keep_deadlines, rules);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-}
-
 bool hotcall_timer_start(struct hotcall_rules *rules)
 {
     if (!rules->has_timer) {
-        create(rules);
+        rules->has_timer = start_thread(&rules->timer, keep_deadlines, rules);
     } else if (rules->timer_sleeps) {
         rules->timer_sleeps = false;
         sem_post(&rules->alarm);

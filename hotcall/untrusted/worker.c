@@ -6,10 +6,11 @@
 #include <errno.h>
 #include <linux/futex.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
+
+#include "../common/thread.h"
 
 enum {
     SENDER_PATIENCE_NS = 20000,
@@ -153,17 +154,7 @@ bool hotcall_worker_start(struct worker *worker, bool dedicated)
     worker->patience = pauses_per_ms * WORKER_PATIENCE_NS / 1000000;
     worker->channel.patience = pauses_per_ms * SENDER_PATIENCE_NS / 1000000;
     worker->channel.dedicated = dedicated;
-
-    /* The program's signals are for its own threads. Faults are the SDK's to handle. */
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
-    sigset_t blocked, before;
-    sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
-        sigdelset(&blocked, faults[i]);
-    }
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
-    worker->started = !pthread_create(&worker->thread, NULL, work, worker);
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    worker->started = start_thread(&worker->thread, work, worker);
     return worker->started;
 }
 
