@@ -20,7 +20,7 @@ from callfold.suggest.patch.state import Call, State
 from callfold.suggest.patch.values import FALSE, TRUE, Value, converted, negated, truth, unknown
 from callfold.suggest.source import cursors
 
-_SCOPES = ("NAMESPACE", "STRUCT_DECL", "CLASS_DECL", "LINKAGE_SPEC", "UNEXPOSED_DECL")
+_SCOPES = (*cursors.SCOPES, "STRUCT_DECL", "CLASS_DECL")
 NOTHING = values.constant(0)
 
 
@@ -69,7 +69,7 @@ class Expressions:
                     self.state.lose(variable)
             elif part.variable in self.state.held:
                 self.state.escape(self.state.held[part.variable])
-        self.state.blur(self.footprints.of([node], self.state.function), why)
+        self.state.blur(self.footprints.of([node], self.state.function), why, self.where(node))
         return unknown(why, node.type)
 
     def value(self, outer: Node) -> Value:

@@ -122,17 +122,16 @@ class Footprints:
             return self._of_ecall(name, arguments, function, where)
         elif ending := self.ending(callee, function):
             return ending
-        elif lock_change(name) and not self._makes_ecalls(call, function):
-            return Footprint(doubts={f"{where} uses a lock": None})
-        elif (known := self._of_library(name, arguments, function)) and not self._is_own(
-            callee, function
-        ):
-            return known
-        elif target := self.program.definition(callee, function.unit):
-            targets = [target]
         else:
-            found.doubts[f"{where} calls {name}, whose source callfold did not read"] = None
-            targets = []
+            target = self.program.definition(callee, function.unit)
+            if lock_change(name) and not (target and self.of_function(target).ecalls):
+                return Footprint(doubts={f"{where} uses a lock": None})
+            is_own = target and target.path.is_relative_to(self.program.tree.root)
+            if not is_own and (known := self._of_library(name, arguments, function)):
+                return known
+            targets = [target] if target else []
+            if not target:
+                found.doubts[f"{where} calls {name}, whose source callfold did not read"] = None
         for target in targets:
             found.add(self.of_function(target))
         found.ecalls = dict.fromkeys(found.ecalls, where)
@@ -156,14 +155,6 @@ class Footprints:
 
     def where(self, node: Node, function: Function) -> str:
         return f"{function.path.name}:{node.lines.start}"
-
-    def _is_own(self, callee: Cursor, caller: Function) -> bool:
-        target = self.program.definition(callee, caller.unit)
-        return bool(target and target.path.is_relative_to(self.program.tree.root))
-
-    def _makes_ecalls(self, call: Node, function: Function) -> bool:
-        target = self.program.definition(call.callee, function.unit)
-        return bool(target and self.of_function(target).ecalls)
 
     def _of_ecall(self, name: str, arguments: list[Node], function: Function, at: str) -> Footprint:
         signature, found = self.program.layout.by_name[name], Footprint(ecalls={name: at})

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from callfold.suggest.patch import values
 from callfold.suggest.patch.accessors import Accessors
 from callfold.suggest.patch.bundles import Ahead
-from callfold.suggest.patch.files import read
 from callfold.suggest.patch.graphs import Column
 from callfold.suggest.patch.loops import Loop
 from callfold.suggest.patch.nodes import BOOL, CType, DeclinedError
@@ -16,7 +15,7 @@ from callfold.suggest.patch.values import Value
 
 class Gathering:
     def __init__(self, ahead: Ahead, name: str) -> None:
-        self._ahead, self._name, self._text = ahead, name, read(ahead.site.function.path)
+        self._ahead, self._name, self._text = ahead, name, ahead.site.function.text
         self.accessors = Accessors(name)
         self.eid = self._print(ahead.eid) if ahead.eid else "HOTCALL_GATED"
         self.lines, self._notes = list[Line](), list[Line]()

@@ -125,8 +125,7 @@ class GraphWriter:
             return self._operand(value, p.name, ctype, call.guard)
         size = bytes_of(p, declared, lambda extent: self._plain(call, extent))
         if p.buffer.inward or (value.is_host and not self._is_loop):
-            is_whole = value.type.kind == "array" or (value.kind, value.text) == ("unary", "&")
-            original = self._given(value, p.name, ctype, call.guard, is_risky=not is_whole)
+            original = self._given(value, p.name, ctype, call.guard, is_risky=not value.is_object)
             return f"HOTCALL_COPY({ctype}, {original}, {size})"
         return f"HOTCALL_ROOM({ctype}, {size})"
 

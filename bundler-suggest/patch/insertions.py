@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 
 from callfold.suggest.patch.bundles import Ahead
-from callfold.suggest.patch.files import Edit, indentation, line_start, read, uncommented
+from callfold.suggest.patch.files import Edit, indentation, line_start, uncommented
 from callfold.suggest.patch.gathering import Gathering
 from callfold.suggest.patch.nodes import DeclinedError
 from callfold.suggest.patch.style import Line, Style, declaration
@@ -19,7 +19,7 @@ def run_edits(ahead: Ahead, name: str, gate: str) -> list[Edit]:
     """What goes just before the loop or the sequence."""
     site = ahead.site
     path, (start, end) = site.function.path, site.statements[0].span
-    text = read(path)
+    text = site.function.text
     style, margin = Style.of(text), indentation(text, start)
     if line_start(text, start) + len(margin) != start:
         raise DeclinedError(f"other code shares the line {site.place}, or a macro writes it")
@@ -48,7 +48,7 @@ def run_edits(ahead: Ahead, name: str, gate: str) -> list[Edit]:
 def graph_edit(ahead: Ahead, name: str) -> Edit:
     """The graph, above the function."""
     function = ahead.site.function
-    text = read(function.path)
+    text = function.text
     lines = [*round_struct(ahead, name), *graph_function(ahead, name, is_shared=False)]
     return Edit(function.path, _above(text, function.node.span[0]), Style.of(text).lines(lines))
 
@@ -56,7 +56,7 @@ def graph_edit(ahead: Ahead, name: str) -> Edit:
 def accessor_edits(ahead: Ahead, name: str) -> Iterator[Edit]:
     for accessor in Gathering(ahead, name).accessors.found.values():
         reader, lines = accessor.reader, accessor.definition(ahead.site.function.name)
-        text = read(reader.path)
+        text = reader.text
         yield Edit(reader.path, _above(text, reader.node.span[0]), Style.of(text).lines(lines))
 
 

@@ -14,7 +14,6 @@ from callfold.suggest.source import cursors
 from callfold.suggest.source.tree import SourceTree, Unit
 
 _SMALL_TREE = 12  # files; in a larger one, only those near the ECalls are read
-_SCOPES = ("LINKAGE_SPEC", "UNEXPOSED_DECL", "NAMESPACE")
 _DEFINITION = re.compile(r"(\w+)\s*\([^;{}()]*(?:\([^;{}()]*\)[^;{}()]*)*\)[\w\s(),&>*.-]*\{")
 _KEYWORDS = {"if", "for", "while", "switch", "main"}
 
@@ -39,7 +38,7 @@ class Program:
         """Those that its own file defines."""
         if unit not in self._functions:
             self._functions[unit] = {}
-            for cursor in _declarations(unit.parsed.cursor, unit):
+            for cursor in _declarations(unit):
                 if cursors.kind_of(cursor) == "FUNCTION_DECL" and cursor.is_definition():
                     self._functions[unit].setdefault(cursor.spelling, []).append(cursor)
         return self._functions[unit]
@@ -113,17 +112,15 @@ class Program:
         return [path for path in files if path in self.tree.commands] or files
 
 
-def _declarations(scope: Cursor, unit: Unit) -> Iterator[Cursor]:
-    for cursor in cursors.children(scope):
+def _declarations(unit: Unit) -> Iterator[Cursor]:
+    for cursor in cursors.declarations(unit.parsed.cursor):
         kind = cursors.kind_of(cursor)
-        if kind in _SCOPES:
-            yield from _declarations(cursor, unit)
-        elif kind in ("FUNCTION_DECL", "VAR_DECL") and str(cursor.location.file) == str(unit.path):
+        if kind in ("FUNCTION_DECL", "VAR_DECL") and str(cursor.location.file) == str(unit.path):
             yield cursor
 
 
 def _initialisers(unit: Unit, member: Cursor) -> Iterator[Cursor]:
-    for cursor in _declarations(unit.parsed.cursor, unit):
+    for cursor in _declarations(unit):
         record = cursor.type.get_canonical()
         if record.get_declaration().get_usr() != member.semantic_parent.get_usr():
             continue

@@ -89,17 +89,12 @@ def _initializers(function: Function, text: str) -> Iterator[tuple[str, Node]]:
     """The probes on whose lines clang found no error: it corrects a name that is nearly right."""
     unit = function.unit.with_text(function.path, text.encode("latin-1"))
     wrong = {error.line for error in unit.errors}
-    pending = [unit.parsed.cursor]
-    while pending:
-        for cursor in cursors.children(pending.pop()):
-            kind = cursors.kind_of(cursor)
-            if kind in ("LINKAGE_SPEC", "UNEXPOSED_DECL", "NAMESPACE"):
-                pending.append(cursor)
-            elif cursor.spelling == function.name or cursor.spelling.startswith(_PROBE):
-                for node in Node(cursor).walk():
-                    is_probe = node.kind == "VAR_DECL" and node.name.startswith(_PROBE)
-                    if is_probe and node.children and node.lines.start not in wrong:
-                        yield node.name, node.children[0]
+    for cursor in cursors.declarations(unit.parsed.cursor):
+        if cursor.spelling == function.name or cursor.spelling.startswith(_PROBE):
+            for node in Node(cursor).walk():
+                is_probe = node.kind == "VAR_DECL" and node.name.startswith(_PROBE)
+                if is_probe and node.children and node.lines.start not in wrong:
+                    yield node.name, node.children[0]
 
 
 def _is_universal(ctype: CType) -> bool:

@@ -7,7 +7,7 @@ from callfold.edl import Signature
 from callfold.suggest.patch import values
 from callfold.suggest.patch.footprints import Footprint
 from callfold.suggest.patch.functions import Function
-from callfold.suggest.patch.nodes import Variable
+from callfold.suggest.patch.nodes import BOOL, Variable
 from callfold.suggest.patch.places import Place
 from callfold.suggest.patch.values import FALSE, TRUE, Value
 
@@ -204,8 +204,13 @@ class State:
             self.escaped.add(variable)
             self.escape(self.held.get(variable, FALSE))
 
-    def blur(self, footprint: Footprint, why: str) -> None:
-        """Takes in code that is not walked."""
+    def blur(self, footprint: Footprint, why: str, where: str) -> None:
+        """Takes in code that is not walked. Where that may end the program, it mostly holds an
+        assertion, or runs out of memory."""
+        if footprint.aborts and self.guard is not None:
+            guard = (*self.guard, values.unknown(why, BOOL))
+            end = Exit("abort", guard, where, is_crash=True, may_be_orderly=footprint.exits)
+            self.events.append(end)
         self.done.add(footprint)
         self.wrote(footprint.writes)
         written = {place.key for place in footprint.writes}

@@ -81,6 +81,11 @@ class Value:
         return not (self.results or self.obstacle)
 
     @property
+    def is_object(self) -> bool:
+        """Whether it is an array, or an address that `&` gave."""
+        return self.type.kind == "array" or (self.kind, self.text) == ("unary", "&")
+
+    @property
     def at_start(self) -> "Value":
         """As the code that runs ahead reads it: before any of the writes."""
         return replace(self, version=0, parts=tuple(part.at_start for part in self.parts))
@@ -140,7 +145,7 @@ def truth(value: Value) -> Value:
         return either(both(first, then), both(negated(first), otherwise))
     if value.kind == "cast" and first.type.is_scalar and first.type.size <= value.type.size:
         return truth(first)
-    if (value.kind, value.text) == ("unary", "&") or value.type.kind == "array":
+    if value.is_object:
         if _lies_in_variable(value if value.type.kind == "array" else first):
             return TRUE
         value = Value("cast", _ADDRESS, parts=(value,))  # gcc warns of a test of the address itself

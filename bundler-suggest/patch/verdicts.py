@@ -217,8 +217,7 @@ class Judge:
             room *= extent if isinstance(extent, int) else size.number if size else 1
         if self._site.is_loop and room > _MOST_ROOM:
             raise DeclinedError(f"{what} takes {room:,} bytes, and a graph holds every round's")
-        is_object = value.type.kind == "array" or (value.kind, value.text) == ("unary", "&")
-        if is_final and not is_object and (self._site.is_loop or not value.is_host):
+        if is_final and not value.is_object and (self._site.is_loop or not value.is_host):
             yield f"{what} is never null"
 
     def _as_traced(self, call: Call, name: str, choice: Choice, what: str) -> Value:

@@ -99,19 +99,10 @@ class Walker(Expressions):
         why = f"it comes from {name or 'a call'} at {self.where(node)}"
         if used := [result.text for argument in arguments for result in argument.results]:
             why = f"{name or 'a call'} uses the result of {min(used)} between the calls"
-        if footprint.aborts:
-            state.events.append(self._may_end(why, node, footprint))
-        state.blur(footprint, why)
+        state.blur(footprint, why, self.where(node))
         if any(place.kind == "parameter" for place in footprint.writes):
             state.wrote(self._given(arguments))  # it may be a caller's variable
         return unknown(why, node.type, arguments)
-
-    def skip(self, node: Node) -> Value:
-        state, value = self.state, super().skip(node)
-        footprint = self.footprints.of([node], state.function)
-        if footprint.aborts and state.guard is not None:
-            state.events.append(self._may_end(value.note, node, footprint))
-        return value
 
     def test(self, node: Node) -> Value:
         return self._trusting(super().test(node))
@@ -180,11 +171,6 @@ class Walker(Expressions):
         for jump in _jumps(node, inner=True):
             left = unknown(why, ctype_of(state.function.cursor.result_type), inputs)
             state.branch(unknown(why, BOOL), partial(self._leave, jump, left), lambda: NOTHING)
-
-    def _may_end(self, why: str, node: Node, code: Footprint) -> Exit:
-        """For code that is not walked. Most of it holds an assertion, or runs out of memory."""
-        guard = (*(self.state.guard or ()), unknown(why, BOOL))
-        return Exit("abort", guard, self.where(node), is_crash=True, may_be_orderly=code.exits)
 
     def _leave(self, jump: Node, value: Value) -> Value:
         self._jump(jump, value)

@@ -1,11 +1,13 @@
 """What libclang offers and its Python binding lacks, or has only slowly."""
 
+from collections.abc import Iterator
 from ctypes import POINTER, byref, c_int, c_longlong, c_uint, c_void_p
 from typing import Any
 
 from clang import cindex
 from clang.cindex import Cursor, SourceLocation, SourceRange, Type
 
+SCOPES = ("LINKAGE_SPEC", "UNEXPOSED_DECL", "NAMESPACE")
 _INTEGER_RESULT = 1
 _TERSE_OUTPUT = 17
 _CONTINUE = 1
@@ -67,6 +69,15 @@ def children(cursor: Cursor) -> list[Cursor]:
 
     _LIBRARY.clang_visitChildren(cursor, cindex.callbacks["cursor_visit"](visit), None)
     return found
+
+
+def declarations(scope: Cursor) -> Iterator[Cursor]:
+    """Those of a file, with the ones in its namespaces and `extern "C"` blocks."""
+    for cursor in children(scope):
+        if kind_of(cursor) in SCOPES:
+            yield from declarations(cursor)
+        else:
+            yield cursor
 
 
 def operands(cursor: Cursor) -> list[Cursor]:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from clang.cindex import Cursor, LinkageKind, StorageClass
 
-from callfold.suggest.source.cursors import attributes, children, initializer, kind_of
+from callfold.suggest.source.cursors import attributes, children, declarations, initializer, kind_of
 from callfold.suggest.source.library import is_known
 from callfold.suggest.source.tree import SourceTree, Unit
 from callfold.suggest.source.variants import Variants
@@ -14,7 +14,6 @@ from callfold.suggest.source.variants import Variants
 _UNTRUSTED = re.compile(r"(\w+_u|sgx_urts)\.h")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<](?:.*/)?(.+?)[">]', re.MULTILINE)
 _MOST_FILES = 64  # that are worth parsing on the off chance
-_SCOPES = ("LINKAGE_SPEC", "UNEXPOSED_DECL", "NAMESPACE")
 _PARAMETERS = r"\((?:[^;{}()]|\((?:[^;{}()]|\([^;{}()]*\))*\))*\)"
 # After a call comes an operator or a semicolon; after a definition's parameters, neither.
 _MAY_DEFINE = re.compile(rf"[\s)]*{_PARAMETERS}\s*(?:[\w#{{]|\)\s*\()")
@@ -150,11 +149,9 @@ class Definitions:
         return [u for u in units if not any(_UNTRUSTED.fullmatch(p.name) for p in u.includes)]
 
     def _index(self, scope: Cursor, index: dict[str, list[Cursor]]) -> None:
-        for cursor in children(scope):
+        for cursor in declarations(scope):
             kind = kind_of(cursor)
-            if kind in _SCOPES:
-                self._index(cursor, index)
-            elif (kind == "FUNCTION_DECL" and cursor.is_definition()) or (
+            if (kind == "FUNCTION_DECL" and cursor.is_definition()) or (
                 kind == "VAR_DECL"
                 and (cursor.storage_class != StorageClass.EXTERN or initializer(cursor))
             ):
