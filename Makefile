@@ -2,11 +2,13 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 
-PACKAGES := gcc g++ libc6-dev binutils graphviz patch libsqlite3-dev libunwind-dev python3-venv \
-	pkg-config git sqlite3 openvswitch-source libbearssl-dev libpcap-dev
+PACKAGES := gcc g++ libc6-dev binutils clang-19 llvm-19 graphviz patch libsqlite3-dev \
+	libunwind-dev python3-venv pkg-config cmake git sqlite3 openvswitch-source \
+	libbearssl-dev libpcap-dev
 LINT_PACKAGES := clang-tidy clang-format
 FUZZ_PACKAGES := clang libclang-rt-dev
 FUZZ_SECONDS ?= 60
+FUZZ_PROGRAMS ?= 200
 # A file's tests share builds and recordings, so they stay with one worker.
 export WORKERS ?= --numprocesses auto --maxprocesses 4 --dist loadfile
 NATIVE_SOURCES := $(shell find edl store tracer hotcall toolchain -name '*.[ch]')
@@ -51,11 +53,11 @@ install-check: setup ## Run the demo from a wheel, in a clean environment outsid
 check: lint sanitize install-check test ## What CI runs: lint, sanitize, install-check, test
 
 soak: setup ## Attach and detach 200 times each to the switch and to four test programs
-	CALLFOLD_TEST_CYCLES=200 $(BIN)/pytest tests/ovs/test_attach.py tests/tracer/test_attach.py
+	CALLFOLD_TEST_CYCLES=200 $(BIN)/pytest tests/ovs/test_attach.py tests/tracer/targets/test_attach.py
 
-fuzz: setup ## Fuzz the file readers, the collector and the trusted half, for about FUZZ_SECONDS each
+fuzz: setup ## Fuzz the file readers, the collector and the trusted half for FUZZ_SECONDS each; fold FUZZ_PROGRAMS programs
 	@sh .ci/install-packages $(FUZZ_PACKAGES)
-	sh .ci/fuzz $(FUZZ_SECONDS)
+	sh .ci/fuzz $(FUZZ_SECONDS) $(FUZZ_PROGRAMS)
 
 bench: setup ## Time every part against its yardstick; ONLY=runtime picks one
 	@$(BIN)/python bench/run.py $(ONLY)

@@ -3,43 +3,55 @@
 import os
 import platform
 import shlex
+from collections.abc import Sequence
 from glob import glob
 from pathlib import Path
 
-from setuptools import Extension, setup
+from setuptools import Extension, find_packages, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError, PlatformError
 
-PACKAGES = {
+TOP_FOLDERS = {
     "callfold": "callfold",
     "callfold.analyzer": "analyzer",
     "callfold.edl": "edl",
     "callfold.examples": "examples",
     "callfold.hotcall": "hotcall",
-    "callfold.hotcall.replay": "hotcall/replay",
     "callfold.ovs": "ovs-cases",
+    "callfold.predict": "predict",
     "callfold.store": "store",
     "callfold.suggest": "bundler-suggest",
-    "callfold.suggest.patch": "bundler-suggest/patch",
-    "callfold.suggest.source": "bundler-suggest/source",
     "callfold.toolchain": "toolchain",
     "callfold.tracer": "tracer",
     "callfold.ui": "ui",
-    "callfold.ui.tui": "ui/tui",
 }
-DATA_SUFFIXES = ("c", "h", "edl", "html", "lark", "ld", "mk", "patch", "sql", "toml")
+_ROOT = Path(__file__).parent
+PACKAGES = TOP_FOLDERS | {
+    f"{package}.{inner}": f"{folder}/{inner.replace('.', '/')}"
+    for package, folder in TOP_FOLDERS.items()
+    for inner in sorted(find_packages(_ROOT / folder))
+}
+DATA_SUFFIXES = ["c", "cpp", "h", "cmake", "mk", "ld", "patch"]
+DATA_SUFFIXES += ["edl", "html", "lark", "sql", "toml"]
 CFLAGS = ["-std=gnu11", "-O2", "-g", "-Wall", "-Wextra", "-fvisibility=hidden", "-D_GNU_SOURCE"]
-DEBIAN_PACKAGES = "gcc libc6-dev libsqlite3-dev libunwind-dev"
+DEBIAN_PACKAGES = "gcc libc6-dev libsqlite3-dev"
 
 
 class Native(Extension):
     """A plain shared library or program, which Python starts but never imports."""
 
-    def __init__(self, package: str, file: str, sources: list[str], libraries: list[str]) -> None:
+    def __init__(
+        self,
+        package: str,
+        file: str,
+        sources: list[str],
+        libraries: list[str],
+        flags: Sequence[str] = (),
+    ) -> None:
         super().__init__(
             f"{package}.{Path(file).stem}",
-            sorted(path for pattern in sources for path in glob(pattern)),
+            sorted(path for pattern in sources for path in glob(pattern, recursive=True)),
             include_dirs=[
                 "edl",
                 "edl/abi",
@@ -49,7 +61,7 @@ class Native(Extension):
             ],
             libraries=libraries,
         )
-        self.file = file
+        self.file, self.flags = file, flags  # for the compiler and the linker
 
 
 class BuildNative(build_ext):
@@ -73,14 +85,17 @@ class BuildNative(build_ext):
         target = self.get_ext_fullpath(ext.name)
         try:
             objects = self.compiler.compile(
-                ext.sources, self.build_temp, include_dirs=ext.include_dirs, extra_postargs=CFLAGS
+                ext.sources,
+                self.build_temp,
+                include_dirs=ext.include_dirs,
+                extra_postargs=[*CFLAGS, *ext.flags],
             )
         except CompileError as error:
             raise CompileError(f"{error}\nOn Debian, callfold needs: {DEBIAN_PACKAGES}") from error
         if ext.file.endswith(".so"):
             flags = [f"-Wl,-soname,{ext.file}", "-Wl,-z,now,-Bsymbolic", "-Wl,--no-undefined"]
             self.compiler.link_shared_object(
-                objects, target, libraries=ext.libraries, extra_postargs=flags
+                objects, target, libraries=ext.libraries, extra_postargs=[*flags, *ext.flags]
             )
         else:
             self.compiler.link_executable(objects, target, libraries=ext.libraries)
@@ -93,26 +108,40 @@ class Wheel(bdist_wheel):
         return "py3", "none", super().get_tag()[2]
 
 
-ENGINE = ["hotcall/fold/*.c", "hotcall/untrusted/*.c"]
+ENGINE = ["hotcall/engine/**/*.c", "hotcall/untrusted/*.c"]
+INTERPOSE = "edl/interpose/*.c"
 NATIVE = [
-    Native("callfold.store", "callfold-scan", ["store/scan.c"], ["sqlite3"]),
+    Native("callfold.store", "callfold-scan", ["store/trace/reading/scan.c"], ["sqlite3"]),
     Native(
         "callfold.toolchain", "libcallfold_urts.so", ["toolchain/sim/urts/*.c"], ["dl", "pthread"]
     ),
-    Native("callfold.tracer", "libcallfold_trace.so", ["tracer/preload/*.c"], ["dl", "pthread"]),
+    Native(
+        "callfold.tracer",
+        "libcallfold_trace.so",
+        ["tracer/preload/*.c", INTERPOSE],
+        ["dl", "pthread"],
+    ),
     Native("callfold.tracer", "callfold-collect", ["tracer/collector/*.c"], ["sqlite3", "pthread"]),
     Native("callfold.tracer", "callfold-inject", ["tracer/injector/*.c"], []),
     Native(
         "callfold.hotcall",
         "libcallfold_fold.so",
-        ["hotcall/preload/*.c", *ENGINE],
+        ["hotcall/preload/*.c", INTERPOSE, "hotcall/packed/*.c", *ENGINE],
         ["dl", "pthread"],
     ),
     Native(
         "callfold.hotcall",
         "callfold-replay",
-        ["hotcall/player/*.c", *ENGINE],
+        ["hotcall/player/*.c", "hotcall/packed/*.c", *ENGINE],
         ["dl", "pthread"],
+    ),
+    # It is never unloaded, since the uRTS keeps pointers to its OCall tables.
+    Native(
+        "callfold.hotcall",
+        "libhotcall_gate.so",
+        ["hotcall/gate/*.c", *ENGINE],
+        ["pthread"],
+        ["-DHOTCALL_GATE_LIBRARY", "-Wl,-z,nodelete"],
     ),
 ]
 

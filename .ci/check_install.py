@@ -19,7 +19,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 SETUP = runpy.run_path(str(ROOT / "setup.py"))
-# Between them, these use every native part and every kind of data file, but for the switch's.
+# Together these commands use every native part and every kind of data file, except the switch's.
 JOB = [
     "callfold doctor",
     "callfold ovs --help",
@@ -29,11 +29,13 @@ JOB = [
     "callfold export out/trace.db --plan out/plan.toml -o report.html",
     "callfold runtime install hotcall",
 ]
-# A module that imports what only the `dev` extra installs would pass every test.
+# Importing every module finds one that needs a package of the `dev` extra, which no test would
+# notice.
 IMPORT_ALL = """
 import callfold, importlib, pkgutil
 for module in pkgutil.walk_packages(callfold.__path__, "callfold."):
-    if not module.name.endswith("__main__") and "libcallfold_" not in module.name:
+    name = module.name.rpartition(".")[2]
+    if not name.startswith(("__main__", "libcallfold_", "libhotcall_")):
         importlib.import_module(module.name)
 print(callfold.__path__[0])
 """
@@ -56,7 +58,10 @@ def source_files() -> list[Path]:
 
 
 def build(files: list[Path], scratch: Path) -> tuple[Path, Path]:
-    """From a copy, since what an earlier build left in the checkout could hide a gap."""
+    """Builds the sdist and the wheel from a copy of `files`.
+
+    In the checkout, leftovers of an earlier build could hide a file that the packaging misses.
+    """
     tree = scratch / "source"
     for file in files:
         (tree / file).parent.mkdir(parents=True, exist_ok=True)
@@ -75,7 +80,7 @@ def check_sdist(sdist: Path, files: list[Path]) -> None:
 def check_wheel(wheel: Path, files: list[Path]) -> None:
     wanted = {
         str(Path(*package.split("."), file.relative_to(folder)))
-        for package, folder in SETUP["PACKAGES"].items()
+        for package, folder in SETUP["TOP_FOLDERS"].items()
         for file in files
         if file.is_relative_to(folder)
     }

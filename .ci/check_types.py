@@ -1,4 +1,8 @@
-"""Runs mypy --strict on the source. It cannot follow `package_dir`, so it gets a tree of links."""
+"""Runs mypy --strict on the source.
+
+mypy cannot follow setup.py's `package_dir`, so it is given a tree of links laid out as the
+installed package.
+"""
 
 import runpy
 import shutil

@@ -3,28 +3,28 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from callfold.analyzer.branch_patterns import branch_patterns
-from callfold.analyzer.branches import Branch, find_branches
-from callfold.analyzer.buffers import buffer_pattern, buffer_uses
-from callfold.analyzer.callgraph import CallNode, call_graph
-from callfold.analyzer.contention import contention_patterns
-from callfold.analyzer.costs import PUBLISHED, Costs
-from callfold.analyzer.edges import Origins
-from callfold.analyzer.fold_patterns import fold_pattern
-from callfold.analyzer.ocalls import ocall_patterns
-from callfold.analyzer.paging import Paging, paging_statistics
-from callfold.analyzer.patterns import Pattern
-from callfold.analyzer.repeats import repeat_patterns
-from callfold.analyzer.short_calls import short_call_patterns
-from callfold.analyzer.statistics import CallStatistics, call_statistics
+from callfold.analyzer.dataflow.branches import Branch, find_branches
+from callfold.analyzer.dataflow.data_edges import ArgumentSources
+from callfold.analyzer.metrics.callgraph import CallNode, call_graph
+from callfold.analyzer.metrics.costs import PUBLISHED, Costs
+from callfold.analyzer.metrics.paging import Paging, paging_statistics
+from callfold.analyzer.metrics.statistics import CallStatistics, call_statistics
+from callfold.analyzer.metrics.totals import Totals, count_totals
+from callfold.analyzer.metrics.waits import Waits, find_waits
+from callfold.analyzer.patterns.branch_patterns import branch_patterns
+from callfold.analyzer.patterns.buffers import buffer_pattern, buffer_uses
+from callfold.analyzer.patterns.contention import contention_patterns
+from callfold.analyzer.patterns.loops_and_sequences import fold_pattern
+from callfold.analyzer.patterns.ocall_patterns import ocall_patterns
+from callfold.analyzer.patterns.pattern import Pattern
+from callfold.analyzer.patterns.repeats import repeat_patterns
+from callfold.analyzer.patterns.short_calls import short_call_patterns
 from callfold.analyzer.survey import Survey, deep_recursion, survey
-from callfold.analyzer.totals import Totals, count_totals
-from callfold.analyzer.waits import Waits, find_waits
+from callfold.garbage_collector import without_collection
 from callfold.progress import Progress, silently
 from callfold.store import Stack, Trace
-from callfold.store.heap import without_collection
 
-EXAMINED = 50_000  # calls that can be looked at one by one in a few seconds
+EXAMINED = 50_000  # So many calls can be examined one by one in a few seconds.
 
 
 @dataclass(frozen=True)
@@ -32,12 +32,12 @@ class Analysis(Survey):
     totals: Totals
     calls: list[CallStatistics]
     graph: CallNode
-    patterns: list[Pattern]  # of every kind, the costliest first
+    patterns: list[Pattern]  # the patterns of every kind, with the costliest first
     branches: list[Branch]
     waits: list[Waits]
     paging: list[Paging]
-    examined: int | None  # the ECalls in the excerpt, if there is one
-    is_estimate: bool  # the excerpt does not give the exact counts of loops and sequences
+    examined: int | None  # the number of ECalls in the excerpt; None if every call was examined
+    is_estimate: bool  # whether the excerpt gives only estimates for loops and sequences
 
 
 def analyze(
@@ -47,7 +47,11 @@ def analyze(
     most: int | None = None,
     progress: Progress = silently,
 ) -> Analysis:
-    """With `most`, about so many calls are looked at one by one. The statistics are of all."""
+    """Analyzes a trace.
+
+    With `most`, only about so many calls are examined one by one. The statistics always cover
+    every call.
+    """
     most = most if most and len(trace.calls) > most else None
     with deep_recursion(), without_collection():
         return _analyze(survey(trace, costs, most=most, progress=progress), most, progress)
@@ -55,12 +59,13 @@ def analyze(
 
 def _analyze(found: Survey, most: int | None, progress: Progress) -> Analysis:
     trace, costs, excerpt, places = found.trace, found.costs, found.excerpt, found.places
-    table, origins = trace.table, Origins(trace)
+    table, sources = trace.table, ArgumentSources(trace)
     progress("finding branches")
     branches = [branch for shape in found.functions for branch in find_branches(shape)]
+    # A loop whose rounds are all alike is still reported at ten times the back-to-back gap.
     close = (fold for fold in found.folds if fold.gap_ns <= 10 * costs.close_ns)
     patterns = [
-        *(fold_pattern(fold, excerpt, origins, costs) for fold in close),
+        *(fold_pattern(fold, excerpt, sources, costs) for fold in close),
         *branch_patterns(branches, costs),
         *found.polls,
         *repeat_patterns(found.repeats, costs),
@@ -78,7 +83,7 @@ def _analyze(found: Survey, most: int | None, progress: Progress) -> Analysis:
         totals=count_totals(table, costs, sum(use.cost_ns(costs) for use in buffers)),
         calls=call_statistics(trace),
         graph=call_graph(table),
-        # A worker saves no transition, so it comes after whatever does.
+        # A worker makes transitions cheaper but removes none, so short calls are listed last.
         patterns=[*_ranked(patterns), *short_call_patterns(found.short_calls, costs)],
         branches=branches,
         waits=find_waits(trace, most),
@@ -89,29 +94,34 @@ def _analyze(found: Survey, most: int | None, progress: Progress) -> Analysis:
 
 
 def _ranked(patterns: Sequence[Pattern]) -> list[Pattern]:
-    """Without those that only say again, and less well, what another says."""
+    """Sorts the patterns by their waste, and drops those that a more specific pattern covers.
+
+    For example, a polling loop is also a loop and a repeat, but is reported only as polling.
+    """
     polls = [p for p in patterns if p.kind == "polling"]
     polled = {name for poll in polls for name in poll.calls}
-    choices = {(p.place, frozenset(p.calls)) for p in patterns if p.kind == "branch"}
+    branches = {(p.place, frozenset(p.calls)) for p in patterns if p.kind == "branch"}
 
-    def is_said(p: Pattern) -> bool:
+    def is_redundant(p: Pattern) -> bool:
         if p.kind == "sequence":
             own = (poll for poll in polls if poll.place.function == p.place.function)
             is_polled = any(set(p.calls) == set(poll.calls) for poll in own)
-            return is_polled or (p.place, frozenset(p.calls)) in choices
+            return is_polled or (p.place, frozenset(p.calls)) in branches
         if p.kind == "loop":
             return any(poll.place == p.place and set(p.calls) <= set(poll.calls) for poll in polls)
         return p.kind == "repeat" and p.calls[0] in polled
 
-    kept = sorted((p for p in patterns if not is_said(p)), key=lambda p: (-p.wasted_ns, p.place))
+    kept = sorted(
+        (p for p in patterns if not is_redundant(p)), key=lambda p: (-p.wasted_ns, p.place)
+    )
     # A sequence whose calls are all in costlier patterns adds little, and goes last.
     covered: set[Stack] = set()
-    own: list[Pattern] = []
-    parts: list[Pattern] = []
+    first: list[Pattern] = []
+    last: list[Pattern] = []
     for pattern in kept:
-        is_part = (
-            pattern.kind == "sequence" and pattern.place.function and pattern.stacks <= covered
-        )
-        (parts if is_part else own).append(pattern)
+        if pattern.kind == "sequence" and pattern.place.function and pattern.stacks <= covered:
+            last.append(pattern)
+        else:
+            first.append(pattern)
         covered |= pattern.stacks
-    return own + parts
+    return first + last

@@ -1,27 +1,31 @@
-"""The part of an analysis that a planner works from: what the program does, not yet in words."""
+"""The first half of an analysis: the loops, sequences and repeats that the planner works from.
+
+analysis.py adds the statistics, and turns these findings into the patterns of the report.
+"""
 
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from callfold.analyzer.activations import build_forest
-from callfold.analyzer.branches import explains_choices
-from callfold.analyzer.bursts import burst_folds
-from callfold.analyzer.costs import PUBLISHED, Costs
-from callfold.analyzer.excerpt import Excerpt, take_excerpt
-from callfold.analyzer.folds import Fold, find_folds
-from callfold.analyzer.merging import function_shapes
-from callfold.analyzer.patterns import Pattern
-from callfold.analyzer.places import Places
-from callfold.analyzer.polling import polling_patterns
-from callfold.analyzer.repeats import Repeat, find_repeats
-from callfold.analyzer.shapes import Shape
-from callfold.analyzer.short_calls import ShortCalls, find_short_calls
-from callfold.analyzer.totals import count_totals
+from callfold.analyzer.dataflow.branches import explains_choices
+from callfold.analyzer.metrics.costs import PUBLISHED, Costs
+from callfold.analyzer.metrics.totals import count_totals
+from callfold.analyzer.patterns.pattern import Pattern
+from callfold.analyzer.patterns.polling import polling_patterns
+from callfold.analyzer.patterns.repeats import Repeat, find_repeats
+from callfold.analyzer.patterns.short_calls import ShortCalls, find_short_calls
+from callfold.analyzer.sampling.excerpt import Excerpt, take_excerpt
+from callfold.analyzer.structure.activations import build_forest
+from callfold.analyzer.structure.bursts import burst_folds
+from callfold.analyzer.structure.folds import Fold, find_folds
+from callfold.analyzer.structure.interpreted_loops import unplaced_folds
+from callfold.analyzer.structure.merging import function_shapes
+from callfold.analyzer.structure.shapes import Shape
+from callfold.analyzer.structure.source_places import SourcePlaces
+from callfold.garbage_collector import without_collection
 from callfold.progress import Progress, silently
 from callfold.store import Trace
-from callfold.store.heap import without_collection
 
 _RECURSION_LIMIT = 20_000
 
@@ -32,8 +36,8 @@ class Survey:
     costs: Costs
     transitions: int
     excerpt: Excerpt
-    places: Places
-    functions: list[Shape]
+    places: SourcePlaces
+    functions: list[Shape]  # a shape for each job of each function (see structure/merging.py)
     folds: list[Fold]  # the loops and sequences, with the most transitions first
     polls: list[Pattern]
     repeats: list[Repeat]
@@ -47,14 +51,14 @@ def survey(
     most: int | None = None,
     progress: Progress = silently,
 ) -> Survey:
-    """With `most`, about so many calls are looked at one by one."""
+    """Surveys a trace. With `most`, only about so many calls are examined one by one."""
     with deep_recursion(), without_collection():
         table = trace.table
-        places = Places(table)
+        places = SourcePlaces(table)
         progress("finding loops and sequences")
         excerpt = take_excerpt(table, most)
         progress("finding loops and sequences", 0.3)
-        shapes, folds = _fold(excerpt, costs)
+        shapes, folds = _shapes_and_folds(excerpt, costs)
         polls = list(polling_patterns(excerpt, costs))
         progress("finding repeats")
         return Survey(
@@ -71,17 +75,21 @@ def survey(
         )
 
 
-def _fold(excerpt: Excerpt, costs: Costs) -> tuple[list[Shape], list[Fold]]:
+def _shapes_and_folds(excerpt: Excerpt, costs: Costs) -> tuple[list[Shape], list[Fold]]:
     if not any(stack.sites for stack in excerpt.steps.levels):
         return [], list(burst_folds(excerpt.runs, costs))
     forest = build_forest(excerpt.runs, excerpt.steps)
     shapes = function_shapes(forest, explains_choices)
-    return shapes, [fold for shape in shapes for fold in find_folds(shape, costs)]
+    folds = [fold for shape in shapes for fold in find_folds(shape, costs)]
+    return shapes, [*folds, *unplaced_folds(forest, excerpt.steps, costs)]
 
 
 @contextmanager
 def deep_recursion() -> Iterator[None]:
-    """Trees are as deep as the traced stacks, inlining and loops included."""
+    """Raises Python's recursion limit for the analyzer's recursive walks.
+
+    The trees that they walk are as deep as the traced stacks, with inlined frames and loops.
+    """
     before = sys.getrecursionlimit()
     sys.setrecursionlimit(max(before, _RECURSION_LIMIT))
     try:

@@ -1,4 +1,4 @@
-"""What the benchmarks share."""
+"""Helpers with which the benchmarks build and run programs, and print their results."""
 
 import os
 import sqlite3
@@ -12,11 +12,12 @@ from callfold.toolchain import EnclaveSpec, build_app, build_enclave
 
 HERE = Path(__file__).parent
 CALLFOLD = [sys.executable, "-m", "callfold.ui"]
-# An injected cost would only bury in noise the differences that are timed here.
+# The simulator's injected delay would only add noise to the small differences that are timed here.
 NO_INJECTED_COST = {"CALLFOLD_SIM_CYCLES": "0"}
 
 
 def build(name: str, folder: Path, ldflags: Sequence[str] = ()) -> list[str]:
+    """Builds the program in bench/`name`, and returns the command that runs it."""
     source = HERE / name
     built = build_enclave(
         EnclaveSpec(source / f"{name}.edl", [source / "enclave.c"]), folder / name
@@ -26,6 +27,7 @@ def build(name: str, folder: Path, ldflags: Sequence[str] = ()) -> list[str]:
 
 
 def figures(command: Sequence[object], **environment: str) -> dict[str, float]:
+    """Runs a command that prints lines of "name number", and returns those numbers by name."""
     done = subprocess.run(
         list(map(str, command)),
         capture_output=True,
@@ -47,7 +49,7 @@ def verdict(value: float, limit: float, unit: str) -> str:
 
 
 def summary(trace: Path) -> tuple[int, int, str]:
-    """The calls recorded, the calls lost, and the backend."""
+    """Returns a trace's number of recorded calls, its number of lost calls, and its backend."""
     with closing(sqlite3.connect(trace)) as db:
         calls, lost, backend = db.execute(
             "SELECT (SELECT count(arguments) FROM calls), value, backend"

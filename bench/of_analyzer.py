@@ -10,8 +10,9 @@ from pathlib import Path
 
 from harness import CALLFOLD, HERE, NO_INJECTED_COST, build, figures, row, summary, verdict
 
-# sgx-perf's analyzer takes 21 µs a call where Python reads a row of 8 integers in 1.36 µs.
-_PEER_IN_ROWS = 21 / 1.36
+# sgx-perf's analyzer took 21 µs a call on a machine where Python read a row of 8 integers in 1.36
+# µs. That ratio estimates sgx-perf's time on the machine that runs this benchmark.
+_SGX_PERF_COST_IN_ROWS = 21 / 1.36
 _ROWS_READ = 1_000_000
 
 
@@ -23,9 +24,9 @@ def analyzer(folder: Path, calls: int = 10_000_000) -> None:
         figures(command, **NO_INJECTED_COST)
     n, _, backend = summary(long)
     read = min(_read_rows(long) for _ in range(3))
-    less, _ = min(_time("report", short) for _ in range(3))
+    short_seconds, _ = min(_time("report", short) for _ in range(3))
     seconds, mib = min(_time("report", long) for _ in range(3))
-    share, growth = seconds / n / (_PEER_IN_ROWS * read), seconds / less
+    share, growth = seconds / n / (_SGX_PERF_COST_IN_ROWS * read), seconds / short_seconds
 
     print(f"\nreport on {n:,} calls ({backend}; the best of 3 runs)")
     row("yardstick: Python reads a row of the trace", f"{read * 1e6:.2f} µs")
@@ -45,6 +46,7 @@ def analyzer(folder: Path, calls: int = 10_000_000) -> None:
 
 
 def _read_rows(trace: Path) -> float:
+    """Returns the seconds that Python takes to read one row of the trace."""
     query = "SELECT id, thread, function, stack, start, duration, status, switchless FROM calls"
     with closing(sqlite3.connect(trace)) as db:
         start = time.process_time()
@@ -53,9 +55,13 @@ def _read_rows(trace: Path) -> float:
 
 
 def _time(command: str, trace: Path) -> tuple[float, float]:
-    """Seconds, and MiB. CPU time stands in where a busy machine made the command wait."""
+    """Runs a command on `trace`, and returns its seconds and its peak memory in MiB.
+
+    The time is the smaller of elapsed and CPU time, to leave out waiting on a busy machine.
+    """
     start, quiet = time.perf_counter(), subprocess.DEVNULL
-    words = [*CALLFOLD, command, str(trace)]
+    # The figure is for the trace alone, without the reading of any source.
+    words = [*CALLFOLD, command, str(trace), *(["--no-search"] if command == "suggest" else [])]
     with subprocess.Popen(words, stdout=quiet, stderr=quiet, cwd=trace.parent) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -1,4 +1,4 @@
-"""The analyzer's recall and precision on generated programs, and its targets with no figure."""
+"""Measures the analyzer's recall and precision, and checks its pass-or-fail targets."""
 
 import subprocess
 import sys
@@ -7,14 +7,14 @@ from pathlib import Path
 from harness import row
 
 _TESTS = Path(__file__).resolve().parent.parent / "tests"
-# Each holds or does not, so a test decides it: its file, and a part of its name.
-_EXACT = {
+# A test decides each of these targets. The values are the test's file and a part of its name.
+_TESTED_TARGETS = {
     "formulas from 1 to 16 flows predict 100 exactly": ("ovs/test_folding.py", "formulas_from"),
-    "sgx-perf's trace gives the five known formulas": ("store/test_import.py", "public_sgx"),
+    "sgx-perf's trace gives the five known formulas": ("store/trace/test_import.py", "public_sgx"),
     "random calls give no pattern": ("analyzer/test_bursts.py", "random_calls"),
     "a mutator with one result is never memoized": ("suggest/test_choices.py", "a_mutator"),
     "no cache that the trace contradicts": ("suggest/test_choices.py", "trace_contradicts"),
-    "rings and batches leave nothing to fold": ("test_examples.py", "nothing_to_fold"),
+    "rings and batches leave nothing to fold": ("end_to_end/test_examples.py", "nothing_to_fold"),
 }
 
 
@@ -22,7 +22,7 @@ def patterns(folder: Path) -> None:
     print(flush=True)
     subprocess.run([sys.executable, "-m", "planted", "--keep", folder], cwd=_TESTS, check=True)
     print("\ntargets that a test decides")
-    for target, (file, name) in _EXACT.items():
+    for target, (file, name) in _TESTED_TARGETS.items():
         row(target, "", _outcome(file, name))
 
 

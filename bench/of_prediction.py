@@ -1,4 +1,4 @@
-"""Holds the cost model's predictions against replay, on the examples and on Open vSwitch."""
+"""Compares the cost model's predictions with replay, on the examples and on Open vSwitch."""
 
 import json
 import os
@@ -15,11 +15,16 @@ from callfold.paths import cache_dir
 from callfold.store import read_trace
 from harness import CALLFOLD, NO_INJECTED_COST, row, verdict
 
-_CACHES, _HOT = ("defer", "prefetch", "memoize"), "switchless"
-_PARTS = {"bundles": ("bundle",), "preload": _CACHES, "hot preload": (*_CACHES, _HOT)}
-_ROUNDS, _MOST_ERROR = 15, 20
-_BUSY = 1.1  # elapsed time for CPU time, of one thread
-_FLOWS, _LEAST_FOLDING = 100, 10
+_PRELOAD_KINDS, _HOT = ("defer", "prefetch", "memoize"), "switchless"
+_KIND_GROUPS = {
+    "bundles": ("bundle",),
+    "preload": _PRELOAD_KINDS,
+    "hot preload": (*_PRELOAD_KINDS, _HOT),
+}
+_ROUNDS, _MAX_ERROR_PERCENT = 15, 20
+# The machine counts as busy if one thread's elapsed time exceeds its CPU time by this factor.
+_BUSY_RATIO = 1.1
+_FLOWS, _MIN_REDUCTION = 100, 10
 Environment = dict[str, str]
 
 
@@ -33,12 +38,16 @@ class Workload(NamedTuple):
 
 def prediction(folder: Path) -> None:
     _run(dict(os.environ), "ovs", "build")
-    # A cache of its own spares the user's calibration, and the link spares a build of the switch.
+    # A separate cache keeps the user's calibration from being overwritten. The link into the usual
+    # cache avoids building the switch again.
     (folder / "cache").mkdir()
     (folder / "cache/ovs").symlink_to(cache_dir() / "ovs")
     environment = {**os.environ, "CALLFOLD_CACHE": str(folder / "cache")}
     workloads = list(_workloads(folder, environment))
-    for tuning in [{}, NO_INJECTED_COST] if not os.environ.get("SGX_SDK") else [{}]:
+    tunings: list[Environment] = [{}]
+    if not os.environ.get("SGX_SDK"):
+        tunings.append(NO_INJECTED_COST)
+    for tuning in tunings:
         tuned = environment | tuning
         calibration = json.loads(_run(tuned, "calibrate", "--json"))
         backend, has_cost = calibration["backend"], bool(calibration["injected_cycles"])
@@ -70,8 +79,10 @@ def _compare(
     trace, plan, profile = folder / "trace.db", folder / "plan.toml", ("--profile", "calibrated")
     options = ["--edl", edl, *(["--hints", hints] if hints else []), "--payloads", "--lossless"]
     _run(environment, "record", "-f", "-o", trace, *options, "--", *program)
-    advice = json.loads(_run(environment, "suggest", trace, *profile, "-o", plan, "--json"))
-    for title, kinds in _PARTS.items():
+    advice = json.loads(
+        _run(environment, "suggest", trace, "--no-search", *profile, "-o", plan, "--json")
+    )
+    for title, kinds in _KIND_GROUPS.items():
         chosen, is_hot = [s for s in advice["suggestions"] if s["kind"] in kinds], _HOT in kinds
         if not chosen or any(s["kind"] == _HOT for s in chosen) != is_hot:
             continue
@@ -85,22 +96,26 @@ def _compare(
         clock = "measured_ns" if is_hot else "cpu_ns"
         predicted, measured = folded["predicted_ns_saved"], plain[clock] - folded[clock]
         error = 100 * (predicted - measured) / max(abs(measured), 1)
-        if is_hot and plain["measured_ns"] > _BUSY * plain["cpu_ns"]:
+        if is_hot and plain["measured_ns"] > _BUSY_RATIO * plain["cpu_ns"]:
             judged = "not checked: the worker needs an idle machine"
         elif not has_target:
             judged = "the target is for an injected cost"
         else:
-            judged = verdict(abs(error), _MOST_ERROR, "%")
+            judged = verdict(abs(error), _MAX_ERROR_PERCENT, "%")
         times = f"{predicted / 1e6:.2f} for {measured / 1e6:.2f} ms"
         row(f"{name}, {title}: {times}", f"{error:+.0f}%", judged)
-        if is_replayable:  # a command runs with deadlines, and need not make the same calls
+        # A live program runs with deadlines, so its transitions may differ from the prediction.
+        if is_replayable:
             saved, expected = folded["transitions_saved"], folded["predicted_transitions_saved"]
             holds = "holds" if saved == expected else "MISSED"
             row("  transitions saved", f"{saved:,}", f"target exactly {expected:,}: {holds}")
 
 
 def _deletion(folder: Path, environment: Environment) -> None:
-    """Of the switch's largest batch of flows, in the trace that was recorded last."""
+    """Prints the transitions saved when the switch deletes 100 flows.
+
+    It reads the trace that was recorded last, which is the switch's.
+    """
     trace, phases = folder / "trace.db", json.loads((folder / "phases.json").read_text())
     phase = next(p for p in phases if (p["name"], p["n"]) == ("delete", _FLOWS))
     origin = read_trace(trace).origin_ns
@@ -108,11 +123,11 @@ def _deletion(folder: Path, environment: Environment) -> None:
     options = ["--from", start, "--to", end, "--total", "--rounds", 1, "--json"]
     replayed = json.loads(_run(environment, "replay", trace, folder / "plan.toml", *options))
     plain, *_, folded = (variant["transitions"] for variant in replayed["variants"])
-    holds = "holds" if plain >= _LEAST_FOLDING * folded else "MISSED"
+    holds = "holds" if plain >= _MIN_REDUCTION * folded else "MISSED"
     row(
         f"deleting {_FLOWS} flows: {plain:,} transitions become {folded:,}",
         f"{plain / folded:.0f}×",
-        f"target at least {_LEAST_FOLDING}×, with the same results: {holds}",
+        f"target at least {_MIN_REDUCTION}×, with the same results: {holds}",
     )
 
 

@@ -1,20 +1,36 @@
-"""Times the runtime against the physical limit, the HotCall Bundler, and plain ECalls."""
+"""Times the runtime against the hardware's limits, the HotCall Bundler, and plain ECalls."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from callfold.toolchain import select_backend
 from harness import NO_INJECTED_COST, build, figures, row, verdict
 
-# The Bundler is not part of this project, so its times are estimated as so many ping-pongs plus so
-# many bare calls, fitted with the two side by side (docs/performance.md). The last is the target.
+
+class Comparison(NamedTuple):
+    """One case in which the runtime is compared with the HotCall Bundler.
+
+    The Bundler is not part of this project, so its time is estimated as `ping_pongs` times one
+    yardstick plus `bare_calls` times another. The two factors were fitted to runs of both libraries
+    side by side (docs/performance.md).
+    """
+
+    title: str
+    ping_pongs: float
+    bare_calls: float
+    max_ratio: float  # the target: the runtime's time divided by the Bundler's
+
+
 AGAINST_BUNDLER = {
-    "sequence": ("each call of a graph of 16, built anew", 0.35, 35, 0.6),
-    "loop": ("each round of a FOR of 1,000", 0, 12, 1),
-    "for_each": ("each element of a FOR_EACH of 1,000", 0, 1.6, 1.5),
-    "map": ("each element of a MAP of 1,000", 0, 2.2, 1.5),
+    "sequence": Comparison("each call of a graph of 16, built anew", 0.35, 35, 0.6),
+    "loop": Comparison("each round of a FOR of 1,000", 0, 12, 1),
+    "for_each": Comparison("each element of a FOR_EACH of 1,000", 0, 1.6, 1.5),
+    "map": Comparison("each element of a MAP of 1,000", 0, 2.2, 1.5),
 }
-BUNDLERS_HIT = 5.2  # bare hits, likewise
-CROWDS = ((1, 1), (2, 2), (2, 4), (2, 8))  # cores and callers
+BUNDLER_HIT_FACTOR = (
+    5.2  # the Bundler's cache hit as a multiple of a bare table's, fitted the same way
+)
+CORES_AND_CALLERS = ((1, 1), (2, 2), (2, 4), (2, 8))
 
 
 def runtime(folder: Path) -> None:
@@ -29,17 +45,17 @@ def runtime(folder: Path) -> None:
     for name, (what, ping_pongs, bare_calls, limit) in AGAINST_BUNDLER.items():
         bundler = ping_pongs * times["ping_pong"] + bare_calls * times["bare_call"]
         _against(what, times[name], times[name] / bundler, "the Bundler, estimated", limit)
-    ratio = times["cache_hit/bare_hit"] / BUNDLERS_HIT
+    ratio = times["cache_hit/bare_hit"] / BUNDLER_HIT_FACTOR
     _against("cache hit, LRU, over 64 keys", times["cache_hit"], ratio, "the Bundler, estimated", 1)
     ratio = times["buffer/bare_bridge"]
     _against("each call with a buffer", times["buffer"], ratio, "its bridge", 1.3)
 
-    # An ECall that costs nothing could not be compared with any way around it.
+    # These runs keep the injected cost, because nothing could beat an ECall that costs nothing.
     print(f"\nThe hot route with no core to spare ({backend}; with its usual cost for a crossing)")
-    for cores, callers in CROWDS:
-        crowd = figures([*app, cores, callers])
+    for cores, callers in CORES_AND_CALLERS:
+        contended = figures([*app, cores, callers])
         what = f"each call; callers: {callers}, cores: {cores}"
-        _against(what, crowd["hot"], crowd["hot/plain"], "plain ECalls", 1.1)
+        _against(what, contended["hot"], contended["hot/plain"], "plain ECalls", 1.1)
     idle = 100 * figures([*app, 2, 0])["idle"]
     row("both workers, idle for a second", f"{idle:.2f}% of a core", verdict(idle, 1, "%"))
 

@@ -1,30 +1,33 @@
-"""Open vSwitch under `callfold run`, and with the patch that `callfold patch` generates."""
+"""Measures Open vSwitch under `callfold run`, and with the patch from `callfold patch`."""
 
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from callfold.ovs.build import build_switch
-from callfold.ovs.options import report_progress
-from callfold.ovs.study import SIZES, Study, run_study
-from callfold.ovs.study_tables import GOAL, PUBLISHED_BUNDLE, PUBLISHED_SIZES, RIVALS
-from callfold.ovs.trials import CHANGES
-from callfold.ovs.variants import build_variant
+from callfold.ovs.builds.switch_build import build_switch
+from callfold.ovs.builds.switch_variants import build_variant
+from callfold.ovs.commands.switch_options import report_progress
+from callfold.ovs.study.markdown import GOAL, PUBLISHED_BUNDLE, PUBLISHED_SIZES, RIVALS
+from callfold.ovs.study.study import SIZES, Study, run_study
+from callfold.ovs.study.trials import CHANGES
 from callfold.toolchain import select_backend
 from harness import HERE, figures, row, verdict
 
 SECONDS = 60
-LEAST_GAIN, MOST_FOR_AN_ADD = 5, 3
+MIN_GAIN, MAX_TRANSITIONS_PER_ADD = 5, 3
 
 
 def folded(folder: Path) -> None:
     build_switch(progress=report_progress)
-    counts = figures([sys.executable, HERE.parent / "tests/folded_switch.py", folder])
+    counts = figures(
+        [sys.executable, "-m", "helpers.folded_switch", folder],
+        PYTHONPATH=str(HERE.parent / "tests"),
+    )
     print(f"\nThe unmodified switch under `run`, lookups included ({select_backend().name})")
     for step in ("dump", "modify", "delete"):
         before, after = counts[f"plain_{step}"], counts[f"folded_{step}"]
-        outcome = "holds" if before >= LEAST_GAIN * after else "MISSED"
-        remark = f"{before / after:.1f}× fewer; target at least {LEAST_GAIN}×: {outcome}"
+        outcome = "holds" if before >= MIN_GAIN * after else "MISSED"
+        remark = f"{before / after:.1f}× fewer; target at least {MIN_GAIN}×: {outcome}"
         row(f"transitions to {step} 100 flows", f"{before:,.0f} → {after:,.0f}", remark)
 
 
@@ -50,9 +53,15 @@ def patched(_: Path) -> None:
 
 def _transitions(study: Study) -> None:
     most = max(study.get("add", n, "bundle").transitions / n for n in SIZES)
-    row("transitions for each flow that is added", f"{most:g}", verdict(most, MOST_FOR_AN_ADD, ""))
+    row(
+        "transitions for each flow that is added",
+        f"{most:g}",
+        verdict(most, MAX_TRANSITIONS_PER_ADD, ""),
+    )
     for case in ("delete", "modify", "dump", "evict"):
-        # The switch itself takes a shorter way for one flow, and collects twice above 256.
+        # The counts are compared with that for n = 2, because the switch takes a shortcut for one
+        # flow. The largest n is allowed one transition more, because above 256 flows the switch
+        # collects its rules twice.
         counts = [study.get(case, n, "bundle").transitions for n in SIZES]
         growth = max(counts[1:-1]) - counts[1], counts[-1] - counts[1] - 1
         outcome = "holds" if max(growth) <= 0 else "MISSED"
@@ -60,5 +69,6 @@ def _transitions(study: Study) -> None:
 
 
 def _span(values: Sequence[float], unit: str) -> str:
-    ends = (f"{value:.{2 * bool(unit)}f}" for value in (min(values), max(values)))
+    decimals = 2 if unit else 0
+    ends = (f"{value:.{decimals}f}" for value in (min(values), max(values)))
     return "–".join(dict.fromkeys(ends)) + unit

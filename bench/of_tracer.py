@@ -1,15 +1,17 @@
-"""Times the tracer against an unwind, and floods it."""
+"""Times the tracer against a stack unwind, and checks that it keeps up with a flood of calls."""
 
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import median
 
-from callfold.tracer.target import preloading
+from callfold.tracer.targets.target import preloading
 from harness import CALLFOLD, HERE, NO_INJECTED_COST, build, figures, row, summary, verdict
 
 
-def record(trace: Path, app: Sequence[object]) -> list[object]:
-    return [*CALLFOLD, "record", "-o", trace, "--edl", HERE / "tracer/tracer.edl", "--", *app]
+def record(trace: Path, app: Sequence[object], *options: str) -> list[object]:
+    edl = HERE / "tracer/tracer.edl"
+    return [*CALLFOLD, "record", "-o", trace, "--edl", edl, *options, "--", *app]
 
 
 def tracer(folder: Path) -> None:
@@ -28,6 +30,31 @@ def tracer(folder: Path) -> None:
         added = times["added"]
         ratio = added / times["unwind"]
         row(what, f"{added:.1f} ns", f"{ratio:.2f}× the unwind; {verdict(ratio, limit, '×')}")
+    counting = figures(record(folder / "exits.db", app, "--exits"), **NO_INJECTED_COST)
+    ratio = counting["added"] / counting["unwind"]
+    row("added to an ECall with --exits", f"{counting['added']:.1f} ns", f"{ratio:.2f}× the unwind")
+    _working_set(folder)
+
+
+def _working_set(folder: Path) -> None:
+    """Times --working-set in its worst case: a program that does nothing but touch pages."""
+    app = build("sweep", folder)
+    times: dict[tuple[str, ...], list[float]] = {(): [], ("--working-set",): []}
+    for _ in range(5):
+        for options, samples in times.items():
+            command = [
+                *CALLFOLD,
+                "record",
+                "--no-search",
+                "--force",
+                "-o",
+                folder / "sweep.db",
+                *options,
+            ]
+            samples.append(figures([*command, "--", *app], **NO_INJECTED_COST)["sweep"])
+    plain, sampled = map(median, times.values())
+    slowdown = f"{sampled / plain - 1:+.1%}"
+    row("time of a sweep over 48 MiB with --working-set", slowdown, "medians of 5 runs")
 
 
 def flood(folder: Path, n: int = 20_000_000) -> None:

@@ -20,7 +20,7 @@ from harness import CALLFOLD, HERE, NO_INJECTED_COST, build, figures, row, summa
 _COLUMNS, _LINES = 160, 50
 _QUIET_SECONDS, _PATIENCE_SECONDS = 0.25, 600
 _RUNS = 3
-# Every view, searches, the help page, and the other theme.
+# These key sequences visit every view, search, open the help page and switch the theme.
 _TOURS = ("2jjsS/o\r", "3jjlb", "4lll+++LLH", "4fljGg\r0/d\rnn", "5jj  ?q1t")
 _KEYS = "".join(_TOURS)
 _OVERVIEW, _ADVICE = b"lost to", b"The suggestions are for"
@@ -46,13 +46,15 @@ def time_browsing(trace: Path, cache: Path) -> None:
         with _browsing(trace, cache) as terminal:
             openings.append(_Wait(terminal.until(_OVERVIEW), terminal.processor_seconds()))
             idle.append(terminal.type(_KEYS))
-        # With a source tree, the suggestions are not kept, so the planner runs again.
+        # With a source tree, the suggestions are not cached, so the planner runs again.
         with _browsing(trace, cache, "--source", HERE / "analyzer") as terminal:
             terminal.until(_OVERVIEW)
             busy.append([])
-            for tour in _TOURS:  # each with a new planner, which outlasts it
+            for tour in _TOURS:
                 busy[-1] += terminal.type(tour)
-                cancels.append(terminal.type("1XR")[1])
+                # X cancels the planner and R restarts it, so that it runs through the next tour.
+                _, cancel, _ = terminal.type("1XR")
+                cancels.append(cancel)
             if terminal.has_shown(_ADVICE):
                 raise SystemExit("the planner was done before the keys were: shorten the tours")
     _show("a later opening, to the overview", _median(openings), 2000)
@@ -63,7 +65,7 @@ def time_browsing(trace: Path, cache: Path) -> None:
 
 class _Wait(NamedTuple):
     seconds: float
-    processor: float  # which the browser took meanwhile
+    processor: float  # the CPU seconds that the browser used meanwhile
 
 
 def _median(waits: Iterable[_Wait]) -> _Wait:
@@ -89,7 +91,8 @@ def _show(what: str, wait: _Wait, most_ms: int | None = None) -> None:
 class _Terminal:
     def __init__(self, descriptor: int, pid: int) -> None:
         self._descriptor, self._output = descriptor, bytearray()
-        self._clock = ~pid << 3 | 2  # as clock_getcpuclockid() gives it, which Python lacks
+        # This is Linux's id of a process's CPU clock. Python lacks clock_getcpuclockid().
+        self._clock = ~pid << 3 | 2
 
     def processor_seconds(self) -> float:
         return time.clock_gettime(self._clock)
@@ -98,7 +101,7 @@ class _Terminal:
         return words in self._output
 
     def until(self, words: bytes) -> float:
-        """The seconds until they are shown."""
+        """Waits until `words` have been shown, and returns how many seconds that took."""
         start = time.perf_counter()
         while not self.has_shown(words):
             if time.perf_counter() > start + _PATIENCE_SECONDS:
@@ -107,7 +110,7 @@ class _Terminal:
         return time.perf_counter() - start
 
     def type(self, keys: str) -> list[_Wait]:
-        """For each key, the time to the last line that it changes."""
+        """Types the keys. Returns for each how long it took until its last line was drawn."""
         self._settle()
         waits = []
         for key in keys:
@@ -122,7 +125,10 @@ class _Terminal:
         return data
 
     def _settle(self) -> float:
-        """Returns when the last line was drawn, but for the progress bar's, which never rests."""
+        """Waits until the screen is quiet, and returns the time at which the last line was drawn.
+
+        The progress bar's line is ignored, because it never stops changing.
+        """
         last = time.perf_counter()
         while (left := last + _QUIET_SECONDS - time.perf_counter()) > 0:
             if set(map(int, _DRAWN_LINE.findall(self.read(left)))) - {_LINES - 1}:
@@ -132,17 +138,19 @@ class _Terminal:
 
 @contextmanager
 def _browsing(trace: Path, cache: Path, *options: object) -> Iterator[_Terminal]:
-    ours, its = pty.openpty()
-    fcntl.ioctl(its, termios.TIOCSWINSZ, struct.pack("4H", _LINES, _COLUMNS, 0, 0))
+    own, browsers = pty.openpty()
+    fcntl.ioctl(browsers, termios.TIOCSWINSZ, struct.pack("4H", _LINES, _COLUMNS, 0, 0))
     environment = os.environ | {"CALLFOLD_CACHE": str(cache), "TERM": "xterm-256color"}
     command = [*CALLFOLD, "ui", str(trace), *map(str, options)]
-    with subprocess.Popen(command, stdin=its, stdout=its, stderr=its, env=environment) as browser:
-        terminal = _Terminal(ours, browser.pid)
+    with subprocess.Popen(
+        command, stdin=browsers, stdout=browsers, stderr=browsers, env=environment
+    ) as browser:
+        terminal = _Terminal(own, browser.pid)
         try:
             yield terminal
         finally:
             browser.terminate()
             while browser.poll() is None:
                 terminal.read(0.1)
-            os.close(ours)
-            os.close(its)
+            os.close(own)
+            os.close(browsers)

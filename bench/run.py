@@ -1,4 +1,4 @@
-"""`make bench`: each cost beside a yardstick that was timed in the same run."""
+"""Runs `make bench`, which prints each cost beside a yardstick that was timed in the same run."""
 
 import tempfile
 from pathlib import Path
@@ -13,7 +13,7 @@ from of_switch import folded, patched
 from of_tracer import flood, tracer
 from of_tui import tui
 
-# Each takes a folder to work in, and prints its figures with their targets.
+# Each benchmark takes a folder to work in, and prints its figures with their targets.
 BENCHMARKS = {
     "tracer": tracer,
     "flood": flood,

@@ -1,4 +1,10 @@
-"""Ranks the suggestions, and makes a plan of them."""
+"""Chooses the rewrites for a trace, ranks them, and makes a plan of them.
+
+The planner first collects what is known of each call (`facts/`). It then chooses the rewrites that
+work by preload: the queue and the caches together, and switchless calls for the transitions that
+remain. Bundles are chosen next, and the patcher judges each against the program's source. Every
+saving comes from simulating the rewrites over the trace.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -6,121 +12,256 @@ from dataclasses import replace
 
 from callfold.analyzer.survey import Survey, survey
 from callfold.edl import Layout
+from callfold.garbage_collector import without_collection
+from callfold.predict.coverage import only_enclaves
+from callfold.predict.prediction import predict
+from callfold.predict.trace_index import TraceIndex
 from callfold.progress import Progress, silently
-from callfold.store import Enclave, Plan, Rewrite, Switchless, Trace
-from callfold.store.coverage import only_interface
-from callfold.store.heap import without_collection
-from callfold.store.recorded import Recorded
+from callfold.store import Bundle, Enclave, Plan, Rewrite, Switchless, Trace, vouch
+from callfold.store.plan.plan import first_loop
+from callfold.store.trace.status import NEVER_ENTERED
 from callfold.suggest.advice import Advice, Declined, Saving, Suggestion, total
-from callfold.suggest.bundles import suggest_bundles
-from callfold.suggest.case import Case
-from callfold.suggest.habits import find_habits
-from callfold.suggest.knowledge import Knowledge
-from callfold.suggest.observed import Observations
-from callfold.suggest.patching import for_patching
-from callfold.suggest.preloads import suggest_preloads
-from callfold.suggest.sketches import sketch
+from callfold.suggest.context import Context
+from callfold.suggest.facts.cacheability import Knowledge
+from callfold.suggest.facts.call_profile import find_profiles
+from callfold.suggest.facts.idle_roles import without_idle_inputs, without_idle_outputs
+from callfold.suggest.facts.observed import Observations
+from callfold.suggest.missing_hints.line_savings import find_missing_hints
+from callfold.suggest.patch import SourceOptions
+from callfold.suggest.patch_verdicts import Patcher
+from callfold.suggest.rewrites.bundle.bundle import find_bundles, suggest_bundles
+from callfold.suggest.rewrites.bundle.estimates import estimate_bundles
+from callfold.suggest.rewrites.patch_only.patch_section import other_loops, patching_for_plan
+from callfold.suggest.rewrites.queue_and_caches import suggest_preloads
+from callfold.suggest.rewrites.switchless import suggest_switchless
 from callfold.suggest.source import SourceEffects
-from callfold.suggest.switchless import suggest_switchless
 from callfold.suggest.wording import describe
 
 
 def busiest_enclave(trace: Trace) -> Enclave | None:
-    """Of those whose interface is known. A plan is for that interface."""
-    calls = Counter(call.function.enclave for call in trace.calls)
+    """Returns the enclave that the plan is for, or None if no enclave's interface is known.
+
+    That is the busiest instance of the enclave file with the most calls. The plan also covers the
+    other instances of that file.
+    """
+    calls = _calls_that_entered(trace)
     known = [enclave for enclave in trace.enclaves if enclave.layout]
-    return max(known, key=calls.__getitem__, default=None)
+    by_file: Counter[object] = Counter()
+    for enclave in known:
+        by_file[_file_and_interface(enclave)] += calls[enclave]
+    return max(known, key=lambda e: (by_file[_file_and_interface(e)], calls[e]), default=None)
+
+
+def _calls_that_entered(trace: Trace) -> Counter[Enclave]:
+    """Counts each enclave's calls, except those that the uRTS refused.
+
+    A call with the id of a destroyed enclave is refused, and the trace files it under an enclave
+    that never existed.
+    """
+    return Counter(c.function.enclave for c in trace.calls if c.status not in NEVER_ENTERED)
+
+
+def _file_and_interface(enclave: Enclave) -> object:
+    """Returns a key that is equal for the enclaves that can share a plan.
+
+    The interface alone is not enough: two files built from one EDL may hold different code.
+    """
+    return enclave.identity, enclave.layout.digest if enclave.layout else None
 
 
 def suggest(
     analysis: Survey,
-    derive: Callable[[Layout], SourceEffects] | None = None,
+    derive: Callable[[Layout], SourceEffects | None] | None = None,
     progress: Progress = silently,
+    host: SourceOptions | None = None,
+    vouches: Sequence[str] = (),
 ) -> Advice:
-    """`derive` gives what the enclave's source says of an interface."""
+    """Returns the suggestions and the plan for an analysed trace.
+
+    `derive` reads the effects of an interface's ECalls from the enclave's source. `host` says where
+    to look for the program's source. Each of `vouches` is an `[ID:]NAME`, as `--vouch` takes it.
+    """
     enclave = busiest_enclave(analysis.trace)
     if not (enclave and enclave.layout):
-        advice = sketch(analysis)
+        advice = estimate_bundles(analysis)
         return replace(advice, suggestions=_numbered(advice.suggestions))
-    layout, source = enclave.layout, derive(enclave.layout) if derive else None
-    trace = only_interface(analysis.trace, layout.digest)
+    layout, trace = enclave.layout, without_idle_outputs(analysis.trace, enclave)
+    source = derive(layout) if derive and trace is analysis.trace else None
+    if source:
+        trace = without_idle_inputs(trace, enclave, source)
+    if trace is not analysis.trace:
+        return suggest(survey(trace, analysis.costs), derive, progress, host, vouches)
+    other_files = {
+        other.identity
+        for other in _calls_that_entered(analysis.trace)
+        if other.layout and other.layout.digest == layout.digest
+    } - {enclave.identity}
+    planned = _file_and_interface(enclave)
+    trace = only_enclaves(analysis.trace, lambda other: _file_and_interface(other) == planned)
     if trace is not analysis.trace:
         analysis = survey(trace, analysis.costs)
     with without_collection():
         progress("looking at each call")
-        recorded = Recorded(trace)
-        habits = find_habits(recorded, analysis.costs)
-        observations = Observations(recorded, layout, habits, analysis.repeats)
-        knowledge = Knowledge(layout, enclave.hints, habits, observations, source)
-        return _advise(analysis, Case(recorded, knowledge, analysis.costs), enclave, progress)
+        index = TraceIndex(trace)
+        profiles = find_profiles(index, analysis.costs)
+        observations = Observations(index, layout, profiles, analysis.repeats)
+        knowledge = Knowledge(layout, enclave.hints, profiles, observations, source)
+        context = Context(index, knowledge, analysis.costs)
+        progress("trying queues and caches")
+        preloads = suggest_preloads(context, has_runtime=enclave.runtime_ecall is not None)
+        preloads += suggest_switchless(context, analysis.short_calls, preloads)
+        progress("trying bundles")
+        patcher = Patcher(context, host, preloads, progress)
+        bundles, loops = _choose_bundles(analysis, context, patcher)
+        progress("adding up")
+        ranked = _ranked(context, preloads, bundles)
+        rewrites = [suggestion.rewrite for suggestion in ranked]
+        patching = patching_for_plan(context, rewrites, loops, source.files if source else ())
+        patching = replace(patching, other_enclaves=len(other_files))
+        plan = _apply_vouches(replace(context.plan(rewrites), patching=patching), vouches, patcher)
+        ranked = _with_shares_of_whole_plan(context, plan, ranked)
+        plan = replace(plan, suggestions=tuple(suggestion.rewrite for suggestion in ranked))
+        advice = _advice(context, enclave, plan, ranked)
+        progress("trying more hints")
+        return replace(advice, missing_hints=find_missing_hints(context, ranked))
 
 
-def _advise(analysis: Survey, case: Case, enclave: Enclave, progress: Progress) -> Advice:
-    has_runtime, knowledge = enclave.runtime_ecall is not None, case.knowledge
-    progress("trying queues and caches")
-    preloads = suggest_preloads(case, has_runtime=has_runtime)
-    preloads += suggest_switchless(case, analysis.short_calls, preloads)
-    progress("trying bundles")
-    bundles = suggest_bundles(analysis, case)
-    progress("adding up")
-    priced = list(_priced(case, preloads, [bundle.rewrite for bundle in bundles]))
+def _choose_bundles(
+    analysis: Survey, context: Context, patcher: Patcher
+) -> tuple[list[Suggestion], list[Bundle]]:
+    """Returns the suggested bundles, and the other loops that a patch may still bundle."""
+    candidates = find_bundles(analysis, context)
+    loops = other_loops(analysis, context, list(candidates))
+    verdicts = patcher.judge([*candidates, *loops])
+    kept = {b: verdict for b, verdict in verdicts.items() if isinstance(verdict, Bundle)}
+    # Where the patcher found a graph in the source, the trace's reason against one is dropped.
+    judged = {(b.function, b.line) for b in kept.values() if b.is_judged}
+    context.declined[:] = [
+        d
+        for d in context.declined
+        if d.kind != Bundle.kind or (d.place.function, d.place.line) not in judged
+    ]
+    context.declined.extend(v for v in verdicts.values() if isinstance(v, Declined))
+    accepted = {kept[b]: candidate for b, candidate in candidates.items() if b in kept}
+    suggested = suggest_bundles(context, accepted)
+    taken = {(s.rewrite.function, s.rewrite.line) for s in suggested}
+    # These loops lost their calls to another bundle in the simulation. They stay in the plan,
+    # because that other bundle may end up not being patched.
+    displaced = {
+        (bundle.function, bundle.line): replace(bundle, transitions_saved=candidate.saved_alone)
+        for bundle, candidate in accepted.items()
+        if first_loop(bundle) and bundle.line and (bundle.function, bundle.line) not in taken
+    }
+    return suggested, [*displaced.values(), *(kept[loop] for loop in loops if loop in kept)]
+
+
+def _apply_vouches(plan: Plan, vouches: Sequence[str], patcher: Patcher) -> Plan:
+    def without_needless_vouches(rewrite: Rewrite) -> Rewrite:
+        if isinstance(rewrite, Bundle) and not rewrite.is_judged:
+            return rewrite  # its needs are unknown until the patcher has read its source
+        return replace(rewrite, vouched=rewrite.vouched & {need.name for need in rewrite.needs})
+
+    plan = vouch(plan, vouches).with_each(without_needless_vouches)
+    # A bundle's note names the calls that its graph leaves out. Once an optional assumption is
+    # vouched for, the patcher may find a graph that includes them.
+    improvable = [
+        rewrite
+        for rewrite in plan.rewrites
+        if isinstance(rewrite, Bundle) and rewrite.note
+        if any(need.is_optional and need.name in rewrite.vouched for need in rewrite.needs)
+    ]
+    verdicts = patcher.judge(improvable)
+    improved = {old: new for old, new in verdicts.items() if isinstance(new, Bundle)}
+    return plan.with_each(lambda rewrite: improved.get(rewrite, rewrite))
+
+
+def _ranked(
+    context: Context, preloads: Sequence[Rewrite], bundles: list[Suggestion]
+) -> list[Suggestion]:
+    """Returns all the suggestions, numbered, the greatest gain first."""
     ranked = list(bundles)
-    for suggestion in priced:
-        # Slotted in, not sorted: the order of the bundles is settled.
+    for suggestion in _preload_suggestions(context, preloads):
+        # Sorting could reorder the bundles, whose order decides which of them gets a call.
         gain = suggestion.gain.predicted_ns
         smaller = (n for n, other in enumerate(ranked) if other.gain.predicted_ns < gain)
         ranked.insert(next(smaller, len(ranked)), suggestion)
-    ranked = _numbered(ranked)
-    rewrites = [suggestion.rewrite for suggestion in ranked]
-    on = case.simulate([rewrite for rewrite in preloads if rewrite.enabled])
-    own = (c.name for n, c in enumerate(knowledge.layout.ecalls) if n != enclave.runtime_ecall)
+    return _numbered(ranked)
+
+
+def _advice(context: Context, enclave: Enclave, plan: Plan, ranked: list[Suggestion]) -> Advice:
+    has_runtime, knowledge = enclave.runtime_ecall is not None, context.knowledge
+    enabled = [r for r in plan.suggestions if r.enabled and not isinstance(r, Bundle)]
+    shares = context.simulate(enabled).shares
+    ecalls = (c.name for n, c in enumerate(knowledge.layout.ecalls) if n != enclave.runtime_ecall)
+    uses_runtime = any(rewrite.kind != "memoize" for rewrite in plan.suggestions)
     return Advice(
-        replace(case.plan(rewrites), patching=for_patching(analysis, case, rewrites)),
+        plan,
         ranked,
-        _unrepeated(case.declined, case.plan(rewrites)),
+        _without_redundant(context.declined, plan),
         whole=total(Saving(s.rewrite.transitions_saved, s.predicted_ns_saved) for s in ranked),
-        by_patch=total(suggestion.gain for suggestion in bundles),
-        by_preload=total(suggestion.gain for suggestion in priced),
-        enabled=total(Saving(share.saved, case.time_saved(share)) for share in on.shares),
+        by_patch=total(s.gain for s in ranked if s.applied_by == "patch"),
+        by_preload=total(s.gain for s in ranked if s.applied_by == "preload"),
+        enabled=total(Saving(share.saved, context.time_saved(share)) for share in shares),
         contradictions=list(knowledge.contradictions()),
-        unseen=[name for name in own if name not in knowledge.habits],
-        needs_runtime=not has_runtime and any(rewrite.kind != "memoize" for rewrite in rewrites),
+        unseen=[name for name in ecalls if name not in knowledge.profiles],
+        needs_runtime=uses_runtime and not has_runtime,
         underived=knowledge.underived(),
     )
 
 
-def _priced(
-    case: Case, preloads: Sequence[Rewrite], bundles: Sequence[Rewrite]
-) -> Iterator[Suggestion]:
-    shares = case.simulate(preloads).shares
-    in_whole = case.simulate([*preloads, *bundles]).shares if preloads and bundles else shares
-    for rewrite, share, rest in zip(preloads, shares, in_whole, strict=False):
+def _preload_suggestions(context: Context, preloads: Sequence[Rewrite]) -> Iterator[Suggestion]:
+    for rewrite, share in zip(preloads, context.simulate(preloads).shares, strict=True):
+        gain = Saving(share.saved, context.time_saved(share))
         alone = share.saved
         if len(preloads) > 1 and not isinstance(rewrite, Switchless):
-            alone = case.simulate([rewrite]).shares[0].saved
+            alone = context.simulate([rewrite]).shares[0].saved
         yield Suggestion(
             replace(
-                rewrite, transitions_saved=rest.saved, transitions_saved_by_preload=share.saved
+                rewrite, transitions_saved=share.saved, transitions_saved_by_preload=share.saved
             ),
-            *describe(rewrite, share, case.knowledge.habits),
-            predicted_ns_saved=case.time_saved(rest),
+            *describe(rewrite, share, context.knowledge.profiles),
+            predicted_ns_saved=gain.predicted_ns,
             transitions_saved_alone=alone,
-            predicted_ns_saved_by_preload=case.time_saved(share),
+            gain=gain,
             crossings_saved=share.hot.total(),
         )
+
+
+def _with_shares_of_whole_plan(
+    context: Context, plan: Plan, ranked: Sequence[Suggestion]
+) -> list[Suggestion]:
+    """Gives each suggestion its final rewrite from the plan, and its share of the plan's saving.
+
+    Bundles and the other rewrites were priced apart, but here they compete for the same calls.
+    """
+    paired = list(zip(ranked, plan.suggestions, strict=True))
+    if not plan.bundles:
+        return [replace(suggestion, rewrite=rewrite) for suggestion, rewrite in paired]
+    shares = predict(context.index, plan).shares
+    return [
+        replace(
+            suggestion,
+            rewrite=replace(rewrite, transitions_saved=shares[rewrite.id].saved),
+            predicted_ns_saved=context.time_saved(shares[rewrite.id]),
+        )
+        for suggestion, rewrite in paired
+    ]
 
 
 def _numbered(ranked: Sequence[Suggestion]) -> list[Suggestion]:
     return [replace(s, rewrite=replace(s.rewrite, id=n)) for n, s in enumerate(ranked, 1)]
 
 
-def _unrepeated(declined: Sequence[Declined], plan: Plan) -> list[Declined]:
-    """A call that gets a cache in one way need not hear that it gets none in another."""
+def _without_redundant(declined: Sequence[Declined], plan: Plan) -> list[Declined]:
+    """Drops repeated refusals, and refusals of a cache to a call that has one in the plan.
+
+    For example, a getter that is prefetched is not also reported as declined for memoization.
+    """
     cached = plan.caches
     unique: dict[object, Declined] = {}
-    for one in declined:
-        if one.kind == "bundle":
-            unique.setdefault((one.place, one.reason), one)
-        elif one.kind not in ("memoize", "prefetch") or one.calls[0] not in cached:
-            unique.setdefault((one.kind, *one.calls), one)
+    for refusal in declined:
+        if refusal.kind == "bundle":
+            unique.setdefault((refusal.place, refusal.reason), refusal)
+        elif refusal.kind not in ("memoize", "prefetch") or refusal.calls[0] not in cached:
+            unique.setdefault((refusal.kind, *refusal.calls), refusal)
     return list(unique.values())

@@ -2,30 +2,36 @@
 
 from collections.abc import Iterable, Mapping
 
+from callfold.predict.prediction import Share
 from callfold.store import Defer, Memo, Prefetch, Rewrite, Switchless
-from callfold.store.prediction import Share
-from callfold.suggest.habits import Habit
+from callfold.suggest.facts.call_profile import CallProfile
 
-_NAMED = 4
+_MOST_NAMES = 4
 
 
-def _some(names: Iterable[str]) -> str:
-    *rest, last = list(dict.fromkeys(names))
-    if len(rest) >= _NAMED:
-        return f"{', '.join(rest[: _NAMED - 1])} and {len(rest) + 2 - _NAMED} more"
+def _join_names(names: Iterable[str]) -> str:
+    """Returns "a, b and c", or for a long list "a, b, c and 5 more"."""
+    unique = list(dict.fromkeys(names))
+    if len(unique) > _MOST_NAMES:
+        shown = unique[: _MOST_NAMES - 1]
+        return f"{', '.join(shown)} and {len(unique) - len(shown)} more"
+    *rest, last = unique
     return f"{', '.join(rest)} and {last}" if rest else last
 
 
-def describe(rewrite: Rewrite, share: Share, habits: Mapping[str, Habit]) -> tuple[str, str]:
+def describe(
+    rewrite: Rewrite, share: Share, profiles: Mapping[str, CallProfile]
+) -> tuple[str, str]:
+    """Returns the summary line and the explanation of any rewrite but a bundle."""
     if isinstance(rewrite, Memo):
-        return _memo(rewrite, share, len(habits[rewrite.call].calls))
+        return _memo(rewrite, share, len(profiles[rewrite.call].calls))
     if isinstance(rewrite, Prefetch):
         return _prefetch(rewrite, share)
     if isinstance(rewrite, Defer):
         return _defer(rewrite, share)
     assert isinstance(rewrite, Switchless)
     return (
-        f"{_some(rewrite.calls)}: {share.hot.total():,} calls go through the worker",
+        f"{_join_names(rewrite.calls)}: {share.hot.total():,} calls go through the worker",
         "These calls are short and come in bursts, so nearly all their time goes into crossing. "
         "A thread that stays on the other side takes them from shared memory instead. They are "
         "still round trips, but far cheaper ones; the price is a busy core while they come.",
@@ -43,8 +49,8 @@ def explain_bundle(function: str, calls: int, graphs: int) -> str:
 
 def _memo(memo: Memo, share: Share, calls: int) -> tuple[str, str]:
     hits = f"{share.hits.total():,} of {calls:,} calls"
-    changers = [by.call for by in memo.invalidated_by]
-    until = f"until {_some(changers)} may have changed it" if changers else "for good"
+    invalidators = [by.call for by in memo.invalidated_by]
+    until = f"until {_join_names(invalidators)} may have changed it" if invalidators else "for good"
     if memo.idempotent:
         return (
             f"{memo.call}: {hits} repeat what is done already, and are skipped",
@@ -60,7 +66,7 @@ def _memo(memo: Memo, share: Share, calls: int) -> tuple[str, str]:
 
 
 def _prefetch(prefetch: Prefetch, share: Share) -> tuple[str, str]:
-    getters = _some(getter.call for getter in prefetch.getters)
+    getters = _join_names(getter.call for getter in prefetch.getters)
     about = f" about the elements of `{prefetch.for_each}`" if prefetch.do else ""
     return (
         f"{prefetch.after} → {getters}: {share.fetched.total():,} fetched answers "
@@ -72,9 +78,10 @@ def _prefetch(prefetch: Prefetch, share: Share) -> tuple[str, str]:
 
 
 def _defer(defer: Defer, share: Share) -> tuple[str, str]:
+    deadline = f", or after {defer.deadline_us / 1000:g} ms" if defer.deadline_us else ""
     return (
-        f"{_some(defer.calls)}: {share.queued.total():,} calls ride in with later ones",
+        f"{_join_names(defer.calls)}: {share.queued.total():,} calls enter with later ones",
         "The program needs nothing back from these calls, so it need not wait for them. They are "
         "queued with a copy of their inputs, and enter the enclave in order, ahead of the next "
-        f"call that has to, or after {defer.deadline_us / 1000:g} ms.",
+        f"call that has to{deadline}.",
     )

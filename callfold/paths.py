@@ -1,58 +1,68 @@
 """Where callfold keeps its own files, and how it reads and writes the user's."""
 
-import codecs
 import hashlib
 import os
+import re
 import shutil
 import stat
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from importlib import resources
 from pathlib import Path
 
 from callfold.errors import CallfoldError
 
 _LARGEST_DIGESTED = 16 << 30
+# UTF-16 text begins with a byte-order mark, or else with ASCII characters that alternate with NULs.
+_UTF_16 = re.compile("\udcff\udcfe|\udcfe\udcff|\0?[^\0]\0[^\0]\0[^\0]")
 _SQLITE_HEADER = b"SQLite format 3\0"
 _SQLITE_SIDE_FILES = ("-wal", "-shm", "-journal")
 
 
 def cache_dir() -> Path:
-    """The folder for builds that outlive one command."""
+    """Returns the folder for builds that outlive one command."""
     if chosen := os.environ.get("CALLFOLD_CACHE"):
         return Path(chosen).absolute()
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "callfold"
 
 
-def native_file(module_file: str, name: str) -> Path:
-    """A program or library that setup.py compiles next to a module."""
-    path = Path(module_file).with_name(name)
+def native_file(package: str, name: str) -> Path:
+    """Returns the path of a program or library that setup.py compiles into a package."""
+    path = Path(str(resources.files(package))) / name
     if not path.exists():
         raise CallfoldError(f"{path} is not built: run `make setup`, or install callfold again")
     return path
 
 
-def read_text(path: Path, most_bytes: int = 256 << 20) -> str:
-    """Read a file as people save it: any line ending, a byte-order mark, or Latin-1."""
+def read_text(path: Path, max_bytes: int = 256 << 20) -> str:
+    """Reads UTF-8, with or without a byte-order mark, and with any line ending.
+
+    A stray byte, such as an accent in a comment that was saved as Latin-1, is kept as a surrogate.
+    """
     try:
-        with path.open("rb") as file:
-            data = bytearray()
-            while len(data) <= most_bytes and (chunk := file.read(1 << 20)):
-                data += chunk
+        with path.open(encoding="utf-8-sig", errors="surrogateescape") as file:
+            text = file.read(max_bytes + 1)
     except OSError as error:
         raise CallfoldError(f"cannot read {path}: {error.strerror}") from error
-    if len(data) > most_bytes:
-        raise CallfoldError(f"cannot read {path}: it is larger than {most_bytes >> 20} MiB")
-    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = data.decode("utf-16" if wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = data.removeprefix(codecs.BOM_UTF8).decode("latin-1")
-    return text.replace("\r\n", "\n").replace("\r", "\n")
+    if len(text) > max_bytes:
+        raise CallfoldError(f"cannot read {path}: it is larger than {max_bytes >> 20} MiB")
+    return text
+
+
+def read_edl_or_toml(path: Path, max_bytes: int) -> str:
+    """Like `read_text`, but names UTF-16 as the cause where a parser would report a stray NUL."""
+    text = read_text(path, max_bytes)
+    if _UTF_16.match(text):
+        raise CallfoldError(f"cannot read {path}: it is UTF-16. Save it as UTF-8")
+    return text
 
 
 def file_digest(path: Path) -> str:
-    """Its SHA-256, or "". A trace may name anything: a device, or a file in /proc that waits."""
+    """Returns a file's SHA-256, or "" unless it is a readable regular file of 1 byte to 16 GiB.
+
+    The path may come from a trace, and so may name a device, or a /proc file whose read blocks.
+    """
     digest = hashlib.sha256()
     with suppress(OSError):
         if path.is_file() and 0 < path.stat().st_size <= _LARGEST_DIGESTED:
@@ -64,7 +74,7 @@ def file_digest(path: Path) -> str:
 
 
 def check_input(path: Path) -> None:
-    """Refuse all but a regular file that can be read. A device may have no end."""
+    """Raises unless `path` is a readable regular file, because a device may never reach its end."""
     try:
         if not stat.S_ISREG(path.stat().st_mode):
             raise CallfoldError(f"cannot read {path}: it is not a regular file")
@@ -74,16 +84,20 @@ def check_input(path: Path) -> None:
 
 
 def is_database(path: Path) -> bool:
-    """Whether it is an SQLite file, as a trace is."""
+    """Returns whether `path` is an SQLite file, as a trace is."""
     with suppress(OSError):
-        if path.is_file():  # opening a pipe would wait
+        if path.is_file():  # Opening a named pipe would block.
             with path.open("rb") as file:
                 return file.read(len(_SQLITE_HEADER)) == _SQLITE_HEADER
     return False
 
 
 def check_output(path: Path, *, over_trace: bool = False) -> None:
-    """Refuse what `replacing` would. A command asks before its work, so that none is lost."""
+    """Raises if `replacing` would refuse `path`.
+
+    A command calls this before its work, so that the work is not lost to a bad output path.
+    `over_trace` allows an existing database to be overwritten.
+    """
     if not path.parent.is_dir():
         raise CallfoldError(f"cannot write {path}: there is no folder {path.parent}")
     if path.exists() and not path.is_file():
@@ -94,12 +108,13 @@ def check_output(path: Path, *, over_trace: bool = False) -> None:
 
 @contextmanager
 def replacing(path: Path, *, private: bool = True, over_trace: bool = False) -> Iterator[Path]:
-    """Yield the name for a new file, which takes the place of `path` if the block succeeds.
+    """Yields the path for a new file, which atomically replaces `path` if the block succeeds.
 
-    Only its owner can read a `private` one; any other keeps the mode of the file that it replaces.
+    A `private` file can be read only by its owner. Otherwise the new file keeps the mode of the
+    file that it replaces.
     """
     check_output(path, over_trace=over_trace)
-    real = Path(os.path.realpath(path))  # a link stays a link
+    real = Path(os.path.realpath(path))  # Replace a symbolic link's target, and not the link.
     try:
         with tempfile.TemporaryDirectory(dir=real.parent, prefix=".callfold-") as folder:
             new = Path(folder, real.name)
@@ -108,19 +123,28 @@ def replacing(path: Path, *, private: bool = True, over_trace: bool = False) -> 
                 new.chmod(0o600)
             elif real.exists():
                 shutil.copymode(real, new)
-            (move_database if is_database(new) else os.replace)(new, real)
+            if is_database(new):
+                move_database(new, real)
+            else:
+                os.replace(new, real)
     except OSError as error:
         raise CallfoldError(f"cannot write {path}: {error.strerror}") from error
 
 
 def write_file(path: Path, data: str | bytes, *, private: bool = False) -> None:
-    """All of it or nothing. Text is written as UTF-8, and a file name in it as it is on disk."""
+    """Writes a file atomically.
+
+    Text is encoded as UTF-8, except that a file name that is not valid UTF-8 keeps its bytes.
+    """
     with replacing(path, private=private) as new:
         new.write_bytes(data.encode(errors="surrogateescape") if isinstance(data, str) else data)
 
 
 def move_database(source: Path, target: Path) -> None:
-    """With its log. SQLite would play a log that the old `target` left into the new one."""
+    """Moves an SQLite file together with its journal or write-ahead log.
+
+    The logs of the old `target` are deleted, because SQLite would apply them to the new file.
+    """
     for suffix in _SQLITE_SIDE_FILES:
         Path(f"{target}{suffix}").unlink(missing_ok=True)
         with suppress(FileNotFoundError):

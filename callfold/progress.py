@@ -1,12 +1,12 @@
-"""How long work tells its caller where it is."""
+"""The callback through which a long operation reports its progress."""
 
 from typing import Protocol
 
 
 class Progress(Protocol):
     def __call__(self, stage: str, done: float = 0, /) -> None:
-        """`done` is the share of this stage that is finished."""
+        """Reports that the fraction `done` of `stage` is finished."""
 
 
 def silently(stage: str, done: float = 0, /) -> None:
-    """The Progress of a caller that does not care."""
+    """A Progress that reports nothing."""

@@ -1,11 +1,11 @@
-"""The line of each key and item of a TOML text, which no TOML library keeps."""
+"""Finds the line of each key and list item in a TOML text, which TOML libraries do not keep."""
 
 import re
 from collections import Counter
 
 import tomlkit
 
-Keys = tuple[str | int, ...]  # the way to a value: keys of tables, and indexes of lists
+Keys = tuple[str | int, ...]  # the path to a value: keys of tables, and indexes of lists
 
 _TOKEN = re.compile(
     r'''\#.*|\n|[][{}=,]|(?:"""(?:\\[\s\S]|[^\\])*?"{3,5}|\'\'\'[\s\S]*?'{3,5}'''
@@ -14,12 +14,27 @@ _TOKEN = re.compile(
 
 
 def toml_lines(text: str) -> dict[Keys, int]:
-    """`text` must be valid TOML."""
+    """Returns the line number of each key path in `text`, which must be valid TOML."""
     return _Scanner(text).lines
 
 
+def _split_dotted_key(key: str) -> list[str]:
+    if not re.search("[\"']", key):
+        return [name.strip() for name in key.split(".")]
+    # A quoted name may hold dots and escapes, so tomlkit parses it into nested tables.
+    names = []
+    nested = tomlkit.parse(f"{key} = 0").unwrap()
+    while nested:
+        ((name, nested),) = nested.items()
+        names.append(name)
+    return names
+
+
 class _Scanner:
-    """A whole dotted key is one token, and so is any value but a list or a table."""
+    """A recursive-descent parser that records only the line number of each key.
+
+    A whole dotted key is one token, and so is any value other than a list or a table.
+    """
 
     def __init__(self, text: str) -> None:
         self.lines: dict[Keys, int] = {}
@@ -30,7 +45,8 @@ class _Scanner:
                 self._tokens.append((token.strip(), line))
             line += token.count("\n")
         self._tokens.reverse()
-        self._lengths: Counter[Keys] = Counter()  # of the arrays of tables, so far
+        # the number of items seen so far in each [[array]]
+        self._lengths: Counter[Keys] = Counter()
         table: Keys = ()
         while self._tokens:
             if self._take("["):
@@ -39,13 +55,19 @@ class _Scanner:
                 self._pair(table)
 
     def _take(self, token: str) -> bool:
-        return self._tokens[-1][0] == token and bool(self._tokens.pop())
+        """Consumes the next token if it is `token`, and returns whether it was."""
+        if self._tokens[-1][0] != token:
+            return False
+        self._tokens.pop()
+        return True
 
     def _header(self) -> Keys:
-        is_item, line = self._take("["), self._tokens[-1][1]
+        is_item = self._take("[")  # The header is [[name]].
+        line = self._tokens[-1][1]
         keys = self._key(())
-        del self._tokens[-1 - is_item :]
+        self._take("]")
         if is_item:
+            self._take("]")
             self._lengths[keys] += 1
             keys = (*keys, self._lengths[keys] - 1)
         self.lines[keys] = line
@@ -53,13 +75,8 @@ class _Scanner:
 
     def _key(self, keys: Keys) -> Keys:
         token, line = self._tokens.pop()
-        nest = tomlkit.parse(f"{token} = 0").unwrap() if re.search("[\"']", token) else None
-        names = [] if nest else [name.strip() for name in token.split(".")]
-        while nest:
-            ((name, nest),) = nest.items()
-            names.append(name)
-        for name in names:
-            if self._lengths[keys]:  # a header goes on in the latest table of such an array
+        for name in _split_dotted_key(token):
+            if self._lengths[keys]:  # A key below an [[array]] belongs to the array's latest item.
                 keys = (*keys, self._lengths[keys] - 1)
             keys = (*keys, name)
             self.lines.setdefault(keys, line)

@@ -1,15 +1,15 @@
-"""EDL and hints, read into a typed interface: ids, parameters and marshalling layout."""
+"""Reads EDL and hints files into each call's id, parameters and marshalling layout."""
 
-from callfold.edl.hints import Hints, apply_hints, read_hints
-from callfold.edl.imports import read_edl
-from callfold.edl.layout import Buffer, Field, Layout, Signature
-from callfold.edl.measure import lay_out
-from callfold.edl.model import Function, Interface, Parameter
+from callfold.edl.hints.hints import Hints, apply_hints, read_hints
+from callfold.edl.marshalling.layout import Buffer, Field, Layout, Signature
+from callfold.edl.marshalling.measure import lay_out
+from callfold.edl.model import EdlFunction, Interface, Parameter
+from callfold.edl.reading.imports import read_edl
 
 __all__ = [
     "Buffer",
+    "EdlFunction",
     "Field",
-    "Function",
     "Hints",
     "Interface",
     "Layout",

@@ -1,4 +1,5 @@
-/* Reads marshalling structs by the layout that packed.py writes. */
+/* Reads the arguments in a marshalling struct, guided by the layout that
+ * marshalling/packed_layout.py writes. */
 #ifndef CALLFOLD_EDL_LAYOUT_H
 #define CALLFOLD_EDL_LAYOUT_H
 
@@ -9,13 +10,13 @@
 #include <wchar.h>
 
 enum { EDL_SIGNED = 1, EDL_IN = 2, EDL_OUT = 4, EDL_LIST = 8, EDL_STRING = 16, EDL_POINTER = 32 };
-/* A buffer that only the hints describe. No bridge checks it, copies it or zeroes it, so a call
- * that succeeds does not prove that it can be read. */
+/* This flag marks a buffer that only the hints describe. No bridge checks it, copies it or zeroes
+ * it, so a call's success does not prove that the buffer can be read. */
 enum { EDL_UNCHECKED = 64 };
 enum { EDL_MAX_MS_BYTES = 4096 };
 #define EDL_NO_ERRNO UINT32_MAX
 
-/* A size= or count=: a number, or the value of another parameter. */
+/* The value of an EDL's size= or count= attribute: a number, or the value of another parameter. */
 struct edl_extent {
     uint64_t number;
     uint32_t is_parameter;
@@ -26,12 +27,12 @@ struct edl_field {
     uint32_t offset;
     uint32_t width;
     uint32_t flags;
-    uint32_t length_offset; /* of an ECall's string */
+    uint32_t length_offset; /* for an ECall's string, where the struct holds its length */
     struct edl_extent size, count;
 };
 
 struct edl_call {
-    uint32_t ms_size; /* 0: no struct, or its layout is unknown */
+    uint32_t ms_size; /* 0 if the call has no struct, or its layout is unknown */
     uint32_t result_size;
     uint32_t errno_offset;
     uint32_t first_field;
@@ -39,7 +40,8 @@ struct edl_call {
     uint32_t n_buffers;
 };
 
-/* The ECalls, then the OCalls, then the fields of all of them. */
+/* `calls` has the ECalls and then the OCalls. The edl_fields of all the calls follow it in
+ * memory. */
 struct edl_layout {
     uint32_t n_ecalls, n_ocalls;
     struct edl_call calls[];
@@ -66,7 +68,7 @@ static inline bool edl_is_buffer(const struct edl_field *field)
     return field->flags & (EDL_IN | EDL_OUT);
 }
 
-/* The first eight bytes of a field, zero-extended. */
+/* Returns a field's value, zero-extended. Of a wider field, it returns the first eight bytes. */
 static inline uint64_t edl_bits(const struct edl_field *field, const void *ms)
 {
     uint64_t bits = 0;
@@ -81,7 +83,7 @@ static inline void *edl_pointer(const struct edl_field *field, const void *ms)
     return pointer;
 }
 
-/* An extent as the bridge sees it: converted to size_t, so a negative one is huge. */
+/* Returns an extent as the bridge sees it, converted to size_t. So a negative extent is huge. */
 static inline uint64_t edl_extent(const struct edl_field *fields, const struct edl_extent *extent,
                                   const void *ms)
 {
@@ -97,13 +99,15 @@ static inline uint64_t edl_extent(const struct edl_field *fields, const struct e
     return bits;
 }
 
-/* Whether only the terminator tells the length: an OCall's string or an unchecked one. */
+/* Returns whether the field is a string whose length is not in the struct, so that only its
+ * terminator tells the length. That is so for an OCall's string and for an unchecked string. */
 static inline bool edl_is_unmeasured(const struct edl_field *field)
 {
     return (field->flags & EDL_STRING) && !field->length_offset;
 }
 
-/* The bytes in a buffer, or UINT64_MAX on overflow. Reads the buffer only if it is unmeasured. */
+/* Returns a buffer's size in bytes: 0 for a null pointer, and UINT64_MAX on overflow. It reads the
+ * buffer itself only for an unmeasured string. */
 static inline uint64_t edl_buffer_size(const struct edl_field *fields,
                                        const struct edl_field *field, const void *ms)
 {

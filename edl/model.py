@@ -1,4 +1,4 @@
-"""What an EDL file declares, in C's own terms."""
+"""The declarations of an EDL file, as the parser produces them."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from typing import NoReturn
 
 from callfold.errors import SourceError
 
-ENTRY_ECALL = "hotcall_enter"  # through which the HotCall runtime enters an enclave
+ENTRY_ECALL = "hotcall_enter"  # the ECall through which the HotCall runtime enters an enclave
 
 # Words that the EDL knows as types, though the grammar reads them as names.
 _RESERVED_TYPES = re.compile(r"u?int(8|16|32|64)_t|size_t|wchar_t")
@@ -28,11 +28,11 @@ class Place:
 class CType:
     base: str
     pointers: int = 0
-    named: bool = False  # a lone identifier rather than C's keywords
+    named: bool = False  # the base is one identifier, such as a typedef, and not C's keywords
 
     @property
     def foreign(self) -> bool:
-        """Whether only a C header says what the base type is."""
+        """Whether the base type is a name that is not built into the EDL language."""
         return self.named and not _RESERVED_TYPES.fullmatch(self.base)
 
     @property
@@ -79,17 +79,21 @@ class Parameter:
     @property
     def declaration(self) -> str:
         dimensions = "".join(f"[{n}]" for n in self.dimensions)
-        return f"{'const ' * self.const}{self.type} {self.name}{dimensions}"
+        return f"{self._qualified_type} {self.name}{dimensions}"
+
+    @property
+    def _qualified_type(self) -> str:
+        return f"const {self.type}" if self.const else str(self.type)
 
     @property
     def marshalled_type(self) -> str:
-        """The type of its member in the marshalling struct, where an array is a pointer."""
+        """The parameter's type in the marshalling struct, where an array becomes a pointer."""
         decays = bool(self.dimensions) or "isary" in self.flags
-        return f"{'const ' * self.const}{self.type}{'*' * decays}"
+        return f"{self._qualified_type}*" if decays else self._qualified_type
 
     @property
     def element_type(self) -> str:
-        """The type of what it points to."""
+        """The type that this pointer or array parameter points to."""
         if "isptr" in self.flags:
             return f"__typeof__(*({self.type})0)"
         if self.dimensions or "isary" in self.flags:
@@ -98,7 +102,7 @@ class Parameter:
 
 
 @dataclass(frozen=True)
-class Function:
+class EdlFunction:
     name: str
     result: CType
     parameters: tuple[Parameter, ...]
@@ -111,14 +115,17 @@ class Function:
 
     @cached_property
     def constants(self) -> list[str]:
-        """The names in size= and count= that are no parameters, which an OCall may have."""
+        """The names in size= and count= that are not parameters.
+
+        Only an OCall may have such names, which are constants from a header.
+        """
         names = {parameter.name for parameter in self.parameters}
         given = (extent for p in self.parameters for extent in (p.size, p.count))
         return [extent for extent in given if isinstance(extent, str) and extent not in names]
 
     @property
     def members(self) -> list[tuple[str, str]]:
-        """The marshalling struct as (type, name) pairs. Without any, `ms` is NULL."""
+        """The marshalling struct's members as (type, name). With none, the proxy passes NULL."""
         members = [] if self.result.is_void else [(str(self.result), "ms_retval")]
         if self.propagates_errno:
             members.append(("int", "ocall_errno"))
@@ -144,7 +151,7 @@ class Definition:
             return ""
         if not self.name:
             return f"enum {{ {self.body} }};"
-        # Guarded as edger8r guards it, so that two interfaces can share a type.
+        # The include guard is the same as edger8r's, so that two interfaces can share a type.
         return (
             f"#ifndef _{self.name}\n#define _{self.name}\n"
             f"typedef {self.keyword} {self.name} {{ {self.body} }} {self.name};\n#endif"
@@ -166,14 +173,17 @@ class Include:
 
 @dataclass
 class Interface:
-    """One EDL file; after `read_edl`, with its imports merged in. A list index is a call id."""
+    """One EDL file. `read_edl` returns an Interface with all of the file's imports merged in.
+
+    In that merged interface, a call's id is its index in `ecalls` or `ocalls`.
+    """
 
     path: Path
     includes: list[Include] = field(default_factory=list)
     definitions: list[Definition] = field(default_factory=list)
     imports: list[Import] = field(default_factory=list)
-    ecalls: list[Function] = field(default_factory=list)
-    ocalls: list[Function] = field(default_factory=list)
+    ecalls: list[EdlFunction] = field(default_factory=list)
+    ocalls: list[EdlFunction] = field(default_factory=list)
 
     @cached_property
     def stem(self) -> str:
@@ -181,7 +191,7 @@ class Interface:
         return re.sub(r"[^A-Za-z0-9]", "_", self.path.stem)
 
     def deep_members(self, ctype: str) -> list[Parameter]:
-        """The members of `struct Tag` whose targets are copied with it."""
+        """Returns the pointer members of `struct Tag` whose targets are copied with the struct."""
         return self._deep_members.get(ctype, [])
 
     @cached_property
@@ -189,6 +199,6 @@ class Interface:
         return {f"struct {d.name}": [m for m in d.members if m.is_sized] for d in self.definitions}
 
     def is_deep(self, parameter: Parameter) -> bool:
-        """Whether the bridge also copies what the members of this struct point to."""
+        """Returns whether the bridge also copies what the members of `parameter` point to."""
         direct = parameter.is_copied and parameter.type.pointers == 1
         return direct and bool(self.deep_members(parameter.type.base))

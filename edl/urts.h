@@ -1,4 +1,4 @@
-/* What the SDK's ABI fixes but its headers do not declare, and how to name a uRTS. */
+/* The parts of the uRTS's ABI that the SDK's headers do not declare, and a label for each uRTS. */
 #ifndef CALLFOLD_EDL_URTS_H
 #define CALLFOLD_EDL_URTS_H
 
@@ -14,8 +14,9 @@ struct urts_ocall_table {
     urts_bridge *bridges[];
 };
 
-/* A bridge is told nothing but `ms`, so each slot of a table needs code of its own. Thunk i jumps
- * to `sgx_status_t handler(void *ms, uint32_t i)`, and so never shows up in a stack. */
+/* Defines the array `name` of `count` thunks, to stand in for the bridges of an OCall table. A
+ * bridge gets only `ms` and not its OCall's id, so each slot needs code of its own. Thunk i jumps
+ * to `sgx_status_t handler(void *ms, uint32_t i)`, and so never shows up in a stack trace. */
 // clang-format off
 #define URTS_TEXT(token) #token
 #define URTS_DEFINE_THUNKS(name, count, handler)                                                   \
@@ -34,17 +35,17 @@ struct urts_ocall_table {
     extern const char(name)[count][16] __attribute__((visibility("hidden")))
 // clang-format on
 
-/* The label for figures taken on the uRTS that was loaded from `path`. A runtime that is not
- * Intel's may name itself, by exporting this function. */
+/* A uRTS that is not Intel's can give its own label by exporting a function of this name. */
 #define URTS_DESCRIBE "callfold_describe_backend"
 
+/* Returns the label for figures that were measured on the uRTS `library`, loaded from `path`. */
 static inline const char *urts_describe(void *library, const char *path)
 {
     const char *(*describe)(void) = (const char *(*)(void))dlsym(library, URTS_DESCRIBE);
     if (describe) {
         return describe();
     }
-    (void)dlerror(); /* the failed lookup is ours, not the program's */
+    (void)dlerror(); /* clear the error, or the program would take it for its own */
     const char *name = strrchr(path, '/');
     name = name ? name + 1 : path;
     if (strstr(name, "sgx_urts_sim")) {

@@ -1,4 +1,4 @@
-"""What each example is built from."""
+"""Lists the examples, with the sources and libraries that each is built from."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +10,10 @@ ROOT = Path(__file__).parent
 
 @dataclass(frozen=True)
 class Library:
-    """As Debian installs it. An enclave sees none of the system's headers, so paths are given."""
+    """A library as Debian installs it.
+
+    Its paths are spelled out because an enclave's build does not search the system's headers.
+    """
 
     package: str
     headers: Path
@@ -44,7 +47,7 @@ class Example:
         return PCAP in self.app_libraries
 
     def build_options(self) -> list[str | Path]:
-        """For `callfold build`."""
+        """Returns the options with which `callfold build` builds this example."""
         self._require_libraries()
         options: list[str | Path] = ["--edl", self.edl, "--enclave", *self.enclave_sources]
         options += [library.binary for library in self.enclave_libraries]
@@ -54,7 +57,7 @@ class Example:
         return options
 
     def suggest_options(self) -> list[str | Path]:
-        """For `callfold suggest`."""
+        """Returns the options with which `callfold suggest` finds this example's source."""
         return ["--source", self.edl.parent, *self._include_options()]
 
     def _include_options(self) -> list[str | Path]:
@@ -75,6 +78,9 @@ def _files(folder: str, *names: str) -> list[Path]:
 EXAMPLES = {
     "flows": Example(
         ROOT / "flows/flows.edl", _files("flows", "enclave.c"), _files("flows", "app.c")
+    ),
+    "ledger": Example(
+        ROOT / "ledger/ledger.edl", _files("ledger", "enclave.cpp"), _files("ledger", "app.cpp")
     ),
     "tls": Example(
         ROOT / "tls/tls.edl",

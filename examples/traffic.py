@@ -1,4 +1,4 @@
-"""A capture for the packet examples, the same every time."""
+"""Generates the packet examples' input capture, which is the same every time."""
 
 import struct
 from ipaddress import IPv4Address
@@ -7,14 +7,14 @@ from pathlib import Path
 FRAMES = 2000
 FLOWS = 63
 _NETWORKS = ("198.51.100.0", "198.51.100.128", "198.51.100.0", "192.0.2.0", "203.0.113.0")
-# Seven small frames to four middling ones and a full one, as in the usual Internet mix.
+# The sizes are seven small frames, four medium and one full, as in the usual Internet mix (IMIX).
 _SIZES = (60, 590, 60, 60, 590, 60, 1514, 60, 590, 60, 60, 590)
 _ETHERNET = bytes.fromhex("02000a000001 02000a0000fe 0800")
 _UDP = 17
 
 
 def write_capture(path: Path) -> None:
-    """UDP over Ethernet, in pcap format. A few packets are on their last hop."""
+    """Writes UDP-over-Ethernet frames in pcap format. A few packets have a TTL of 1."""
     with path.open("wb") as file:
         file.write(struct.pack("<IHHiIII", 0xA1B2C3D4, 2, 4, 0, 0, 0xFFFF, 1))
         for number in range(FRAMES):

@@ -1,4 +1,4 @@
-"""The HotCall runtime, and the replay of a plan on it."""
+"""The HotCall runtime, and the code that applies a plan with it or measures one."""
 
 from pathlib import Path
 
@@ -6,9 +6,9 @@ from callfold.edl.model import ENTRY_ECALL as ENTRY_ECALL
 
 ROOT = Path(__file__).parent
 INCLUDE_DIR = ROOT / "include"
-ENCLAVE_LDFLAGS = ("-Wl,--wrap=sgx_ocall",)  # for hot OCalls
+ENCLAVE_LDFLAGS = ("-Wl,--wrap=sgx_ocall",)  # lets the runtime intercept OCalls to make them hot
 
 
 def sources(half: str) -> list[Path]:
-    """The C files of the "trusted" or the "untrusted" half, or of a patched program's "gate"."""
+    """Returns the C files of the runtime's "trusted" or "untrusted" half."""
     return sorted((ROOT / half).glob("*.c"))

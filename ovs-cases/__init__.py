@@ -2,6 +2,6 @@
 
 from pathlib import Path
 
-ROOM = Path(__file__).resolve().parent
-EDL = ROOM / "enclave" / "flowtable.edl"
-HINTS = ROOM / "enclave" / "flowtable.hints.toml"
+ROOT = Path(__file__).resolve().parent
+EDL = ROOT / "enclave" / "flowtable.edl"
+HINTS = ROOT / "enclave" / "flowtable.hints.toml"

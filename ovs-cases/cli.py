@@ -1,4 +1,4 @@
-"""`callfold ovs`."""
+"""The `callfold ovs` group of commands."""
 
 import os
 import shlex
@@ -7,12 +7,13 @@ from pathlib import Path
 import click
 
 from callfold.errors import CallfoldError
-from callfold.ovs import rundir, upstream
-from callfold.ovs.bench import bench
-from callfold.ovs.check import check
-from callfold.ovs.options import report_progress, source_option, variant_option
+from callfold.ovs.builds import upstream
+from callfold.ovs.builds.switch_variants import build_variant
+from callfold.ovs.commands.bench import bench
+from callfold.ovs.commands.check import check
+from callfold.ovs.commands.switch_options import report_progress, source_option, variant_option
+from callfold.ovs.control import rundir
 from callfold.ovs.switch import BRIDGE, PORTS, Switch
-from callfold.ovs.variants import build_variant
 
 _CLIENTS = sorted(name.removeprefix("ovs-") for name in upstream.TOOLS if name.startswith("ovs-"))
 
@@ -49,7 +50,8 @@ def build(source: Path | None, variant: str) -> None:
 @variant_option
 def start(directory: Path, source: Path | None, variant: str) -> None:
     """Start the switch in the background, building it first if need be."""
-    Switch(directory=directory).prepare()  # Before a build that may take minutes.
+    # Refuse a bad directory now, and not after a build that may take minutes.
+    Switch(directory=directory).prepare()
     switch = Switch(build_variant(variant, source, report_progress), directory)
     switch.start()
     where = "" if directory == rundir.default_path() else f" --dir {shlex.quote(str(directory))}"
@@ -109,6 +111,7 @@ def ctl(directory: Path, tool: str, arguments: tuple[str, ...]) -> None:
 )
 def demo(output: Path) -> None:
     """Record the switch at work, then report, suggest, replay and patch."""
-    from callfold.ovs.demo import run_demo  # only this command needs the analyzer
+    # This import is late because it loads the analyzer, which only the demo needs.
+    from callfold.ovs.commands.switch_demo import run_demo
 
     run_demo(output)

@@ -9,34 +9,46 @@ from pathlib import Path
 import click
 
 from callfold.errors import CallfoldError
-from callfold.ovs import ROOM, build, enclave_build, source, upstream, variants
-from callfold.ovs.derived import write_compile_commands
-from callfold.ovs.options import report_progress
+from callfold.ovs import ROOT
+from callfold.ovs.builds import enclave_build, ovs_source, switch_build, switch_variants, upstream
+from callfold.ovs.builds.derived import write_compile_commands
+from callfold.ovs.commands.switch_options import report_progress
 from callfold.toolchain import select_backend
 
 
 def compile_flags(host_files: Iterable[Path] = ()) -> dict[Path, list[str]]:
-    """Each file's flags. Configures Open vSwitch and builds the enclaves, but not the switch."""
-    base = upstream.configured(source.locate(None), report_progress)
+    """Returns each C file's flags.
+
+    This builds the enclaves for their headers, but not the switch.
+    """
+    base = upstream.configured(ovs_source.locate(None), report_progress)
     enclave = enclave_build.build(base, select_backend(), report_progress)
-    directory = build.patched(base)
-    port = build.Compiled(base, directory, directory / "src", enclave)
-    # Refactor's own files, where they lie, against the headers of the tree that they go into.
-    tree = variants.refactored_tree(port)
+    directory = switch_build.patched(base)
+    port = switch_build.CompiledSwitch(base, directory, directory / "src", enclave)
+    # Refactor's own files are checked in place, against the headers of the tree that the build
+    # copies them into.
+    tree = switch_variants.refactored_tree(port)
     refactored = enclave_build.build(base, select_backend(), report_progress, tree / "enclave")
 
-    def inside(built: enclave_build.Enclave) -> list[str]:
-        return [*build.WARNINGS, *built.app_cflags, *enclave_build.cflags(base, built.directory)]
+    def enclave_flags(built: enclave_build.SwitchEnclave) -> list[str]:
+        return [
+            *switch_build.WARNINGS,
+            *built.app_cflags,
+            *enclave_build.cflags(base, built.directory),
+        ]
 
-    def outside(built: enclave_build.Enclave, tree: Path) -> list[str]:
-        return [*build.glue_flags(base, tree), *built.app_cflags]
+    def host_flags(built: enclave_build.SwitchEnclave, tree: Path) -> list[str]:
+        return [*switch_build.glue_flags(base, tree), *built.app_cflags]
 
     return {
-        **dict.fromkeys(enclave_build.SOURCES, inside(enclave)),
-        **dict.fromkeys(sorted(build.HOST.glob("*.c")), outside(enclave, port.tree)),
-        **dict.fromkeys(sorted(variants.REFACTOR.glob("enclave/*.c")), inside(refactored)),
+        **dict.fromkeys(enclave_build.SOURCES, enclave_flags(enclave)),
+        **dict.fromkeys(sorted(switch_build.HOST.glob("*.c")), host_flags(enclave, port.tree)),
         **dict.fromkeys(
-            [*sorted(variants.REFACTOR.glob("ofproto/*.c")), *host_files], outside(refactored, tree)
+            sorted(switch_variants.REFACTOR.glob("enclave/*.c")), enclave_flags(refactored)
+        ),
+        **dict.fromkeys(
+            [*sorted(switch_variants.REFACTOR.glob("ofproto/*.c")), *host_files],
+            host_flags(refactored, tree),
         ),
     }
 
@@ -65,7 +77,7 @@ def main(host_files: tuple[Path, ...], directory: Path | None) -> None:
             return
         with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(2) as pool:
             write_compile_commands(flags, Path(scratch))
-            tidy = ["clang-tidy", "--quiet", f"-p={scratch}", f"--header-filter=/{ROOM.name}/"]
+            tidy = ["clang-tidy", "--quiet", f"-p={scratch}", f"--header-filter=/{ROOT.name}/"]
             commands = [["cc", *words, "-fsyntax-only", str(file)] for file, words in flags.items()]
             commands += [[*tidy, str(file)] for file in flags]
             results = list(pool.map(_passes, commands))

@@ -1,4 +1,4 @@
-"""Running a switch: unprivileged, on the dummy datapath, in a private directory."""
+"""Runs a switch unprivileged, on the dummy datapath, in a private directory."""
 
 import shutil
 import subprocess
@@ -7,9 +7,9 @@ from pathlib import Path
 from types import TracebackType
 
 from callfold.errors import CallfoldError
-from callfold.ovs import upstream
-from callfold.ovs.build import SwitchBuild, build_switch
-from callfold.ovs.rundir import Process, RunDirectory
+from callfold.ovs.builds import upstream
+from callfold.ovs.builds.switch_build import SwitchBuild, build_switch
+from callfold.ovs.control.rundir import Process, RunDirectory
 
 BRIDGE = "br0"
 PORTS = (1, 2, 3, 4)
@@ -21,10 +21,10 @@ _EXIT_TIMEOUT_SECONDS = 10
 
 
 class Switch:
-    """An ovs-vswitchd and its ovsdb-server. As a context manager, starts and stops them.
+    """An ovs-vswitchd and its ovsdb-server. As a context manager, it starts and stops them.
 
-    `build` defaults to the SGX switch. Without a `directory` a temporary one is used, and is
-    removed on leaving the context unless an exception calls for a look at its logs.
+    `build` defaults to the Slow variant. Without a `directory`, a temporary one is used. It is
+    removed on leaving the context, except after an exception, when its logs may be needed.
     """
 
     def __init__(self, build: SwitchBuild | None = None, directory: Path | None = None) -> None:
@@ -60,7 +60,7 @@ class Switch:
         return self._rundir.pid("ovs-vswitchd")
 
     def prepare(self) -> None:
-        """Make the run directory ready, or say why a switch cannot start there."""
+        """Makes the run directory ready, or raises if a switch cannot start there."""
         self._rundir.prepare()
         if self.pid is not None:
             raise CallfoldError(
@@ -69,7 +69,7 @@ class Switch:
             )
 
     def start(self) -> None:
-        """Start both daemons, detached, with an empty bridge. They inherit the environment."""
+        """Starts both daemons, detached, with an empty bridge. They inherit the environment."""
         self.prepare()
         build = self._build or build_switch()
         with self._rundir.locked():
@@ -85,7 +85,8 @@ class Switch:
         try:
             self._run([build.tool("ovsdb-tool"), "create", database, build.schema])
             self._detach(build.tool("ovsdb-server"), f"--remote=punix:{socket}", str(database))
-            # drain() waits for the revalidators' next round: make that as soon as is allowed.
+            # drain() waits for the revalidators' next round, so their interval is set to its
+            # minimum.
             self.vsctl(
                 *("--no-wait", "init", "--", "set", "Open_vSwitch", "."),
                 "other_config:max-revalidator=100",
@@ -101,7 +102,7 @@ class Switch:
             raise
 
     def stop(self) -> bool:
-        """End this directory's daemons and wait for them. Returns whether any was running."""
+        """Ends this directory's daemons and waits for them. Returns whether any was running."""
         stopped = False
         for daemon in _DAEMONS:
             pid = self._rundir.pid(daemon)
@@ -116,30 +117,30 @@ class Switch:
         return stopped
 
     def ofctl(self, *arguments: str, stdin: str = "") -> str:
-        """Run ovs-ofctl and return its output, or raise CallfoldError with its message."""
+        """Runs ovs-ofctl and returns its output, or raises CallfoldError with its message."""
         return self._run([self.tool("ovs-ofctl"), *arguments], stdin)
 
     def vsctl(self, *arguments: str) -> str:
-        """Likewise ovs-vsctl, which returns when the switch has applied the change."""
+        """Runs ovs-vsctl and returns its output, once the switch has applied the change."""
         return self._run([self.tool("ovs-vsctl"), *arguments])
 
     def appctl(self, *arguments: str) -> str:
-        """Likewise ovs-appctl."""
+        """Runs ovs-appctl and returns its output."""
         return self._run([self.tool("ovs-appctl"), *arguments])
 
     def drain(self) -> None:
-        """Return when the revalidators and all RCU-postponed work have caught up."""
-        # The first round to end may have begun before the last change.
+        """Waits until the revalidators and all RCU-postponed work have caught up."""
+        # Wait twice, because the first round to end may have begun before the last change.
         self.appctl("revalidator/wait")
         self.appctl("revalidator/wait")
         self.appctl("rcu/drain")
 
     def tool(self, name: str) -> Path:
-        """One of the tools that were built with the running switch."""
+        """Returns the path of a tool that was built with the running switch."""
         return upstream.tool(self._rundir.upstream, name)
 
     def environment(self) -> dict[str, str]:
-        """The environment in which those tools find this switch and no other."""
+        """Returns the environment in which Open vSwitch's tools find this switch and no other."""
         return self._rundir.environment()
 
     def _ask_to_exit(self, daemon: str) -> bool:
@@ -169,7 +170,7 @@ class Switch:
                 capture_output=True,
                 text=True,
                 timeout=_TIMEOUT_SECONDS,
-                close_fds=False,  # A tracer may have passed one down.
+                close_fds=False,  # A tracer may have passed down a descriptor.
                 check=False,
             )
         except subprocess.TimeoutExpired as error:
@@ -183,7 +184,7 @@ class Switch:
 
 
 def _bridge_commands() -> list[str]:
-    """A bridge that forwards nothing until it is given flows."""
+    """Returns the ovs-vsctl arguments for a bridge that forwards nothing until it has flows."""
     commands = f"add-br {BRIDGE} -- set Bridge {BRIDGE} datapath_type=dummy fail_mode=secure"
     for port in PORTS:
         commands += f" -- add-port {BRIDGE} p{port}"

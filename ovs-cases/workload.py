@@ -11,10 +11,15 @@ from typing import TextIO
 import click
 
 from callfold.errors import CallfoldError
-from callfold.ovs.options import report_progress, sizes_option, source_option, variant_option
-from callfold.ovs.packets import Wires, udp_packet
+from callfold.ovs.builds.switch_variants import build_variant
+from callfold.ovs.commands.switch_options import (
+    report_progress,
+    sizes_option,
+    source_option,
+    variant_option,
+)
+from callfold.ovs.control.packets import DummyPorts, udp_packet
 from callfold.ovs.switch import BRIDGE, PORTS, Switch
-from callfold.ovs.variants import build_variant
 
 _NETWORK = IPv4Network("10.0.0.0/16")
 _EVERY_FLOW = f"ip,nw_dst={_NETWORK}"
@@ -24,7 +29,7 @@ EVICTING_TABLE = 1
 
 @dataclass(frozen=True)
 class Phase:
-    """One step and the work that it left for other threads, by time.monotonic_ns()."""
+    """The span of one step and its postponed work, by time.monotonic_ns()."""
 
     name: str
     n: int
@@ -32,12 +37,12 @@ class Phase:
     end_ns: int
 
 
-class _Round:
+class _Steps:
     """The steps for one number of flows."""
 
-    def __init__(self, switch: Switch, wires: Wires, n: int) -> None:
+    def __init__(self, switch: Switch, dummy_ports: DummyPorts, n: int) -> None:
         self._switch = switch
-        self._wires = wires
+        self._dummy_ports = dummy_ports
         self._routes = {str(_NETWORK[i + 1]): _OUT_PORTS[i % len(_OUT_PORTS)] for i in range(n)}
 
     def add(self, fields: str = "ip") -> None:
@@ -48,10 +53,10 @@ class _Round:
         expected: dict[int, list[bytes]] = {}
         for to, port in self._routes.items():
             expected.setdefault(port, []).append(udp_packet(to))
-        if self._wires.send(_IN_PORT, [udp_packet(to) for to in self._routes]) != expected:
+        if self._dummy_ports.send(_IN_PORT, [udp_packet(to) for to in self._routes]) != expected:
             raise CallfoldError("packets did not come out of the ports that their flows name")
-        # Cached datapath flows would be looked up again after each later change, for as long as
-        # they happened to live: the later steps' ECalls would depend on timing.
+        # The datapath's cached flows are purged. Otherwise each later change would look them up
+        # again until they expired, and the later steps' ECalls would depend on timing.
         self._switch.appctl("revalidator/purge")
 
     def dump(self) -> None:
@@ -71,7 +76,7 @@ class _Round:
         self._switch.vsctl("set", "Flow_Table", "evicting", "flow_limit=0")
 
     def expect(self, ports: Iterable[int], when: str) -> None:
-        """Check that the table has one flow for each of `ports`, and no other."""
+        """Checks that the table has one flow for each of `ports`, and no other."""
         lines = self._ofctl("dump-flows", _EVERY_FLOW).splitlines()
         found = [int(line.rpartition(":")[2]) for line in lines if "actions=" in line]
         if sorted(found) != sorted(ports):
@@ -82,10 +87,10 @@ class _Round:
 
 
 def add_evicting_table(switch: Switch) -> None:
-    """Let a table evict, by the Flow_Table record named `evicting`.
+    """Turns on eviction in EVICTING_TABLE, through a Flow_Table record named `evicting`.
 
-    The switch would then rank that table's flows anew every second, in the midst of whatever is
-    being counted, so this also stops its clock.
+    This also stops the switch's clock. Otherwise the switch would rank that table's flows again
+    every second, and those ECalls would fall into whatever is being counted.
     """
     switch.appctl("time/stop")
     switch.vsctl(
@@ -95,11 +100,11 @@ def add_evicting_table(switch: Switch) -> None:
 
 
 def run(switch: Switch, sizes: Iterable[int], evict: bool = False) -> list[Phase]:
-    """Run the steps for each size on a started switch, and check what they do.
+    """Runs the steps for each size on a started switch, and checks what they do.
 
     The dumps that check `modify` and `delete` fall between phases.
     """
-    wires = Wires(switch)
+    dummy_ports = DummyPorts(switch)
     phases = []
 
     def measure(step: Callable[[], None], n: int) -> None:
@@ -112,7 +117,7 @@ def run(switch: Switch, sizes: Iterable[int], evict: bool = False) -> list[Phase
         add_evicting_table(switch)
     switch.drain()
     for n in sizes:
-        steps = _Round(switch, wires, n)
+        steps = _Steps(switch, dummy_ports, n)
         for step in (steps.add, steps.packets, steps.dump, steps.modify):
             measure(step, n)
         steps.expect([_MODIFIED_PORT] * n, "after they were modified")

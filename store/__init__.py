@@ -1,13 +1,14 @@
-"""The two files that pass between the stages: the trace and the plan."""
+"""Reads and writes the two files that callfold's commands exchange: the trace and the plan."""
 
-from callfold.store.calls import Call, Contents, Enclave, Function, Thread
-from callfold.store.plan import Bundle, Defer, Memo, Plan, Prefetch, Rewrite, Switchless
-from callfold.store.plan_reader import read_plan
-from callfold.store.plan_writer import write_plan
-from callfold.store.selection import Selection
-from callfold.store.stacks import Frame, Site, Stack
-from callfold.store.trace import Trace
-from callfold.store.trace_reader import open_trace, read_trace
+from callfold.store.plan.file.plan_reader import read_plan
+from callfold.store.plan.file.plan_writer import write_plan
+from callfold.store.plan.plan import Bundle, Defer, Memo, Plan, Prefetch, Rewrite, Switchless
+from callfold.store.plan.vouching import vouch
+from callfold.store.trace.calls import Call, Contents, Enclave, Function, Thread
+from callfold.store.trace.reading.trace_reader import open_trace, read_trace
+from callfold.store.trace.selection import Selection
+from callfold.store.trace.stacks import Frame, Site, Stack
+from callfold.store.trace.trace import Trace
 
 __all__ = [
     "Bundle",
@@ -30,5 +31,6 @@ __all__ = [
     "open_trace",
     "read_plan",
     "read_trace",
+    "vouch",
     "write_plan",
 ]

@@ -1,14 +1,21 @@
+import os
 import signal
 import sqlite3
 from contextlib import closing
 
 import pytest
 
-from callfold.store.trace_writer import create_trace
-from support import build_program
+from callfold.store.trace.writing.trace_writer import create_trace
+from helpers.support import build_program
+
+pytest.register_assert_rewrite("helpers.folding_case")
 
 # In a background job it is ignored, and the programs under test would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# A test gives callfold just what it is to know, though every test program's source could be found.
+# The tests of that search, and the manual's, take this variable away.
+os.environ["CALLFOLD_NO_SEARCH"] = "1"
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,9 @@
-"""Static libraries of callfold's own C, which are compiled once and kept in the cache.
+"""Builds static libraries of callfold's own C, and keeps them in the cache.
 
-An entry is named after the compiler and its arguments. It lists every file that the compiler read,
-with a hash of each, and serves only while they all match. So a new version replaces the old one.
+A cache entry is named after a hash of the compiler and its arguments. Its first line is JSON that
+lists every file that the compiler read, with a hash of each; the archive follows. The entry is used
+only while all of those hashes match. Otherwise it is rebuilt under the same name, so old versions
+do not pile up.
 """
 
 import functools
@@ -22,7 +24,10 @@ _SEARCH_PATHS = ("CPATH", "C_INCLUDE_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX")
 
 
 def build_archive(sources: Sequence[Path], flags: Sequence[str], target: Path) -> Path:
-    """A cache that is damaged or cannot be written costs only time."""
+    """Writes the archive of `sources` to `target`, from the cache if possible.
+
+    A cache that is damaged or cannot be written only makes this slower.
+    """
     entry = cache_dir() / "archives" / _key(sources, flags)
     archive = _load(entry)
     if archive is None:
@@ -39,7 +44,8 @@ def build_archive(sources: Sequence[Path], flags: Sequence[str], target: Path) -
 
 def _key(sources: Sequence[Path], flags: Sequence[str]) -> str:
     compiler = tools.compiler([])
-    # Any word may be the compiler, as in `ccache gcc`.
+    # Every word that names a program is checked, since the compiler need not be first: `ccache
+    # gcc`.
     programs = [os.stat(path) for path in map(shutil.which, compiler) if path]
     parts = (
         [*compiler, *tools.COMMON_CFLAGS, *flags, *map(str, sources)],
@@ -52,7 +58,7 @@ def _key(sources: Sequence[Path], flags: Sequence[str]) -> str:
 
 @functools.cache
 def _version(compiler: tuple[str, ...]) -> str:
-    """A wrapper script stays the same when the compiler behind it changes."""
+    """Returns the compiler's version, which reveals a new compiler behind an unchanged wrapper."""
     return tools.run([*compiler, "--version"], "asking for the compiler's version", quiet=True)
 
 

@@ -1,4 +1,4 @@
-"""What a build asks for, and what it needs from a backend."""
+"""The description of an enclave to build, and the interface that both backends implement."""
 
 import hashlib
 from abc import ABC, abstractmethod
@@ -26,14 +26,14 @@ class EnclaveSpec:
 
 class Backend(ABC):
     name: str
-    include_dirs: list[Path]  # where its headers and EDL files lie
+    include_dirs: list[Path]  # the folders of the backend's headers and EDL files
     app_ldflags: list[str]
     on_hardware = False
-    tuning = ""  # whatever changes its costs at run time
+    tuning = ""  # any run-time setting that changes what calls cost, such as the injected cycles
 
     @property
     def fingerprint(self) -> str:
-        """Changes whenever the same sources would build differently: a key for caches."""
+        """A cache key that changes whenever the same sources would build differently."""
         digest = hashlib.sha256(repr((self.name, self.app_ldflags)).encode())
         for path in _build_inputs():
             digest.update(path.read_bytes())
@@ -41,21 +41,22 @@ class Backend(ABC):
 
     @abstractmethod
     def generate(self, interface: Interface, search_path: Sequence[Path], folder: Path) -> None:
-        """Write `<name>_t.[ch]` and `<name>_u.[ch]` into `folder`."""
+        """Writes `<name>_t.[ch]` and `<name>_u.[ch]` into `folder`."""
 
     @abstractmethod
     def enclave_cflags(self, source: Path) -> list[str]: ...
 
     @abstractmethod
     def link(self, objects: Sequence[Path], spec: EnclaveSpec, folder: Path, target: Path) -> None:
-        """Link and sign the enclave, with `folder` for what is made on the way."""
+        """Links and signs the enclave as `target`. Intermediate files go into `folder`."""
 
 
 def _build_inputs() -> Iterable[Path]:
+    """Yields the files of callfold itself that affect a built enclave."""
     here, edl_root = Path(__file__).parent, Path(edl.__file__).parent
     yield from sorted(set(here.glob("*.py")) - {here / "calibration.py"})
     yield edl_root / "header.py"
-    yield from (hotcall.ROOT / name for name in ("glue.py", "gating.py", "thunks.py"))
+    yield from sorted((hotcall.ROOT / "codegen").glob("*.py"))
     parts = ("include", "common", "gate", "trusted", "untrusted")
     for folder in (here / "sim", edl_root / "abi", *(hotcall.ROOT / part for part in parts)):
         yield from sorted(path for path in folder.rglob("*") if path.suffix in _SOURCE_SUFFIXES)

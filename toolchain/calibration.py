@@ -16,27 +16,31 @@ from statistics import median
 from callfold.edl import lay_out, read_edl
 from callfold.errors import CallfoldError
 from callfold.hotcall import INCLUDE_DIR
-from callfold.hotcall.probing import open_probing
+from callfold.hotcall.run.calibration_plan import open_calibration_session
 from callfold.paths import cache_dir, replacing
 from callfold.toolchain.backend import Backend, EnclaveSpec
-from callfold.toolchain.build import build_app, build_enclave, select_backend
+from callfold.toolchain.build_steps import build_app, build_enclave, select_backend
 
 FORMAT = 1
 _PROBE = Path(__file__).with_name("probe")
-_NEEDED = ("ecall", "graph_call", "cache_hit")
+_REQUIRED_KEYS = ("ecall", "graph_call", "cache_hit")
 _CACHE_SIZES = Path("/sys/devices/system/cpu/cpu0/cache")
-_LEAST_SWEEP, _MOST_SWEEP = 16 << 20, 256 << 20
+_MIN_SWEEP_BYTES, _MAX_SWEEP_BYTES = 16 << 20, 256 << 20
 
 
 @dataclass(frozen=True)
 class Calibration:
-    """Medians in nanoseconds, by kind of call. None where one could not be measured."""
+    """The measured cost of each kind of call, as a median in nanoseconds.
+
+    `warm` is measured with warm CPU caches, and `cold` after emptying them. A cost that could not
+    be measured is None.
+    """
 
     backend: str
-    injected_cycles: int  # for each round trip; they are part of the times
+    injected_cycles: int  # the simulator's delay for each transition, which the times include
     processor: str
     date: str
-    sweep_bytes: int  # written before each cold call, to empty the caches
+    sweep_bytes: int  # how much memory is written before each cold call, to empty the caches
     warm: dict[str, float | None]
     cold: dict[str, float | None]
     format: int = FORMAT
@@ -48,7 +52,8 @@ def run_calibration(backend: Backend) -> Calibration:
     samples: dict[str, dict[str, list[float]]] = {"warm": {}, "cold": {}}
     for state, name, value in map(str.split, lines):
         samples[state].setdefault(name, []).append(float(value))
-    warm, cold = ({name: _typical(name, s) for name, s in by.items()} for by in samples.values())
+    warm = {name: _median_cost(name, times) for name, times in samples["warm"].items()}
+    cold = {name: _median_cost(name, times) for name, times in samples["cold"].items()}
     if warm["hot_call"] is None:
         cold["hot_call"] = None
     injected = re.search(r"(\d+) injected cycles", description)
@@ -64,6 +69,11 @@ def run_calibration(backend: Backend) -> Calibration:
 
 
 def _probe(backend: Backend, sweep_bytes: int) -> str:
+    """Builds and runs the program in probe/, and returns what it prints.
+
+    The program loads its enclave twice. The engine applies a plan to the second copy, so that the
+    engine's own costs are timed too.
+    """
     spec = EnclaveSpec(_PROBE / "probe.edl", [_PROBE / "enclave.c"], heap_bytes=1 << 20)
     search_path = [INCLUDE_DIR, *backend.include_dirs]
     layout = lay_out(read_edl(spec.edl, search_path), search_path)
@@ -71,7 +81,7 @@ def _probe(backend: Backend, sweep_bytes: int) -> str:
         built = build_enclave(spec, Path(folder), backend)
         app = build_app([_PROBE / "app.c"], built, ["-D_GNU_SOURCE"], ["-ldl"])
         folded = Path(shutil.copy(built.enclave, Path(folder, "folded.so")))
-        with open_probing(layout, folded) as session:
+        with open_calibration_session(layout, folded) as session:
             command = [str(app), str(built.enclave), str(folded), str(sweep_bytes)]
             done = subprocess.run(
                 command, env=session.environment, capture_output=True, text=True, check=False
@@ -94,10 +104,17 @@ def save_calibration(calibration: Calibration, backend: Backend) -> Path:
 
 
 def load_calibration(backend: Backend | None = None) -> Calibration | None:
-    """The last one for this backend, injected cost and processor. None if it is gone or damaged."""
+    """Returns the last calibration for this backend, injected cost and processor.
+
+    Returns None if there is none, or if its file is damaged.
+    """
     try:
         kept = Calibration(**json.loads(_path(backend or select_backend()).read_bytes()))
-        times = [*(kept.warm[name] for name in _NEEDED), *kept.warm.values(), *kept.cold.values()]
+        times = [
+            *(kept.warm[name] for name in _REQUIRED_KEYS),
+            *kept.warm.values(),
+            *kept.cold.values(),
+        ]
         usable = kept.format == FORMAT and all(map(_is_time, times))
     except (OSError, ValueError, TypeError, KeyError, AttributeError):
         return None
@@ -108,15 +125,18 @@ def _is_time(value: object) -> bool:
     return value is None or (isinstance(value, int | float) and 0 <= value < math.inf)
 
 
-def _typical(name: str, samples: list[float]) -> float | None:
-    if name == "hot_call":  # negative where the worker was not polling
+def _median_cost(name: str, samples: list[float]) -> float | None:
+    if name == "hot_call":  # A sample is negative if the worker was not polling.
         samples = [sample for sample in samples if sample >= 0]
-    # A cost that is a difference of two times can drown in their noise.
+    # Some costs are the difference of two times, and noise can make them zero or negative.
     return round(median(samples), 1) if samples and median(samples) > 0 else None
 
 
 def _path(backend: Backend) -> Path:
-    """A home folder may be shared by machines."""
+    """Returns the calibration's file.
+
+    Machines may share a home folder, so it depends on the CPU.
+    """
     key = repr((backend.name, backend.app_ldflags, backend.tuning, _processor()))
     return cache_dir() / "calibration" / f"{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
 
@@ -130,7 +150,7 @@ def _processor() -> str:
 
 
 def _sweep_bytes() -> int:
-    """Twice the largest cache, within bounds that keep the run short."""
+    """Returns twice the size of the largest CPU cache, within bounds that keep the run short."""
     sizes = [path.read_text().strip() for path in _CACHE_SIZES.glob("index*/size")]
     largest = max((int(size[:-1]) << 10 for size in sizes if size.endswith("K")), default=0)
-    return min(max(2 * largest, _LEAST_SWEEP), _MOST_SWEEP)
+    return min(max(2 * largest, _MIN_SWEEP_BYTES), _MAX_SWEEP_BYTES)

@@ -36,8 +36,9 @@ class IntelSdk(Backend):
         self.on_hardware = mode == "HW"
         self.include_dirs = [self._root / "include"]
         self.app_ldflags = [f"-L{libraries}", f"-lsgx_urts{self._suffix}", "-pthread"]
-        # The old kind of rpath also serves the uRTS's own libraries. Hardware gets none:
-        # the SDK's libsgx_urts.so is a stub to link against, and the real one is the system's.
+        # Unlike DT_RUNPATH, DT_RPATH also applies to the libraries that the uRTS needs. Hardware
+        # mode gets no rpath: the SDK's libsgx_urts.so is only a stub to link against, and the real
+        # library is the system's.
         if mode == "SIM":
             self.app_ldflags.append(f"-Wl,--disable-new-dtags,-rpath,{libraries}")
 
@@ -78,7 +79,7 @@ class IntelSdk(Backend):
         self._sign(unsigned, spec, folder, target)
 
     def _sign(self, unsigned: Path, spec: EnclaveSpec, folder: Path, target: Path) -> None:
-        """Sign with a key made for this build: good for a debug enclave, and nothing else."""
+        """Signs with a key made for this build, which is good only for a debug enclave."""
         key, config = folder / "debug-key.pem", folder / "enclave.config.xml"
         if not key.exists():
             tools.run(["openssl", "genrsa", "-3", "-out", key, "3072"], "making a key", quiet=True)

@@ -1,12 +1,12 @@
 """Generates the simulator's proxies and bridges, with edger8r's names, structs and tables."""
 
-from callfold.edl import Function, Interface, Parameter
+from callfold.edl import EdlFunction, Interface, Parameter
 from callfold.edl.header import bridge_header, proxy_prototype
-from callfold.toolchain.sim_buffers import buffers_of, describers, string_size
+from callfold.toolchain.sim_buffers import declare_buffers, deep_copy_describers, string_size
 
 
 def generate(interface: Interface) -> dict[str, str]:
-    """The four generated files, by name."""
+    """Returns the text of each of the four generated files, by file name."""
     name = interface.path.stem
     return {
         f"{name}_t.h": bridge_header(interface, "trusted"),
@@ -26,7 +26,7 @@ def _trusted_source(interface: Interface) -> str:
         f'#include "{interface.path.stem}_t.h"\n#include <errno.h>',
         '#include "sgx_lfence.h"\n#include "sgx_trts.h"\n#include "sim_marshal.h"',
         *map(_struct, ecalls + ocalls),
-        *describers(interface),
+        *deep_copy_describers(interface),
         *(_ecall_bridge(function, interface) for function in ecalls),
         *(_ocall_proxy(function, index, interface) for index, function in enumerate(ocalls)),
         "const struct { size_t count; struct { void *bridge; uint8_t is_private, is_switchless; }",
@@ -53,10 +53,10 @@ def _untrusted_source(interface: Interface) -> str:
     )
 
 
-def _ecall_proxy(function: Function, index: int, stem: str) -> str:
+def _ecall_proxy(function: EdlFunction, index: int, stem: str) -> str:
     body = [f"ms_{function.name}_t _ms;"] if function.members else []
     for p in function.parameters:
-        body.append(f"_ms.ms_{p.name} = {_passed(p, p.name)};")
+        body.append(f"_ms.ms_{p.name} = {_cast_if_pointer(p, p.name)};")
         if p.is_string:
             body.append(f"_ms.ms_{p.name}_len = {string_size(p)};")
     entry = "sgx_ecall_switchless" if function.switchless else "sgx_ecall"
@@ -67,10 +67,10 @@ def _ecall_proxy(function: Function, index: int, stem: str) -> str:
     return _function(proxy_prototype(function), [*body, "return _status;"])
 
 
-def _ecall_bridge(function: Function, interface: Interface) -> str:
+def _ecall_bridge(function: EdlFunction, interface: Interface) -> str:
     prototype = f"static sgx_status_t sgx_{function.name}(void *_outside)"
     if not function.members:
-        return _bare_bridge(prototype, function)
+        return _bridge_without_struct(prototype, function)
     copied = [p for p in function.parameters if p.is_copied]
     body = [
         f"ms_{function.name}_t _ms;",
@@ -81,7 +81,7 @@ def _ecall_bridge(function: Function, interface: Interface) -> str:
     ]
     if copied:
         body += [
-            buffers_of(function, interface),
+            declare_buffers(function, interface),
             f"sgx_status_t _status = sim_ecall_begin(_buffers, {len(copied)});",
             "if (_status != SGX_SUCCESS) return _status;",
         ]
@@ -92,13 +92,13 @@ def _ecall_bridge(function: Function, interface: Interface) -> str:
     return _function(prototype, [*body, f"return {end};"])
 
 
-def _ocall_proxy(function: Function, index: int, interface: Interface) -> str:
+def _ocall_proxy(function: EdlFunction, index: int, interface: Interface) -> str:
     if not function.members:
         return _function(proxy_prototype(function), [f"return sgx_ocall({index}, NULL);"])
     copied = [p for p in function.parameters if p.is_copied]
     begin = f"sim_ocall_begin(_buffers, {len(copied)})" if copied else "SGX_SUCCESS"
-    body = [
-        *([buffers_of(function, interface)] if copied else []),
+    body = [declare_buffers(function, interface)] if copied else []
+    body += [
         f"ms_{function.name}_t *_ms = sgx_ocalloc(sizeof *_ms);",
         f"sgx_status_t _status = _ms ? {begin} : SGX_ERROR_UNEXPECTED;",
         "if (_status == SGX_SUCCESS) {",
@@ -106,46 +106,47 @@ def _ocall_proxy(function: Function, index: int, interface: Interface) -> str:
         f"    _status = sgx_ocall({index}, _ms);",
         "}",
         "if (_status == SGX_SUCCESS) {",
-        *([] if function.result.is_void else ["    if (retval) *retval = _ms->ms_retval;"]),
-        *(["    errno = _ms->ocall_errno;"] if function.propagates_errno else []),
-        "}",
-        *([f"_status = sim_ocall_end(_buffers, {len(copied)}, _status);"] if copied else []),
-        "sgx_ocfree();",
-        "return _status;",
     ]
+    if not function.result.is_void:
+        body.append("    if (retval) *retval = _ms->ms_retval;")
+    if function.propagates_errno:
+        body.append("    errno = _ms->ocall_errno;")
+    body.append("}")
+    if copied:
+        body.append(f"_status = sim_ocall_end(_buffers, {len(copied)}, _status);")
+    body += ["sgx_ocfree();", "return _status;"]
     return _function(proxy_prototype(function), body)
 
 
-def _ocall_bridge(function: Function, stem: str) -> str:
+def _ocall_bridge(function: EdlFunction, stem: str) -> str:
     prototype = f"static sgx_status_t {stem}_{function.name}(void *_outside)"
     if not function.members:
-        return _bare_bridge(prototype, function)
-    arguments = ", ".join(_passed(p, f"_ms->ms_{p.name}") for p in function.parameters)
-    body = [
-        f"ms_{function.name}_t *_ms = _outside;",
-        f"{'' if function.result.is_void else '_ms->ms_retval = '}{function.name}({arguments});",
-        *(["_ms->ocall_errno = errno;"] if function.propagates_errno else []),
-        "return SGX_SUCCESS;",
-    ]
-    return _function(prototype, body)
+        return _bridge_without_struct(prototype, function)
+    arguments = ", ".join(_cast_if_pointer(p, f"_ms->ms_{p.name}") for p in function.parameters)
+    target = "" if function.result.is_void else "_ms->ms_retval = "
+    body = [f"ms_{function.name}_t *_ms = _outside;", f"{target}{function.name}({arguments});"]
+    if function.propagates_errno:
+        body.append("_ms->ocall_errno = errno;")
+    return _function(prototype, [*body, "return SGX_SUCCESS;"])
 
 
-def _bare_bridge(prototype: str, function: Function) -> str:
+def _bridge_without_struct(prototype: str, function: EdlFunction) -> str:
     refusal = "if (_outside) return SGX_ERROR_INVALID_PARAMETER;"
     return _function(prototype, [refusal, f"{function.name}();", "return SGX_SUCCESS;"])
 
 
 def _argument(parameter: Parameter, copied: list[Parameter], value: str) -> str:
+    """Returns the C expression that the callee gets: a buffer's copy, or else `value`."""
     if parameter.is_copied:
         return f"_buffers[{copied.index(parameter)}].copy"
-    return _passed(parameter, value)
+    return _cast_if_pointer(parameter, value)
 
 
-def _passed(parameter: Parameter, value: str) -> str:
+def _cast_if_pointer(parameter: Parameter, value: str) -> str:
     return f"(void *){value}" if parameter.is_pointer else value
 
 
-def _struct(function: Function) -> str:
+def _struct(function: EdlFunction) -> str:
     members = " ".join(f"{ctype} {name};" for ctype, name in function.members)
     name = f"ms_{function.name}_t"
     return f"typedef struct {name} {{ {members} }} {name};" if members else ""

@@ -1,4 +1,4 @@
-"""Runs the compiler and its like."""
+"""Runs the compiler, the archiver and other build tools."""
 
 import json
 import os
@@ -22,13 +22,16 @@ def is_cxx(source: Path) -> bool:
 
 
 def compiler(sources: Iterable[Path]) -> list[str]:
-    """`$CXX` if any of the sources is C++, or else `$CC`."""
+    """Returns the command in `$CXX` if any of the sources is C++, or else the one in `$CC`."""
     variable, default = ("CXX", "c++") if any(map(is_cxx, sources)) else ("CC", "cc")
     return command_in(variable, default)
 
 
 def run(command: Sequence[str | Path], doing: str, *, quiet: bool = False) -> str:
-    """Run a tool, and return what it prints. Unless it is `quiet`, its warnings are passed on."""
+    """Runs a tool, and returns its output, which also goes to stderr unless `quiet` is set.
+
+    `doing` names the step in the error message, as in "linking the enclave".
+    """
     try:
         done = subprocess.run(
             command,
@@ -52,9 +55,12 @@ def compile_all(
     flags: Callable[[Path], Sequence[str]],
     folder: Path,
     *,
-    listed: bool = False,
+    write_commands: bool = False,
 ) -> list[Path]:
-    """Compile on every core, into `folder`. If `listed`, `--source` finds the commands there."""
+    """Compiles `sources` on every core into `folder`, and returns the object files.
+
+    `write_commands` also writes a compile_commands.json there, which `--source` reads.
+    """
 
     def command(source: Path) -> list[str]:
         return [*compiler([source]), *COMMON_CFLAGS, *flags(source), "-c", str(source.absolute())]
@@ -65,7 +71,7 @@ def compile_all(
         return target
 
     folder.mkdir(parents=True, exist_ok=True)
-    if listed:
+    if write_commands:
         entries = [
             {"directory": os.getcwd(), "file": str(each.absolute()), "arguments": command(each)}
             for each in sources
@@ -76,7 +82,7 @@ def compile_all(
 
 
 def files_read(compiled: Path) -> list[str]:
-    """From the make rule that -MD leaves beside an object."""
+    """Returns the files that an object was compiled from, as listed in the .d file of -MD."""
     rule = os.fsdecode(compiled.with_suffix(".d").read_bytes()).replace("\\\n", " ")
     _, *words = _MAKE_WORD.findall(rule)
     return [_MAKE_ESCAPE.sub(r"\1\2", word) for word in words]

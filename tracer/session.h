@@ -1,7 +1,7 @@
-/* The shared memory between traced processes and the collector.
+/* A session: the shared memory between traced processes and the collector.
  *
- * Each traced thread owns a ring and appends records to it; the collector reads them out. What is
- * in a ring outlives its thread, however that thread ends. */
+ * Each traced thread owns a ring buffer and appends records to it; the collector reads them out.
+ * The records in a ring outlive their thread, however that thread ends. */
 #ifndef CALLFOLD_SESSION_H
 #define CALLFOLD_SESSION_H
 
@@ -9,16 +9,19 @@
 #include <pthread.h>
 #include <stdatomic.h>
 #include <stdbool.h>
+#include <stddef.h>
 #include <stdint.h>
 #include <time.h>
 
 #include "layout.h"
+#include "sampling.h"
 
-/* Holds the session's name: "<token>:<path>", of the segment or of a socket that hands it over. */
+/* This variable holds the session's name, "<token>:<ways>". The ways are the paths through which
+ * shared_memory_map() can reach the memory. */
 #define SESSION_VARIABLE "CALLFOLD_SESSION"
 
 enum {
-    MAX_RINGS = 256,
+    MAX_RINGS = 16384,
     RING_BYTES = 4 << 20,
     MAX_MODULES = 1024,
     MAX_LAYOUT_BYTES = 4 << 20,
@@ -32,6 +35,7 @@ enum {
     MAX_FILTERED_ID = 4096,
     MAX_KNOWN_TABLES = 16,
     COST_SAMPLES = 256,
+    PAGE_BYTES = 4096,
 };
 
 enum record_type {
@@ -42,16 +46,18 @@ enum record_type {
     RECORD_STACK,
     RECORD_CREATE,
     RECORD_DESTROY,
+    RECORD_CAUSES,
 };
 
 /* Records start at multiples of 8, and never wrap. */
 struct record {
     uint32_t size;
     uint16_t type;
-    uint16_t depth; /* of the call that it belongs to */
+    uint16_t depth; /* the nesting depth of the call that the record belongs to */
 };
 
-enum { CALL_OCALL = 1, CALL_ROUTE = 2 }; /* flags are the first, plus a route times the second */
+/* A call's flags are CALL_ROUTE times its `enum route`, plus CALL_OCALL if it is an OCall. */
+enum { CALL_OCALL = 1, CALL_ROUTE = 2 };
 
 struct enter_record {
     struct record head;
@@ -62,8 +68,8 @@ struct enter_record {
     uint16_t stack_slot;
     uint16_t pairing;
     uint16_t ms_size;
-    uint64_t delay;
-    unsigned char ms[];
+    uint64_t delay;     /* how long the tracer held the program up just before this call, in ns */
+    unsigned char ms[]; /* a copy of the marshalling struct */
 };
 
 /* From `parameter` on, this is stored in the trace as it is: see docs/trace-format.md. */
@@ -73,8 +79,8 @@ struct buffer_record {
     uint8_t after; /* 0: as the callee got it; 1: as the callee left it */
     uint8_t has_payload;
     uint32_t n_hashes;
-    uint64_t size, used, hash;
-    uint64_t rest[]; /* the element hashes, then `used` bytes of payload */
+    uint64_t size, used, hash; /* `used` is the size without trailing zero bytes */
+    uint64_t rest[];           /* the element hashes, then `used` bytes of payload */
 };
 
 struct exit_record {
@@ -83,16 +89,27 @@ struct exit_record {
     uint32_t status;
     int32_t error_number;
     uint16_t incomplete; /* a buffer did not fit the ring */
-    uint16_t fell_back;  /* from its route to the ordinary one */
+    uint16_t fell_back;  /* a hot call was made as an ordinary call after all */
     uint32_t result_size;
     unsigned char result[];
+};
+
+struct exit_causes {
+    uint32_t page_faults, preemptions;
+};
+
+/* This record comes just before the exit record of an ECall that had asynchronous exits. */
+struct causes_record {
+    struct record head;
+    struct exit_causes causes;
 };
 
 struct stack_frame {
     uint64_t module, address;
 };
 
-/* From here on, this slot of this ring means this stack. The innermost frame comes first. */
+/* Defines the stack that `slot` stands for in this ring's later records. The innermost frame comes
+ * first. */
 struct stack_record {
     struct record head;
     uint32_t slot, n_frames;
@@ -112,11 +129,12 @@ struct ring {
     _Atomic uint32_t state;
     int32_t pid, tid;
     char name[16];
-    /* A robust mutex that the thread holds for life: the kernel tells us when it is gone. */
+    /* The thread holds this robust mutex for life, so the collector can tell when it is gone. */
     pthread_mutex_t alive;
     _Alignas(128) _Atomic uint64_t written;
+    /* calls written; the collector counts a damaged ring's losses by it */
+    _Atomic uint64_t n_calls;
     _Alignas(128) _Atomic uint64_t read;
-    _Alignas(4096) unsigned char bytes[RING_BYTES];
 };
 
 struct module {
@@ -126,44 +144,72 @@ struct module {
 
 enum pairing_state { PAIRING_EMPTY, PAIRING_ASKED, PAIRING_FORWARDED, PAIRING_ANSWERED };
 
-/* A program's OCall table with an enclave's file. Before the first call between them, the recorder
- * checks their symbols, and answers which EDL fits, if any, and which calls to leave out. */
+/* A pairing is a program's OCall table together with an enclave's file. Before the first call
+ * between them, the recorder checks their symbols, and answers which EDL fits, if any, and which
+ * calls to leave out. */
 struct pairing {
     _Atomic uint32_t state;
     int32_t pid;
-    uint32_t program, enclave; /* modules */
+    uint32_t program, enclave; /* indexes into the session's `modules` */
     uint64_t table;            /* relative to `program` */
     uint64_t n_ocalls;
-    uint32_t interface; /* 0 for none */
+    uint32_t interface; /* the EDL that fits, counted from 1; 0 for none */
     uint32_t layout_offset;
-    unsigned char skipped[2][MAX_FILTERED_ID / 8]; /* ECalls, then OCalls */
+    unsigned char skipped[2][MAX_FILTERED_ID / 8]; /* bitmaps of ids: ECalls, then OCalls */
 };
 
-/* The tracer's own time for one call. */
+/* The tracer's own time for one call, in ns. `inside` is the part of `total` that falls within the
+ * call's recorded duration. */
 struct cost {
     _Atomic uint32_t inside, total;
 };
 
 struct session {
-    uint64_t token; /* the path alone may lead elsewhere once the collector is gone */
+    /* identifies the session, whose path may be reused once the collector is gone */
+    uint64_t token;
     uint64_t hash_key[2];
-    bool payloads, lossless;
+    bool payloads, counts_exits, samples_pages;
+    /* For how long a thread with a full ring waits for a collector that gets nothing done. */
+    uint64_t patience_ns;
     uint32_t n_tables;
     uint64_t tables[MAX_KNOWN_TABLES]; /* OCall tables to watch without waiting for an ECall */
-    atomic_bool stopped, full, no_unwinder, ocalls_unseen;
+    atomic_bool stopped, full, ocalls_unseen;
     pthread_mutex_t collector_alive;
-    _Alignas(128) _Atomic uint64_t lost;
+    _Alignas(128) _Atomic uint64_t progress; /* changes as long as the collector works */
+    _Alignas(128) _Atomic uint64_t lost;     /* calls that are not in the trace */
+    _Atomic uint64_t incomplete; /* calls that are in the trace, but lack a buffer or their end */
+    _Atomic uint32_t creation_error; /* the status of the last failed enclave creation */
+    _Atomic uint32_t n_hosts;        /* the processes that had a uRTS loaded when they joined */
     _Atomic uint32_t n_processes, n_enclaves, n_modules, n_rings, n_pairings, n_costs;
     struct cost costs[COST_SAMPLES];
     struct pairing pairings[MAX_PAIRINGS];
     struct module modules[MAX_MODULES];
     _Alignas(8) unsigned char layouts[MAX_LAYOUT_BYTES];
+    struct sampling sampling;
     struct ring rings[MAX_RINGS];
+    /* The bytes of all the rings follow from here. A thread maps only those of its own. */
+    _Alignas(PAGE_BYTES) unsigned char first_ring_bytes[PAGE_BYTES];
 };
 
-/* The file through which a recorder wakes a dormant tracer: see dormant.py. */
+static inline size_t session_ring_offset(size_t index)
+{
+    return offsetof(struct session, first_ring_bytes) + index * RING_BYTES;
+}
+
+/* Makes a mutex that processes share, and whose next locker is told if its holder has died. */
+static inline void session_init_mutex(pthread_mutex_t *mutex)
+{
+    pthread_mutexattr_t attributes;
+    pthread_mutexattr_init(&attributes);
+    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
+    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
+    pthread_mutex_init(mutex, &attributes);
+    pthread_mutexattr_destroy(&attributes);
+}
+
+/* The file through which a recorder wakes a dormant tracer: see targets/dormant.py. */
 struct doorbell {
-    _Atomic uint64_t rings;
+    _Atomic uint64_t n_requests; /* the recorder increments this after it has written `session` */
     char session[248];
 };
 

@@ -1,1 +1,1 @@
-"""The command line and its reports."""
+"""The command line, its reports and exports, and the full-screen apps."""

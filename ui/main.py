@@ -9,32 +9,27 @@ import click
 
 from callfold import __version__
 from callfold.errors import CallfoldError
-from callfold.ui.text import plain
+from callfold.ui.display.text import plain
 
 _SECTIONS = {
     "The flow": ("record", "report", "suggest", "replay", "run", "patch"),
-    "Viewing": (
-        "ui",
-        "top",
-        "graph",
-        "diff",
-        "export",
-        "import",
-    ),
+    "Viewing": ("ui", "top", "graph", "diff", "export", "import"),
     "Set-up": ("demo", "build", "runtime", "edl", "doctor", "calibrate"),
 }
 _BUILT_IN = [name for names in _SECTIONS.values() for name in names]
 
 
 class _Commands(click.Group):
+    """Finds the subcommands: the built-in ones, and those that entry points add."""
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return [*_BUILT_IN, *sorted(entry_points(group="callfold.commands").names)]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         command: click.Command | None = None
         if cmd_name in _BUILT_IN:
-            name = cmd_name + "_" * keyword.iskeyword(cmd_name)
-            command = getattr(importlib.import_module(f"callfold.ui.{name}"), name)
+            name = f"{cmd_name}_" if keyword.iskeyword(cmd_name) else cmd_name
+            command = getattr(importlib.import_module(f"callfold.ui.commands.{name}"), name)
         else:
             for entry in entry_points(group="callfold.commands", name=cmd_name):
                 command = entry.load()
@@ -59,7 +54,7 @@ def main() -> None:
         cli(prog_name="callfold")
     except CallfoldError as error:
         sys.exit(f"callfold: {plain(str(error), lines=True)}")
-    except UnicodeEncodeError as error:  # libclang takes only UTF-8
+    except UnicodeEncodeError as error:  # libclang accepts only file names that are UTF-8.
         sys.exit(plain(f"callfold: cannot use the name {error.object}: it is not {error.encoding}"))
     except MemoryError:
         sys.exit("callfold: out of memory; of a long trace, choose a part with --from and --to")

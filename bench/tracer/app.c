@@ -96,7 +96,8 @@ int main(int argc, char **argv)
     if (argc < 2 || !dladdr(dlsym(RTLD_DEFAULT, "sgx_oc_cpuidex"), &urts)) {
         return 2;
     }
-    past_tracer = dlsym(dlopen(urts.dli_fname, RTLD_NOW | RTLD_NOLOAD), "sgx_ecall");
+    __typeof__(dlsym) *libcs_dlsym = dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5"); /* not hooked */
+    past_tracer = libcs_dlsym(dlopen(urts.dli_fname, RTLD_NOW | RTLD_NOLOAD), "sgx_ecall");
     long before = resident_kib();
     check(sgx_create_enclave(argv[1], 1, NULL, NULL, &eid, NULL));
     if (argc == 2) {

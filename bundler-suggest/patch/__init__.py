@@ -1,7 +1,12 @@
-"""From a plan to a diff for the program's source."""
+"""Turns a plan into a patch for the program's source.
 
-from callfold.suggest.patch.pieces import Outcome
-from callfold.suggest.patch.series import Patch, make_patch
-from callfold.suggest.patch.workspace import Runtime, Source
+The folders are the stages, and each imports only from those before it: `parse` reads the source,
+`analyze` decides which calls may run ahead, `emit` writes the C, and `series` makes the commits.
+docs/patch.md describes the result.
+"""
 
-__all__ = ["Outcome", "Patch", "Runtime", "Source", "make_patch"]
+from callfold.suggest.patch.series.changes import PatchOutcome
+from callfold.suggest.patch.series.series import Patch, judge_bundles, make_patch
+from callfold.suggest.patch.series.workspace import Runtime, SourceOptions
+
+__all__ = ["Patch", "PatchOutcome", "Runtime", "SourceOptions", "judge_bundles", "make_patch"]

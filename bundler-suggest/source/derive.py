@@ -1,17 +1,17 @@
-"""From a source tree to the effects of each ECall."""
+"""From a source tree to the effects of each ECall, or of each OCall's function in the host."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from callfold.edl import Layout
+from callfold.garbage_collector import without_collection
 from callfold.progress import Progress, silently
-from callfold.store.heap import without_collection
 from callfold.suggest.source.effects import SourceEffects
-from callfold.suggest.source.headers import OWN_HEADERS
-from callfold.suggest.source.program import Program
-from callfold.suggest.source.runs import run_all
+from callfold.suggest.source.ir.compilation import Compilations
+from callfold.suggest.source.link.linked_program import LinkedProgram
+from callfold.suggest.source.pointers.whole_program import WholeProgram
 from callfold.suggest.source.tree import SourceTree
-from callfold.suggest.source.verdicts import verdicts
+from callfold.suggest.source.verdicts.call_verdicts import Verdicts
 
 
 def derive_effects(
@@ -19,16 +19,20 @@ def derive_effects(
     layout: Layout,
     include_dirs: Sequence[Path] = (),
     progress: Progress = silently,
+    *,
+    of_host: bool = False,
 ) -> SourceEffects:
-    """Analyse the enclave whose source is somewhere under `source_dir`.
+    """Analyses the enclave whose source is somewhere under `source_dir`, or else its host.
 
     `include_dirs` must hold the SDK's headers. A user_check pointer to which hints gave a buffer
     in `layout` is taken to be the caller's memory.
     """
-    flags = ["-include", str(OWN_HEADERS / "prelude.h")]
-    tree = SourceTree(source_dir, include_dirs, progress, flags)
-    ecalls, ocalls = ([call.name for call in side] for side in (layout.ecalls, layout.ocalls))
+    tree = SourceTree(source_dir, include_dirs, progress, is_host=of_host)
+    compilations = Compilations(tree, progress)
+    calls, others = (layout.ocalls, layout.ecalls) if of_host else (layout.ecalls, layout.ocalls)
     with without_collection():
-        program = Program(tree, ecalls, ocalls)
-        calls = verdicts(layout, *run_all(program, layout, progress))
-    return SourceEffects(calls, tuple(program.problems))
+        names = ([call.name for call in side] for side in (calls, others))
+        program = LinkedProgram(compilations, *names, is_host=of_host)
+        whole = WholeProgram(program, layout, calls, progress)
+        derived = Verdicts(whole, layout, list(calls)).of_all()
+    return SourceEffects(derived, tuple(program.problems), program.files())

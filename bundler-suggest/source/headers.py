@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import cached_property
 from pathlib import Path
 
 from callfold import edl
@@ -19,23 +20,33 @@ _SDK_HEADERS = Path(edl.__file__).with_name("abi")
 
 
 class Headers:
-    def __init__(self, files: Sequence[Path], include_dirs: Sequence[Path]) -> None:
+    def __init__(
+        self, files: Sequence[Path], include_dirs: Sequence[Path], *, is_host: bool
+    ) -> None:
+        self._is_host = is_host
         self._include_dirs = [folder.absolute() for folder in include_dirs]
         self._by_name: dict[str, list[Path]] = defaultdict(list)
         for path in files:
             self._by_name[path.name].append(path)
         sdks = [folder for folder in self._include_dirs if (folder / "sgx_trts.h").is_file()]
-        foreign = ["/usr/include", "/usr/lib", _NOWHERE, _SDK_HEADERS, OWN_HEADERS, *sdks]
+        foreign = ["/usr/include", "/usr/lib", _NOWHERE, _SDK_HEADERS, OWN_HEADERS.parent, *sdks]
         self._foreign = tuple(f"{os.path.normpath(str(folder))}/" for folder in foreign)
-        # libclang's wheel has no <stddef.h> and the like, so the C compiler lends its own.
-        last = [*self._include_dirs, OWN_HEADERS, _SDK_HEADERS, _NOWHERE]
+        last = [*self._include_dirs, _SDK_HEADERS, _NOWHERE]
+        self.fallback_flags = [f"-idirafter{folder}" for folder in last]
+
+    @cached_property
+    def libclang_flags(self) -> list[str]:
+        """libclang's wheel has no <stddef.h> and the like, so the C compiler lends its own."""
+        folders = [str(OWN_HEADERS)]
         with suppress(OSError):
-            last.append(run_compiler(["-print-file-name=include"], "").stdout.strip())
-        self.fallback_flags = [f"-idirafter{folder}" for folder in last if folder]
+            folders.append(run_compiler(["-print-file-name=include"], "").stdout.strip())
+        return [f"-idirafter{folder}" for folder in folders if folder]
 
     def default_flags(self, is_cxx: bool) -> list[str]:
-        """For a file that has no compile command."""
+        """Returns the flags for a file that has no compile command."""
         flags = [f"-I{folder}" for folder in self._include_dirs]
+        if self._is_host:
+            return flags
         for sdk in (folder for folder in self._include_dirs if (folder / "tlibc").is_dir()):
             libraries = ["libcxx"] * is_cxx + ["tlibc"]
             flags += ["-nostdinc", *(f"-isystem{sdk / name}" for name in libraries)]
@@ -64,7 +75,9 @@ class Headers:
         return self._nearest(f"{stem}.edl", source) or next(filter(Path.is_file, outside), None)
 
     def _nearest(self, name: str, source: Path) -> Path | None:
-        """The file of that name that shares most of its path with `source`, unless two do."""
+        """Returns the file of that name whose path has most in common with that of `source`.
+
+        Returns None if there is none, or if two are equally near and differ in their contents."""
         by_nearness = defaultdict(list)
         for path in self._by_name.get(Path(name).name, []):
             if str(path).endswith(f"/{name}"):

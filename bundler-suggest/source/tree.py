@@ -15,6 +15,7 @@ from callfold.errors import CallfoldError
 from callfold.paths import read_text
 from callfold.progress import Progress, silently
 from callfold.suggest.source import commands
+from callfold.suggest.source.commands import CompileCommand
 from callfold.suggest.source.headers import Headers
 
 _CXX_SUFFIXES = (".cc", ".cpp", ".cxx", ".C")
@@ -46,7 +47,7 @@ class Unit:
 
     @property
     def is_cxx(self) -> bool:
-        return self.path.suffix in _CXX_SUFFIXES
+        return is_cxx(self.path)
 
     @cached_property
     def includes(self) -> list[Path]:
@@ -85,8 +86,10 @@ class SourceTree:
         include_dirs: Sequence[Path] = (),
         progress: Progress = silently,
         flags: Sequence[str] = (),
+        *,
+        is_host: bool = False,
     ) -> None:
-        """`flags` go to every file, ahead of its own."""
+        """`flags` go to every file, ahead of its own. A host's files get the system's libc."""
         if not root.is_dir():
             raise CallfoldError(f"cannot read the source in {root}: it is not a folder")
         self.root = root.resolve()
@@ -95,14 +98,19 @@ class SourceTree:
         self._units: dict[Path, list[Unit]] = {}
         self._texts: dict[Path, str] = {}
         files = list(_walk(self.root))
-        self.headers = Headers(files, include_dirs)
-        self.commands: dict[Path, list[tuple[str, ...]]] = defaultdict(list)
+        self.headers = Headers(files, include_dirs, is_host=is_host)
+        self.commands: dict[Path, list[CompileCommand]] = defaultdict(list)
         for database in (path for path in files if path.name == commands.NAME):
-            for path, its_flags in commands.read_commands(database):
-                if path.is_file() and its_flags not in self.commands[path]:
-                    self.commands[path].append(its_flags)
+            for command in commands.read_commands(database):
+                if command.source.is_file() and command not in self.commands[command.source]:
+                    self.commands[command.source].append(command)
         found = dict.fromkeys([*self.commands, *(path.resolve() for path in files)])
-        self.sources = [path for path in found if path.suffix in (".c", *_CXX_SUFFIXES)]
+        self.sources = [
+            path
+            for path in found
+            if path.suffix in (".c", *_CXX_SUFFIXES)
+            or (path.suffix == ".i" and path in self.commands)
+        ]
         if not self.sources:
             raise CallfoldError(f"there is no C or C++ source in {root}")
 
@@ -136,20 +144,29 @@ class SourceTree:
     def _by_word(self) -> dict[str, list[Path]]:
         index = defaultdict(list)
         for path in self.sources:
-            for word in set(re.findall(r"[A-Za-z_]\w*", self.text(path))):
+            for word in set(re.findall(r"[^\W\d]\w*", self.text(path))):
                 index[word].append(path)
         return index
 
     def _read_all(self, path: Path) -> list[Unit]:
-        compiled = [self._read(path, flags) for flags in self.commands.get(path, [])]
-        return compiled or [self._read(path, None)]
+        by_flags = {command.flags: command for command in self.commands.get(path, [])}
+        return [self.unit(path, each) for each in by_flags.values()] or [self.unit(path, None)]
 
-    def _read(self, path: Path, command: tuple[str, ...] | None) -> Unit:
-        own = self.headers.default_flags(path.suffix in _CXX_SUFFIXES) if command is None else []
-        flags = [*self._flags, *(command or own), *self.headers.fallback_flags]
+    def first_flags(
+        self, path: Path, command: CompileCommand | None
+    ) -> tuple[list[str], dict[str, str]]:
+        """Returns the flags and the generated headers with which to try a file first."""
+        own = command.flags if command else self.headers.default_flags(is_cxx(path))
+        flags = [*self._flags, *own, *self.headers.fallback_flags]
         generated: dict[str, str] = {}
         for name in _GENERATED.findall(self.text(path)) if command is None else ():
             self.headers.supply(name, path, flags, generated)  # now, to save parsing twice
+        return flags, generated
+
+    def unit(self, path: Path, command: CompileCommand | None) -> Unit:
+        """Parses a file with the flags of one compile command, or with guessed ones."""
+        flags, generated = self.first_flags(path, command)
+        flags += self.headers.libclang_flags
         while True:
             unit = _parse(path, flags, generated.items(), has_command=command is not None)
             before = len(flags), len(generated)
@@ -158,6 +175,10 @@ class SourceTree:
                     self.headers.supply(missing[1], path, flags, generated)
             if before == (len(flags), len(generated)):
                 return unit
+
+
+def is_cxx(path: Path) -> bool:
+    return path.suffix in _CXX_SUFFIXES
 
 
 def _walk(root: Path) -> Iterable[Path]:

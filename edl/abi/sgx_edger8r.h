@@ -1,4 +1,4 @@
-/* What generated proxies and bridges call. */
+/* The functions of the SGX SDK that generated proxies and bridges call. */
 #ifndef CALLFOLD_SGX_EDGER8R_H
 #define CALLFOLD_SGX_EDGER8R_H
 

@@ -1,5 +1,6 @@
-/* The cache's functions that both halves have. Each half includes this once, and defines bound(),
- * lock(), unlock() and may_fill(). */
+/* The cache functions that the program and the enclave have in common. untrusted/cache.c and
+ * trusted/cache.c each include this file once, and define bound(), lock(), unlock() and may_fill()
+ * in their own way. */
 #ifndef HOTCALL_COMMON_CACHE_H
 #define HOTCALL_COMMON_CACHE_H
 
@@ -7,17 +8,24 @@
 #include "table.h"
 
 struct hotcall_cache {
-    /* The shared table; then, in an enclave that owns it, the copy that it is checked against. */
+    /* tables[0] is the shared table. An enclave that owns the cache keeps in tables[1] the private
+     * copy that it checks the shared table against. */
     struct table tables[2];
     size_t n_tables;
     bool lru;
-    uint64_t own_lock; /* the enclave's, since the host can open the shared one */
+    /* A second lock for the enclave's threads, since the host can release the lock in shared
+     * memory. */
+    uint64_t enclave_lock;
 };
 
 INLINE void lock(struct hotcall_cache *cache);
 INLINE void unlock(struct hotcall_cache *cache);
+/* Returns whether this side may store entries. The program may not once the enclave owns the
+ * cache. */
 INLINE bool may_fill(const struct hotcall_cache *cache);
 
+/* The lock word is a counter that is odd while the lock is held. Locking and releasing each add
+ * 1. */
 INLINE bool try_lock(uint64_t *word)
 {
     uint64_t even = load(word) & ~(uint64_t)1;
@@ -30,6 +38,7 @@ INLINE void release(uint64_t *word)
     __atomic_store_n(word, load(word) + 1, __ATOMIC_RELEASE);
 }
 
+/* Takes the lock, and counts an invalidation, which voids every ticket that has been handed out. */
 static void begin_invalidation(struct hotcall_cache *cache)
 {
     lock(cache);
@@ -47,6 +56,8 @@ static void remove_key(struct hotcall_cache *cache, const void *key, size_t size
     }
 }
 
+/* Removes the key's entry, and stores the new value over the oldest entry if it fits and this side
+ * may fill the cache. The caller holds the lock. */
 static void replace(struct hotcall_cache *cache, const void *key, size_t key_size,
                     const void *value, size_t value_size)
 {

@@ -1,7 +1,9 @@
-/* A call as a cache's key and value. Each half includes this once, after cache.h.
+/* Turns a call into a cache's key and value. Each half of the runtime includes this file once,
+ * after cache.h.
  *
- * The key is its words, where a buffer's address is replaced by its size, and then the in buffers.
- * The value is the result's word, and then the out buffers. */
+ * The key is the call's words followed by the contents of its `in` buffers. In those words, a
+ * buffer's address is replaced by its size plus 1, or by 0 for a null pointer. The value is the
+ * result's word followed by the contents of the `out` buffers. */
 #ifndef HOTCALL_RECORD_H
 #define HOTCALL_RECORD_H
 
@@ -9,16 +11,18 @@
 #include <string.h>
 
 #include "cache.h"
-#include "hotcall.h"
+#include "hotcall_runtime.h"
 
 struct record {
     size_t key_size, value_size;
     unsigned char *key, *value;
-    unsigned char nearby[512];
+    unsigned char inline_bytes[512]; /* holds a small key and value, which saves a malloc() */
 };
 
 enum fit { FITS, NEVER_CACHED, NO_MEMORY };
 
+/* Returns a buffer's size in bytes. A size that overflows comes back as one that no cache
+ * accepts. */
 static size_t buffer_size(const struct hotcall_invocation_ *call, const struct hotcall_buffer_ *b)
 {
     size_t size;
@@ -29,22 +33,24 @@ static size_t buffer_size(const struct hotcall_invocation_ *call, const struct h
                                                                                 : size;
 }
 
-/* Copies the buffers of one direction, end to end, to `bytes` or back from there. */
+/* Packs the call's buffers of one direction (HOTCALL_IN_ or HOTCALL_OUT_) one after another into
+ * `bytes`. With `to_buffers`, it unpacks `bytes` into them instead. */
 static void copy_buffers(const struct hotcall_invocation_ *call, unsigned direction,
-                         unsigned char *bytes, bool back)
+                         unsigned char *bytes, bool to_buffers)
 {
     for (size_t i = 0; i < call->n_buffers; i++) {
         const struct hotcall_buffer_ *b = &call->buffers[i];
         size_t size = b->flags & direction ? buffer_size(call, b) : 0;
         void *buffer = (void *)call->words[b->word];
         if (size) {
-            memcpy(back ? buffer : bytes, back ? bytes : buffer, size);
+            memcpy(to_buffers ? buffer : bytes, to_buffers ? bytes : buffer, size);
             bytes += size;
         }
     }
 }
 
-/* If it fits, this fills the key, and the record must be closed. */
+/* Builds the call's key, and makes space for its value. Only if this returns FITS is there a
+ * record, which the caller must then pass to record_close(). */
 static enum fit record_open(struct record *record, const struct hotcall_cache *cache,
                             const struct hotcall_invocation_ *call)
 {
@@ -61,7 +67,7 @@ static enum fit record_open(struct record *record, const struct hotcall_cache *c
         return NEVER_CACHED;
     }
     size_t size = key_size + value_size;
-    record->key = size <= sizeof record->nearby ? record->nearby : malloc(size);
+    record->key = size <= sizeof record->inline_bytes ? record->inline_bytes : malloc(size);
     if (!record->key) {
         return NO_MEMORY;
     }
@@ -89,13 +95,14 @@ static void record_answer(struct record *record, const struct hotcall_invocation
 
 static void record_close(struct record *record)
 {
-    if (record->key != record->nearby) {
+    if (record->key != record->inline_bytes) {
         free(record->key);
     }
 }
 
-/* An in-out buffer cannot hold both the question and the answer. */
-static bool has_answer(const struct hotcall_invocation_ *call)
+/* Returns false if the call has an in-out buffer. Such a buffer cannot hold both the input, which
+ * the key needs, and the output, which the value needs. */
+static bool can_hold_answer(const struct hotcall_invocation_ *call)
 {
     for (size_t i = 0; i < call->n_buffers; i++) {
         if (call->buffers[i].flags == (HOTCALL_IN_ | HOTCALL_OUT_)) {
@@ -110,13 +117,13 @@ void hotcall_revise_(struct hotcall_cache *cache, const struct hotcall_invocatio
 {
     struct record record;
     enum fit fit = record_open(&record, cache, call);
-    if (fit == NO_MEMORY) {
+    if (fit == NO_MEMORY) { /* without a key, only this is sure to remove the stale entry */
         hotcall_cache_clear(cache);
     }
     if (fit != FITS) {
         return;
     }
-    if (result && has_answer(call)) {
+    if (result && can_hold_answer(call)) {
         record_answer(&record, call, *result);
         hotcall_cache_update(cache, record.key, record.key_size, record.value, record.value_size);
     } else {

@@ -1,28 +1,39 @@
-/* A cache's memory: a chained hash table over a fixed pool of entries, in words and indices. The
- * enclave works on it too, so its shape is held apart from it, each index is bounded before use,
- * and each walk is finite. The file that includes this one defines bound(). */
+/* A cache's memory: a chained hash table over a fixed pool of entries. It consists of 64-bit words,
+ * and links entries by index, never by pointer.
+ *
+ * The enclave works on this memory too, while the host may corrupt it. So the table's dimensions
+ * are kept in a separate struct table, each index passes through bound() before use, and each walk
+ * along links has a limited number of steps. */
 #ifndef HOTCALL_TABLE_H
 #define HOTCALL_TABLE_H
 
 #include "words.h"
 
-/* The words at its start; the buckets follow, and then the entries. LOCK counts up, and is odd
- * while held, so a reader can do without it. LRU hits are only noted in HITS, for the next holder
- * to act on. */
+/* The words of the table's head, after which come the buckets and then the entries. LOCK counts up
+ * and is odd while held, so a reader can validate a lookup without locking, as with a seqlock. An
+ * LRU hit does not move its entry at once: it appends the entry's index to HITS, and a later holder
+ * of the lock applies those hits. */
 enum { LOCK, INVALIDATIONS, OWNED, ENTRIES, KEY_BYTES, VALUE_BYTES };
 enum { N_HITS = 15, HITS, MAX_HITS = 32, HEAD_WORDS = HITS + MAX_HITS };
 
-/* The words of an entry. The entries form a ring with the unused ones at its old end. Entry 0 holds
- * nothing: its NEWER is the oldest, its OLDER the newest, and it ends each bucket's chain. */
+/* The words of an entry. OLDER and NEWER link all entries into a ring by age, with the unused ones
+ * at the old end, and NEXT links a bucket's chain. Entry 0 is a sentinel: its NEWER is the oldest
+ * entry, its OLDER is the newest, and index 0 ends each chain. */
 enum { OLDER, NEWER, NEXT, BUCKET, KEY_SIZE, VALUE_SIZE, KEY };
-#define UNUSED UINT64_MAX /* as a KEY_SIZE */
+#define UNUSED UINT64_MAX /* the KEY_SIZE of an unused entry */
 
 struct table {
     uint64_t *head, *buckets, *pool;
-    size_t slots, mask, stride, value_at, words;
+    size_t slots;    /* the number of entries, with the sentinel */
+    size_t mask;     /* the number of buckets, less 1 */
+    size_t stride;   /* the words in each entry */
+    size_t value_at; /* the word of an entry at which its value begins */
+    size_t words;    /* the words in the whole table */
     size_t key_bytes, value_bytes;
 };
 
+/* Returns an index that is safe to use. The including file defines it: the enclave forces the index
+ * below `count`, and the program trusts it. */
 INLINE uint64_t bound(uint64_t index, uint64_t count);
 
 INLINE size_t words_for(size_t bytes)
@@ -30,7 +41,8 @@ INLINE size_t words_for(size_t bytes)
     return (bytes + 7) / 8;
 }
 
-/* The limits keep every product below 2^64. */
+/* Computes a table's dimensions, or returns false if the sizes are out of range. The limits keep
+ * every product below 2^64. */
 static inline bool table_measure(struct table *table, size_t entries, size_t key_bytes,
                                  size_t value_bytes)
 {
@@ -72,7 +84,7 @@ static inline void table_reset(const struct table *table)
     }
 }
 
-/* Word `i` of some bytes, padded with zeroes. */
+/* Returns the i-th 8-byte word of `bytes`. A last, partial word is padded with zeroes. */
 INLINE uint64_t word_of(const void *bytes, size_t size, size_t i)
 {
     const unsigned char *start = (const unsigned char *)bytes + 8 * i;
@@ -108,7 +120,7 @@ INLINE size_t bucket_of(const struct table *table, const void *key, size_t size)
     return hash >> 32 & table->mask;
 }
 
-/* The entry's index, or 0. */
+/* Returns the index of the entry with this key, or 0 if there is none. */
 INLINE uint64_t table_search(const struct table *table, const void *key, size_t size)
 {
     if (size > table->key_bytes) {
@@ -125,7 +137,7 @@ INLINE uint64_t table_search(const struct table *table, const void *key, size_t 
     return 0;
 }
 
-/* Makes an entry the newest, or the oldest. */
+/* Moves an entry to the new end of the ring if `newest` is true, or else to the old end. */
 INLINE void table_move(const struct table *table, uint64_t index, bool newest)
 {
     uint64_t *moved = entry(table, index), *ring = table->pool;
@@ -140,7 +152,8 @@ INLINE void table_move(const struct table *table, uint64_t index, bool newest)
     store(&ring[inward], index);
 }
 
-/* As table_move() on each, but with the ring's new end kept in registers. */
+/* Moves each entry that is noted in HITS to the new end of the ring, in order. This has the effect
+ * of a table_move() for each, but keeps the ring's new end in registers. */
 INLINE void table_apply_hits(const struct table *table)
 {
     uint64_t n = load(&table->head[N_HITS]), newest = load(&table->pool[OLDER]);
@@ -174,10 +187,13 @@ static inline void table_evict(const struct table *table, uint64_t index)
     }
     store(link, load(&evicted[NEXT]));
     store(&evicted[KEY_SIZE], UNUSED);
+    for (size_t i = KEY; i < table->stride; i++) { /* wipe it, since it may hold a secret */
+        store(&evicted[i], 0);
+    }
     table_move(table, index, false);
 }
 
-/* Puts a key that is not in the table, and its value, in the place of entry `index`. */
+/* Evicts entry `index` and reuses it for a key and its value. The key must not be in the table. */
 static inline void table_fill(const struct table *table, uint64_t index, const void *key,
                               size_t key_size, const void *value, size_t value_size)
 {

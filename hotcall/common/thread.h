@@ -1,4 +1,4 @@
-/* The runtime's own threads. */
+/* Starts the runtime's and the engine's own threads. */
 #ifndef HOTCALL_THREAD_H
 #define HOTCALL_THREAD_H
 
@@ -6,16 +6,24 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* The program's signals are for its own threads. Faults are the SDK's to handle. */
-static inline bool start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+/* Blocks this thread's signals, and saves the previous mask in `before`. The signals of faults stay
+ * unblocked, since the SDK must handle those. */
+static inline void block_signals(sigset_t *before)
 {
     static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
-    sigset_t blocked, before;
+    sigset_t blocked;
     sigfillset(&blocked);
     for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
         sigdelset(&blocked, faults[i]);
     }
-    pthread_sigmask(SIG_SETMASK, &blocked, &before);
+    pthread_sigmask(SIG_SETMASK, &blocked, before);
+}
+
+/* Starts a thread with signals blocked, so that the program's signals go to its own threads. */
+static inline bool start_thread(pthread_t *thread, void *(*run)(void *), void *argument)
+{
+    sigset_t before;
+    block_signals(&before);
     bool has_started = !pthread_create(thread, NULL, run, argument);
     pthread_sigmask(SIG_SETMASK, &before, NULL);
     return has_started;

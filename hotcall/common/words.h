@@ -1,4 +1,5 @@
-/* Access to shared memory, which the other half may change at any time. */
+/* Access to memory that the program and the enclave share, which the other side may change at any
+ * time. */
 #ifndef HOTCALL_WORDS_H
 #define HOTCALL_WORDS_H
 
@@ -8,7 +9,8 @@
 
 #define INLINE static inline __attribute__((always_inline))
 
-/* Exactly one access, to the whole word. */
+/* load() and store() access the whole word exactly once. The compiler cannot split or repeat
+ * them. */
 INLINE uint64_t load(const uint64_t *word)
 {
     return __atomic_load_n(word, __ATOMIC_RELAXED);
@@ -19,7 +21,8 @@ INLINE void store(uint64_t *word, uint64_t value)
     __atomic_store_n(word, value, __ATOMIC_RELAXED);
 }
 
-/* `index` if it is below `count`, or else 0, without a branch that could be mispredicted. */
+/* Returns `index` if it is below `count`, or else 0. It has no branch, so the bound also holds
+ * under speculative execution. */
 INLINE uint64_t clamp(uint64_t index, uint64_t count)
 {
     uint64_t mask;

@@ -1,25 +1,28 @@
-/* Private to the macros: the commonest steps of building a graph. Inlined, with their types and
- * counts known, they come to a few stores. */
-#ifndef HOTCALL_INLINE_H
-#define HOTCALL_INLINE_H
+/* Private to the macros: the commonest steps of building a graph. They are inline because, with the
+ * types and counts known at compile time, each comes down to a few stores. */
+#ifndef CALLFOLD_HOTCALL_INLINE_H
+#define CALLFOLD_HOTCALL_INLINE_H
 
 #include "hotcall_graph.h"
 
-/* A type's code is as in hotcall_wire.h, with these. An opaque type is no integer or pointer, and
- * a wide one stands in a value by its address. */
+/* The macros add these flags to the type codes of hotcall_wire.h. An OPAQUE type is neither an
+ * integer nor a pointer. A WIDE type has more than 8 bytes, so a graph value holds its address. */
 enum { HOTCALL_BOOL_ = 0x2000, HOTCALL_OPAQUE_ = 0x4000, HOTCALL_WIDE_ = 0x8000 };
 
 #ifdef __cplusplus
 extern "C" {
 #endif
-/* Marks the graph as broken, and gives value 0. */
+/* Marks the graph as broken, and returns value 0 in place of the value that could not be added. */
 hotcall_value hotcall_overflow_(struct hotcall_graph *graph);
+/* Copies a constant of more than 8 bytes into the graph, and returns a value with its address. */
 hotcall_value hotcall_wide_literal_(struct hotcall_graph *graph, const void *bytes, size_t size);
+/* Adds a node that converts `value` to the type with this `code`, and returns the result. */
 hotcall_value hotcall_narrow_(struct hotcall_graph *graph, hotcall_value value, unsigned code);
 #ifdef __cplusplus
 }
 #endif
 
+/* Notes the source line for the nodes that are added next, and returns `graph`. */
 static inline struct hotcall_graph *hotcall_at_line_(struct hotcall_graph *graph, unsigned line)
 {
     graph->line = line;
@@ -43,7 +46,8 @@ static inline hotcall_value hotcall_constant_(struct hotcall_graph *graph, uint6
     return hotcall_value_(index);
 }
 
-/* A value always holds its C type's bits, extended to the whole word. */
+/* Adds a constant from the bytes of a C object. A graph value always holds its C type's bits
+ * extended to 64, with the sign if the type is signed. */
 static inline hotcall_value hotcall_literal_(struct hotcall_graph *graph, const void *bytes,
                                              size_t size, unsigned code)
 {
@@ -56,11 +60,15 @@ static inline hotcall_value hotcall_literal_(struct hotcall_graph *graph, const 
     return hotcall_constant_(graph, (word ^ sign) - sign);
 }
 
+/* Converts `value` between two type codes. It adds no node if the conversion cannot change the
+ * 64-bit word: the types are the same, or the new type has 8 bytes or holds every value of the
+ * old. */
 static inline hotcall_value hotcall_convert_(struct hotcall_graph *graph, hotcall_value value,
                                              unsigned from, unsigned to)
 {
     unsigned size = to & HOTCALL_SIZE;
-    bool holds_all = size > (from & HOTCALL_SIZE) && (to | ~from) & HOTCALL_SIGNED;
+    bool loses_sign = (from & HOTCALL_SIGNED) && !(to & HOTCALL_SIGNED);
+    bool holds_all = size > (from & HOTCALL_SIZE) && !loses_sign;
     return from == to || size == 8 || holds_all ? value : hotcall_narrow_(graph, value, to);
 }
 
@@ -69,7 +77,7 @@ static inline hotcall_value hotcall_call_(struct hotcall_graph *graph, uint32_t 
 {
     size_t index = graph->n_nodes, result = graph->n_values;
     unsigned line = graph->line;
-    /* The node's three words, made in registers. */
+    /* The node is put together as three words in registers, and not member by member in memory. */
     uint64_t words[3] = {HOTCALL_OP_CALL | result << 8 | (uint64_t)id << 32, 0, 0};
     if (index == HOTCALL_MAX_NODES || result == HOTCALL_MAX_VALUES || id > UINT16_MAX ||
         n > HOTCALL_MAX_ARGUMENTS) {
@@ -89,7 +97,8 @@ static inline hotcall_value hotcall_call_(struct hotcall_graph *graph, uint32_t 
     return hotcall_value_(result);
 }
 
-/* A result that has no name yet is made in place. */
+/* Adds the assignment `target = value`. If `value` is the temporary result of the last node, that
+ * node is changed to write to `target` directly, and no node is added. */
 static inline void hotcall_assign_(struct hotcall_graph *graph, hotcall_value target,
                                    hotcall_value value)
 {

@@ -1,7 +1,10 @@
-/* Private to hotcall_macros.h: what its macros expand to. Operands are named before use, so that
- * each is evaluated once and in order; the names are fresh, so that nesting shadows none. */
-#ifndef HOTCALL_LOWERING_H
-#define HOTCALL_LOWERING_H
+/* Private to hotcall_macros.h: what its macros expand to.
+ *
+ * Each operand is first stored in a local variable, so that it is evaluated once and in order. The
+ * variables get unique names from HOTCALL_FRESH_, so that nested macros shadow none. That is what
+ * extra macro parameters such as `a`, `b` and `done` are. */
+#ifndef CALLFOLD_HOTCALL_LOWERING_H
+#define CALLFOLD_HOTCALL_LOWERING_H
 
 #include "hotcall_types.h"
 
@@ -9,16 +12,25 @@
 extern "C" {
 #endif
 
+/* Empties `graph` and returns it. `report`, which may be NULL, is kept for the graph's run. */
 struct hotcall_graph *hotcall_begin_(struct hotcall_graph *graph, struct hotcall_report *report);
+/* Returns a variable of its own that holds `value`: the value itself if it is the last node's
+ * temporary result, or else a copy. */
 hotcall_value hotcall_name_(struct hotcall_graph *graph, hotcall_value value);
+/* Returns list[at] as the type with this `code`, or the element's address if the type is wide. */
 hotcall_value hotcall_get_(struct hotcall_graph *graph, hotcall_list list, hotcall_value at,
                            unsigned code);
-/* `outcomes` has a bit each for less, equal and greater. */
+/* Adds a comparison of `a` with `b`. `outcomes` says when it is true: bit 0 if a < b, bit 1 if a ==
+ * b, and bit 2 if a > b. */
 hotcall_value hotcall_compare_(struct hotcall_graph *graph, hotcall_value a, unsigned outcomes,
                                hotcall_value b, unsigned code);
+/* Begins `a && b` or `a || b`, and returns the variable for its result. It opens a body for `b`,
+ * which runs if `a` compares with 0 as `needs_b_if` says: HOTCALL_NE for &&, HOTCALL_EQ for ||. */
 hotcall_value hotcall_begin_logic_(struct hotcall_graph *graph, hotcall_value a,
-                                   enum hotcall_test goes_on);
+                                   enum hotcall_test needs_b_if);
+/* Sets `result` to whether `b` is true, and closes the body that hotcall_begin_logic_() opened. */
 void hotcall_end_logic_(struct hotcall_graph *graph, hotcall_value result, hotcall_value b);
+/* Opens a counted loop whose `count` has the type with this `code`, and returns its index. */
 hotcall_value hotcall_for_(struct hotcall_graph *graph, hotcall_value count, unsigned code);
 void hotcall_break_unless_(struct hotcall_graph *graph, hotcall_value condition);
 
@@ -28,8 +40,9 @@ void hotcall_break_unless_(struct hotcall_graph *graph, hotcall_value condition)
 
 // clang-format off
 // NOLINTBEGIN(bugprone-macro-parentheses): they take names, types and operators
+/* The graph that is being built, with the current source line noted in it. */
 #define HOTCALL_HERE_ hotcall_at_line_(hotcall_graph_, __LINE__)
-#define HOTCALL_RESULT_(T, value) (__extension__({ HOTCALL_DEFER_(T, value); }))
+#define HOTCALL_RESULT_(T, value) (__extension__({ HOTCALL_WRAP_(T, value); }))
 #define HOTCALL_NEEDS_WORD_(T)                                                                     \
     HOTCALL_ASSERT_(HOTCALL_IS_WORD_(T),                                                           \
                     "a graph computes only on integers and pointers")
@@ -40,19 +53,24 @@ void hotcall_break_unless_(struct hotcall_graph *graph, hotcall_value condition)
     hotcall_convert_(HOTCALL_HERE_, HOTCALL_VALUE_OF_(name), HOTCALL_CODE_OF_(name),               \
                      HOTCALL_CODE_(T))
 
+/* These return the hotcall_value of the operand `x`, after a check at compile time. A WORD must be
+ * an integer or a pointer, and an INDEX an integer. */
 #define HOTCALL_WORD_(x) HOTCALL_CHECKED_(HOTCALL_NEEDS_WORD_, x, HOTCALL_FRESH_)
 #define HOTCALL_INDEX_(x) HOTCALL_CHECKED_(HOTCALL_NEEDS_INTEGER_, x, HOTCALL_FRESH_)
 #define HOTCALL_CHECKED_(check, x, a)                                                              \
     (__extension__({ HOTCALL_TAKE_(a, x); check(HOTCALL_T_(a)); HOTCALL_VALUE_OF_(a); }))
 
-/* For generated code. A string is plain, since its length is taken now. */
+/* The generated header uses this to add the ECall `id`, whose result has type T. `steps` are
+ * statements that fill the array `in` with its `n` arguments. */
 #define HOTCALL_CALL_(id, T, in, n, steps)                                                         \
     (__extension__({                                                                               \
         HOTCALL_ASSERT_(sizeof(T) <= 8, "the runtime returns no result wider than 8 bytes");       \
         hotcall_value in[n + 1] = {{0}};                                                           \
         steps                                                                                      \
-        HOTCALL_DEFER_(T, hotcall_call_(HOTCALL_HERE_, id, in, n));                                \
+        HOTCALL_WRAP_(T, hotcall_call_(HOTCALL_HERE_, id, in, n));                                 \
     }))
+/* Sets in[k] and in[k + 1] to the address and the size of the string `x`. The string must be plain,
+ * since its length is taken while the graph is built. */
 #define HOTCALL_STRING_(T, x, in, k) HOTCALL_STRING_NAMED_(T, x, in, k, HOTCALL_FRESH_)
 #define HOTCALL_STRING_NAMED_(T, x, in, k, text)                                                   \
     {                                                                                              \
@@ -64,9 +82,11 @@ void hotcall_break_unless_(struct hotcall_graph *graph, hotcall_value condition)
 #define HOTCALL_LET_(x, a)                                                                         \
     (__extension__({                                                                               \
         HOTCALL_TAKE_(a, x);                                                                       \
-        HOTCALL_DEFER_(HOTCALL_T_(a), hotcall_name_(HOTCALL_HERE_, HOTCALL_VALUE_OF_(a)));         \
+        HOTCALL_WRAP_(HOTCALL_T_(a), hotcall_name_(HOTCALL_HERE_, HOTCALL_VALUE_OF_(a)));          \
     }))
 
+/* In these macros, `first` is array[0] or the chosen member of it. It gives the type and the base
+ * address, while the stride is that of a whole element. */
 #define HOTCALL_LIST_(first, array, n)                                                             \
     hotcall_graph_list(HOTCALL_HERE_, &(first), (size_t)(n), sizeof((array)[0]))
 #define HOTCALL_GET_(first, array, n, i)                                                           \
@@ -94,10 +114,11 @@ void hotcall_break_unless_(struct hotcall_graph *graph, hotcall_value condition)
         HOTCALL_TAKE_(a, x);                                                                       \
         HOTCALL_NEEDS_WORD_(T);                                                                    \
         HOTCALL_NEEDS_WORD_(HOTCALL_T_(a));                                                        \
-        HOTCALL_DEFER_(T, HOTCALL_CONVERT_(a, T));                                                 \
+        HOTCALL_WRAP_(T, HOTCALL_CONVERT_(a, T));                                                  \
     }))
 
-/* An operator is recognised by what it makes of some constants. */
+/* A macro cannot inspect the token `op`, so it identifies the operator by applying it to constants.
+ * `0 op 1`, `1 op 1` and `1 op 0` show whether a comparison is true for less, equal and greater. */
 #define HOTCALL_IS_(x, op, y, a, b, T)                                                             \
     (__extension__({                                                                               \
         HOTCALL_ASSERT_((2 op 7) == (0 op 1) && (70 op 2) == (1 op 0) &&                           \
@@ -106,10 +127,12 @@ void hotcall_break_unless_(struct hotcall_graph *graph, hotcall_value condition)
         HOTCALL_TAKE_(b, y);                                                                       \
         typedef HOTCALL_DECAY_(1 ? (HOTCALL_T_(a))0 : (HOTCALL_T_(b))0) T;                         \
         HOTCALL_NEEDS_WORD_(T);                                                                    \
-        HOTCALL_DEFER_(int, hotcall_compare_(HOTCALL_HERE_, HOTCALL_CONVERT_(a, T),                \
+        HOTCALL_WRAP_(int, hotcall_compare_(HOTCALL_HERE_, HOTCALL_CONVERT_(a, T),                 \
                                              1U * (0 op 1) + 2U * (1 op 1) + 4U * (1 op 0),        \
                                              HOTCALL_CONVERT_(b, T), HOTCALL_CODE_(T)));           \
     }))
+/* Identifies an operator from the result of `22 op 7`. HOTCALL_OP_CALL stands for an unknown
+ * one. */
 #define HOTCALL_OPERATION_(result)                                                                 \
     ((result) == 29 ? HOTCALL_OP_ADD : (result) == 15 ? HOTCALL_OP_SUBTRACT                        \
      : (result) == 154 ? HOTCALL_OP_MULTIPLY : (result) == 6 ? HOTCALL_OP_AND                      \
@@ -123,18 +146,20 @@ void hotcall_break_unless_(struct hotcall_graph *graph, hotcall_value condition)
         HOTCALL_NEEDS_INTEGER_(HOTCALL_T_(a));                                                     \
         HOTCALL_NEEDS_INTEGER_(HOTCALL_T_(b));                                                     \
         typedef HOTCALL_DECAY_((HOTCALL_T_(a))0 + (HOTCALL_T_(b))0) T;                             \
-        HOTCALL_DEFER_(T, hotcall_graph_compute(HOTCALL_HERE_, HOTCALL_VALUE_OF_(a),               \
+        HOTCALL_WRAP_(T, hotcall_graph_compute(HOTCALL_HERE_, HOTCALL_VALUE_OF_(a),                \
                                                 HOTCALL_OPERATION_(22 op 7), HOTCALL_VALUE_OF_(b), \
                                                 HOTCALL_CODE_(T)));                                \
     }))
-#define HOTCALL_LOGIC_(x, goes_on, y, result)                                                      \
+#define HOTCALL_LOGIC_(x, needs_b_if, y, result)                                                   \
     (__extension__({                                                                               \
-        hotcall_value result = hotcall_begin_logic_(HOTCALL_HERE_, HOTCALL_WORD_(x), goes_on);     \
+        hotcall_value result = hotcall_begin_logic_(HOTCALL_HERE_, HOTCALL_WORD_(x), needs_b_if);  \
         hotcall_end_logic_(HOTCALL_HERE_, result, HOTCALL_WORD_(y));                               \
-        HOTCALL_DEFER_(int, result);                                                               \
+        HOTCALL_WRAP_(int, result);                                                                \
     }))
 
-/* A `break` skips the step that closes the body, and the graph is then refused. */
+/* The `for` makes two passes: the first builds the body, and the second the `else` branch, if there
+ * is one. C's `break` in a body would skip the step that closes it, so the graph would be
+ * refused. */
 #define HOTCALL_IF_(condition, pass)                                                               \
     for (int pass = (hotcall_graph_if(HOTCALL_HERE_, HOTCALL_WORD_(condition), HOTCALL_NE,         \
                                       hotcall_value_(0)), 0);                                      \
@@ -144,6 +169,8 @@ void hotcall_break_unless_(struct hotcall_graph *graph, hotcall_value condition)
     for (int done = (hotcall_graph_loop(HOTCALL_HERE_),                                            \
                      hotcall_break_unless_(HOTCALL_HERE_, HOTCALL_WORD_(condition)), 0);           \
          !done; done = 1, hotcall_graph_end(hotcall_graph_))
+/* Declares `name` as the result of `opening`, which opens a loop in the graph. It then executes the
+ * body that follows once, and closes the loop. */
 #define HOTCALL_LOOP_(name, opening, done)                                                         \
     for (int done = 0; !done; done = 1)                                                            \
         for (HOTCALL_AUTO_ name = opening; !done;                                                  \
@@ -152,7 +179,7 @@ void hotcall_break_unless_(struct hotcall_graph *graph, hotcall_value condition)
     (__extension__({                                                                               \
         HOTCALL_TAKE_(a, n);                                                                       \
         HOTCALL_NEEDS_INTEGER_(HOTCALL_T_(a));                                                     \
-        HOTCALL_DEFER_(HOTCALL_T_(a),                                                              \
+        HOTCALL_WRAP_(HOTCALL_T_(a),                                                               \
                        hotcall_for_(HOTCALL_HERE_, HOTCALL_VALUE_OF_(a), HOTCALL_CODE_OF_(a)));    \
     }))
 #define HOTCALL_ELEMENT_(array, n, count, i, ...)                                                  \

@@ -1,45 +1,54 @@
-/* Single calls by name. After the function come the arguments that its proxy takes after the
- * enclave's id, with the same types. Part of hotcall.h. */
-#ifndef HOTCALL_SINGLE_H
-#define HOTCALL_SINGLE_H
+/* Macros that make or cache a single call by its name. The arguments after `function` are those
+ * that the ECall's proxy takes after the enclave's id, with the same types: a pointer for the
+ * result, unless it is void, and then the parameters. Include hotcall.h, not this file. */
+#ifndef CALLFOLD_HOTCALL_SINGLE_H
+#define CALLFOLD_HOTCALL_SINGLE_H
 
-#include "hotcall.h"
+#include "hotcall_runtime.h"
 
 // clang-format off
 
-/* Makes the call. */
+/* Makes the ECall `function` by the runtime's route, and returns its sgx_status_t. For example,
+ * HOTCALL_NOW(runtime, lookup, &value, key) stands for lookup(eid, &value, key). */
 #define HOTCALL_NOW(runtime, function, ...)                                                        \
     hotcall_do_##function(HOTCALL_CALLING_, runtime, NULL, ##__VA_ARGS__)
-/* Answers from the cache, or makes the call and stores its result and out buffers. The key is the
- * ECall's id and its arguments, with what the in buffers hold; user_check pointers count as
- * addresses. A call that does not fit the cache is only made. */
+/* Answers the ECall `function` from `cache`, or else makes it and stores its result and `out`
+ * buffers there. Returns an sgx_status_t. The key is the ECall's id, its arguments and the contents
+ * of its `in` buffers; of a user_check pointer, only the address counts. A call whose key or value
+ * is too large for the cache is made without being cached. */
 #define HOTCALL_CACHED(runtime, cache, function, ...)                                              \
     hotcall_do_##function(HOTCALL_CALLING_, runtime, cache, ##__VA_ARGS__)
 
-/* These two also work inside the enclave. UPDATE stores what the result pointer and the out
- * buffers hold now as the answer to such a call. FORGET takes the same, and ignores those. */
+/* Stores an answer for a call with these arguments, without making the call. The answer is what the
+ * result pointer and the `out` buffers hold now. If the result pointer is NULL, or a buffer is both
+ * `in` and `out`, the entry is removed instead. This also works inside the enclave. */
 #define HOTCALL_UPDATE(cache, function, ...)                                                       \
     ((void)hotcall_do_##function(HOTCALL_UPDATING_, NULL, cache, ##__VA_ARGS__))
+/* Removes the cached answer of a call with these arguments. It ignores the result pointer and the
+ * contents of the `out` buffers. This also works inside the enclave. */
 #define HOTCALL_FORGET(cache, function, ...)                                                       \
     ((void)hotcall_do_##function(HOTCALL_FORGETTING_, NULL, cache, ##__VA_ARGS__))
 
-/* Makes an OCall hot. One that allows ECalls, or that makes threads wait, has no name here. */
+/* Makes the OCall `function` hot, as hotcall_choose_ocall() describes. It does not compile for an
+ * OCall that allows ECalls, is one of Intel's switchless calls, or makes threads sleep or wake. */
 #define HOTCALL_CHOOSE_OCALL(runtime, function)                                                    \
     hotcall_choose_ocall(runtime, HOTCALL_OCALL_ID_##function, hotcall_bridge_##function)
 
 // clang-format on
 
-/* The rest is for generated code. */
+/* ---- The rest of this file is private to the generated code. ---- */
 
 #ifdef __cplusplus
 extern "C" {
 #endif
 
 enum hotcall_verb_ { HOTCALL_CALLING_, HOTCALL_UPDATING_, HOTCALL_FORGETTING_ };
+/* The flags of a buffer. A DEEP buffer holds structs that the bridge copies deeply. */
 enum { HOTCALL_IN_ = 1, HOTCALL_OUT_ = 2, HOTCALL_DEEP_ = 4 };
 
+/* A buffer that a call passes, of `count` times `size` bytes. With no flags it is ignored. */
 struct hotcall_buffer_ {
-    size_t word; /* the one that holds its address */
+    size_t word; /* the index of the call's word that holds the buffer's address */
     uint64_t count, size;
     unsigned flags;
 };
@@ -51,9 +60,11 @@ struct hotcall_invocation_ {
     size_t n_buffers;
 };
 
+/* Answers `call` from the cache, or makes it and stores its answer. */
 sgx_status_t hotcall_memoize_(struct hotcall *runtime, struct hotcall_cache *cache,
                               const struct hotcall_invocation_ *call, uint64_t *result);
-/* Without a result, it forgets. */
+/* Stores `*result` and the call's output buffers as its answer. If `result` is NULL, removes the
+ * call's entry instead. */
 void hotcall_revise_(struct hotcall_cache *cache, const struct hotcall_invocation_ *call,
                      const uint64_t *result);
 
@@ -61,6 +72,7 @@ void hotcall_revise_(struct hotcall_cache *cache, const struct hotcall_invocatio
 }
 #endif
 
+/* Returns the word that stands for an argument: its bits, or its address if it is wider. */
 static inline uint64_t hotcall_bits_(const void *value, size_t size)
 {
     uint64_t word = 0;
@@ -71,6 +83,8 @@ static inline uint64_t hotcall_bits_(const void *value, size_t size)
     return word;
 }
 
+/* Returns the size in bytes, with the terminator, of a string whose characters have `width` bytes.
+ * A NULL string has size 0. */
 static inline uint64_t hotcall_text_size_(const void *text, size_t width)
 {
     uint64_t size = 0;
@@ -80,6 +94,7 @@ static inline uint64_t hotcall_text_size_(const void *text, size_t width)
     return size;
 }
 
+/* Implements HOTCALL_NOW, _CACHED, _UPDATE and _FORGET. `verb` and `cache` tell them apart. */
 static inline __attribute__((always_inline)) sgx_status_t
 hotcall_dispatch_(enum hotcall_verb_ verb, struct hotcall *runtime, struct hotcall_cache *cache,
                   const struct hotcall_invocation_ *call, void *result, size_t result_size)

@@ -1,12 +1,20 @@
 /* Private to hotcall_macros.h: how an operand carries its C type, in C and in C++.
  *
- * An operand is plain, an expression of the program's, or deferred: a graph's value, wrapped with
- * the type that it will have. Each language defines the same few macros over both. */
-#ifndef HOTCALL_TYPES_H
-#define HOTCALL_TYPES_H
+ * An operand is either plain, which is an ordinary expression of the program's, or wrapped, which
+ * is a hotcall_value inside a type that records the C type it will have when the graph runs. C and
+ * C++ each define the same macros, of which these are the main ones:
+ *
+ *     HOTCALL_WRAP_(T, value)   the hotcall_value as a wrapped operand of type T
+ *     HOTCALL_TYPE_(name)       the C type that an operand of either kind stands for
+ *     HOTCALL_CODE_(T)          the type code of T: see hotcall_wire.h and hotcall_inline.h
+ *     HOTCALL_VALUE_OF_(name)   the hotcall_value of an operand; a plain one becomes a constant
+ *     HOTCALL_AS_(T, x)         the hotcall_value of `x` converted to T, or a compile error */
+#ifndef CALLFOLD_HOTCALL_TYPES_H
+#define CALLFOLD_HOTCALL_TYPES_H
 
 #include "hotcall_inline.h"
 
+/* The type of a void ECall's result, which no parameter or destination accepts. */
 struct hotcall_void {
     char nothing;
 };
@@ -28,11 +36,11 @@ struct hotcall_void {
 extern "C++" {
 #include <type_traits>
 
-template <class T> struct hotcall_deferred {
+template <class T> struct hotcall_wrapped {
     hotcall_value value;
 };
 
-template <class T> hotcall_deferred<T> hotcall_defer(hotcall_value value)
+template <class T> hotcall_wrapped<T> hotcall_wrap(hotcall_value value)
 {
     return {value};
 }
@@ -40,7 +48,7 @@ template <class T> hotcall_deferred<T> hotcall_defer(hotcall_value value)
 template <class T> struct hotcall_type_of {
     typedef T type;
 };
-template <class T> struct hotcall_type_of<hotcall_deferred<T>> {
+template <class T> struct hotcall_type_of<hotcall_wrapped<T>> {
     typedef T type;
 };
 
@@ -58,7 +66,7 @@ template <class T> struct hotcall_as {
     {
         return hotcall_literal_(graph, &plain, sizeof(T), hotcall_code<T>::value);
     }
-    template <class U> static hotcall_value of(hotcall_graph *graph, hotcall_deferred<U> operand)
+    template <class U> static hotcall_value of(hotcall_graph *graph, hotcall_wrapped<U> operand)
     {
         constexpr unsigned from = hotcall_code<U>::value, to = hotcall_code<T>::value;
         static_assert((from | to) & HOTCALL_OPAQUE_ ? std::is_same<U, T>::value
@@ -77,7 +85,7 @@ template <class T> struct hotcall_as {
 #define HOTCALL_IS_POINTER_(T) (std::is_pointer<T>::value)
 #define HOTCALL_IS_WRITABLE_(x) (std::is_assignable<decltype((x)), HOTCALL_DECAY_(x)>::value)
 #define HOTCALL_CODE_(T) (hotcall_code<typename std::remove_cv<T>::type>::value)
-#define HOTCALL_DEFER_(T, value) (hotcall_defer<T>(value))
+#define HOTCALL_WRAP_(T, value) (hotcall_wrap<T>(value))
 #define HOTCALL_TYPE_(name) typename hotcall_type_of<HOTCALL_DECAY_(name)>::type
 #define HOTCALL_AS_(T, x) (hotcall_as<typename std::remove_cv<T>::type>::of(HOTCALL_HERE_, x))
 #define HOTCALL_VALUE_OF_(a) HOTCALL_AS_(HOTCALL_T_(a), a)
@@ -91,40 +99,51 @@ template <class T> struct hotcall_as {
 #define HOTCALL_IS_ARRAY_(x) (!HOTCALL_SAME_(__typeof__(x), HOTCALL_DECAY_(x)))
 #define HOTCALL_IS_WRITABLE_(x) HOTCALL_SAME_(__typeof__(&(x)), HOTCALL_DECAY_(x) *)
 #define HOTCALL_AN_(T) (*(__typeof__(T) *)0)
-/* The compilers' classes: integers are below 5, which is a pointer; 8 is real, 13 a union. */
+/* GCC and Clang number the classes of types alike. The integer classes come before pointers. */
+#define HOTCALL_POINTER_CLASS_ 5
+#define HOTCALL_REAL_CLASS_ 8
+#define HOTCALL_UNION_CLASS_ 13
 #define HOTCALL_CLASS_(T) __builtin_classify_type(HOTCALL_AN_(T))
-#define HOTCALL_IS_WORD_(T) (HOTCALL_CLASS_(T) <= 5 && sizeof(T) <= 8)
-#define HOTCALL_IS_POINTER_(T) (HOTCALL_CLASS_(T) == 5)
+#define HOTCALL_IS_WORD_(T) (HOTCALL_CLASS_(T) <= HOTCALL_POINTER_CLASS_ && sizeof(T) <= 8)
+#define HOTCALL_IS_POINTER_(T) (HOTCALL_CLASS_(T) == HOTCALL_POINTER_CLASS_)
 #define HOTCALL_CODE_(T)                                                                           \
     HOTCALL_ENCODE_(sizeof(T),                                                                     \
                     _Generic(HOTCALL_AN_(T), char: (char)-1 < 0, signed char: 1, short: 1, int: 1, \
                              long: 1, long long: 1, default: 0),                                   \
-                    HOTCALL_SAME_(T, _Bool), HOTCALL_CLASS_(T) > 5)
+                    HOTCALL_SAME_(T, _Bool), HOTCALL_CLASS_(T) > HOTCALL_POINTER_CLASS_)
 
-/* A deferred operand is known by its shape, a union of one byte. */
+/* In C, a wrapped operand is a union of one byte, and is recognised by that shape. Its member
+ * `type` takes no space, and only records T. */
 #define HOTCALL_WRAPPER_(T)                                                                        \
     union __attribute__((packed)) { hotcall_value value; __typeof__(T) *type[0]; }
 typedef HOTCALL_WRAPPER_(char) hotcall_wrapper_;
-#define HOTCALL_DEFER_(T, value) ((HOTCALL_WRAPPER_(T)){value})
-#define HOTCALL_IS_DEFERRED_(A) (HOTCALL_CLASS_(A) == 13 && sizeof(A) == 1)
-#define HOTCALL_IF_DEFERRED_(A, x)                                                                 \
-    __builtin_choose_expr(HOTCALL_IS_DEFERRED_(A), x, (hotcall_wrapper_){{0}})
+#define HOTCALL_WRAP_(T, value) ((HOTCALL_WRAPPER_(T)){value})
+#define HOTCALL_IS_WRAPPED_(A) (HOTCALL_CLASS_(A) == HOTCALL_UNION_CLASS_ && sizeof(A) == 1)
+/* Gives `x` if it is wrapped, or else a dummy wrapper. Even the branch that __builtin_choose_expr
+ * does not choose must compile, and a plain operand has no `value` or `type`. */
+#define HOTCALL_IF_WRAPPED_(A, x)                                                                  \
+    __builtin_choose_expr(HOTCALL_IS_WRAPPED_(A), x, (hotcall_wrapper_){{0}})
 #define HOTCALL_TYPE_(name)                                                                        \
-    __typeof__(__builtin_choose_expr(HOTCALL_IS_DEFERRED_(__typeof__(name)),                       \
-                                     *HOTCALL_IF_DEFERRED_(__typeof__(name), name).type[0], name))
+    __typeof__(__builtin_choose_expr(HOTCALL_IS_WRAPPED_(__typeof__(name)),                        \
+                                     *HOTCALL_IF_WRAPPED_(__typeof__(name), name).type[0], name))
 
 #define HOTCALL_VALUE_OF_(a)                                                                       \
-    __builtin_choose_expr(HOTCALL_IS_DEFERRED_(__typeof__(a)),                                     \
-                          HOTCALL_IF_DEFERRED_(__typeof__(a), a).value,                            \
+    __builtin_choose_expr(HOTCALL_IS_WRAPPED_(__typeof__(a)),                                      \
+                          HOTCALL_IF_WRAPPED_(__typeof__(a), a).value,                             \
                           hotcall_literal_(HOTCALL_HERE_, &a, sizeof a, HOTCALL_CODE_OF_(a)))
 
 #define HOTCALL_POINTEE_(T)                                                                        \
     __typeof__(*__builtin_choose_expr(HOTCALL_IS_POINTER_(T), HOTCALL_AN_(T), (char *)0))
+/* Whether a `From *` may be passed as a `To *`: the types match or one is void, and no const is
+ * lost. */
 #define HOTCALL_POINTS_ALIKE_(From, To)                                                            \
     ((HOTCALL_SAME_(From, To) || HOTCALL_SAME_(From, void) || HOTCALL_SAME_(To, void)) &&          \
      HOTCALL_SAME_(From *, const From *) <= HOTCALL_SAME_(To *, const To *))
 
-/* What C only warns of is an error here, as is a deferred conversion that would change the bits. */
+/* Conversions that C would only warn of are errors here. A pointer converts only to a matching
+ * pointer or to _Bool, and only a pointer converts to a pointer. Plain numbers convert freely. A
+ * wrapped number converts only between integer types, since a graph has no floating-point
+ * arithmetic. */
 #define HOTCALL_AS_(T, x) HOTCALL_AS_FRESH_(T, x, HOTCALL_FRESH_)
 #define HOTCALL_AS_FRESH_(T, x, a) HOTCALL_AS_NAMED_(T, x, a)
 #define HOTCALL_AS_NAMED_(T, x, a)                                                                 \
@@ -132,23 +151,26 @@ typedef HOTCALL_WRAPPER_(char) hotcall_wrapper_;
         HOTCALL_TAKE_(a, x);                                                                       \
         typedef HOTCALL_POINTEE_(a##_type) a##_From;                                               \
         typedef HOTCALL_POINTEE_(T) a##_To;                                                        \
-        enum { a##_deferred = HOTCALL_IS_DEFERRED_(__typeof__(a)),                                 \
-               a##_from = HOTCALL_CLASS_(a##_type), a##_to = HOTCALL_CLASS_(T) };                  \
-        _Static_assert(a##_to == 5     ? a##_from == 5 && HOTCALL_POINTS_ALIKE_(a##_From, a##_To)  \
-                       : a##_from == 5 ? HOTCALL_SAME_(T, _Bool)                                   \
-                                       : HOTCALL_SAME_(a##_type, T) ||                             \
-                                             (a##_from < (a##_deferred ? 5 : 9) &&                 \
-                                              a##_to < (a##_deferred ? 5 : 9)),                    \
+        enum { a##_wrapped = HOTCALL_IS_WRAPPED_(__typeof__(a)),                                   \
+               a##_from = HOTCALL_CLASS_(a##_type), a##_to = HOTCALL_CLASS_(T),                    \
+               a##_last_class = a##_wrapped ? HOTCALL_POINTER_CLASS_ - 1 : HOTCALL_REAL_CLASS_,    \
+               a##_are_numbers = a##_from <= a##_last_class && a##_to <= a##_last_class };         \
+        _Static_assert(a##_from == HOTCALL_POINTER_CLASS_ && a##_to == HOTCALL_POINTER_CLASS_      \
+                           ? HOTCALL_POINTS_ALIKE_(a##_From, a##_To)                               \
+                       : a##_from == HOTCALL_POINTER_CLASS_ || a##_to == HOTCALL_POINTER_CLASS_    \
+                           ? HOTCALL_SAME_(T, _Bool)                                               \
+                           : HOTCALL_SAME_(a##_type, T) || a##_are_numbers,                        \
                        HOTCALL_MISMATCH_);                                                         \
-        T a##_plain = (T)__builtin_choose_expr(a##_deferred, (a##_type){0}, a);                    \
-        a##_deferred ? hotcall_convert_(HOTCALL_HERE_,                                             \
-                                        HOTCALL_IF_DEFERRED_(__typeof__(a), a).value,              \
-                                        HOTCALL_CODE_OF_(a), HOTCALL_CODE_(T))                     \
-                     : hotcall_literal_(hotcall_graph_, &a##_plain, sizeof(T), HOTCALL_CODE_(T));  \
+        T a##_plain = (T)__builtin_choose_expr(a##_wrapped, (a##_type){0}, a);                     \
+        a##_wrapped ? hotcall_convert_(HOTCALL_HERE_,                                              \
+                                       HOTCALL_IF_WRAPPED_(__typeof__(a), a).value,                \
+                                       HOTCALL_CODE_OF_(a), HOTCALL_CODE_(T))                      \
+                    : hotcall_literal_(hotcall_graph_, &a##_plain, sizeof(T), HOTCALL_CODE_(T));   \
     }))
 #endif
 
-/* Names an operand `a`, with its type and that type's code. */
+/* Evaluates the operand `x` into a new variable `a`. HOTCALL_T_(a) then names the C type that it
+ * stands for, and HOTCALL_CODE_OF_(a) that type's code. */
 #define HOTCALL_TAKE_(a, x)                                                                        \
     HOTCALL_AUTO_ a = ((void)0, (x));                                                              \
     typedef HOTCALL_TYPE_(a) HOTCALL_T_(a);                                                        \

@@ -1,4 +1,5 @@
-/* Loads enclaves with the uRTS that the recorded program used, whichever that was. */
+/* Creates and calls the enclaves of a replay, through the same uRTS library that the recorded
+ * program used. */
 #include <stdio.h>
 
 #include "player.h"
@@ -6,48 +7,60 @@
 
 enum { MAX_ENCLAVES = 64, WAKE_ATTEMPTS = 20000, STEADY_REQUESTS = 100 };
 
-#define EACH_FOLDED(each)                                                                          \
-    (struct enclave * (each) = next_folded(enclaves); (each); (each) = next_folded((each) + 1))
-
 struct enclave *enclave;
 _Atomic uint64_t ocalls;
 
 static struct enclave enclaves[MAX_ENCLAVES];
 static _Atomic uint64_t entries, worker_entries;
 
-static struct enclave *next_folded(struct enclave *each)
+sgx_enclave_id_t number_of(const struct enclave *each)
 {
-    while (each < enclaves + MAX_ENCLAVES && !each->fold) {
-        each++;
-    }
-    return each < enclaves + MAX_ENCLAVES ? each : NULL;
+    return (sgx_enclave_id_t)(each - enclaves) + 1;
 }
 
-/* Transitions are counted here, below the engine, and so do not rest on its word. */
-static sgx_status_t enter(sgx_enclave_id_t slot, int id, const void *table, void *ms)
+/* Makes a real ECall. The entries are counted here, below the engine, so that the measured figures
+ * do not depend on the engine's own counters. */
+static sgx_status_t enter(sgx_enclave_id_t number, int id, const void *table, void *ms)
 {
-    (*(is_playing ? &entries : &worker_entries))++;
-    return enclaves[slot].ecall(enclaves[slot].eid, id, table, ms);
+    if (is_playing) {
+        entries++;
+    } else {
+        worker_entries++;
+    }
+    return enclaves[number - 1].ecall(enclaves[number - 1].eid, id, table, ms);
+}
+
+static bool prepare(const struct engine_request *request, struct enclave_file file,
+                    struct engine_setup *setup)
+{
+    static struct total_counts totals;
+    (void)file;
+    *setup = packed_setup(image->plan);
+    setup->interface = request->eid; /* so each enclave is flushed alone, with its own scripts */
+    setup->ecall = enter;
+    setup->runtime_ecall = enclaves[request->eid - 1].runtime_ecall;
+    setup->routing = image->mode & MODE_ALL_HOT ? ROUTE_ALL_HOT : ROUTE_BY_RULES;
+    setup->deadline_us = 0;
+    setup->audit = (struct audit){&totals, image->tallies, image->n_tallies, false};
+    return true;
+}
+
+static struct engine_request request_for(int id, void *ms)
+{
+    return (struct engine_request){
+        number_of(enclave), id, enclave->table, ms, enter, prepare, NULL};
 }
 
 sgx_status_t enclave_ecall(int id, void *ms)
 {
-    struct fold *fold = enclave->fold;
     struct scripts *scripts = &enclave->scripts;
-    sgx_status_t status = fold ? fold_ecall(fold, id, ms, enter)
-                               : enter((size_t)(enclave - enclaves), id, enclave->table, ms);
-    if (!fold || !fold_queued(fold)) {
+    struct engine_request request = request_for(id, ms);
+    sgx_status_t status =
+        image->plan ? engine_ecall(&request) : enter(request.eid, id, request.table, ms);
+    if (!engine_queued(request.eid)) {
+        /* Every call so far has run, so an OCall that is still expected will never come. */
         *scripts = (struct scripts){0};
     }
-    return status;
-}
-
-sgx_status_t enclave_graph(const struct hotcall_program *program)
-{
-    enum hotcall_route route = tape->mode & MODE_HOT_GRAPHS ? HOTCALL_HOT : HOTCALL_ORDINARY;
-    fold_flush(enclave->fold);
-    sgx_status_t status = hotcall_submit(fold_runtime(enclave->fold, route), program, NULL);
-    enclave->scripts = (struct scripts){0};
     return status;
 }
 
@@ -69,7 +82,7 @@ void enclave_create(const uint64_t operands[6])
     if (!enclave->ecall) {
         fail("cannot load the uRTS: %s", dlerror());
     }
-    snprintf(tape->backend, sizeof tape->backend, "%s", urts_describe(urts, urts_path));
+    snprintf(image->backend, sizeof image->backend, "%s", urts_describe(urts, urts_path));
 
     sgx_launch_token_t token = {0};
     int updated = 0;
@@ -81,20 +94,14 @@ void enclave_create(const uint64_t operands[6])
         fail("cannot create the enclave %s: error %#x", file, status);
     }
     enclave->layout = (const struct edl_layout *)operands[3];
-    static struct fold_totals totals;
-    struct fold_setup setup = {
-        .plan = tape->plan,
-        .tallies = tape->tallies,
-        .totals = &totals,
-        .eid = operands[0],
-        .table = ocall_table(enclave->layout->n_ocalls),
-        .ecall = enter,
-        .runtime_ecall = (int)operands[4],
-    };
-    enclave->table = setup.table;
-    enclave->fold = tape->plan ? fold_open(&setup) : NULL;
-    if (tape->plan && !enclave->fold) {
-        fail("there is not enough memory for the plan's caches");
+    enclave->table = ocall_table(enclave->layout->n_ocalls);
+    enclave->runtime_ecall = (int)operands[4];
+    if (image->plan) {
+        struct engine_request request = request_for(0, NULL);
+        engine_announce(request.eid, (struct enclave_file){0});
+        if (!engine_open(&request)) {
+            fail("there is not enough memory for the plan's caches");
+        }
     }
 }
 
@@ -102,53 +109,46 @@ void enclaves_count(uint64_t figures[N_FIGURES])
 {
     figures[TRANSITIONS] = entries + ocalls;
     figures[CROSSINGS] = figures[TRANSITIONS] + worker_entries;
-    for
-        EACH_FOLDED(each)
-        {
-            const struct hotcall *runtime = fold_runtime(each->fold, HOTCALL_HOT);
-            figures[TRANSITIONS] += runtime ? hotcall_count(runtime, HOTCALL_HOT) : 0;
-            runtime = fold_runtime(each->fold, HOTCALL_ORDINARY);
-            figures[CROSSINGS] -= runtime ? hotcall_count_ocalls(runtime) : 0;
+    for (sgx_enclave_id_t number = 1; number <= MAX_ENCLAVES; number++) {
+        const struct hotcall *workers = engine_workers(number);
+        if (workers) {
+            figures[TRANSITIONS] += hotcall_count(workers, HOTCALL_HOT);
+            figures[CROSSINGS] -= hotcall_count_ocalls(workers);
         }
+    }
 }
 
-/* So that a hot variant is measured with its worker running, as it is under load. */
+/* Sends empty graphs until each worker takes 100 in a row, so that a hot variant is measured with
+ * its worker polling, as it would be under load. */
 void enclaves_wake_workers(void)
 {
     static const struct hotcall_program nothing;
-    for
-        EACH_FOLDED(each)
-        {
-            struct hotcall *runtime = fold_runtime(each->fold, HOTCALL_HOT);
-            /* A worker often wakes on the caller's core, and needs a moment to move to its own. */
-            for (int i = 0, streak = 0; runtime && i < WAKE_ATTEMPTS && streak < STEADY_REQUESTS;
-                 i++) {
-                uint64_t before = hotcall_count(runtime, HOTCALL_HOT);
-                hotcall_submit(runtime, &nothing, NULL);
-                streak = hotcall_count(runtime, HOTCALL_HOT) == before ? 0 : streak + 1;
-            }
+    for (sgx_enclave_id_t number = 1; number <= MAX_ENCLAVES; number++) {
+        struct hotcall *workers = engine_workers(number);
+        /* A worker often wakes on the caller's core, and needs a moment to move to its own. */
+        for (int i = 0, streak = 0; workers && i < WAKE_ATTEMPTS && streak < STEADY_REQUESTS; i++) {
+            uint64_t before = hotcall_count(workers, HOTCALL_HOT);
+            hotcall_submit(workers, &nothing, NULL);
+            streak = hotcall_count(workers, HOTCALL_HOT) == before ? 0 : streak + 1;
         }
+    }
 }
 
 void enclaves_flush(void)
 {
     struct enclave *in_use = enclave;
-    for
-        EACH_FOLDED(each)
-        {
-            enclave = each;
-            fold_flush(each->fold);
+    for (enclave = enclaves; enclave < enclaves + MAX_ENCLAVES; enclave++) {
+        if (engine_queued(number_of(enclave))) {
+            engine_flush(number_of(enclave));
         }
+    }
     enclave = in_use;
 }
 
 void enclaves_close(void)
 {
     enclaves_flush();
-    for
-        EACH_FOLDED(each)
-        {
-            fold_stop(each->fold);
-            fold_close(each->fold);
-        }
+    for (sgx_enclave_id_t number = 1; number <= MAX_ENCLAVES; number++) {
+        engine_close(number);
+    }
 }

@@ -1,4 +1,4 @@
-/* callfold-replay TAPE RESULT: runs a tape, and writes it out as the run left it. */
+/* callfold-replay IMAGE RESULT: runs a memory image, and writes it to RESULT as the run left it. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
@@ -9,7 +9,7 @@
 
 #include "player.h"
 
-struct tape *tape;
+struct image_header *image;
 
 _Noreturn void fail(const char *format, ...)
 {
@@ -31,19 +31,20 @@ int main(int argc, char **argv)
         fail("cannot read %s: %s", argv[1], strerror(errno));
     }
     size_t size = (size_t)file.st_size;
-    /* Read, not mapped from the file: no page fault should land in the measurement. */
-    tape = mmap((void *)TAPE_ADDRESS, size, PROT_READ | PROT_WRITE,
-                MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
-    if (tape != (void *)TAPE_ADDRESS || fread(tape, 1, size, input) != size) {
+    /* The image is read into anonymous memory rather than mapped from its file, so that no page
+     * fault lands in the measurement. */
+    image = mmap((void *)IMAGE_ADDRESS, size, PROT_READ | PROT_WRITE,
+                 MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED_NOREPLACE, -1, 0);
+    if (image != (void *)IMAGE_ADDRESS || fread(image, 1, size, input) != size) {
         fail("cannot load %s: %s", argv[1], strerror(errno));
     }
     fclose(input);
 
-    run(tape->ops, NULL, NULL);
+    run_ops(image->ops, NULL, NULL);
     enclaves_close();
 
     FILE *output = fopen(argv[2], "wb");
-    if (!output || fwrite(tape, 1, size, output) != size || fclose(output)) {
+    if (!output || fwrite(image, 1, size, output) != size || fclose(output)) {
         fail("cannot write %s: %s", argv[2], strerror(errno));
     }
     return 0;

@@ -19,13 +19,20 @@ uint64_t meter_now(void)
     return read_clock(CLOCK_MONOTONIC);
 }
 
-/* An enclave's memory cannot be flushed from outside, so it is crowded out. */
+/* Evicts the enclave's data from the processor's caches by writing to a large array. An enclave's
+ * memory cannot be flushed from outside. */
 static void sweep_caches(void)
 {
     static volatile char *memory;
     long size = 2 * sysconf(_SC_LEVEL3_CACHE_SIZE);
-    size = size < LEAST_SWEEP ? LEAST_SWEEP : size > MOST_SWEEP ? MOST_SWEEP : size;
-    memory = memory ? memory : calloc(1, (size_t)size);
+    if (size < LEAST_SWEEP) {
+        size = LEAST_SWEEP;
+    } else if (size > MOST_SWEEP) {
+        size = MOST_SWEEP;
+    }
+    if (!memory) {
+        memory = calloc(1, (size_t)size);
+    }
     if (!memory) {
         fail("there is not enough memory to make the caches cold");
     }
@@ -34,18 +41,19 @@ static void sweep_caches(void)
     }
 }
 
-/* The wall clock is read innermost, since the others cost more. */
+/* The wall clock is read last here and first in meter_stop(), so that it does not include the time
+ * that the other, slower readings take. */
 void meter_start(void)
 {
     uint64_t figures[N_FIGURES];
-    if (tape->mode & MODE_COLD) {
+    if (image->mode & MODE_COLD) {
         sweep_caches();
     }
     enclaves_count(figures);
     figures[CPU_NANOSECONDS] = read_clock(CLOCK_PROCESS_CPUTIME_ID);
     figures[NANOSECONDS] = meter_now();
     for (size_t i = 0; i < N_FIGURES; i++) {
-        tape->figures[i] -= figures[i];
+        image->figures[i] -= figures[i];
     }
 }
 
@@ -55,13 +63,14 @@ void meter_stop(void)
     figures[CPU_NANOSECONDS] = read_clock(CLOCK_PROCESS_CPUTIME_ID);
     enclaves_count(figures);
     for (size_t i = 0; i < N_FIGURES; i++) {
-        tape->figures[i] += figures[i];
+        image->figures[i] += figures[i];
     }
 }
 
+/* In a cold run, this makes the caches cold again, and leaves the time for that unmeasured. */
 void meter_pause(void)
 {
-    if (tape->mode & MODE_COLD) {
+    if (image->mode & MODE_COLD) {
         meter_stop();
         meter_start();
     }

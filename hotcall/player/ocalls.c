@@ -1,14 +1,16 @@
-/* Answers OCalls from the trace. A replay has one call in flight, so one script serves whichever
- * thread the OCall comes on. */
+/* Answers the enclave's OCalls with what the trace recorded. A replay has only one call in flight,
+ * so the scripts need no lock, whichever thread an OCall arrives on. */
+#include <stdlib.h>
+
 #include "player.h"
 
-enum { MAX_WAITS = 100000 };
+enum { MAX_WAITS = 100000, MAX_UNEXPECTED = 100000 };
 
 static unsigned waits;
 
 URTS_DEFINE_THUNKS(answer_thunks, MAX_OCALLS, answer);
 
-/* A plan is for one interface, so every enclave has the same count. */
+/* All enclaves share one table. A plan is for one interface, so they have the same count. */
 const struct urts_ocall_table *ocall_table(size_t count)
 {
     static uintptr_t words[1 + MAX_OCALLS];
@@ -22,24 +24,24 @@ void ocalls_expect(struct op *script)
 {
     struct scripts *scripts = &enclave->scripts;
     if (scripts->first) {
-        scripts->last->a[1] = (uintptr_t)script;
+        scripts->last->operands[1] = (uintptr_t)script;
     } else {
         scripts->first = script;
     }
     scripts->last = script;
 }
 
-/* Takes the next OCall that is expected, if it is this one. */
+/* Consumes and returns the next expected OCall if it has this id. Otherwise it returns NULL. */
 static const struct op *take_expected(uint32_t id)
 {
     struct op *script = enclave->scripts.first;
-    const struct op *expected = script ? (const struct op *)script->a[0] : NULL;
-    if (!expected || expected->a[0] != id) {
+    const struct op *expected = script ? (const struct op *)script->operands[0] : NULL;
+    if (!expected || expected->operands[0] != id) {
         return NULL;
     }
-    script->a[0] += sizeof *expected;
+    script->operands[0] += sizeof *expected;
     if (expected[1].code != OP_OCALL) {
-        enclave->scripts.first = (struct op *)script->a[1];
+        enclave->scripts.first = (struct op *)script->operands[1];
     }
     return expected;
 }
@@ -52,7 +54,8 @@ static uint64_t mix(uint64_t digest, const void *data, size_t size)
     return digest;
 }
 
-/* What the enclave passes out is one of its results. Addresses are left out: they always differ. */
+/* Hashes what the enclave passes to an OCall, since that counts among the results that a replay
+ * compares. Addresses are left out, because they differ from run to run. */
 static uint64_t digest_inputs(const struct edl_call *ocall, const void *ms)
 {
     const struct edl_field *fields = edl_fields(enclave->layout, ocall);
@@ -83,13 +86,16 @@ __attribute__((used)) static sgx_status_t answer(void *ms, uint32_t id)
     waits = 0;
     const struct op *expected = ocall ? take_expected(id) : NULL;
     if (!expected) {
-        tape->unexpected_ocalls++;
+        /* An enclave that waits for a peer may retry a failed OCall for ever. */
+        if (++image->unexpected_ocalls > MAX_UNEXPECTED) {
+            _Exit(EXIT_ASTRAY);
+        }
         return SGX_ERROR_UNEXPECTED;
     }
-    *(uint64_t *)expected->a[1] = digest_inputs(ocall, ms);
+    *(uint64_t *)expected->operands[1] = digest_inputs(ocall, ms);
     struct scripts outer = enclave->scripts;
-    enclave->scripts = (struct scripts){0}; /* nested ECalls have their own */
-    run((struct op *)expected->a[2], ocall, ms);
+    enclave->scripts = (struct scripts){0}; /* ECalls nested in this OCall have their own scripts */
+    run_ops((struct op *)expected->operands[2], ocall, ms);
     enclave->scripts = outer;
     return SGX_SUCCESS;
 }

@@ -1,48 +1,49 @@
-/* The operations of a tape. */
+/* The interpreter for the operations of a memory image, which player.h lists. */
 #include "player.h"
 
 __thread bool is_playing;
 
-/* The buffer may be smaller than it was in the recording. */
-static void give_buffer(const uint64_t a[6], const struct edl_call *ocall, const void *ms)
+/* Copies recorded bytes into a buffer of an OCall. The buffer may be smaller than it was in the
+ * recording, so the copy is cut to fit. */
+static void give_buffer(const uint64_t operands[6], const struct edl_call *ocall, const void *ms)
 {
-    const struct edl_field *fields = edl_fields(enclave->layout, ocall), *field = &fields[a[0]];
+    const struct edl_field *fields = edl_fields(enclave->layout, ocall),
+                           *field = &fields[operands[0]];
     uint64_t size = edl_buffer_size(fields, field, ms);
     if (size) {
-        memcpy(edl_pointer(field, ms), (const void *)a[1], size < a[2] ? size : a[2]);
+        memcpy(edl_pointer(field, ms), (const void *)operands[1],
+               size < operands[2] ? size : operands[2]);
     }
 }
 
-static void make_call(const struct op *op)
+static void make_call(const uint64_t operands[6])
 {
-    const uint64_t *a = op->a;
-    struct report *report = (struct report *)a[op->code == OP_ECALL ? 2 : 1];
-    uint64_t start = tape->mode & MODE_TIME_CALLS ? meter_now() : 0;
-    report->status = op->code == OP_ECALL ? enclave_ecall((int)a[0], (void *)a[1])
-                                          : enclave_graph((const struct hotcall_program *)a[0]);
+    struct report *report = (struct report *)operands[2];
+    uint64_t start = image->mode & MODE_TIME_CALLS ? meter_now() : 0;
+    report->status = enclave_ecall((int)operands[0], (void *)operands[1]);
     if (start) {
         report->nanoseconds = meter_now() - start;
     }
 }
 
-void run(struct op *op, const struct edl_call *ocall, void *ms)
+void run_ops(struct op *op, const struct edl_call *ocall, void *ms)
 {
     bool was_playing = is_playing;
     for (is_playing = true; op->code != OP_RETURN; op++) {
-        const uint64_t *a = op->a;
+        const uint64_t *operands = op->operands;
         switch (op->code) {
         case OP_CREATE:
-            enclave_create(a);
+            enclave_create(operands);
             break;
         case OP_USE:
-            enclave_use(a[0]);
+            enclave_use(operands[0]);
             break;
         case OP_IGNORE:
-            enclave->ignored[a[0] % MAX_OCALLS] = true;
+            enclave->ignored[operands[0] % MAX_OCALLS] = true;
             break;
         case OP_START:
             enclaves_flush();
-            if (a[0]) {
+            if (operands[0]) {
                 enclaves_wake_workers();
             }
             meter_start();
@@ -55,26 +56,29 @@ void run(struct op *op, const struct edl_call *ocall, void *ms)
             meter_stop();
             break;
         case OP_MOVE:
-            memcpy((void *)a[0], (const void *)a[1], a[2]);
+            memcpy((void *)operands[0], (const void *)operands[1], operands[2]);
             break;
-        case OP_INVALIDATE:
-            fold_invalidate(enclave->fold, (int)a[0], (void *)a[1]);
+        case OP_BEGIN_AHEAD:
+            graph_begin(operands);
+            break;
+        case OP_END_AHEAD:
+            graph_end();
             break;
         case OP_EXPECT:
             ocalls_expect(op);
             break;
         case OP_GIVE:
             if (ms) {
-                memcpy((char *)ms + a[0], (const void *)a[1], a[2]);
+                memcpy((char *)ms + operands[0], (const void *)operands[1], operands[2]);
             }
             break;
         case OP_GIVE_BUFFER:
             if (ms) {
-                give_buffer(a, ocall, ms);
+                give_buffer(operands, ocall, ms);
             }
             break;
-        default:
-            make_call(op);
+        default: /* OP_ECALL */
+            make_call(operands);
         }
     }
     is_playing = was_playing;

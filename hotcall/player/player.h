@@ -1,102 +1,128 @@
-/* The player runs a tape: one variant of a replay, which tape.py has laid out in full, so that
- * nothing but the calls and their folding is timed. A tape is mapped at a fixed address and holds
- * real structs with real pointers; the results are left in it. */
+/* The player runs a memory image: one variant of a replay, which replay/image/ has laid out in
+ * full, so that only the calls and their folding are timed. The image is loaded at a fixed address,
+ * so it holds real structs with real pointers. The player leaves its results in the image. */
 #ifndef HOTCALL_PLAYER_H
 #define HOTCALL_PLAYER_H
 
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "../fold/fold.h"
+#include "../packed/packed.h"
 #include "layout.h"
 
-/* Just below any program, where the sanitizers allow it too. */
-#define TAPE_ADDRESS 0x550000000000
+/* This address is just below where Linux loads a position-independent program, and the sanitizers
+ * allow it too. It must match BASE in replay/image/memory_image.py. */
+#define IMAGE_ADDRESS 0x550000000000
 #define MAX_OCALLS 4096
+/* The player exits with this status if the enclave keeps making OCalls that nothing expects. It
+ * must match _EXIT_ASTRAY in replay/player.py. */
+#define EXIT_ASTRAY 3
 
+/* The operations of an image. Each comment says what the operation does, and lists its operands. */
 enum code {
-    OP_RETURN,
-    OP_CREATE,      /* enclave slot, file, uRTS, layout, hotcall_enter's id or -1 */
-    OP_USE,         /* enclave slot */
-    OP_START,       /* the measured stretch: whether to wake the workers first */
-    OP_PAUSE,       /* the program was idle here */
-    OP_STOP,        /* */
-    OP_MOVE,        /* to, from, size */
-    OP_ECALL,       /* id, ms, report */
-    OP_GRAPH,       /* program, report */
-    OP_INVALIDATE,  /* id and ms of a call that a graph has made */
-    OP_EXPECT,      /* the OCalls that the next call should make */
-    OP_OCALL,       /* id, where to put a digest of its inputs, the operations that answer it */
-    OP_GIVE,        /* offset in the OCall's struct, from, size */
-    OP_GIVE_BUFFER, /* the OCall's parameter, from, size */
-    OP_IGNORE,      /* the id of an OCall that only makes threads sleep and wake */
+    OP_RETURN,      /* ends a list of operations */
+    OP_CREATE,      /* creates an enclave: slot, file, uRTS, layout, hotcall_enter's id or -1 */
+    OP_USE,         /* selects the enclave for the calls that follow: slot */
+    OP_START,       /* starts measuring: whether to wake the workers first */
+    OP_PAUSE,       /* marks a point where the recorded program was idle */
+    OP_STOP,        /* stops measuring */
+    OP_MOVE,        /* copies bytes: to, from, size */
+    OP_ECALL,       /* makes an ECall: id, marshalling struct, report */
+    OP_BEGIN_AHEAD, /* begins a bundle: graph, form, rounds, number of rounds */
+    OP_END_AHEAD,   /* ends that bundle */
+    OP_EXPECT,      /* announces the next call's OCalls: a list of OP_OCALL */
+    OP_OCALL, /* expects an OCall: id, where to put its inputs' digest, answering operations */
+    OP_GIVE,  /* writes to the OCall's struct: offset, from, size */
+    OP_GIVE_BUFFER, /* fills a buffer of the OCall: parameter, from, size */
+    OP_IGNORE,      /* ignores an OCall that only makes threads sleep or wake: id */
 };
 
 struct op {
     uint64_t code;
-    uint64_t a[6];
+    uint64_t operands[6];
 };
 
+/* The player writes the outcome of each ECall into one of these. */
 struct report {
     uint64_t status, nanoseconds;
 };
 
-enum { MODE_COLD = 1, MODE_TIME_CALLS = 2, MODE_HOT_GRAPHS = 4 };
+enum { MODE_COLD = 1, MODE_TIME_CALLS = 2, MODE_ALL_HOT = 4 };
 enum { NANOSECONDS, CPU_NANOSECONDS, TRANSITIONS, CROSSINGS, N_FIGURES };
 
-/* The start of a tape. */
-struct tape {
+/* The header at the start of an image. */
+struct image_header {
     struct op *ops;
-    const struct fold_plan *plan; /* without one, the calls go straight to the uRTS */
-    struct fold_tally *tallies;
+    const struct packed_plan *plan; /* if NULL, the calls go straight to the uRTS */
+    struct tally_counts *tallies;
+    uint64_t n_tallies;
     uint64_t mode;
     uint64_t figures[N_FIGURES];
     uint64_t unexpected_ocalls;
     char backend[128];
 };
 
-/* main.c */
-extern struct tape *tape;
+/* ---- main.c ---- */
+
+extern struct image_header *image;
 _Noreturn void fail(const char *format, ...) __attribute__((format(printf, 1, 2)));
 
-/* The OP_EXPECTs of the calls that have yet to run, linked by their second operands. */
+/* A script is an OP_EXPECT: the OCalls that one ECall should make. Deferred calls run later, so
+ * several scripts may be waiting. They form a list, linked through their second operands. */
 struct scripts {
     struct op *first, *last;
 };
 
-/* enclaves.c */
+/* ---- enclaves.c ---- */
+
 struct enclave {
     sgx_enclave_id_t eid;
-    fold_entry *ecall;
+    engine_entry *ecall;
     const struct edl_layout *layout;
     const struct urts_ocall_table *table;
-    struct fold *fold;
+    int runtime_ecall;
     struct scripts scripts;
     bool ignored[MAX_OCALLS];
 };
-extern struct enclave *enclave; /* the one in use */
-extern _Atomic uint64_t ocalls;
+extern struct enclave *enclave; /* the enclave that the current operations are for */
+extern _Atomic uint64_t ocalls; /* how many OCalls have arrived */
+/* Returns the number that the engine is given as both the enclave's id and its interface. */
+sgx_enclave_id_t number_of(const struct enclave *each);
 void enclave_create(const uint64_t operands[6]);
 void enclave_use(uint64_t slot);
 sgx_status_t enclave_ecall(int id, void *ms);
-sgx_status_t enclave_graph(const struct hotcall_program *program);
+/* Writes the transitions and crossings so far into `figures`. */
 void enclaves_count(uint64_t figures[N_FIGURES]);
 void enclaves_wake_workers(void);
 void enclaves_flush(void);
 void enclaves_close(void);
 
-/* meter.c */
+/* ---- graphs.c ---- */
+
+void graph_begin(const uint64_t operands[6]);
+void graph_end(void);
+
+/* ---- meter.c ---- */
+
 uint64_t meter_now(void);
 void meter_start(void);
 void meter_pause(void);
 void meter_stop(void);
 
-/* ops.c: `ocall` and `ms` are of the OCall being answered, if any. */
-extern __thread bool is_playing; /* on any thread but a worker that is only entering */
-void run(struct op *op, const struct edl_call *ocall, void *ms);
+/* ---- ops.c ---- */
 
-/* ocalls.c */
+/* This is true on a thread that is running operations. It tells the replay's own ECalls from those
+ * by which a worker enters the enclave to poll. */
+extern __thread bool is_playing;
+/* Runs operations up to the next OP_RETURN. If they answer an OCall, `ocall` and `ms` describe that
+ * OCall; otherwise both are NULL. */
+void run_ops(struct op *op, const struct edl_call *ocall, void *ms);
+
+/* ---- ocalls.c ---- */
+
+/* Returns an OCall table whose `count` entries answer from the trace. */
 const struct urts_ocall_table *ocall_table(size_t count);
+/* Appends a script to the list of the current enclave. */
 void ocalls_expect(struct op *script);
 
 #endif

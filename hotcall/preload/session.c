@@ -1,47 +1,51 @@
-/* The link to `callfold run`, which has the plan and judges where it applies. */
-#include <errno.h>
-#include <fcntl.h>
+/* Talks to `callfold run` through shared memory. That process has the plan, and decides which
+ * enclaves the plan applies to. */
 #include <link.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "preload.h"
 
-enum { POLL_US = 1000, PATIENCE_POLLS = 120000 };
+enum { POLL_US = 1000, MAX_POLLS = 120000 };
 
 static struct session *session;
+static bool sees_supervisor; /* false if its pid is not visible, as in another PID namespace */
 
-/* At once, since a daemon may soon drop the right to open it. */
-__attribute__((constructor)) static void join(void)
+static bool has_gone(pid_t pid)
 {
-    const char *path = secure_getenv("CALLFOLD_RUN");
-    int saved = errno, descriptor = path ? open(path, O_RDWR | O_CLOEXEC) : -1;
-    struct stat file;
-    if (descriptor >= 0 && !fstat(descriptor, &file) && (size_t)file.st_size > sizeof *session) {
-        void *memory = mmap(NULL, file.st_size, PROT_READ | PROT_WRITE, MAP_SHARED, descriptor, 0);
-        if (memory != MAP_FAILED) {
-            session = memory;
-            session->n_processes++;
-        }
-    }
-    if (descriptor >= 0) {
-        close(descriptor);
+    return kill(pid, 0) && errno == ESRCH;
+}
+
+/* Maps the session as soon as the library is loaded, because a daemon may soon drop the privileges
+ * that opening it needs. */
+__attribute__((constructor)) static void join_session(void)
+{
+    int saved = errno;
+    char *name = secure_getenv("CALLFOLD_RUN"), *locations = "";
+    uint64_t token = name ? strtoull(name, &locations, 16) : 0;
+    session = *locations == ':' ? shared_memory_map(token, locations + 1, 0) : NULL;
+    if (session) {
+        session->n_processes++;
+        sees_supervisor = !has_gone((pid_t)session->supervisor);
     }
     errno = saved;
 }
 
-static uint64_t version_of(const char *path)
+uint64_t session_file_version(const char *path)
 {
     struct stat file;
-    return stat(path, &file) ? 0 : file.st_ino + file.st_mtim.tv_sec + file.st_mtim.tv_nsec;
+    if (!path || stat(path, &file)) {
+        return 0;
+    }
+    return file.st_ino + file.st_ctim.tv_sec * UINT64_C(1000000000) + file.st_ctim.tv_nsec;
 }
 
+/* Fills in a question. The program is the executable or library that holds the OCall table. */
 static void describe(struct question *question, const struct urts_ocall_table *table,
-                     const char *enclave)
+                     const char *enclave, uint64_t loaded)
 {
     Dl_info symbol;
     struct link_map *object;
@@ -53,9 +57,12 @@ static void describe(struct question *question, const struct urts_ocall_table *t
     }
     question->n_ocalls = table ? table->count : 0;
     snprintf(question->enclave, sizeof question->enclave, "%s", enclave ? enclave : "");
-    question->version = 31 * version_of(question->program) + version_of(question->enclave);
+    question->version = session_file_version(question->program);
+    question->loaded = loaded;
 }
 
+/* Adds a question to the session, unless some process has asked the same already. Returns the
+ * shared question to wait on, or NULL if the table is full. */
 static const struct question *post(const struct question *mine)
 {
     size_t from = offsetof(struct question, version), size = sizeof *mine - from;
@@ -75,11 +82,12 @@ static const struct question *post(const struct question *mine)
     return question;
 }
 
-static bool is_answered(const struct question *question)
+/* Waits for the answer. It gives up after about two minutes, or when `callfold run` has ended. */
+static bool await_answer(const struct question *question)
 {
-    for (int i = 0; i < PATIENCE_POLLS && question->state != QUESTION_ANSWERED; i++) {
+    for (int i = 0; i < MAX_POLLS && question->state != QUESTION_ANSWERED; i++) {
         pid_t supervisor = (pid_t)session->supervisor;
-        if (!supervisor || (kill(supervisor, 0) && errno == ESRCH)) {
+        if (!supervisor || (sees_supervisor && has_gone(supervisor))) {
             break;
         }
         usleep(POLL_US);
@@ -87,33 +95,38 @@ static bool is_answered(const struct question *question)
     return question->state == QUESTION_ANSWERED;
 }
 
-struct fold *session_open_fold(sgx_enclave_id_t eid, const struct urts_ocall_table *table,
-                               const char *path, fold_entry *ecall)
+static struct audit shared_audit(void)
+{
+    return (struct audit){&session->totals, session->tallies, session->n_tallies, session->verify};
+}
+
+bool session_prepare(const struct engine_request *request, struct enclave_file file,
+                     struct engine_setup *setup)
 {
     struct question *mine = session ? calloc(1, sizeof *mine) : NULL;
     if (!mine) {
-        return NULL;
+        return false;
     }
-    describe(mine, table, path);
+    describe(mine, request->table, file.path, file.version);
     const struct question *question = post(mine);
     free(mine);
-    struct fold *fold = NULL;
-    if (question && is_answered(question)) {
-        if (question->answer == ANSWER_REFUSED) {
-            return NULL;
-        }
-        fold = fold_open(&(struct fold_setup){
-            .plan = (const struct fold_plan *)&session->tallies[session->n_tallies],
-            .tallies = session->tallies,
-            .totals = &session->totals,
-            .eid = eid,
-            .table = table,
-            .ecall = ecall,
-            .runtime_ecall = (int)question->answer,
-            .verify = session->verify,
-            .deadlines = true,
-        });
+    if (!question || !await_answer(question)) {
+        session->totals.unfolded++;
+        return false;
     }
-    session->n_unfolded += !fold;
-    return fold;
+    *setup = packed_setup((const struct packed_plan *)&session->tallies[session->n_tallies]);
+    setup->ecall = (engine_entry *)request->context;
+    setup->runtime_ecall = (int)question->answer;
+    setup->audit = shared_audit();
+    return question->answer != ANSWER_REFUSED;
+}
+
+EXPORT struct audit callfold_run_audit(sgx_enclave_id_t eid)
+{
+    if (!session) {
+        return (struct audit){0};
+    }
+    engine_leave_alone(eid);
+    session->n_patched++;
+    return shared_audit();
 }

@@ -1,4 +1,4 @@
-"""The figures of one variant over the rounds of a replay, or of a rerun of the program."""
+"""Holds each variant's measurements over the rounds of a replay, and their statistics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -6,9 +6,9 @@ from math import comb
 from statistics import median, median_low, quantiles
 from typing import NamedTuple
 
-from callfold.hotcall.tally import Tally
+from callfold.hotcall.run.tally import Tally
+from callfold.predict.prediction import Prediction
 from callfold.store import Plan
-from callfold.store.prediction import Prediction
 
 _CONFIDENCE = 0.95
 
@@ -16,12 +16,16 @@ _CONFIDENCE = 0.95
 class Spread(NamedTuple):
     median: float
     quartiles: tuple[float, float]
-    interval: tuple[float, float]  # for the median
-    confidence: float  # of that interval: under six rounds, it cannot reach 95%
+    interval: tuple[float, float]  # the confidence interval of the median
+    confidence: float  # the interval's confidence level, which is below 95% for under six rounds
 
 
 def spread(samples: Sequence[float]) -> Spread:
-    """The interval comes from the order of the samples alone, and so assumes no distribution."""
+    """Returns the median of the samples, with its confidence interval from the sign test.
+
+    The interval is found by dropping as many samples from both ends as the confidence level allows.
+    It depends only on the order of the samples, and so assumes no distribution.
+    """
     ordered, n = sorted(samples), len(samples)
 
     def confidence(skipped: int) -> float:
@@ -39,45 +43,62 @@ class Run(NamedTuple):
     nanoseconds: int
     cpu_nanoseconds: int
     transitions: int
-    crossings: int | None
+    crossings: int | None  # real entries and exits of the enclave; None if they were not counted
+    folded: int | None = None  # a program's ECalls minus the transitions that they took
 
 
 @dataclass
 class Variant:
     name: str
-    plan: Plan | None = None  # with just its suggestions; None for the plain variant
-    folds: bool = True  # false if the plan gave it nothing to do, so that it shows nothing
+    plan: Plan | None = None  # holds only this variant's suggestions; None for the plain variant
+    folds: bool = True  # false if no suggestion applied to any call, so that the run proves nothing
     prediction: Prediction | None = None
     runs: list[Run] = field(default_factory=list)
     cold_runs: list[Run] = field(default_factory=list)
     call_times: list[float] = field(default_factory=list)
     tallies: list[Tally] = field(default_factory=list)
-    problem: str = ""  # how its results differ from the plain one's; it is then not timed
+    problem: str = ""  # how its results differ from the plain variant's; if set, it is not timed
+    # What "the same results" leaves out: ECalls that vary by themselves, or "output".
+    not_compared: list[str] = field(default_factory=list)
 
     def fail_if_any(self, tallies: Sequence[Tally]) -> None:
         for tally in tallies:
             if tally.failure and not self.problem:
                 self.problem = f"suggestion {tally.suggestion.id}: {tally.failure}"
 
-    def count(self, figure: str) -> int | None:
+    def counts(self, figure: str) -> list[int]:
+        """Returns each round's count, or none at all if the figure was not counted."""
         counts = [getattr(run, figure) for run in self.runs]
-        return None if self.problem or not counts or None in counts else int(median_low(counts))
+        return [] if self.problem or None in counts else counts
+
+    def count(self, figure: str) -> int | None:
+        counts = self.counts(figure)
+        return median_low(counts) if counts else None
+
+    def transitions_saved(self, plain: "Variant") -> list[int]:
+        """Returns the transitions saved in each round."""
+        pairs = zip(plain.counts("transitions"), self.counts("transitions"), strict=False)
+        return [before - after for before, after in pairs]
 
     def times(self, figure: str = "nanoseconds", *, cold: bool = False) -> list[float]:
         runs = self.cold_runs if cold else self.runs
         return [] if self.problem else [getattr(run, figure) for run in runs]
 
     def savings(self, plain: "Variant", *, cold: bool = False) -> list[float]:
-        """Round by round, which takes out the machine's drift."""
+        """Returns the time saved in each round. Pairing the rounds cancels the machine's drift."""
         pairs = zip(plain.times(cold=cold), self.times(cold=cold), strict=False)
         return [before - after for before, after in pairs]
 
 
 @dataclass(frozen=True)
 class Measured:
+    """The result of a replay. `timed` and `compared` are phrases for the report."""
+
     variants: list[Variant]  # the plain one first
     backend: str
-    timed: str  # what the times are of
-    compared: str  # what was the same in every run
+    timed: str  # what the times cover, such as "the calls alone"
+    compared: str  # what was compared between runs, such as "the exit status"
     caveats: list[str]
-    counts: dict[str, int] = field(default_factory=dict)  # of the calls behind those two
+    # The numbers of calls or lines that were compared, and of those that were not.
+    counts: dict[str, int] = field(default_factory=dict)
+    is_incomplete: bool = False  # whether running the program itself would check more

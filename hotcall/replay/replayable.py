@@ -1,30 +1,41 @@
 """Picks the calls to replay, and refuses a trace whose calls cannot be made again."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from callfold.errors import CallfoldError
-from callfold.hotcall.replay.handles import Handles
+from callfold.hotcall.replay.image.handles import Handles
 from callfold.store import Call, Trace
 
-MOST_CALLS = 500_000  # each takes up to 5 kB
-_NAMED = 12
+MOST_CALLS = 500_000  # a replay needs up to 5 kB of memory for each call
+_MAX_NAMES_LISTED = 12
 _LARGEST_BUFFER = 1 << 30
-RERUN = "`callfold replay TRACE PLAN -- CMD` measures the program itself instead"
 
 
-def beginning(trace: Trace, until_ns: int | None, note: Callable[[str], None]) -> Trace:
-    """As much of an open trace as can be replayed in memory, with all that its calls led to."""
+class NotReplayableError(CallfoldError):
+    """The recorded calls cannot stand for the program, so only running it can measure it."""
+
+
+def listed(names: Collection[str]) -> str:
+    shown = ", ".join(list(names)[:_MAX_NAMES_LISTED])
+    return f"{shown} and others" if len(names) > _MAX_NAMES_LISTED else shown
+
+
+def load_first_calls(trace: Trace, until_ns: int | None, note: Callable[[str], None]) -> Trace:
+    """Loads the first MOST_CALLS calls of an open trace, and the calls nested in them.
+
+    Raises an error if `until_ns` lies beyond those calls.
+    """
     table = trace.table
     if len(table) <= MOST_CALLS:
         return trace.loaded()
     reach = f"the first {MOST_CALLS:,} of {len(table):,} calls"
     reach += f", up to {table.start[MOST_CALLS] / 1e9:.3f} s"
     if until_ns is not None and until_ns >= table.start[MOST_CALLS]:
-        raise CallfoldError(f"a replay holds only {reach}: give an earlier --to; {RERUN}")
+        raise NotReplayableError(f"a replay holds only {reach}: give an earlier --to")
     note(f"replaying {reach}")
     kept = np.arange(len(table)) < MOST_CALLS
     for rows in table.levels:
@@ -33,12 +44,12 @@ def beginning(trace: Trace, until_ns: int | None, note: Callable[[str], None]) -
 
 
 def root_calls(trace: Trace) -> list[Call]:
-    """The successful root ECalls into the enclaves that the EDL describes."""
+    """Returns the successful outermost ECalls into the enclaves that an EDL describes."""
     if trace.lost:
-        raise CallfoldError(f"the trace lost calls (record with --lossless); {RERUN}")
+        raise NotReplayableError("the trace lost calls (record with --lossless)")
     if trace.partial:
         why = "; ".join(trace.partial)
-        raise CallfoldError(f"a replay needs every call since the enclave began ({why}); {RERUN}")
+        raise NotReplayableError(f"a replay needs every call since the enclave began ({why})")
     calls = [
         c for c in trace.calls if not c.parent and _is_replayed(c) and c.function.enclave.layout
     ]
@@ -54,7 +65,10 @@ def root_calls(trace: Trace) -> list[Call]:
 
 
 def ocalls_of(call: Call) -> list[Call]:
-    """One thread never has to wait, so the SDK's own OCalls are not expected again."""
+    """Returns the OCalls that the call is expected to make again in a replay.
+
+    The SDK's OCalls for sleeping and waking are left out, since a single thread never waits.
+    """
     return [c for c in call.children if c.function.kind == "ocall" and not c.function.synchronises]
 
 
@@ -63,6 +77,7 @@ def nested_in(ocall: Call) -> list[Call]:
 
 
 def with_nested(call: Call) -> Iterator[Call]:
+    """Yields the call, and every replayed ECall that is nested in it."""
     yield call
     for ocall in ocalls_of(call):
         for nested in nested_in(ocall):
@@ -70,38 +85,40 @@ def with_nested(call: Call) -> Iterator[Call]:
 
 
 def check_replayable(calls: list[Call], handles: Handles) -> None:
+    """Raises an error that names the calls that cannot be made again, grouped by the reason."""
     problems: dict[str, dict[str, None]] = {}
     for call in calls:
         for each in (call, *ocalls_of(call)):
             if problem := _problem(each, handles):
                 problems.setdefault(problem, {})[each.name] = None
     if problems:
-        reasons = (
-            f"{', '.join(list(names)[:_NAMED])}{' and others' * (len(names) > _NAMED)}: {problem}"
-            for problem, names in problems.items()
-        )
-        raise CallfoldError(f"cannot replay {'; nor '.join(reasons)}; {RERUN}")
+        reasons = [f"{listed(names)}: {problem}" for problem, names in problems.items()]
+        raise NotReplayableError(f"cannot replay {'; nor '.join(reasons)}")
 
 
 def _is_replayed(call: Call) -> bool:
-    """A call that failed was stopped by the uRTS or by its bridge, and changed nothing."""
+    """Only successful ECalls are replayed.
+
+    A failed one was stopped by the uRTS or by its bridge, and so changed nothing.
+    """
     return call.function.kind == "ecall" and call.status == 0
 
 
 def _problem(call: Call, handles: Handles) -> str | None:
+    """Returns the reason why this ECall or OCall cannot be replayed, or None if it can."""
     signature, is_ocall = call.function.signature, call.function.kind == "ocall"
     if call.function.number == call.function.enclave.runtime_ecall and not is_ocall:
         return "the program already folds its calls"
     if signature is None or len(call.arguments) != signature.size:
         return "the arguments were not recorded"
-    remapped = {spot.field for spot in handles.uses.get(call, ())}
+    remapped = {location.field for location in handles.uses.get(call, ())}
     hints = call.function.enclave.hints
     for parameter in signature.parameters:
         buffer = parameter.buffer
         if not parameter.bits(call.arguments):
             continue
-        is_name = parameter in remapped or hints.is_identity(call.name, parameter)
-        if parameter.is_unchecked and not is_ocall and not is_name:
+        is_identity = parameter in remapped or hints.is_identity(call.name, parameter)
+        if parameter.is_unchecked and not is_ocall and not is_identity:
             return "a user_check pointer leads into the program (give it a role with --hints)"
         if buffer and buffer.deep:
             return "a deep copy's members are not recorded"

@@ -1,4 +1,4 @@
-/* The memoization cache, as the enclave sees it. Nothing read from it is ever believed. */
+/* The enclave's side of the memoization cache. It trusts nothing that it reads from the cache. */
 #include "../common/cache.h"
 
 #include <stdlib.h>
@@ -13,7 +13,7 @@ INLINE uint64_t bound(uint64_t index, uint64_t count)
 
 INLINE void lock(struct hotcall_cache *cache)
 {
-    while (!try_lock(&cache->own_lock)) {
+    while (!try_lock(&cache->enclave_lock)) {
         __builtin_ia32_pause();
     }
     while (!try_lock(&cache->tables->head[LOCK])) {
@@ -24,7 +24,7 @@ INLINE void lock(struct hotcall_cache *cache)
 INLINE void unlock(struct hotcall_cache *cache)
 {
     release(&cache->tables->head[LOCK]);
-    release(&cache->own_lock);
+    release(&cache->enclave_lock);
 }
 
 INLINE bool may_fill(const struct hotcall_cache *cache)
@@ -82,19 +82,20 @@ void hotcall_cache_destroy(struct hotcall_cache *cache)
     }
 }
 
-/* The program may drop an entry, since that only costs it a miss. */
+/* Returns whether an entry of the shared table equals the enclave's copy of it. An entry that the
+ * program has dropped passes too, since that only costs the program a miss. */
 static bool is_genuine(const struct hotcall_cache *cache, size_t index)
 {
-    const uint64_t *theirs = entry(&cache->tables[0], index);
-    const uint64_t *ours = entry(&cache->tables[1], index);
-    uint64_t key_size = load(&theirs[KEY_SIZE]);
+    const uint64_t *shared = entry(&cache->tables[0], index);
+    const uint64_t *kept = entry(&cache->tables[1], index);
+    uint64_t key_size = load(&shared[KEY_SIZE]);
     if (key_size == UNUSED) {
         return true;
     }
     size_t value_at = cache->tables->value_at;
-    return key_size == ours[KEY_SIZE] && load(&theirs[VALUE_SIZE]) == ours[VALUE_SIZE] &&
-           begins_with(&theirs[KEY], &ours[KEY], ours[KEY_SIZE]) &&
-           begins_with(&theirs[value_at], &ours[value_at], ours[VALUE_SIZE]);
+    return key_size == kept[KEY_SIZE] && load(&shared[VALUE_SIZE]) == kept[VALUE_SIZE] &&
+           begins_with(&shared[KEY], &kept[KEY], kept[KEY_SIZE]) &&
+           begins_with(&shared[value_at], &kept[value_at], kept[VALUE_SIZE]);
 }
 
 bool hotcall_cache_is_intact(struct hotcall_cache *cache)

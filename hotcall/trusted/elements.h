@@ -1,13 +1,15 @@
-/* Reads and writes 1 to 8 bytes of the host's at any address, by whole aligned words. Those never
- * reach into the enclave, which starts and ends on a page. The accesses are in assembly since a
- * sanitizer would object to their touching the bytes around an element. */
+/* Reads and writes a list's element: 1 to 8 bytes of the host's memory, at any alignment. It
+ * accesses only whole aligned words. Such a word never reaches into the enclave, because the
+ * enclave begins and ends on a page boundary. The accesses are in assembly, since a sanitizer would
+ * object to their touching the bytes around the element. */
 #ifndef HOTCALL_ELEMENTS_H
 #define HOTCALL_ELEMENTS_H
 
 #include "../common/words.h"
 #include "hotcall_wire.h"
 
-/* Keeps the bytes that a type has, and fills the rest of the word as it says. */
+/* Cuts `word` to the size of `type`, and extends it to 64 bits again, with the sign if the type is
+ * signed. */
 INLINE uint64_t narrow(uint64_t word, unsigned type)
 {
     unsigned unused = -8 * type & 63;
@@ -35,7 +37,8 @@ INLINE uint64_t read_element(uint64_t address, unsigned type)
     return narrow(word, type);
 }
 
-/* Atomically, since another thread may be writing the word's other bytes. */
+/* Replaces the bits in `mask` of an aligned word. It does so atomically, since another thread may
+ * be writing the word's other bytes. */
 static inline void write_bits(uint64_t address, uint64_t bits, uint64_t mask)
 {
     uint64_t old = read_word(address);
@@ -51,7 +54,9 @@ INLINE void write_element(uint64_t address, unsigned type, uint64_t value)
 {
     unsigned skipped = address % 8, size = type & HOTCALL_SIZE;
     if (size == 8 && !skipped) {
-        store((uint64_t *)address, value);
+        /* With release order, a host thread that sees this word also sees the earlier calls'
+         * effects. */
+        __atomic_store_n((uint64_t *)address, value, __ATOMIC_RELEASE);
         return;
     }
     uint64_t mask = narrow(UINT64_MAX, size);

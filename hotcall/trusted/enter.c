@@ -1,4 +1,5 @@
-/* The runtime's ECall, which answers one request or stays to poll for more. */
+/* The runtime's one ECall. It either answers a single request, or stays in the enclave as the
+ * worker and polls a channel for requests. */
 #include <string.h>
 
 #include "../common/channel.h"
@@ -16,7 +17,7 @@ int hotcall_copy_in(void *inside, uint64_t outside, size_t size)
     return 1;
 }
 
-INLINE sgx_status_t call(struct hotcall_request *request, size_t id)
+INLINE sgx_status_t answer_call(struct hotcall_request *request, size_t id)
 {
     static const uint8_t in_order[HOTCALL_MAX_ARGUMENTS] = {0, 1, 2,  3,  4,  5,  6,  7,
                                                             8, 9, 10, 11, 12, 13, 14, 15};
@@ -27,7 +28,7 @@ INLINE sgx_status_t call(struct hotcall_request *request, size_t id)
     return context.status;
 }
 
-static sgx_status_t run(struct hotcall_request *request)
+static sgx_status_t answer_graph(struct hotcall_request *request)
 {
     uint64_t *words = request->words;
     struct hotcall_program program = {
@@ -51,9 +52,9 @@ INLINE void answer(struct hotcall_request *request, uint64_t header)
     const uint64_t *words = request->words;
     sgx_status_t status = SGX_ERROR_INVALID_PARAMETER;
     if (command_of(header) == HOTCALL_CALL) {
-        status = call(request, detail_of(header));
+        status = answer_call(request, detail_of(header));
     } else if (command_of(header) == HOTCALL_GRAPH) {
-        status = run(request);
+        status = answer_graph(request);
     } else if (command_of(header) == HOTCALL_OCALLS) {
         status = hotcall_choose_ocalls(load(&words[0]), load(&words[1]), load(&words[2]));
     }

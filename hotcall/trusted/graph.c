@@ -1,5 +1,5 @@
-/* Runs a validated graph. Its values are the host's: they reach memory only as an index, which is
- * checked against its list, or as an ECall's argument. */
+/* The interpreter for a validated graph. The host controls the graph's values. So a value reaches
+ * memory only as an index, which is checked against its list, or as an ECall's argument. */
 #include "elements.h"
 #include "trusted.h"
 
@@ -7,7 +7,8 @@
 #define HOTCALL_MAX_ROUNDS 256
 #endif
 
-INLINE bool holds(const uint64_t *values, const struct hotcall_node *node)
+/* The tests come in pairs, such as EQ and NE, of which the odd-numbered one is the negation. */
+INLINE bool test_holds(const uint64_t *values, const struct hotcall_node *node)
 {
     uint64_t a = values[node->in[0]], b = values[node->in[1]];
     bool negated = node->mode & 1;
@@ -36,6 +37,7 @@ INLINE uint64_t compute(const uint64_t *values, const struct hotcall_node *node)
     }
 }
 
+/* Runs a GET, PUT or AT node. Returns false if its index is out of range. */
 INLINE bool access_list(struct run *run, const struct hotcall_node *node, enum hotcall_op op)
 {
     const struct hotcall_array *list = list_of(run, node);
@@ -56,7 +58,8 @@ INLINE bool access_list(struct run *run, const struct hotcall_node *node, enum h
     return true;
 }
 
-/* By the list's own width, so that even a mispredicted access stays in it. */
+/* Returns the address of an element in a list of words. It multiplies by the list's own width and
+ * not by 8, so that even a mispredicted access stays inside the list. */
 INLINE uint64_t word_at(const struct hotcall_array *list, uint64_t index)
 {
     return (list->address + clamp(index, list->count) * list->width) & -8;
@@ -76,7 +79,7 @@ INLINE bool append(struct run *run, const struct hotcall_node *node)
     return true;
 }
 
-/* Inlined, it would take registers from the loop of every graph. */
+/* This is not inlined, because it would take registers from the loop in execute(). */
 static __attribute__((noinline)) bool trim(struct run *run, const struct hotcall_node *node)
 {
     const struct hotcall_array list = *list_of(run, node);
@@ -92,7 +95,8 @@ static __attribute__((noinline)) bool trim(struct run *run, const struct hotcall
     return true;
 }
 
-/* Notes where the graph stopped, unless a body inside this node already has. */
+/* Notes the node and the round at which the graph stopped, unless a node nested in this one already
+ * has. Always returns false. */
 static bool fail(struct run *run, const struct hotcall_node *node, uint64_t round)
 {
     if (!run->failed) {
@@ -108,7 +112,8 @@ static bool fail(struct run *run, const struct hotcall_node *node, uint64_t roun
 static bool execute(struct run *run, const struct hotcall_node *loop, size_t first, size_t end,
                     uint64_t rounds);
 
-/* A counted loop that could outrun the graph's budget is refused before its first round. */
+/* Runs a loop whose body begins at node `first`. A counted loop with more rounds than the graph has
+ * left fails before its first round. */
 static bool enter_loop(struct run *run, const struct hotcall_node *loop, size_t first)
 {
     uint64_t count = UINT64_MAX;
@@ -128,7 +133,9 @@ static bool enter_loop(struct run *run, const struct hotcall_node *loop, size_t 
     return execute(run, loop, first, first + loop->length, count);
 }
 
-/* Runs the rounds of a loop's body, or with no loop the whole graph. Branches only skip ahead. */
+/* Runs the nodes from `first` up to `end`, `rounds` times. They are the body of `loop`, or the
+ * whole graph if `loop` is NULL. Only loops recurse; an IF just skips ahead. Returns false on a
+ * failure. */
 static bool execute(struct run *run, const struct hotcall_node *loop, size_t first, size_t end,
                     uint64_t rounds)
 {
@@ -142,41 +149,43 @@ static bool execute(struct run *run, const struct hotcall_node *loop, size_t fir
         }
         for (size_t next = first; next < end;) {
             const struct hotcall_node *node = &run->nodes[clamp(next++, run->n_nodes)];
-            bool went_well = true;
+            bool succeeded = true;
             if (node->op == HOTCALL_OP_CALL) {
                 values[node->target] = thunk_of(node->function)(values, node->in, &run->context);
-                went_well = run->context.status == SGX_SUCCESS;
-                run->calls += went_well;
+                succeeded = run->context.status == SGX_SUCCESS;
+                run->calls += succeeded; /* counts the call without a branch */
                 if (node->mode) {
                     values[node->list] = run->context.status;
                     run->context.status = SGX_SUCCESS;
                     continue;
                 }
             } else if (node->op == HOTCALL_OP_GET) {
-                went_well = access_list(run, node, HOTCALL_OP_GET);
+                succeeded = access_list(run, node, HOTCALL_OP_GET);
             } else if (node->op == HOTCALL_OP_IF) {
-                if (!holds(values, node)) {
+                if (!test_holds(values, node)) {
                     next += node->length;
                 }
             } else if (node->op == HOTCALL_OP_APPEND) {
-                went_well = append(run, node);
+                succeeded = append(run, node);
             } else if (node->op == HOTCALL_OP_PUT || node->op == HOTCALL_OP_AT) {
-                went_well = access_list(run, node, (enum hotcall_op)node->op);
+                succeeded = access_list(run, node, (enum hotcall_op)node->op);
             } else if (node->op == HOTCALL_OP_FOR_EACH || node->op == HOTCALL_OP_LOOP) {
-                went_well = enter_loop(run, node, next);
+                succeeded = enter_loop(run, node, next);
                 next += node->length;
             } else if (node->op <= HOTCALL_OP_XOR) {
                 values[node->target] = narrow(compute(values, node), node->function);
             } else if (node->op == HOTCALL_OP_TEST) {
-                values[node->target] = holds(values, node);
+                values[node->target] = test_holds(values, node);
             } else if (node->op == HOTCALL_OP_TRIM) {
-                went_well = trim(run, node);
+                succeeded = trim(run, node);
             } else if (node->op == HOTCALL_OP_BREAK) {
                 return true;
             } else {
+                /* An ELSE is reached only from the end of its IF's body, so its own body is
+                 * skipped. The one other operation is CONTINUE, which ends the round. */
                 next = node->op == HOTCALL_OP_ELSE ? next + node->length : end;
             }
-            if (!went_well) {
+            if (!succeeded) {
                 return fail(run, node, round);
             }
         }
@@ -184,21 +193,51 @@ static bool execute(struct run *run, const struct hotcall_node *loop, size_t fir
     return true;
 }
 
+static sgx_status_t run_in(struct run *run, const struct hotcall_program *program,
+                           struct hotcall_outcome *outcome, uint64_t *scratch)
+{
+    run->rounds_left = HOTCALL_MAX_ROUNDS;
+    run->calls = run->round = 0;
+    run->failed = NULL;
+    run->context.scratch = scratch;
+    run->context.status = hotcall_load(run, program);
+    if (run->context.status == SGX_SUCCESS) {
+        sgx_lfence(); /* no node may run speculatively before the validation is done */
+        execute(run, NULL, 0, run->n_nodes, 1);
+    }
+    outcome->node = run->failed ? (uint64_t)(run->failed - run->nodes) : 0;
+    outcome->calls = run->calls;
+    outcome->round = run->round;
+    return run->context.status;
+}
+
+static __attribute__((noinline)) sgx_status_t run_on_stack(const struct hotcall_program *program,
+                                                           struct hotcall_outcome *outcome,
+                                                           uint64_t *scratch)
+{
+    struct run run;
+    return run_in(&run, program, outcome, scratch);
+}
+
+/* A call in a graph should have as much stack as it has alone. So a graph's copy goes into one of
+ * these static slots, and onto the stack only if more graphs than this run at once. */
+enum { STATIC_RUNS = 8 };
+
 sgx_status_t hotcall_run_program(const struct hotcall_program *program,
                                  struct hotcall_outcome *outcome, uint64_t *scratch)
 {
-    struct run run;
-    run.rounds_left = HOTCALL_MAX_ROUNDS;
-    run.calls = run.round = 0;
-    run.failed = NULL;
-    run.context.scratch = scratch;
-    run.context.status = hotcall_load(&run, program);
-    if (run.context.status == SGX_SUCCESS) {
-        sgx_lfence(); /* nothing runs on the guess that the graph is valid */
-        execute(&run, NULL, 0, run.n_nodes, 1);
+    static struct __attribute__((aligned(64))) {
+        bool is_taken;
+        struct run run;
+    } slots[STATIC_RUNS];
+    for (size_t i = 0; i < STATIC_RUNS; i++) {
+        if (!__atomic_load_n(&slots[i].is_taken, __ATOMIC_RELAXED) &&
+            !__atomic_exchange_n(&slots[i].is_taken, true, __ATOMIC_ACQUIRE)) {
+            sgx_lfence(); /* no slot may be used speculatively while another thread has it */
+            sgx_status_t status = run_in(&slots[i].run, program, outcome, scratch);
+            __atomic_store_n(&slots[i].is_taken, false, __ATOMIC_RELEASE);
+            return status;
+        }
     }
-    outcome->node = run.failed ? (uint64_t)(run.failed - run.nodes) : 0;
-    outcome->calls = run.calls;
-    outcome->round = run.round;
-    return run.context.status;
+    return run_on_stack(program, outcome, scratch);
 }

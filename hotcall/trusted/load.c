@@ -1,4 +1,5 @@
-/* Copies a graph in, once, and validates the copy. Nothing runs unless all of it is sound. */
+/* Copies a graph into the enclave, reading it only once, and validates the copy. No node runs
+ * unless the whole graph is valid. */
 #include <string.h>
 
 #include "trusted.h"
@@ -14,12 +15,14 @@ static bool is_outside(uint64_t address, uint64_t count, uint64_t width)
            sgx_is_outside_enclave((const void *)address, bytes ? bytes : width);
 }
 
-/* The SDK's memcpy is safe at any alignment, but takes ten times as long as this loop. */
+/* Copies from the host in aligned words. Only an unaligned source goes to the SDK's memcpy, which
+ * is safe at any alignment but takes ten times as long as the loop. */
 static void copy_words(void *inside, const void *outside, size_t bytes)
 {
     if ((uintptr_t)outside % 8) {
         memcpy(inside, outside, bytes);
-        __asm__ volatile("" ::: "memory"); /* check the copy, never the host's original */
+        /* The barrier makes later checks read the copy, and never the host's original. */
+        __asm__ volatile("" ::: "memory");
         return;
     }
 #pragma GCC unroll 4
@@ -39,7 +42,7 @@ static bool copy_in(struct run *run, const struct hotcall_program *program)
         return false;
     }
     sgx_lfence();
-    /* Another core has just written all this, so fetch its lines side by side. */
+    /* Another core has just written the graph, so its cache lines are fetched in parallel. */
     __builtin_prefetch(program->values);
     for (size_t offset = 0; offset < program->n_nodes * sizeof *run->nodes; offset += 64) {
         __builtin_prefetch((const char *)program->nodes + offset + 63);
@@ -47,7 +50,8 @@ static bool copy_in(struct run *run, const struct hotcall_program *program)
     run->n_nodes = program->n_nodes;
     run->n_values = program->n_values;
     run->n_lists = program->n_lists;
-    /* Where a clamped index ends up. */
+    /* clamp() turns a bad index into 0, so element 0 must be harmless even if the array is
+     * empty. */
     run->lists[0] = (struct hotcall_array){0};
     run->nodes[0] = (struct hotcall_node){.op = HOTCALL_OP_ELSE};
     copy_words(run->nodes, program->nodes, run->n_nodes * sizeof *run->nodes);
@@ -61,7 +65,8 @@ static bool copy_in(struct run *run, const struct hotcall_program *program)
     return true;
 }
 
-/* Also spells out a type of 0, which is `whole` bytes. */
+/* Returns whether the node's type has 1 to 8 bytes, and no more than `whole`. It also replaces the
+ * type code 0 with the size `whole` that it stands for. */
 static bool type_fits(struct hotcall_node *node, uint64_t whole)
 {
     uint64_t size = node->function ? node->function & ~HOTCALL_SIGNED : whole;
@@ -69,8 +74,8 @@ static bool type_fits(struct hotcall_node *node, uint64_t whole)
     return size && size <= 8 && size <= whole;
 }
 
-static bool is_sound(const struct run *run, struct hotcall_node *node,
-                     const struct hotcall_node *previous, bool in_loop)
+static bool operation_is_valid(const struct run *run, struct hotcall_node *node,
+                               const struct hotcall_node *previous, bool in_loop)
 {
     switch (node->op) {
     case HOTCALL_OP_IF:
@@ -97,8 +102,9 @@ static bool is_sound(const struct run *run, struct hotcall_node *node,
     }
 }
 
-/* A value that the host did not supply would be whatever lay on the enclave's stack. Even unused
- * operands are checked, since a mispredicted branch may use them. */
+/* Returns whether every value that the node names is one that the host supplied. Any other would
+ * expose whatever lay in the enclave's memory. Even unused operands are checked, since a
+ * mispredicted branch may use them. */
 INLINE bool values_exist(size_t n_values, const struct hotcall_node *node)
 {
     typedef uint8_t bytes __attribute__((vector_size(HOTCALL_MAX_ARGUMENTS)));
@@ -112,23 +118,28 @@ INLINE bool values_exist(size_t n_values, const struct hotcall_node *node)
 static sgx_status_t validate(struct run *run, struct hotcall_node *node,
                              const struct hotcall_node *end, size_t depth, bool in_loop);
 
-static sgx_status_t validate_other(struct run *run, struct hotcall_node *node,
-                                   struct hotcall_node *previous, const struct hotcall_node *end,
-                                   size_t depth, bool in_loop)
+static sgx_status_t validate_non_call(struct run *run, struct hotcall_node *node,
+                                      struct hotcall_node *previous, const struct hotcall_node *end,
+                                      size_t depth, bool in_loop)
 {
     bool loops = node->op == HOTCALL_OP_FOR_EACH || node->op == HOTCALL_OP_LOOP;
     bool has_body = loops || node->op == HOTCALL_OP_IF || node->op == HOTCALL_OP_ELSE;
-    if (!is_sound(run, node, previous, in_loop) || node->length >= (has_body ? end - node : 1) ||
-        depth + has_body > HOTCALL_MAX_DEPTH) {
+    /* A body must end within the enclosing one, and counts as one more level of nesting. */
+    if (!operation_is_valid(run, node, previous, in_loop) ||
+        node->length >= (has_body ? end - node : 1) || depth + has_body > HOTCALL_MAX_DEPTH) {
         return SGX_ERROR_INVALID_PARAMETER;
     }
     if (previous && node->op == HOTCALL_OP_ELSE) {
-        previous->length++; /* a false IF skips the ELSE too, which then only skips its own body */
+        /* The IF's body is lengthened to include this ELSE node. A false IF then jumps straight
+         * into the ELSE's body, while a true IF runs into the ELSE node, which skips that body. */
+        previous->length++;
     }
     return has_body ? validate(run, node + 1, node + 1 + node->length, depth + 1, in_loop || loops)
                     : SGX_SUCCESS;
 }
 
+/* Validates the nodes from `node` up to `end`, which are one body or the whole graph. On a failure,
+ * `run->failed` is the innermost invalid node. */
 static sgx_status_t validate(struct run *run, struct hotcall_node *node,
                              const struct hotcall_node *end, size_t depth, bool in_loop)
 {
@@ -137,9 +148,9 @@ static sgx_status_t validate(struct run *run, struct hotcall_node *node,
         sgx_status_t status = SGX_ERROR_INVALID_PARAMETER;
         next = node + 1;
         if (!values_exist(n_values, node)) {
-            /* refused */
+            /* The status stays SGX_ERROR_INVALID_PARAMETER. */
         } else if (node->op != HOTCALL_OP_CALL) {
-            status = validate_other(run, node, previous, end, depth, in_loop);
+            status = validate_non_call(run, node, previous, end, depth, in_loop);
             next += status == SGX_SUCCESS ? node->length : 0;
         } else if (!node->length && (!node->mode || node->list < n_values)) {
             status = check_function(node->function);

@@ -1,26 +1,28 @@
-/* Hot OCalls. The enclave is linked with --wrap=sgx_ocall, so every generated proxy comes here,
- * with its struct and buffers already outside. */
+/* The enclave's side of hot OCalls. The enclave is linked with --wrap=sgx_ocall, so every generated
+ * proxy calls __wrap_sgx_ocall(). By then the proxy has put its struct and buffers outside. */
 #include "../common/channel.h"
 #include "trusted.h"
 
 sgx_status_t __real_sgx_ocall(unsigned id, void *ms);
 sgx_status_t __wrap_sgx_ocall(unsigned id, void *ms);
 
+/* Has one bit for each OCall id, which is set if the OCall is hot. */
 static uint64_t chosen[HOTCALL_MAX_OCALLS / 64];
 
-/* Only the holder of `busy` touches the channel, so once it is taken away the host may free it. */
+/* `busy` is a lock, and only its holder touches the channel. So once the pointer has been cleared
+ * under that lock, the host may free the channel. */
 static struct __attribute__((aligned(64))) {
     bool busy;
     struct hotcall_channel *channel;
 } sender;
 
-static bool try_to_hold(void)
+static bool try_lock_sender(void)
 {
     return !__atomic_load_n(&sender.busy, __ATOMIC_RELAXED) &&
            !__atomic_exchange_n(&sender.busy, true, __ATOMIC_ACQUIRE);
 }
 
-static void let_go(void)
+static void unlock_sender(void)
 {
     __atomic_store_n(&sender.busy, false, __ATOMIC_RELEASE);
 }
@@ -35,12 +37,13 @@ static void replace_channel(struct hotcall_channel *channel)
 
 sgx_status_t hotcall_choose_ocalls(uint64_t channel, uint64_t id, bool hot)
 {
-    if (!is_shared(channel, sizeof(struct hotcall_channel)) || id + hot > HOTCALL_MAX_OCALLS ||
-        id > HOTCALL_MAX_OCALLS) {
+    /* The id HOTCALL_MAX_OCALLS stands for all OCalls, which can only be turned off together. */
+    bool is_valid_id = id < HOTCALL_MAX_OCALLS || (id == HOTCALL_MAX_OCALLS && !hot);
+    if (!is_shared(channel, sizeof(struct hotcall_channel)) || !is_valid_id) {
         return SGX_ERROR_INVALID_PARAMETER;
     }
     sgx_lfence();
-    while (!try_to_hold()) {
+    while (!try_lock_sender()) {
         __builtin_ia32_pause();
     }
     if (hot && channel != (uintptr_t)sender.channel) {
@@ -52,7 +55,7 @@ sgx_status_t hotcall_choose_ocalls(uint64_t channel, uint64_t id, bool hot)
         uint64_t *word = &chosen[clamp(id, HOTCALL_MAX_OCALLS) / 64], bit = 1UL << id % 64;
         store(word, hot ? load(word) | bit : load(word) & ~bit);
     }
-    let_go();
+    unlock_sender();
     return SGX_SUCCESS;
 }
 
@@ -62,6 +65,8 @@ static bool is_chosen(unsigned id)
            load(&chosen[clamp(id, HOTCALL_MAX_OCALLS) / 64]) >> id % 64 & 1;
 }
 
+/* Has the worker run an OCall, and sets `*status`. Returns false if the channel is closed or the
+ * request was withdrawn; the caller must then make an ordinary OCall. */
 static bool send(struct hotcall_channel *channel, unsigned id, void *ms, sgx_status_t *status)
 {
     if (!channel_accepts(channel)) {
@@ -84,10 +89,10 @@ static bool send(struct hotcall_channel *channel, unsigned id, void *ms, sgx_sta
 
 sgx_status_t __wrap_sgx_ocall(unsigned id, void *ms)
 {
-    if (is_chosen(id) && try_to_hold()) {
+    if (is_chosen(id) && try_lock_sender()) {
         sgx_status_t status;
         bool sent = is_chosen(id) && send(sender.channel, id, ms, &status);
-        let_go();
+        unlock_sender();
         if (sent) {
             return status;
         }

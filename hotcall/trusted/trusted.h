@@ -1,3 +1,4 @@
+/* What the files of the runtime's half inside the enclave share. */
 #ifndef HOTCALL_TRUSTED_H
 #define HOTCALL_TRUSTED_H
 
@@ -6,7 +7,8 @@
 #include "sgx_lfence.h"
 #include "sgx_trts.h"
 
-/* Whether the runtime may make this call, and if not, the status that the host gets. */
+/* Returns SGX_SUCCESS if the runtime may make the ECall `id`, or else the status to refuse it
+ * with. */
 INLINE sgx_status_t check_function(size_t id)
 {
     if (id >= hotcall_n_functions) {
@@ -16,12 +18,13 @@ INLINE sgx_status_t check_function(size_t id)
     return function->thunk ? SGX_SUCCESS : function->refusal;
 }
 
-/* Of an id that has been checked. */
+/* Returns the thunk of an ECall, whose id must have passed check_function(). */
 INLINE hotcall_thunk *thunk_of(size_t id)
 {
     return hotcall_functions[clamp(id, hotcall_n_functions)].thunk;
 }
 
+/* Returns whether a request or a channel at `address` is aligned and lies outside the enclave. */
 static inline bool is_shared(uint64_t address, size_t size)
 {
     return address && address % 64 == 0 && sgx_is_outside_enclave((const void *)address, size);
@@ -30,7 +33,9 @@ static inline bool is_shared(uint64_t address, size_t size)
 /* A graph's copy inside the enclave, and the state of its run. */
 struct run {
     size_t n_nodes, n_values, n_lists;
-    uint64_t rounds_left, calls, round;
+    uint64_t rounds_left; /* how many more rounds the graph's loops may run in all */
+    uint64_t calls;       /* how many ECalls have succeeded */
+    uint64_t round;       /* the round in which `failed` failed */
     struct hotcall_context context;
     const struct hotcall_node *failed;
     uint64_t values[HOTCALL_MAX_VALUES];
@@ -43,18 +48,22 @@ INLINE const struct hotcall_array *list_of(const struct run *run, const struct h
     return &run->lists[clamp(node->list, run->n_lists)];
 }
 
-/* load.c: `program` is a copy inside the enclave; what it points to is still the host's. */
+/* load.c: Copies a graph into `run` and validates the copy. `program` itself must lie inside the
+ * enclave, while the arrays that it points to are still the host's. */
 sgx_status_t hotcall_load(struct run *run, const struct hotcall_program *program);
 
-/* graph.c */
+/* graph.c: Loads and runs a graph. `scratch` is the request's space for a marshalling struct. */
 sgx_status_t hotcall_run_program(const struct hotcall_program *program,
                                  struct hotcall_outcome *outcome, uint64_t *scratch);
 
-/* iterator.c: gives the rounds that went well. */
+/* iterator.c: Returns whether a FOR_EACH of `count` rounds can take hotcall_iterate()'s fast
+ * path. */
 bool hotcall_is_iterator(const struct run *run, const struct hotcall_node *loop, uint64_t count);
+/* Runs such a loop, and returns how many rounds succeeded. Fewer than `count` means a call
+ * failed. */
 uint64_t hotcall_iterate(struct run *run, const struct hotcall_node *loop, uint64_t count);
 
-/* ocalls.c */
+/* ocalls.c: Answers a HOTCALL_OCALLS request, which turns a hot OCall on or off. */
 sgx_status_t hotcall_choose_ocalls(uint64_t channel, uint64_t id, bool hot);
 
 #endif

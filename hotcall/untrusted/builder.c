@@ -1,11 +1,11 @@
-/* Builds a graph. */
+/* The functions of hotcall_graph.h, which build a graph. */
 #include "builder.h"
 
 void hotcall_graph_init(struct hotcall_graph *graph)
 {
     graph->n_nodes = graph->n_lists = graph->depth = graph->unnamed = graph->line = 0;
     graph->broken = false;
-    /* Value 0 stands in the operands that a node does not use. */
+    /* Value 0 always exists, so that the operands that a node does not use can name it. */
     graph->n_values = 1;
     graph->values[0] = 0;
 }
@@ -21,11 +21,14 @@ hotcall_value hotcall_graph_constant(struct hotcall_graph *graph, uint64_t value
     return hotcall_constant_(graph, value);
 }
 
-/* A full graph is broken, and writes over its last node. */
+/* Appends a node and returns it. If the graph is full, this marks it as broken and overwrites its
+ * last node, so that callers need no check. */
 INLINE struct hotcall_node *add(struct hotcall_graph *graph, enum hotcall_op op, hotcall_value a,
                                 hotcall_value b)
 {
-    graph->n_nodes += require(graph, graph->n_nodes < HOTCALL_MAX_NODES);
+    if (require(graph, graph->n_nodes < HOTCALL_MAX_NODES)) {
+        graph->n_nodes++;
+    }
     graph->lines[graph->n_nodes - 1] = graph->line;
     graph->unnamed = 0;
     struct hotcall_node *node = last_node(graph);
@@ -33,6 +36,7 @@ INLINE struct hotcall_node *add(struct hotcall_graph *graph, enum hotcall_op op,
     return node;
 }
 
+/* Gives the node a new temporary value as its target, and returns that value. */
 INLINE hotcall_value result_of(struct hotcall_graph *graph, struct hotcall_node *node)
 {
     hotcall_value result = hotcall_constant_(graph, 0);
@@ -186,7 +190,9 @@ void hotcall_graph_end(struct hotcall_graph *graph)
     if (require(graph, graph->depth > 0) && !graph->broken) {
         size_t head = graph->open[--graph->depth];
         graph->nodes[head].length = (uint16_t)(graph->n_nodes - head - 1);
-        graph->n_nodes -= last_node(graph)->op == HOTCALL_OP_ELSE; /* it is empty */
+        if (last_node(graph)->op == HOTCALL_OP_ELSE) { /* drop an ELSE with an empty body */
+            graph->n_nodes--;
+        }
     }
 }
 

@@ -1,3 +1,4 @@
+/* Helpers for the code that adds nodes to a graph. */
 #ifndef HOTCALL_BUILDER_H
 #define HOTCALL_BUILDER_H
 
@@ -6,7 +7,8 @@
 
 static const hotcall_value ZERO = {0};
 
-/* A broken graph keeps the line at which it broke. */
+/* Returns `condition`, and marks the graph as broken if that is false. The graph keeps the source
+ * line of its first such failure, for the report. */
 INLINE bool require(struct hotcall_graph *graph, bool condition)
 {
     if (!condition && !graph->broken) {

@@ -1,10 +1,12 @@
-/* The memoization cache, as the program sees it. */
+/* The program's side of the memoization cache. */
 #include "../common/cache.h"
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "../common/record.h"
+#include "undumped.h"
 #include "worker.h"
 
 INLINE uint64_t bound(uint64_t index, uint64_t count)
@@ -13,7 +15,7 @@ INLINE uint64_t bound(uint64_t index, uint64_t count)
     return index;
 }
 
-static __attribute__((noinline)) void wait_for(uint64_t *word)
+static __attribute__((noinline)) void wait_for_lock(uint64_t *word)
 {
     enum { SPINS = 100 };
     for (unsigned spins = 0, times = 0; load(word) % 2 || !try_lock(word); spins++) {
@@ -28,7 +30,7 @@ static __attribute__((noinline)) void wait_for(uint64_t *word)
 INLINE void lock(struct hotcall_cache *cache)
 {
     if (!try_lock(&cache->tables->head[LOCK])) {
-        wait_for(&cache->tables->head[LOCK]);
+        wait_for_lock(&cache->tables->head[LOCK]);
     }
 }
 
@@ -50,10 +52,9 @@ struct hotcall_cache *hotcall_cache_create(size_t entries, size_t key_bytes, siz
         return NULL;
     }
     struct hotcall_cache *cache = malloc(sizeof *cache);
-    uint64_t *memory = calloc(table.words, sizeof *memory);
-    if (!cache || !memory) {
+    uint64_t *memory = cache ? map_undumped(table.words * sizeof *memory) : NULL;
+    if (!memory) {
         free(cache);
-        free(memory);
         return NULL;
     }
     memory[ENTRIES] = entries;
@@ -68,7 +69,9 @@ struct hotcall_cache *hotcall_cache_create(size_t entries, size_t key_bytes, siz
 void hotcall_cache_destroy(struct hotcall_cache *cache)
 {
     if (cache) {
-        free(cache->tables->head);
+        size_t size = cache->tables->words * sizeof *cache->tables->head;
+        explicit_bzero(cache->tables->head, size);
+        munmap(cache->tables->head, size);
         free(cache);
     }
 }
@@ -80,13 +83,17 @@ void *hotcall_cache_memory(struct hotcall_cache *cache)
 
 static __attribute__((noinline)) void apply_hits(struct hotcall_cache *cache)
 {
-    const struct table table = cache->tables[0]; /* a copy, which no store to a word can change */
+    /* With a local copy, the compiler need not reload the dimensions after each store to the
+     * table. */
+    const struct table table = cache->tables[0];
     lock(cache);
     table_apply_hits(&table);
     unlock(cache);
 }
 
-/* Threads that race here lose a note, which only makes the order of eviction less exact. */
+/* Notes an LRU hit for table_apply_hits(), unless the entry is the newest already. This takes no
+ * lock: threads that race here may lose a note, which only makes the order of eviction less
+ * exact. */
 INLINE void note_hit(struct hotcall_cache *cache, uint64_t index)
 {
     uint64_t *head = cache->tables->head, n = load(&head[N_HITS]);
@@ -120,7 +127,8 @@ static bool find_locked(struct hotcall_cache *cache, const void *key, size_t key
     return hit;
 }
 
-/* A hit on a value of one word needs no lock, if nobody took that in the meantime. */
+/* Looks up a key whose value is one word. A hit needs no lock, provided that the lock's counter
+ * shows that nobody held it during the lookup. Every other case is repeated under the lock. */
 INLINE bool find_word(struct hotcall_cache *cache, const void *key, size_t key_size, void *value,
                       uint64_t *ticket)
 {
@@ -157,8 +165,8 @@ void hotcall_cache_store(struct hotcall_cache *cache, uint64_t ticket, const voi
     unlock(cache);
 }
 
-INLINE sgx_status_t make(struct hotcall *runtime, const struct hotcall_invocation_ *call,
-                         uint64_t *result)
+INLINE sgx_status_t make_call(struct hotcall *runtime, const struct hotcall_invocation_ *call,
+                              uint64_t *result)
 {
     return hotcall_call(runtime, (uint32_t)call->words[0], call->words + 1, call->n_words - 1,
                         result);
@@ -171,7 +179,7 @@ memoize_buffers(struct hotcall *runtime, struct hotcall_cache *cache,
     struct record record;
     uint64_t ticket;
     if (record_open(&record, cache, call) != FITS) {
-        return make(runtime, call, result);
+        return make_call(runtime, call, result);
     }
     sgx_status_t status = SGX_SUCCESS;
     if (hotcall_cache_find(cache, record.key, record.key_size, record.value, record.value_size,
@@ -179,7 +187,7 @@ memoize_buffers(struct hotcall *runtime, struct hotcall_cache *cache,
         memcpy(result, record.value, 8);
         copy_buffers(call, HOTCALL_OUT_, record.value + 8, true);
     } else {
-        status = make(runtime, call, result);
+        status = make_call(runtime, call, result);
         if (status == SGX_SUCCESS) {
             record_answer(&record, call, *result);
             hotcall_cache_store(cache, ticket, record.key, record.key_size, record.value,
@@ -197,12 +205,12 @@ sgx_status_t hotcall_memoize_(struct hotcall *runtime, struct hotcall_cache *cac
     if (call->n_buffers) {
         return memoize_buffers(runtime, cache, call, result);
     }
-    if (call->n_words == 2 /* the commonest key gets code without loops */
+    if (call->n_words == 2 /* a constant size unrolls the loops for the commonest key */
             ? find_word(cache, call->words, 16, result, &ticket)
             : hotcall_cache_find(cache, call->words, 8 * call->n_words, result, 8, &ticket)) {
         return SGX_SUCCESS;
     }
-    sgx_status_t status = make(runtime, call, result);
+    sgx_status_t status = make_call(runtime, call, result);
     if (status == SGX_SUCCESS) {
         hotcall_cache_store(cache, ticket, call->words, 8 * call->n_words, result, 8);
     }

@@ -1,4 +1,5 @@
-/* What the macros call. */
+/* The functions that the macros of hotcall_macros.h expand to. hotcall_lowering.h and
+ * hotcall_inline.h describe them. */
 #include <string.h>
 
 #include "builder.h"
@@ -8,7 +9,7 @@ struct hotcall_graph *hotcall_begin_(struct hotcall_graph *graph, struct hotcall
 {
     hotcall_graph_init(graph);
     graph->outcome = report;
-    if (report) { /* it stays so if the program jumps out of the block */
+    if (report) { /* this status remains if the program jumps out of the block */
         *report = (struct hotcall_report){.status = SGX_ERROR_INVALID_STATE};
     }
     return graph;
@@ -68,10 +69,10 @@ hotcall_value hotcall_compare_(struct hotcall_graph *graph, hotcall_value a, uns
 }
 
 hotcall_value hotcall_begin_logic_(struct hotcall_graph *graph, hotcall_value a,
-                                   enum hotcall_test goes_on)
+                                   enum hotcall_test needs_b_if)
 {
     hotcall_value result = hotcall_graph_test(graph, a, HOTCALL_NE, ZERO);
-    hotcall_graph_if(graph, result, goes_on, ZERO);
+    hotcall_graph_if(graph, result, needs_b_if, ZERO);
     return result;
 }
 

@@ -1,12 +1,14 @@
-/* Hot OCalls: a second worker, outside the enclave, runs the bridges that were chosen. */
+/* The program's side of hot OCalls: a second worker, outside the enclave, runs their bridges. */
 #include <stdlib.h>
 
 #include "runtime.h"
 
 struct ocalls {
-    struct worker worker; /* first, as its channel's request is, so that both lead back here */
-    uint64_t missed;
-    bool known; /* to the enclave, which may then use the channel */
+    /* This must come first. The channel's request lies at the start of the worker, so a pointer to
+     * either can be cast to this struct. */
+    struct worker worker;
+    uint64_t missed; /* the channel's count of missed OCalls, when is_wanted() last looked */
+    bool is_known_to_enclave; /* the enclave has the channel's address, and may use it */
     _Atomic uint64_t count;
     hotcall_ocall_bridge *_Atomic bridges[HOTCALL_MAX_OCALLS];
 };
@@ -30,6 +32,8 @@ static uint64_t serve(struct worker *worker)
     return ocalls->count - before;
 }
 
+/* Returns whether an OCall is waiting, or whether in the last `ns` enough OCalls found the channel
+ * closed to be worth a core. */
 static bool is_wanted(struct worker *worker, uint64_t ns)
 {
     struct ocalls *ocalls = (struct ocalls *)worker;
@@ -54,7 +58,7 @@ static struct ocalls *start(struct hotcall *runtime)
     return ocalls;
 }
 
-static sgx_status_t tell(struct hotcall *runtime, uint64_t id, bool hot)
+static sgx_status_t tell_enclave(struct hotcall *runtime, uint64_t id, bool hot)
 {
     struct ocalls *ocalls = runtime->ocalls;
     uint64_t words[] = {(uintptr_t)&ocalls->worker.channel, id, hot};
@@ -76,11 +80,12 @@ sgx_status_t hotcall_choose_ocall(struct hotcall *runtime, uint32_t id,
     if (ocalls && worker_is(&ocalls->worker, WORKER_STOPPING)) {
         status = SGX_ERROR_INVALID_STATE;
     } else if (ocalls) {
-        if (bridge) { /* never cleared: one more call may be on its way */
+        /* A bridge is never cleared, since one more call of its OCall may be on its way. */
+        if (bridge) {
             ocalls->bridges[id] = bridge;
         }
-        status = tell(runtime, id, bridge != NULL);
-        ocalls->known |= bridge && status == SGX_SUCCESS;
+        status = tell_enclave(runtime, id, bridge != NULL);
+        ocalls->is_known_to_enclave |= bridge && status == SGX_SUCCESS;
     }
     pthread_mutex_unlock(&runtime->choosing);
     return status;
@@ -115,8 +120,11 @@ void hotcall_free_ocalls(struct hotcall *runtime)
         return;
     }
     hotcall_worker_join(&ocalls->worker);
-    sgx_status_t status = ocalls->known ? tell(runtime, HOTCALL_MAX_OCALLS, false) : SGX_SUCCESS;
-    /* An enclave that could not be told, for want of a TCS, still looks at the channel. */
+    sgx_status_t status = ocalls->is_known_to_enclave
+                              ? tell_enclave(runtime, HOTCALL_MAX_OCALLS, false)
+                              : SGX_SUCCESS;
+    /* If the enclave could not be told, as for lack of a TCS, it may still use the channel. The
+     * memory is then leaked on purpose. */
     if (status == SGX_SUCCESS || status == SGX_ERROR_INVALID_ENCLAVE_ID) {
         free(ocalls);
     }

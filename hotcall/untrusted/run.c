@@ -1,4 +1,4 @@
-/* Runs a graph, and says how it went. */
+/* Sends a graph to the enclave, and turns its outcome into a report. */
 #include "runtime.h"
 
 static sgx_status_t submit(struct hotcall *runtime, const struct hotcall_program *program,

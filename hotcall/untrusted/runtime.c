@@ -1,7 +1,8 @@
-/* A runtime's beginning and end. */
+/* Opens, stops and closes a runtime. */
 #include "runtime.h"
 
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 struct hotcall *hotcall_open(sgx_enclave_id_t eid, sgx_status_t (*enter)(sgx_enclave_id_t, void *),
@@ -36,11 +37,12 @@ void hotcall_stop(struct hotcall *runtime)
 
 static bool is_in_use(const struct hotcall *runtime)
 {
-    /* In this order, since a request that leaves the channel is tallied before it lets go. */
-    bool in_use = runtime->held;
-    for (size_t i = 0; i < 1 << TALLY_BITS; i++) {
-        uint64_t ended = runtime->tallies[i].ended;
-        in_use |= runtime->tallies[i].begun != ended;
+    /* The lock must be read before the counters. A request that falls back from the channel to an
+     * ECall is counted before it unlocks the channel, so one of the two reads sees it. */
+    bool in_use = runtime->is_channel_locked;
+    for (size_t i = 0; i < 1 << COUNTER_BITS; i++) {
+        uint64_t ended = runtime->counters[i].ended;
+        in_use |= runtime->counters[i].begun != ended;
     }
     return in_use;
 }
@@ -56,17 +58,20 @@ void hotcall_close(struct hotcall *runtime)
         hotcall_worker_join(&runtime->worker);
         hotcall_free_ocalls(runtime);
     }
+    if (runtime) { /* wipe the last request's arguments and result from the channel */
+        explicit_bzero(runtime, sizeof *runtime);
+    }
     free(runtime);
 }
 
 uint64_t hotcall_count(const struct hotcall *runtime, enum hotcall_route route)
 {
     if (route != HOTCALL_ORDINARY) {
-        return atomic_load_explicit(&runtime->hot, memory_order_relaxed);
+        return atomic_load_explicit(&runtime->n_hot, memory_order_relaxed);
     }
     uint64_t count = 0;
-    for (size_t i = 0; i < 1 << TALLY_BITS; i++) {
-        count += atomic_load_explicit(&runtime->tallies[i].ended, memory_order_relaxed);
+    for (size_t i = 0; i < 1 << COUNTER_BITS; i++) {
+        count += atomic_load_explicit(&runtime->counters[i].ended, memory_order_relaxed);
     }
     return count;
 }

@@ -1,3 +1,9 @@
+/* A worker's thread, and its policy of when to poll.
+ *
+ * The worker alternates between sleep and "turns", in each of which it polls until the channel is
+ * idle. A turn is wasted if it answered few requests, or if a sender gave up on it, which suggests
+ * that the worker has no core to itself. After a wasted turn the worker rests, and ignores attempts
+ * to wake it. The rest grows fourfold with each wasted turn, and halves with each good one. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -15,13 +21,15 @@
 enum {
     SENDER_PATIENCE_NS = 20000,
     WORKER_PATIENCE_NS = 2 * WORTHWHILE_GAP_NS,
-    WORTHWHILE_REQUESTS = 16, /* fewer do not repay a waking */
-    /* After a turn without a core of its own, a worker rests, and longer each time. */
+    WORTHWHILE_REQUESTS = 16, /* a turn with fewer is not worth waking the worker for */
+    /* These bound the rest after a wasted turn. */
     SHORTEST_REST_NS = 250000,
     LONGEST_REST_NS = 256000000,
-    UNDISTURBED_NS = 20000000, /* several time slices: a turn this long had its core */
+    /* A busy turn that lasts this long, several time slices, shows that the worker had its own
+     * core. */
+    UNDISTURBED_NS = 20000000,
     UNDISTURBED_REQUESTS = UNDISTURBED_NS / WORTHWHILE_GAP_NS,
-    LONGEST_DOZE_NS = 16000000,
+    LONGEST_CHECK_INTERVAL_NS = 16000000,
     YIELDS = 200,
 };
 
@@ -35,7 +43,8 @@ uint64_t hotcall_now(void)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-/* Sleeps while `*word` is `value`, for under a second, or with 0 for any time. */
+/* Sleeps while `*word` is `value`, for at most `ns`, which must be under a second. An `ns` of 0
+ * sets no limit. */
 static void sleep_on(atomic_int *word, int value, uint64_t ns)
 {
     int before = errno;
@@ -60,41 +69,44 @@ void hotcall_pause(unsigned *times)
     }
 }
 
-static bool change(struct worker *worker, int from, int to)
+static bool change_state(struct worker *worker, int from, int to)
 {
     return atomic_compare_exchange_strong(&worker->state, &from, to);
 }
 
-/* Keeps the worker off the calling thread's core. Linux likes to wake a thread where its waker
- * runs, above all in a virtual machine, and there the two could only take turns. */
+/* Keeps the worker off the calling thread's core. Linux tends to wake a thread on its waker's core,
+ * above all in a virtual machine, and there the two threads could only run alternately. */
 static void avoid_this_core(struct worker *worker, pthread_t thread)
 {
     cpu_set_t cores;
-    int core = sched_getcpu(), avoided = worker->avoided;
-    if (core == avoided || load(&worker->channel.dedicated) ||
+    int core = sched_getcpu(), avoided_core = worker->avoided_core;
+    if (core == avoided_core || load(&worker->channel.dedicated) ||
         pthread_getaffinity_np(thread, sizeof cores, &cores)) {
         return;
     }
-    if (avoided >= 0) {
-        CPU_SET(avoided, &cores);
+    if (avoided_core >= 0) {
+        CPU_SET(avoided_core, &cores);
     }
     if (core >= 0 && CPU_ISSET(core, &cores) && CPU_COUNT(&cores) > 1) {
         CPU_CLR(core, &cores);
-        worker->avoided = pthread_setaffinity_np(thread, sizeof cores, &cores) ? avoided : core;
+        worker->avoided_core =
+            pthread_setaffinity_np(thread, sizeof cores, &cores) ? avoided_core : core;
     }
 }
 
-/* False if it is to stop. */
+/* Sleeps until there is work, and returns false if the worker is to stop instead. A worker that its
+ * senders cannot wake checks for work by itself, at doubling intervals. */
 static bool await_work(struct worker *worker)
 {
-    change(worker, WORKER_WORKING, WORKER_ASLEEP);
-    uint64_t doze = worker->is_wanted ? WORKER_PATIENCE_NS : 0;
+    change_state(worker, WORKER_WORKING, WORKER_ASLEEP);
+    uint64_t check_interval = worker->is_wanted ? WORKER_PATIENCE_NS : 0;
     while (worker_is(worker, WORKER_ASLEEP)) {
-        sleep_on(&worker->state, WORKER_ASLEEP, doze);
-        if (doze && worker->is_wanted(worker, doze)) {
-            change(worker, WORKER_ASLEEP, WORKER_WORKING);
+        sleep_on(&worker->state, WORKER_ASLEEP, check_interval);
+        if (check_interval && worker->is_wanted(worker, check_interval)) {
+            change_state(worker, WORKER_ASLEEP, WORKER_WORKING);
         }
-        doze = 2 * doze < LONGEST_DOZE_NS ? 2 * doze : LONGEST_DOZE_NS;
+        check_interval = 2 * check_interval < LONGEST_CHECK_INTERVAL_NS ? 2 * check_interval
+                                                                        : LONGEST_CHECK_INTERVAL_NS;
     }
     return !worker_is(worker, WORKER_STOPPING);
 }
@@ -109,12 +121,13 @@ static void *work(void *argument)
         if (served >= UNDISTURBED_REQUESTS && hotcall_now() - start > UNDISTURBED_NS) {
             rest = 0;
         }
-        bool paid = served >= WORTHWHILE_REQUESTS && !load(&worker->channel.withdrawn);
-        if (paid || load(&worker->channel.dedicated)) {
+        bool was_worthwhile = served >= WORTHWHILE_REQUESTS && !load(&worker->channel.withdrawn);
+        if (was_worthwhile || load(&worker->channel.dedicated)) {
             rest /= 2;
             continue;
         }
-        if (worker->is_wanted) { /* nobody tells it where its senders run, so it tries elsewhere */
+        /* This worker is never told which core its senders run on, so it just tries another. */
+        if (worker->is_wanted) {
             avoid_this_core(worker, pthread_self());
         }
         rest = rest < SHORTEST_REST_NS ? SHORTEST_REST_NS : 4 * rest;
@@ -130,7 +143,8 @@ static void count_fork(void)
     hotcall_forks++;
 }
 
-/* An enclave has no clock, so patience is counted in pauses, which take from 3 to 50 ns. */
+/* Measures how fast the PAUSE instruction is, and registers the fork handler. An enclave has no
+ * clock, so waiting times are counted in pauses, which take from 3 to 50 ns. */
 static void set_up(void)
 {
     enum { PAUSES = 256, TRIES = 4 };
@@ -150,7 +164,7 @@ bool hotcall_worker_start(struct worker *worker, bool dedicated)
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, set_up);
     worker->forks = hotcall_forks;
-    worker->avoided = -1;
+    worker->avoided_core = -1;
     worker->patience = pauses_per_ms * WORKER_PATIENCE_NS / 1000000;
     worker->channel.patience = pauses_per_ms * SENDER_PATIENCE_NS / 1000000;
     worker->channel.dedicated = dedicated;
@@ -161,7 +175,7 @@ bool hotcall_worker_start(struct worker *worker, bool dedicated)
 void hotcall_worker_wake(struct worker *worker)
 {
     if (worker_is(worker, WORKER_ASLEEP) && worker_is_ours(worker) &&
-        change(worker, WORKER_ASLEEP, WORKER_WORKING)) {
+        change_state(worker, WORKER_ASLEEP, WORKER_WORKING)) {
         avoid_this_core(worker, worker->thread);
         wake_on(&worker->state);
     }

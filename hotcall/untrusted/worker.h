@@ -1,4 +1,4 @@
-/* A thread that polls a channel while that pays, and sleeps otherwise. */
+/* A worker is a thread that polls a channel while requests are frequent, and sleeps otherwise. */
 #ifndef HOTCALL_WORKER_H
 #define HOTCALL_WORKER_H
 
@@ -17,28 +17,31 @@ struct worker {
     struct hotcall_channel channel;
     _Alignas(128) atomic_int state;
     atomic_bool started, ended;
-    unsigned forks;    /* a child has the channel, but not the thread */
-    uint64_t patience; /* empty polls before it sleeps */
+    unsigned forks;    /* hotcall_forks when the thread was started */
+    uint64_t patience; /* how many empty polls the worker makes before it sleeps */
     pthread_t thread;
-    atomic_int avoided; /* the core that was taken out of its affinity, or -1 */
-    /* Polls until idle. Returns the number of requests. */
+    atomic_int avoided_core; /* the core that was taken out of the thread's affinity, or -1 */
+    /* Polls the channel until it is idle, and returns how many requests it answered. */
     uint64_t (*serve)(struct worker *worker);
-    /* For senders that cannot wake it: whether they have wanted it, in the last `ns`. */
+    /* Returns whether senders have needed the worker in the last `ns`. This is set only if the
+     * senders cannot wake the worker, which must then check for itself. */
     bool (*is_wanted)(struct worker *worker, uint64_t ns);
 };
 
+/* Goes up by 1 in each forked child, which inherits a worker's channel but not its thread. */
 extern unsigned hotcall_forks;
 
-/* Every other member must be zero, but for the two functions. */
+/* Starts the worker's thread, or returns false. `serve` and `is_wanted` must be filled in, and
+ * every other member must be zero. */
 bool hotcall_worker_start(struct worker *worker, bool dedicated);
-/* Returns once the thread's work has ended, unless it is the caller. Any thread may call it, often.
- */
+/* Tells the worker to stop, and waits until its work has ended, unless the worker itself is the
+ * caller. Any thread may call this, any number of times. */
 void hotcall_worker_stop(struct worker *worker);
-/* Once, after that. */
+/* Joins the worker's thread. Call it exactly once, after hotcall_worker_stop(). */
 void hotcall_worker_join(struct worker *worker);
 void hotcall_worker_wake(struct worker *worker);
 
-/* Whether the thread was started in this process. */
+/* Returns whether the worker's thread was started in this process, and not before a fork. */
 static inline bool worker_is_ours(const struct worker *worker)
 {
     return worker->started && worker->forks == hotcall_forks;
@@ -48,7 +51,5 @@ static inline bool worker_is(const struct worker *worker, int state)
 {
     return atomic_load_explicit(&worker->state, memory_order_relaxed) == state;
 }
-
-uint64_t hotcall_now(void);
 
 #endif

@@ -1,4 +1,4 @@
-/* ECalls on bridges and on their tables' settings. */
+/* These ECalls manage Open vSwitch's bridges (its virtual switches) and their tables' settings. */
 #include "objects.h"
 
 #include "eviction.h"

@@ -247,7 +247,7 @@ static void handles_destroy(struct handles *handles)
     }
 }
 
-/* If `count` handles did not fit, makes room for them and returns true. */
+/* If `count` handles do not fit, replaces the array by a larger, empty one and returns true. */
 static bool handles_grow(struct handles *handles, size_t count)
 {
     if (count <= handles->capacity) {

@@ -13,56 +13,62 @@
 
 enum { AWAKE_AFTER_REQUESTS = 32, WAKING_LIMIT_NS = 5000000 };
 
-/* A patched switch on the hot channel has both. */
-static struct hotcall *ordinary, *with_worker;
-
 /* Only a patched switch has these. */
-extern struct hotcall_gate flowtable_gate __attribute__((weak));
-void hotcall_gate_flush(struct hotcall_gate *gate) __attribute__((weak));
+extern const struct hotcall_gate flowtable_gate __attribute__((weak));
+void hotcall_gate_flush(const struct hotcall_gate *gate) __attribute__((weak));
+struct hotcall *hotcall_gate_workers(sgx_enclave_id_t eid) __attribute__((weak));
+/* And only one that calls the runtime by hand has this. */
+extern struct hotcall *switchless_runtime __attribute__((weak));
 
-static atomic_uint_fast64_t plain_ecalls;
-/* The runtime counts its own ECalls, and leaves out those in which its worker polls. */
-static _Thread_local bool in_runtime;
+static atomic_uint_fast64_t crossings;
+static _Atomic sgx_enclave_id_t enclave;
+static int runtime_ecall;
+
+static struct hotcall *with_worker(void)
+{
+    if (hotcall_gate_workers) {
+        return hotcall_gate_workers(enclave);
+    }
+    return &switchless_runtime ? switchless_runtime : NULL;
+}
+
+/* The worker's way in is no crossing of a request's. */
+static bool is_worker_entering(int index, void *arguments)
+{
+    const struct hotcall_request *const *request = arguments;
+    return index == runtime_ecall && (uint8_t)(*request)->header == HOTCALL_SERVE;
+}
 
 WRAPS(sgx_ecall);
 sgx_status_t __wrap_sgx_ecall(const sgx_enclave_id_t eid, const int index, const void *ocalls,
                               void *arguments)
 {
-    if (!in_runtime) {
-        plain_ecalls++;
+    static _Thread_local bool is_pinned;
+    if (!eid) {
+        runtime_ecall = index;
+        return SGX_ERROR_INVALID_ENCLAVE_ID;
+    }
+    if (!is_worker_entering(index, arguments)) {
+        enclave = eid;
+        crossings++;
+    } else if (!is_pinned) {
+        probe_pin(true);
+        is_pinned = true;
     }
     return __real_sgx_ecall(eid, index, ocalls, arguments);
 }
 
-static sgx_status_t enter(sgx_enclave_id_t eid, void *request)
+/* Only its proxy knows the id of the runtime's ECall, so this calls that for no enclave. */
+OVS_CONSTRUCTOR(learn_runtime_ecall)
 {
-    in_runtime = true;
-    sgx_status_t status = hotcall_enter(eid, request);
-    in_runtime = false;
-    return status;
-}
-
-WRAPS(hotcall_open);
-struct hotcall *__wrap_hotcall_open(sgx_enclave_id_t eid, __typeof__(enter) *given OVS_UNUSED,
-                                    enum hotcall_route route)
-{
-    probe_pin(true);
-    struct hotcall *runtime = __real_hotcall_open(eid, enter, route);
-    probe_pin(false);
-    *(route == HOTCALL_ORDINARY ? &ordinary : &with_worker) = runtime;
-    return runtime;
-}
-
-static uint64_t count(const struct hotcall *runtime, enum hotcall_route route)
-{
-    return runtime ? hotcall_count(runtime, route) : 0;
+    hotcall_enter(0, NULL);
 }
 
 struct traffic probe_traffic(void)
 {
-    uint64_t crossings =
-        plain_ecalls + count(ordinary, HOTCALL_ORDINARY) + count(with_worker, HOTCALL_ORDINARY);
-    return (struct traffic){crossings + count(with_worker, HOTCALL_HOT), crossings};
+    const struct hotcall *runtime = with_worker();
+    uint64_t hot = runtime ? hotcall_count(runtime, HOTCALL_HOT) : 0;
+    return (struct traffic){crossings + hot, crossings};
 }
 
 void probe_flush(void)
@@ -78,10 +84,11 @@ void probe_wake_worker(void)
     static struct hotcall_graph nothing;
     hotcall_graph_init(&nothing);
     uint64_t limit = probe_wall_ns() + WAKING_LIMIT_NS;
-    for (int taken = 0; with_worker && taken < AWAKE_AFTER_REQUESTS && probe_wall_ns() < limit;) {
-        uint64_t before = hotcall_count(with_worker, HOTCALL_HOT);
-        hotcall_run(with_worker, &nothing, NULL);
-        taken = hotcall_count(with_worker, HOTCALL_HOT) > before ? taken + 1 : 0;
+    struct hotcall *runtime = with_worker();
+    for (int taken = 0; runtime && taken < AWAKE_AFTER_REQUESTS && probe_wall_ns() < limit;) {
+        uint64_t before = hotcall_count(runtime, HOTCALL_HOT);
+        hotcall_run(runtime, &nothing, NULL);
+        taken = hotcall_count(runtime, HOTCALL_HOT) > before ? taken + 1 : 0;
     }
 }
 

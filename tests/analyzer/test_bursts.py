@@ -11,7 +11,7 @@ from callfold.store import Call, Enclave, Function, Stack, Thread, Trace
 SIZES = (1, 2, 4, 8, 16, 32)
 
 
-def patterns(*bursts):
+def folds(*bursts):
     enclave = Enclave(1, "enclave.so", "", "", "", 0, None, None, Hints())
     functions = {name: Function(enclave, "ecall", 0, name, None) for name in set("".join(bursts))}
     thread, stack, calls = Thread(1, 1, 1, ""), Stack(), []
@@ -23,7 +23,7 @@ def patterns(*bursts):
 
 
 def summary(*bursts):
-    return [(p.kind, p.formula.expression, str(p.formula)) for p in patterns(*bursts)]
+    return [(p.kind, p.formula.expression, str(p.formula)) for p in folds(*bursts)]
 
 
 @pytest.mark.parametrize(
@@ -43,10 +43,10 @@ def summary(*bursts):
     ],
 )
 def test_a_loop_is_found_and_predicts_a_hundred(burst, expression, formula):
-    (pattern,) = patterns(*map(burst, SIZES))
-    assert (pattern.kind, pattern.formula.expression) == ("loop", expression)
-    assert str(pattern.formula) == formula
-    assert pattern.formula.evaluate(n=100) == len(burst(100))
+    (fold,) = folds(*map(burst, SIZES))
+    assert (fold.kind, fold.formula.expression) == ("loop", expression)
+    assert str(fold.formula) == formula
+    assert fold.formula.evaluate(n=100) == len(burst(100))
 
 
 def test_jobs_that_share_calls_stay_apart():
@@ -60,8 +60,8 @@ def test_jobs_that_share_calls_stay_apart():
 def test_an_optional_call_gets_its_own_variable():
     chance = random.Random(1)
     bursts = ["".join(chance.choice(["abde", "abcde"]) for _ in range(n)) for n in (50, 70, 99)]
-    (pattern,) = patterns(*bursts)
-    assert (pattern.formula.expression, str(pattern.formula)) == (
+    (fold,) = folds(*bursts)
+    assert (fold.formula.expression, str(fold.formula)) == (
         "( a · b · [ c ] · d · e )ⁿ",
         "4n + p",
     )

@@ -5,8 +5,8 @@ import threading
 
 import pytest
 
-from callfold.ui import progress
-from support import callfold, callfold_json
+from callfold.ui.display import progress_line
+from helpers.support import callfold, callfold_json
 
 SECOND = 10**9
 
@@ -125,8 +125,8 @@ def test_hints_on_the_interface(trace_of, tmp_path):
 def test_progress_shows_only_after_the_quiet_time(monkeypatch):
     stderr = io.StringIO()
     monkeypatch.setattr("sys.stderr", stderr)
-    monkeypatch.setattr(progress, "_QUIET_SECONDS", 3600)
-    with progress.showing_progress() as tell:
+    monkeypatch.setattr(progress_line, "_QUIET_SECONDS", 3600)
+    with progress_line.showing_progress() as tell:
         tell("first")
         assert stderr.getvalue() == ""
         (timer,) = [t for t in threading.enumerate() if isinstance(t, threading.Timer)]

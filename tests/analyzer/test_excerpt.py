@@ -8,7 +8,7 @@ import pytest
 from callfold.analyzer import PUBLISHED, analyze
 from callfold.store import open_trace
 
-# No pause of a loaded machine parts a loop.
+# Calls count as back to back up to half a millisecond apart, so a loaded machine splits no loop.
 PATIENT = replace(PUBLISHED, transition_ns=50_000)
 
 

@@ -8,7 +8,7 @@ import pytest
 
 from callfold.analyzer import PUBLISHED, analyze
 from callfold.store import read_trace
-from support import PROGRAMS, callfold_json, line_of
+from helpers.support import PROGRAMS, callfold_json, line_of
 
 SIZES = (1, 2, 4, 8, 16)
 # Calls count as close up to half a millisecond apart, so that a loaded machine changes nothing.

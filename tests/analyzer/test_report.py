@@ -2,7 +2,7 @@
 
 import json
 
-from support import callfold, callfold_json
+from helpers.support import callfold, callfold_json
 
 
 def rows(trace):

@@ -1,8 +1,8 @@
 import pytest
 
-from callfold.edl.effects import split_piece
+from callfold.edl.hints.effect_hints import split_piece
 from callfold.errors import CallfoldError
-from scripted import Script
+from helpers.scripted import Script
 
 
 def effects(call, text):
@@ -59,3 +59,18 @@ def test_a_key_may_be_what_a_handle_was_created_with():
 def test_a_mistake_about_an_origin_is_named(text, message):
     with pytest.raises(CallfoldError, match=message):
         Script(HANDLES + text)
+
+
+@pytest.mark.parametrize(
+    ("text", "is_harmless", "returns"),
+    [
+        ("harmless = true", True, True),
+        ("returns = true", False, True),
+        ("reads = []\nwrites = []\nreturns = 0", False, True),
+        ("harmless = false\nreturns = false", False, False),
+    ],
+)
+def test_a_call_may_be_said_to_return_or_to_be_harmless(text, is_harmless, returns):
+    hints = Script(f"[calls.poke]\n{text}").enclave.hints
+    assert ("poke" in hints.harmless, "poke" in hints.returning) == (is_harmless, returns)
+    assert ("poke" in hints.effects) == ("reads" in text)

@@ -4,11 +4,11 @@ import struct
 import pytest
 
 from callfold.edl import Buffer, Layout, apply_hints, read_hints
-from callfold.edl.draft import draft_hints
-from callfold.edl.hints import parse_hints
-from callfold.edl.packed import pack_layout
+from callfold.edl.hints.draft import draft_hints
+from callfold.edl.hints.hints import parse_hints
+from callfold.edl.marshalling.packed_layout import pack_layout
 from callfold.errors import CallfoldError
-from callfold.tables import Table
+from callfold.tables import TomlTable
 
 BODY = """
     struct key { int a; int b[2]; };
@@ -66,7 +66,7 @@ def test_a_trace_can_carry_the_applied_layout(plain, hints):
     given = hints(ROLES)
     applied = Layout.from_json(apply_hints(plain, given).to_json())
     assert applied.digest == plain.digest
-    assert parse_hints(Table(given.data, "trace"), applied) == given
+    assert parse_hints(TomlTable(given.data, "trace"), applied) == given
     assert apply_hints(applied, given) == applied
 
 

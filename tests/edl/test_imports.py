@@ -9,7 +9,7 @@ import pytest
 
 from callfold.edl import read_edl
 from callfold.errors import SourceError
-from support import needs_sdk
+from helpers.support import needs_sdk
 
 
 def file(calls, *imports):

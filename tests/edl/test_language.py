@@ -7,7 +7,7 @@ import pytest
 
 from callfold.edl import read_edl
 from callfold.errors import CallfoldError, SourceError
-from support import needs_sdk
+from helpers.support import needs_sdk
 
 DEEP = "struct deep { size_t n; [count=n] int *values; };"
 
@@ -171,8 +171,14 @@ def test_only_directives_need_a_compiler(write, monkeypatch):
         read_edl(write("macro.edl", "#define A\nenclave { };"))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "latin-1"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "latin-1"])
 @pytest.mark.parametrize("newline", ["\n", "\r\n", "\r"])
 def test_files_are_read_as_editors_save_them(write, encoding, newline):
     text = "// café\nenclave {\n\ttrusted { public void f(); };\n};".replace("\n", newline)
     assert [call.name for call in read_edl(write("e.edl", text.encode(encoding))).ecalls] == ["f"]
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "utf-16-be"])
+def test_utf_16_is_named_as_the_cause(write, encoding):
+    with pytest.raises(CallfoldError, match=r"e\.edl: it is UTF-16\. Save it as UTF-8"):
+        read_edl(write("e.edl", "enclave { };".encode(encoding)))

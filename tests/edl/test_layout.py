@@ -6,7 +6,7 @@ import pytest
 
 from callfold.edl import Layout, lay_out, read_edl
 from callfold.toolchain import select_backend
-from support import PROGRAMS, needs_sdk
+from helpers.support import PROGRAMS, needs_sdk
 
 HEADER = """
 typedef struct { char c; long double wide; } aligned_t;
@@ -124,6 +124,23 @@ def test_a_bad_header_costs_only_the_calls_that_need_it(layout, write):
     assert [(p.size, p.pointee_size) for p in calls["good"].parameters] == [(2, 0), (8, 0), (8, 0)]
     assert "the size of bad_t is unknown" in calls["bad"].unknown
     assert "struct opaque" in calls["copied"].unknown
+
+
+def test_types_that_every_generated_header_sees_need_no_include(layout, write):
+    write("types.h", "#ifdef IN_ENCLAVE\ntypedef long off_t;\n#endif\n")
+    write("extent.h", "typedef struct { off_t at; sgx_status_t status; } extent_t;")
+    calls = layout("""include "types.h" include "extent.h" untrusted {
+        off_t seek(pid_t who, wint_t letter, ldiv_t both, extent_t extent);
+        int now([out] struct timeval *t); };""").by_name
+    assert (calls["seek"].result.kind, calls["seek"].result.size) == ("int", 8)
+    assert [parameter.size for parameter in calls["seek"].parameters] == [4, 4, 16, 16]
+    assert calls["now"].parameters[0].buffer.size == 16
+
+
+def test_a_header_may_have_its_own_copy_of_a_type_of_the_c_library(layout, write):
+    write("own.h", "struct timeval { long s, us; }; typedef struct { struct timeval t[2]; } span;")
+    calls = layout("""include "own.h" untrusted { void f(span times, off_t to); };""").by_name
+    assert [parameter.size for parameter in calls["f"].parameters] == [32, 8]
 
 
 def test_a_header_beside_the_edl_comes_before_the_working_folders(write):

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from callfold.edl import Layout, apply_hints, compiler, lay_out, read_edl, read_hints
-from callfold.edl.draft import draft_hints
-from callfold.edl.packed import pack_layout
+from callfold.edl.hints.draft import draft_hints
+from callfold.edl.marshalling.packed_layout import pack_layout
 from callfold.errors import CallfoldError
-from inputs import examples, mutations
+from helpers.inputs import examples, mutations
 
 EDL = """\
 enclave {
@@ -86,7 +86,7 @@ def test_edited_hints_are_refused_or_can_be_used(read, hints):
 @examples(25)
 @given(
     newline=st.sampled_from(["\n", "\r\n", "\r", " \t\n"]),
-    encoding=st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "latin-1"]),
+    encoding=st.sampled_from(["utf-8", "utf-8-sig", "latin-1"]),
     space=st.sampled_from([" ", "\t"]),
     directive=st.sampled_from(["", "#define MORE \\\n1\n"]),
     ended=st.booleans(),

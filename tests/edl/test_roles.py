@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from support import callfold, callfold_json
+from helpers.support import callfold, callfold_json
 
 
 @pytest.fixture

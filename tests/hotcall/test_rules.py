@@ -4,10 +4,20 @@ from types import SimpleNamespace
 
 import pytest
 
-from callfold.hotcall.session import NO_RUNTIME, open_session
+from callfold.hotcall.run.run_session import NO_RUNTIME, open_session
 from callfold.store import read_plan
-from engine_plans import DEFER, EVERYTHING, GET, HOT, HOT_OCALL, PREFETCH, defer, memoize, plan_for
-from support import facts
+from helpers.engine_plans import (
+    DEFER,
+    EVERYTHING,
+    GET,
+    HOT,
+    HOT_OCALL,
+    PREFETCH,
+    defer,
+    memoize,
+    plan_for,
+)
+from helpers.support import facts
 
 
 @pytest.fixture
@@ -24,7 +34,7 @@ def folded(programs, tmp_path):
             **facts(output),
             output=output,
             plain=lambda: program.run(case, option),
-            trips=session.counts.trips - 1,  # without attach()
+            transitions=session.counts.transitions - 1,  # without attach()
             failures=[tally.failure for tally in session.tallies if tally.failure],
             lost=session.counts.lost,
             tallies=session.tallies,
@@ -36,22 +46,22 @@ def folded(programs, tmp_path):
 @pytest.mark.parametrize("runtime", [True, False])
 def test_an_invalidator_drops_only_its_key_even_without_the_trusted_half(folded, runtime):
     done = folded("keyed", GET, DEFER, runtime=runtime)
-    assert (done.sum, done.gets, done.trips) == (90, 11, 11 if runtime else 21)
+    assert (done.sum, done.gets, done.transitions) == (90, 11, 11 if runtime else 21)
 
 
 def test_deferred_calls_run_in_order_on_copies_of_their_inputs(folded):
     done = folded("copied", DEFER)
-    assert (done.output, done.trips) == (done.plain(), 1)
+    assert (done.output, done.transitions) == (done.plain(), 1)
 
 
 def test_a_full_queue_is_carried_by_the_call_that_finds_it_so(folded):
     done = folded("copied", defer("capacity = 2\ndeadline_us = 0"))
-    assert (done.output, done.trips) == (done.plain(), 2)
+    assert (done.output, done.transitions) == (done.plain(), 2)
 
 
 def test_a_pointer_of_unknown_role_is_folded_only_when_null(folded):
     done = folded("opaque", memoize("peek"))
-    assert (done.difference, done.trips) == (7, 4)
+    assert (done.difference, done.transitions) == (7, 4)
 
 
 def test_an_unknown_call_flushes_the_queue_and_empties_the_caches(folded):
@@ -61,7 +71,7 @@ def test_an_unknown_call_flushes_the_queue_and_empties_the_caches(folded):
 
 def test_getters_keep_the_programs_guards_and_the_lists_bounds(folded):
     done = folded("listed", PREFETCH)
-    assert (done.output, done.misuses, done.trips) == (done.plain(), 0, 20 + 3)
+    assert (done.output, done.misuses, done.transitions) == (done.plain(), 0, 20 + 3)
 
 
 def test_a_reused_handle_does_not_get_the_old_answer(folded):
@@ -82,7 +92,7 @@ def test_an_ignored_result_is_no_failure(folded):
 @pytest.mark.parametrize("more", [(), (HOT,), (HOT_OCALL,)])
 def test_a_call_that_made_an_ocall_is_not_stored(folded, more):
     done = folded("with_ocall", memoize("ask_host"), *more)
-    assert (done.output.count("ocall"), done.trips) == (3, 4)
+    assert (done.output.count("ocall"), done.transitions) == (3, 4)
 
 
 def test_a_nested_call_invalidates(folded):
@@ -104,7 +114,7 @@ def test_a_lost_enclave_takes_its_caches_and_queue_with_it_and_the_next_is_folde
 def test_calls_that_the_enclave_keeps_from_its_runtime_are_made_as_they_are(folded):
     done = folded("at_random", *EVERYTHING, HOT, excluded=("append", "item_name", "get"))
     assert done.output == done.plain()
-    assert ["refused the graph" in failure for failure in done.failures] == [True] * 3
+    assert ["refused the graph" in failure for failure in done.failures] == [True]
 
 
 def test_our_threads_never_cost_the_program_its_only_tcs(folded):
@@ -127,7 +137,7 @@ def test_verifying_a_right_plan_finds_nothing(folded):
 
 def test_a_queued_call_invalidates_at_once_and_rides_with_any_thread(folded):
     done = folded("rides", GET, DEFER)
-    assert (done.early, done.value, done.trips) == (0, 7, 2)
+    assert (done.early, done.value, done.transitions) == (0, 7, 2)
 
 
 def test_no_call_enters_until_earlier_deferred_ones_are_done(folded):
@@ -157,7 +167,7 @@ def test_a_nested_call_sees_what_another_thread_has_queued(folded):
 
 def test_the_deadline_flushes_for_an_idle_program(folded):
     done = folded("deadline", defer("deadline_us = 1000"))
-    assert (done.sets, done.tallies[0].flushes) == (3, 3)
+    assert (done.sets, done.tallies[0].transitions) == (3, 3)
 
 
 @pytest.mark.parametrize("more", [(), (GET, HOT)])

@@ -8,8 +8,8 @@ import subprocess
 import pytest
 
 from callfold.toolchain.tools import compiler
-from engine_plans import DEFER, GET, HOT, HOT_OCALL, memoize, plan_for
-from support import CALLFOLD, PROGRAMS, build_plugin, callfold, callfold_json, facts
+from helpers.engine_plans import DEFER, GET, HOT, HOT_OCALL, memoize, plan_for
+from helpers.support import CALLFOLD, PROGRAMS, build_plugin, callfold, callfold_json, facts
 
 
 @pytest.fixture
@@ -27,6 +27,17 @@ def test_suggestions_that_are_off_apply_only_when_asked(program, plan, options, 
     done = callfold("run", plan(GET, enabled=False), *options, "--", program.app, "keyed")
     assert facts(done.stdout) == {"sum": 90, "gets": gets}
     assert f"41 ECalls took {11 + gets} transitions" in done.stderr
+
+
+@pytest.mark.parametrize(
+    ("names", "gets"), [(["no-effects:get"], 30), (["no-effects:get", "1:known-writers:get"], 11)]
+)
+def test_a_suggestion_is_applied_once_each_need_is_vouched_for(program, plan, names, gets):
+    needs = 'needs = [{ name = "no-effects:get" }, { name = "known-writers:get" }]'
+    vouches = [f"--vouch={name}" for name in names]
+    waiting = plan(f"{GET}\n{needs}", enabled=False)
+    done = callfold("run", waiting, *vouches, "--", program.app, "keyed")
+    assert facts(done.stdout) == {"sum": 90, "gets": gets}
 
 
 def test_the_exit_status_is_the_programs(program, plan):
@@ -73,13 +84,15 @@ def test_of_two_enclaves_behind_dlopen_only_the_one_that_fits_is_folded(tmp_path
     plan = plan_for(edl, tmp_path / "plan.toml", f'kind = "defer"\ndeadline_us = 0\n{both}')
     notes = callfold("run", plan, "--", loader, *second, *first).stderr
     assert f"{second[1]} is not folded" in notes
-    assert "2 ECalls took 1 transition" in notes
+    assert "2 ECalls took 2 transitions" in notes  # the second is queued, and flushed at the end
 
 
 def test_stripped_files_must_be_those_that_the_plan_was_made_from(program, plan, tmp_path):
     app, enclave = (shutil.copy(file, tmp_path) for file in (program.app, program.enclave))
     subprocess.run(["strip", app, enclave], check=True)
-    assert "has symbols" in callfold("run", plan(GET), "--", app, "keyed", status=1).stderr
+    assert (
+        "do not name its ECalls" in callfold("run", plan(GET), "--", app, "keyed", status=1).stderr
+    )
     digest = hashlib.sha256((tmp_path / program.enclave.name).read_bytes()).hexdigest()
     done = callfold("run", plan(GET, DEFER, enclaves=(digest,)), "--", app, "keyed")
     assert facts(done.stdout)["gets"] == 11
@@ -100,6 +113,6 @@ def test_a_folded_program_can_be_recorded(program, plan, tmp_path):
     done = callfold("record", *options, "--", *folding, program.app, "at_random")
     report = callfold_json("report", trace)
     counts = {call["name"]: call["count"] for call in report["calls"]}
-    trips = int(done.stderr.partition(" took ")[2].split()[0].replace(",", ""))
-    assert report["transitions"] == trips + counts["host_answer"]
+    transitions = int(done.stderr.partition(" took ")[2].split()[0].replace(",", ""))
+    assert report["transitions"] == transitions + counts["host_answer"]
     assert isinstance(report["crossings"], int)

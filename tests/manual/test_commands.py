@@ -13,14 +13,14 @@ import pytest
 
 from callfold import examples
 from callfold.examples.traffic import write_capture
-from manual_pages import PAGES, blocks
-from sgx_perf_database import write_database
-from support import ROOT, callfold
+from helpers.manual_pages import PAGES, blocks
+from helpers.sgx_perf_database import write_database
+from helpers.support import ROOT, callfold
 
 # test_text.py still holds these against callfold's options and the Makefile.
 NOT_RUN = {
     r" -p \d": "the pid is made up; docs/running-switch.md attaches to a real one",
-    r"callfold (ui|top) ": "it needs a terminal; tests/tui/test_terminal.py gives it one",
+    r"callfold (ui|top) ": "it needs a terminal; tests/ui/tui/test_terminal.py gives it one",
     r"callfold ovs (bench|check|demo)|callfold\.ovs": "it takes minutes; tests/ovs runs less of it",
     r"callfold calibrate": "it takes ten seconds; tests/toolchain/test_calibrate.py runs it",
     r"\bmake\b|\.venv/": "it is for a clone, or for a project's own Makefile",
@@ -66,9 +66,9 @@ def pristine(tmp_path_factory):
     for command in (
         f"build {edl} --enclave Enclave/Enclave.c --app App/App.c -o out",
         f"record {edl} --hints hints.toml --payloads -- out/app",
-        "suggest trace.db --source Enclave -o plan.toml",
+        "suggest trace.db -o plan.toml",
     ):
-        callfold(*command.split(), cwd=project)
+        callfold(*command.split(), cwd=project, env=os.environ | {"CALLFOLD_NO_SEARCH": "0"})
     (project / "app").symlink_to("out/app")
     for name in ("before.db", "after.db"):
         shutil.copy(project / "trace.db", project / name)
@@ -90,6 +90,7 @@ def shell(pristine, tmp_path):
             "PATH": f"{tmp_path}:{os.environ['PATH']}",
             "GIT_CONFIG_GLOBAL": str(tmp_path / "gitconfig"),
             "XDG_RUNTIME_DIR": short,
+            "CALLFOLD_NO_SEARCH": "0",
         }
         yield lambda script: subprocess.run(
             ["bash", "-e", "-o", "pipefail", "-c", script],

@@ -4,8 +4,8 @@ import re
 
 import pytest
 
-from manual_pages import PAGES, Command, blocks, mentions, prose, unknown_words
-from support import ROOT
+from helpers.manual_pages import PAGES, Command, blocks, mentions, prose, unknown_words
+from helpers.support import ROOT
 
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 

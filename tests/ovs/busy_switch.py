@@ -7,7 +7,7 @@ import json
 import time
 from concurrent.futures import ThreadPoolExecutor
 
-from callfold.ovs.packets import Wires, udp_packet
+from callfold.ovs.control.packets import DummyPorts, udp_packet
 from callfold.ovs.switch import BRIDGE, Switch
 
 N = 100
@@ -26,20 +26,20 @@ def packets(network):
 def main():
     windows, results = {}, {}
     with Switch() as switch, ThreadPoolExecutor(1) as sender:
-        wires = Wires(switch)
+        dummy_ports = DummyPorts(switch)
         flows = [f"ip,nw_dst=10.0.0.{n + 1},actions=output:{2 + n % 2}" for n in range(N)]
         flows += [f"ip,nw_dst=10.1.{n}.7,actions=output:3" for n in range(len(STEPS))]
         switch.ofctl("add-flows", BRIDGE, "-", stdin="\n".join(flows))
-        wires.send(1, packets("10.0.0"))  # so that the revalidators have work
+        dummy_ports.send(1, packets("10.0.0"))  # so that the revalidators have work
         for number, (name, (verb, flow)) in enumerate(STEPS.items()):
             switch.drain()
             start = time.monotonic_ns()
-            missing = sender.submit(wires.send, 1, packets(f"10.1.{number}"))
+            missing = sender.submit(dummy_ports.send, 1, packets(f"10.1.{number}"))
             switch.ofctl("--no-names", verb, BRIDGE, flow)
             fates = [missing.result()]
             switch.drain()
             windows[name] = start, time.monotonic_ns()
-            fates.append(wires.send(1, packets("10.0.0")))
+            fates.append(dummy_ports.send(1, packets("10.0.0")))
             listed = switch.ofctl("--no-names", "--no-stats", "dump-flows", BRIDGE)
             results[name] = {
                 "flows": sorted(listed.splitlines()),

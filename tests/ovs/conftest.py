@@ -2,9 +2,9 @@ from functools import cache
 
 import pytest
 
-from callfold.ovs.build import build_switch
+from callfold.ovs.builds.switch_build import build_switch
+from callfold.ovs.builds.switch_variants import build_variant
 from callfold.ovs.switch import Switch
-from callfold.ovs.variants import build_variant
 
 
 @pytest.fixture(scope="session")

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from callfold.ovs import EDL
 from callfold.store import read_trace
-from support import attach_repeatedly, callfold
+from helpers.support import attach_repeatedly, callfold
 
 PACKET = (
     "in_port(1),eth(src=50:54:00:00:00:01,dst=50:54:00:00:00:02),eth_type(0x0800),"

@@ -15,8 +15,8 @@ from pathlib import Path
 import pytest
 
 from callfold.errors import CallfoldError
-from callfold.ovs import source
-from callfold.ovs.build import build_switch
+from callfold.ovs.builds import ovs_source
+from callfold.ovs.builds.switch_build import build_switch
 from callfold.ovs.switch import Switch
 
 
@@ -100,7 +100,7 @@ def test_a_directory_with_other_files_is_left_alone(tmp_path):
 
 
 def test_no_source(monkeypatch, tmp_path):
-    monkeypatch.setattr(source, "DEBIAN_SOURCE", tmp_path / "absent.tar.gz")
+    monkeypatch.setattr(ovs_source, "DEBIAN_SOURCE", tmp_path / "absent.tar.gz")
     with pytest.raises(CallfoldError, match="install Debian's openvswitch-source"):
         build_switch()
 
@@ -116,10 +116,10 @@ def test_a_tree_that_the_patches_do_not_fit(sgx_build, tmp_path):
     (tmp_path / "lib").mkdir()
     for name in ("configure.ac", "lib/classifier.c", "ofproto/ofproto.c"):
         (tmp_path / name).write_text("/* another version */\n")
-    before = source.fingerprint(tmp_path)
+    before = ovs_source.fingerprint(tmp_path)
 
     assert "does not apply" in ovs("build", "--source", tmp_path, status=1)
-    assert source.fingerprint(tmp_path) == before
+    assert ovs_source.fingerprint(tmp_path) == before
 
 
 def test_the_switch_has_no_classifier_of_its_own(sgx_build):

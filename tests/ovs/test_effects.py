@@ -2,10 +2,10 @@
 
 from callfold.edl import lay_out, read_edl, read_hints
 from callfold.ovs import EDL, HINTS
-from callfold.ovs.build import quiet
-from callfold.ovs.variants import compile_variant
+from callfold.ovs.builds.switch_build import quiet
+from callfold.ovs.builds.switch_variants import compile_variant
 from callfold.suggest.source import derive_effects
-from callfold.ui.options import edl_search_path
+from callfold.ui.options.common import edl_search_path
 
 
 def test_the_source_agrees_with_the_hints():
@@ -17,9 +17,6 @@ def test_the_source_agrees_with_the_hints():
 
     assert [call.unknown for call in derived.calls.values() if call.unknown] == []
     harmless = {name for name, call in derived.calls.items() if call.has_no_effects}
-    # It takes the writers' lock, and so frees what earlier writers have postponed.
-    assert harmless == {name for name in declared if not declared[name].writes} - {
-        "ft_eviction_choose"
-    }
+    assert harmless == {name for name in declared if not declared[name].writes}
     assert derived.invalidation("ft_rule_insert", "ft_table_count")
     assert derived.invalidation("ft_rule_destroy", "ft_rule_is_hidden")

@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 import tomlkit
 
-from callfold.ovs import EDL, HINTS, upstream
-from callfold.ovs.build import WARNINGS, quiet
-from callfold.ovs.variants import compile_variant
+from callfold.ovs import EDL, HINTS
+from callfold.ovs.builds import upstream
+from callfold.ovs.builds.switch_build import WARNINGS, quiet
+from callfold.ovs.builds.switch_variants import compile_variant
 
 CASES = Path(__file__).with_name("enclave_cases.c")
 NAMES = re.findall(r"CASE\((\w+)\),", CASES.read_text())

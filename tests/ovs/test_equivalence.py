@@ -9,8 +9,8 @@ import pytest
 
 from callfold.errors import CallfoldError
 from callfold.ovs import workload
+from callfold.ovs.builds.switch_variants import VARIANTS, is_hot
 from callfold.ovs.switch import Switch
-from callfold.ovs.variants import VARIANTS, is_hot
 
 STEPS = 250
 HOT_STEPS = 30  # A hot variant makes the same calls as its ordinary twin.

@@ -9,12 +9,12 @@ from types import SimpleNamespace
 import pytest
 
 from callfold.analyzer import analyze
-from callfold.analyzer.formulas import infer_formula
-from callfold.analyzer.shapes import calls_in
+from callfold.analyzer.structure.formulas import infer_formula
+from callfold.analyzer.structure.shapes import calls_in
 from callfold.ovs import EDL, HINTS
+from callfold.predict.prediction import predict
 from callfold.store import read_plan, read_trace
-from callfold.store.prediction import predict
-from support import callfold, callfold_json
+from helpers.support import callfold, callfold_json
 
 
 def record(folder, sizes):

@@ -2,8 +2,8 @@
 
 import pytest
 
-from folded_switch import make_plan, plain_and_folded
-from support import callfold_json
+from helpers.folded_switch import make_plan, plain_and_folded
+from helpers.support import callfold_json
 
 
 @pytest.fixture(scope="module")
@@ -24,11 +24,10 @@ def test_five_times_fewer_transitions_with_the_same_flows_and_packet_fates(plann
 
 def test_a_replay_saves_exactly_what_was_predicted(planned):
     result = callfold_json("replay", planned.trace, planned.plan, "--rounds", 1, "--total")
-    assert [variant["name"] for variant in result["variants"][1:]] == [
-        "bundled",
-        "preloaded",
-        "plan",
-    ]
-    for variant in result["variants"][1:]:
+    _, *predicted, patch = result["variants"]
+    assert [variant["name"] for variant in predicted] == ["bundled", "preloaded", "plan"]
+    assert (patch["name"], patch["same_results"]) == ("patch", True)
+    assert patch["transitions"] <= predicted[-1]["transitions"]
+    for variant in predicted:
         for each in (variant, *variant["suggestions"]):
             assert each["transitions_saved"] == each["predicted_transitions_saved"], each

@@ -8,11 +8,12 @@ from itertools import product
 import pytest
 
 from callfold.errors import CallfoldError
-from callfold.ovs import build, suite
-from callfold.ovs.bundle import generate_patch
-from callfold.ovs.trials import CASES
-from callfold.ovs.variants import VARIANTS, compile_variant, is_hot
-from support import callfold
+from callfold.ovs.builds import switch_build
+from callfold.ovs.builds.bundle_patch import generate_patch
+from callfold.ovs.builds.switch_variants import VARIANTS, compile_variant, is_hot
+from callfold.ovs.study import suite
+from callfold.ovs.study.trials import CASES
+from helpers.support import callfold
 
 SIZES = (2, 16, 250)  # Above 256, the switch itself collects its flows twice.
 
@@ -90,7 +91,7 @@ def test_an_eviction_does_not_count_the_other_tables_again(transitions, variant)
 
 
 def test_a_search_does_not_fetch_what_only_a_dump_wants():
-    tree = compile_variant("bundle", None, build.quiet).tree
+    tree = compile_variant("bundle", None, switch_build.quiet).tree
     rules = (tree / "ofproto/flowtable_rules.h").read_text()
     (graph,) = re.findall(r"(?ms)^HOTCALL_AFTER\(ft_collect_loose\).*?^}", rules)
     assert "ft_rule_is_visible" in graph
@@ -98,10 +99,12 @@ def test_a_search_does_not_fetch_what_only_a_dump_wants():
 
 
 def test_the_generated_patch_has_a_loop_and_a_branch_and_builds_without_warnings():
-    diff = generate_patch(build.compile_port(None, build.quiet), None, build.quiet).read_text()
+    diff = generate_patch(
+        switch_build.compile_port(None, switch_build.quiet), None, switch_build.quiet
+    ).read_text()
     assert re.search(r"^\+ +HOTCALL_FOR_EACH", diff, re.MULTILINE)
     assert re.search(r"^\+ +HOTCALL_IF", diff, re.MULTILINE)
-    log = (compile_variant("bundle", None, build.quiet).objects / "build.log").read_text()
+    log = (compile_variant("bundle", None, switch_build.quiet).objects / "build.log").read_text()
     assert re.search(r"-Wall .*/ofproto\.c$", log, re.MULTILINE)
     assert "warning:" not in log
 

@@ -7,7 +7,7 @@ import threading
 import pytest
 
 from callfold.errors import CallfoldError
-from callfold.ovs.packets import Wires, udp_packet
+from callfold.ovs.control.packets import DummyPorts, udp_packet
 
 
 def add(switch, *flows):
@@ -82,13 +82,13 @@ def test_a_reverted_bundle_gives_back_the_flow_it_evicted(switch):
 def test_flows_expire(switch):
     switch.appctl("time/stop")
     add(switch, "ip,hard_timeout=5,actions=2", "arp,idle_timeout=20,actions=2", "ipv6,actions=2")
-    wires = Wires(switch)
+    dummy_ports = DummyPorts(switch)
     packet = udp_packet("10.0.0.1")
-    assert wires.send(1, [packet]) == {2: [packet]}
+    assert dummy_ports.send(1, [packet]) == {2: [packet]}
 
     pass_time(switch, 10)
     assert flows(switch) == ["arp actions=output:2", "ipv6 actions=output:2"]
-    assert wires.send(1, [packet]) == {}
+    assert dummy_ports.send(1, [packet]) == {}
     pass_time(switch, 15)
     assert flows(switch) == ["ipv6 actions=output:2"]
 
@@ -115,27 +115,27 @@ def test_hidden_rules_are_out_of_a_controllers_reach(switch):
 
 
 def test_packets_follow_priorities_and_changes(switch):
-    wires = Wires(switch)
+    dummy_ports = DummyPorts(switch)
     near, far = udp_packet("10.0.0.1"), udp_packet("10.9.0.1")
     add(switch, "priority=1,ip,actions=2", "priority=2,ip,nw_dst=10.0.0.0/24,actions=3")
-    assert wires.send(1, [near, far]) == {2: [far], 3: [near]}
+    assert dummy_ports.send(1, [near, far]) == {2: [far], 3: [near]}
 
     switch.ofctl("mod-flows", "br0", "ip,nw_dst=10.0.0.0/8,actions=4")
     switch.drain()
-    assert wires.send(1, [near, far]) == {2: [far], 4: [near]}
+    assert dummy_ports.send(1, [near, far]) == {2: [far], 4: [near]}
 
     switch.ofctl("del-flows", "br0", "ip,nw_dst=10.0.0.0/8")
     switch.drain()
-    assert wires.send(1, [near, far]) == {2: [near, far]}
+    assert dummy_ports.send(1, [near, far]) == {2: [near, far]}
 
 
 def test_learned_flows_forward_and_go_with_their_source(switch):
     learn = "learn(table=1,delete_learned,cookie=7,dl_type=0x800,nw_dst=nw_src,output:in_port)"
     add(switch, f"ip,actions={learn},resubmit(,1)")
-    wires = Wires(switch)
+    dummy_ports = DummyPorts(switch)
     reply = udp_packet("10.0.0.1", source="10.0.0.2")
-    assert wires.send(1, [udp_packet("10.0.0.2", source="10.0.0.1")]) == {}
-    assert wires.send(2, [reply]) == {1: [reply]}
+    assert dummy_ports.send(1, [udp_packet("10.0.0.2", source="10.0.0.1")]) == {}
+    assert dummy_ports.send(2, [reply]) == {1: [reply]}
     assert len(flows(switch, "table=1")) == 2
 
     switch.ofctl("del-flows", "br0", "table=0")
@@ -152,7 +152,7 @@ def test_a_request_may_match_more_rules_than_the_first_list_holds(switch):
 def test_lookups_stay_right_while_subtables_come_and_go(switch):
     """Revalidators and packets read the classifier as the main and RCU threads change it."""
     add(switch, "priority=1,ip,actions=2")
-    wires = Wires(switch)
+    dummy_ports = DummyPorts(switch)
     packets = [udp_packet(f"10.0.{i}.1") for i in range(64)]
     masks = [f"priority=9,ip,nw_dst=10.0.0.0/{length},reg1=1,actions=3" for length in range(9, 33)]
 
@@ -162,9 +162,9 @@ def test_lookups_stay_right_while_subtables_come_and_go(switch):
 
     writer = threading.Thread(target=churn)
     writer.start()
-    results = [wires.send(1, packets)]
+    results = [dummy_ports.send(1, packets)]
     while writer.is_alive():
-        results.append(wires.send(1, packets))
+        results.append(dummy_ports.send(1, packets))
     assert all(result == {2: packets} for result in results)
     assert flows(switch) == ["priority=1,ip actions=output:2"]
 

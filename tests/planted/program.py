@@ -8,10 +8,10 @@ from random import Random
 
 from callfold.store import Frame
 from callfold.toolchain import EnclaveSpec, build_app, build_enclave
+from helpers.support import Program
 from planted.noise import OPTIMISATION
 from planted.plant import Plant
 from planted.registry import Shape
-from support import Program
 
 _ENCLAVE_PRELUDE = """\
 #include <string.h>

@@ -6,11 +6,11 @@ import pytest
 
 from callfold.analyzer import PUBLISHED, analyze
 from callfold.store import read_trace
+from helpers.support import callfold_json
 from planted.program import record
 from planted.scoring import Score, judge
 from planted.shapes import KNOWN, branches, bridges, decoys, loops, repeats, sequences
 from planted.shapes.workers import hot_and_slow
-from support import callfold_json
 
 SEEDS = range(3)
 _BASIC = (branches, bridges, decoys, loops, repeats, sequences)

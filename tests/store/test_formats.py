@@ -6,10 +6,10 @@ from dataclasses import replace
 import pytest
 
 from callfold.errors import CallfoldError
+from callfold.predict.coverage import find_instances
+from callfold.predict.prediction import predict
 from callfold.store import read_plan, read_trace
-from callfold.store.coverage import find_instances
-from callfold.store.prediction import predict
-from inputs import FORMAT_1, command, format_1_trace, reading_commands
+from helpers.inputs import FORMAT_1, command, format_1_trace, reading_commands
 
 
 @pytest.fixture

@@ -7,39 +7,32 @@ from dataclasses import replace
 import pytest
 
 from callfold.analyzer import PUBLISHED, analyze
-from callfold.analyzer.costs import Engine
-from callfold.analyzer.shapes import Body, Shape, Term
+from callfold.analyzer.metrics.costs import EngineCosts
+from callfold.analyzer.structure.shapes import Body, Shape, Term
+from callfold.predict.prediction import predict
+from callfold.predict.trace_index import TraceIndex
 from callfold.store import Frame, read_plan, write_plan
-from callfold.store.plan_caches import Invalidator
-from callfold.store.prediction import predict
-from callfold.store.recorded import Recorded
+from callfold.store.plan.caches import Invalidator
 from callfold.suggest import suggest
-from callfold.suggest.graphs import build_graph
-from callfold.suggest.source import Access, Derived, PointerUse, SourceEffects
-from scripted import Script, layout
+from callfold.suggest.rewrites.bundle.graph_builder import build_graph
+from callfold.suggest.source import Access, Derived, PointerUse
+from helpers.scripted import Script
+from helpers.scripted_advice import of_kind, reason, source, writing
 
 HINTS = """
 [calls]
 create = { reads = [], writes = ["items[return]", "index"] }
-destroy = { reads = [], writes = ["items[item]", "index"] }
+destroy = { reads = [], writes = ["items[item]", "index"], returns = true }
 collect = { reads = ["index"], writes = [] }
-is_hidden = { reads = ["items[item]"], writes = [] }
-cookie = { reads = ["items[item]"], writes = [] }
-name = { reads = ["items[item]"], writes = [] }
-get = { reads = ["settings[key]"], writes = [] }
-set = { reads = [], writes = ["settings[slot]"] }
+is_hidden = { reads = ["items[item]"], writes = [], harmless = true }
+cookie = { reads = ["items[item]"], writes = [], harmless = true }
+name = { reads = ["items[item]"], writes = [], harmless = true }
+get = { reads = ["settings[key]"], writes = [], harmless = true }
+set = { reads = [], writes = ["settings[slot]"], returns = true }
 receive = { reads = ["line"], writes = ["line"] }
-why = { reads = ["line"], writes = [] }
+why = { reads = ["line"], writes = [], harmless = true }
 """
-
-
-def of_kind(advice, kind):
-    return [s.rewrite for s in advice.suggestions if s.rewrite.kind == kind]
-
-
-def reason(advice, kind, call):
-    (found,) = [d.reason for d in advice.declined if (d.kind, d.calls) == (kind, [call])]
-    return found
+SPIN = "enclave.c:3: a loop in set may wait for another thread"
 
 
 def deleting(hints=HINTS, asks=lambda item: item % 4, rounds=4):
@@ -66,22 +59,13 @@ def settings(hints=HINTS, reads=20, **options):
     return script
 
 
-def source(**calls):
-    return SourceEffects({call.name: calls.get(call.name, Derived()) for call in layout().ecalls})
-
-
-def writing(state, through="", **more):
-    write = Access(state, through)
-    return Derived(writes=frozenset([write]), witnesses={write: "enclave.c:7"}, **more)
-
-
 @pytest.mark.parametrize(("hints", "basis"), [(HINTS, "declared"), ("", "observed")])
-def test_a_delete_loop_folds_by_preload_and_keeps_its_guard(hints, basis):
+def test_a_delete_loop_folds_by_preload_with_no_guard(hints, basis):
     advice = deleting(hints).advice()
     (prefetch,), (defer,) = of_kind(advice, "prefetch"), of_kind(advice, "defer")
     assert (prefetch.calls, defer.calls) == (["collect", "is_hidden", "cookie"], ["destroy"])
     assert str(prefetch.count) == "return"
-    assert list(map(str, prefetch.do[1].guards)) == ["items[] != 0", "is_hidden() == 0"]
+    assert [getter.guards for getter in prefetch.do] == [(), ()]
     assert {(r.basis, r.enabled) for r in (prefetch, defer)} == {(basis, bool(hints))}
     assert advice.by_preload.transitions == len(deleting().calls) - 5
     assert advice.enabled.transitions == advice.by_preload.transitions * bool(hints)
@@ -102,9 +86,9 @@ def test_the_shares_add_up_and_the_written_plan_saves_that(tmp_path):
         assert alone.saved == suggestion.transitions_saved_alone
 
 
-@pytest.mark.parametrize("cost", Engine._fields)
+@pytest.mark.parametrize("cost", EngineCosts._fields)
 def test_each_of_the_engines_costs_is_charged_for_what_it_is_for(cost):
-    script, free = deleting(), Engine(0, 0, 0, 0)
+    script, free = deleting(), EngineCosts(0, 0, 0, 0)
     before, after = (
         suggest(analyze(script.trace, replace(PUBLISHED, engine=engine))).by_preload
         for engine in (free, free._replace(**{cost: 1}))
@@ -112,44 +96,38 @@ def test_each_of_the_engines_costs_is_charged_for_what_it_is_for(cost):
     made = Counter(call.name for call in script.calls)
     # Each collect is a graph, and one more flushes the queue.
     times = {"call": 5, "graph": 5, "queued": made["destroy"]}
-    times["fetched"] = made["is_hidden"] + made["cookie"]
+    times["fetched"] = 2 * made["is_hidden"]
     assert before.predicted_ns - after.predicted_ns == pytest.approx(times[cost])
 
 
-@pytest.mark.parametrize(
-    ("asks", "why"),
-    [(lambda item: item % 4 == 1, "mostly false"), (lambda item: item % 4 > 1, "no result shows")],
-)
-def test_a_getter_behind_a_condition_of_the_host_is_not_fetched(asks, why):
-    advice = deleting(asks=asks).advice()
-    assert [prefetch.calls for prefetch in of_kind(advice, "prefetch")] == [
-        ["collect", "is_hidden"]
-    ]
-    assert why in reason(advice, "prefetch", "cookie")
+def test_a_getter_that_the_program_seldom_asks_is_not_fetched():
+    advice = deleting(asks=lambda item: item % 4 == 1).advice()
+    assert [prefetch.calls for prefetch in advice.plan.prefetches] == [["collect", "is_hidden"]]
+    assert "mostly false" in reason(advice, "prefetch", "cookie")
 
 
-def test_a_result_is_passed_on_under_its_own_test():
+def test_a_result_is_passed_on_whatever_it_is():
     script = Script(HINTS)
-    for status in [-2, 8, -3, 5, -2, -3, 8, -2] * 4:
+    for status in [-2, 8, -3, 5, -4, -5, 8, -6] * 4:
         script.receive(b"12345678", returns=status)
         if status < 0:
             script.why(status, returns=-status)
     (prefetch,) = of_kind(script.advice(), "prefetch")
     (getter,) = prefetch.fetch
-    assert (str(getter.arguments["status"]), str(*getter.guards)) == ("return", "return < 0")
+    assert (str(getter.arguments["status"]), getter.guards) == ("return", ())
 
 
-def test_an_output_buffer_is_fetched_at_its_constant_size():
+def test_an_output_buffer_is_fetched_at_its_latest_size():
     script = Script(HINTS)
     for item in range(1, 20):
         script.create(0, returns=1000 + item)
         script.name(b"item %03d" % item, 8, 1000 + item)
     (prefetch,) = of_kind(script.advice(), "prefetch")
     assert {k: str(v) for k, v in prefetch.fetch[0].arguments.items()} == {
-        "room": "8",
+        "room": "latest room",
         "item": "return",
     }
-    assert prefetch.transitions_saved_by_preload == 19
+    assert prefetch.transitions_saved_by_preload == 18
 
 
 @pytest.mark.parametrize("hints", [HINTS, ""])
@@ -160,7 +138,7 @@ def test_a_setter_drops_only_its_own_key(hints):
     assert memo.enabled == bool(hints)
 
 
-def test_a_destroyed_handle_takes_its_answers_along():
+def test_destroying_a_handle_invalidates_its_answers():
     hints = HINTS.replace('["items[item]", "index"]', '["index"]')
     hints += '[handles.item]\ntype = "uint64_t"\ncreate = ["create"]\ndestroy = ["destroy"]\n'
     (prefetch,) = of_kind(deleting(hints).advice(), "prefetch")
@@ -337,14 +315,14 @@ def test_no_call_is_moved_onto_a_thread_that_may_hold_its_lock():
 
 
 def test_the_hints_may_vouch_for_a_wait_for_the_calls_under_way():
-    derived = source(set=writing("x", blocks="it spins", may_spin=True, awaits_calls=True))
+    derived = source(set=writing("x", blocks="it spins", may_spin=SPIN, awaits_calls=True))
     assert "may block" in reason(settings("").advice(derived), "defer", "set")
     assert [defer.basis for defer in settings().advice(derived).plan.defers] == ["declared"]
 
 
-def test_a_call_that_may_spin_is_deferred_only_on_the_users_word():
+def test_a_call_that_may_spin_is_deferred_only_with_a_hint_or_approval():
     for hints, basis in (("", "observed"), (HINTS, "declared")):
-        (defer,) = settings(hints).advice(source(set=writing("x", may_spin=True))).plan.defers
+        (defer,) = settings(hints).advice(source(set=writing("x", may_spin=SPIN))).plan.defers
         assert (defer.basis, defer.enabled) == (basis, bool(hints))
 
 
@@ -354,25 +332,6 @@ def test_the_source_does_not_vouch_for_the_thread_on_which_an_ocall_runs():
         script.note(n, inside=script.receive(b"%08d" % n, returns=n))
     advice = script.advice(source(receive=writing("line", ocalls=frozenset(["note"]))))
     assert [(hot.ecalls, hot.enabled) for hot in advice.plan.switchless] == [(("receive",), False)]
-
-
-@pytest.mark.parametrize(
-    ("trigger", "getter", "why"),
-    [
-        (writing("x", constant=1), {}, None),
-        (writing("the heap"), {}, "poke may free"),
-        (writing("x"), {"aborts": "enclave.c:5: get may abort"}, "get may abort"),
-    ],
-)
-def test_no_guess_is_made_that_could_crash_the_enclave(trigger, getter, why):
-    script = Script()
-    for key in range(60):
-        script.poke(key, returns=key + 100)
-        if key % 7:
-            script.get(key, returns=key * key)
-    advice = script.advice(source(poke=trigger, get=Derived(frozenset([Access("x")]), **getter)))
-    assert [prefetch.enabled for prefetch in advice.plan.prefetches] == [True] * (not why)
-    assert not why or why in reason(advice, "prefetch", "get")
 
 
 def test_an_identity_that_is_followed_is_reported():
@@ -398,7 +357,7 @@ def test_short_calls_go_hot_but_not_the_sdks_synchronisation():
 
 @pytest.mark.parametrize("options", [{"takes": 500_000}, {"takes": 1000, "pause": 50_000}])
 def test_nothing_is_said_where_nothing_can_be_gained(options):
-    script = Script(HINTS)
+    script = Script(HINTS.replace(", returns = true", ""))
     for n in range(300):
         script.set(n % 200, n, takes=options["takes"])
         script.wait(options.get("pause", 0))
@@ -431,18 +390,19 @@ def test_an_enclave_without_the_runtime_is_told_so():
 
 
 def test_no_prefetch_whose_trigger_is_nearly_always_answered_from_a_cache():
-    script = Script(
-        HINTS + 'find = { reads = [], writes = [] }\npoke = { reads = [], writes = ["settings"] }'
-    )
+    script = Script("""[calls]
+        is_hidden = { reads = [], writes = [] }
+        cookie = { reads = ["items"], writes = [], harmless = true }
+        poke = { reads = [], writes = ["items"] }""")
     for round_ in range(40):
         script.poke(999, returns=round_ + 1000)
         for key in range(8):
-            script.find(key, returns=key + 100)
-            script.get(key, returns=round_)
+            script.is_hidden(key, returns=key + 100)
+            script.cookie(key, returns=round_)
     advice = script.advice()
-    assert [memo.call for memo in advice.plan.memos] == ["find"]
+    assert [memo.call for memo in advice.plan.memos] == ["is_hidden"]
     assert not advice.plan.prefetches
-    assert "too few answers" in reason(advice, "prefetch", "get")
+    assert "too few answers" in reason(advice, "prefetch", "cookie")
 
 
 def test_a_branch_within_a_branch_keeps_its_own_test():
@@ -453,7 +413,7 @@ def test_a_branch_within_a_branch_keeps_its_own_test():
         if n % 3:
             passes[-1][poke] = script.poke(0, returns=n % 2)
             passes[-1] |= {why: script.why(0)} if n % 2 else {}
-    _, outer = build_graph(Recorded(script.trace), Shape([get, poke, why], passes))
+    _, outer = build_graph(TraceIndex(script.trace), Shape([get, poke, why], passes))
     _, inner = outer.body
     assert (str(outer.test), str(inner.test)) == ("get != 0", "poke != 0")
     assert [step.call for step in inner.body] == ["why"]

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from support import PROGRAMS, callfold
+from helpers.support import PROGRAMS, callfold
 
 FILES = {
     "my-calls.edl": """#define N 2

@@ -6,7 +6,7 @@ import pytest
 
 from callfold.analyzer import PUBLISHED, Costs
 from callfold.toolchain import Calibration, load_calibration, save_calibration, select_backend
-from support import callfold
+from helpers.support import callfold
 
 ON_SDK = bool(os.environ.get("SGX_SDK"))
 TIMES = {"ecall": 900.0, "graph_call": 20.0, "cache_hit": None}

@@ -3,7 +3,7 @@ import subprocess
 
 import pytest
 
-from support import callfold, callfold_json
+from helpers.support import callfold, callfold_json
 
 
 def checks(*arguments, **options):
@@ -15,7 +15,7 @@ def test_a_traceable_program_passes(programs):
     assert {found[name]["status"] for name in ("compiler", "tracer", "program", "symbols")} == {
         "ok"
     }
-    assert {"SDK", "SGX device", "addr2line", "libunwind", "ptrace", "Graphviz"} <= set(found)
+    assert {"SDK", "SGX device", "addr2line", "ptrace", "Graphviz", "clang"} <= set(found)
     assert all(check["fix"] for check in found.values() if check["status"] == "limited")
 
 

@@ -10,10 +10,10 @@ import pytest
 
 from callfold.edl import lay_out, read_edl
 from callfold.toolchain import select_backend
-from callfold.tracer.binary import Binary
-from callfold.tracer.bridges import ecall_names, ocall_names
-from callfold.tracer.fit import mismatch
-from support import PROGRAMS, needs_sdk
+from callfold.tracer.elf.binary import Binary
+from callfold.tracer.interface.bridges import ecall_names, ocall_names
+from callfold.tracer.interface.edl_fit import mismatch
+from helpers.support import PROGRAMS, needs_sdk
 
 SOURCE = PROGRAMS / "abi"
 FIRST = "public int64_t mix(char c, struct pair pair, tiny_t tiny, double d, enum colour colour);"
@@ -85,8 +85,8 @@ def test_the_enclave_alone_shows_other_ecalls(built, layout):
         return mismatch(layout(*edit), "", None, str(built.enclave))
 
     assert reason(FIRST, "") == "ECall 0 is weigh in the EDL, but mix in the enclave"
-    assert reason(LAST, "") == "the EDL has 19 ECalls, but the enclave has 20"
-    assert "ECall 20 is more" in reason(LAST, LAST + "public void more();")
+    assert reason(LAST, "") == "the EDL has 20 ECalls, but the enclave has 21"
+    assert "ECall 21 is more" in reason(LAST, LAST + "public void more();")
     assert reason(LAST, LAST + "public void hotcall_enter([user_check] void *p);") is None
 
 

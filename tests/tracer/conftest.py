@@ -1,14 +1,25 @@
+import tempfile
 from collections import Counter
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from callfold.store import read_trace
+from helpers.hosts import Hosts
 
 
 @pytest.fixture(scope="session")
 def hazards(programs):
     return programs("hazards", threads=4)
+
+
+@pytest.fixture(scope="session")
+def hosts():
+    # Not in pytest's own folder, which no other user may enter.
+    with tempfile.TemporaryDirectory(prefix="callfold-hosts-") as folder:
+        Path(folder).chmod(0o755)
+        yield Hosts(Path(folder))
 
 
 @pytest.fixture

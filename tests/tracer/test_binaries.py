@@ -11,9 +11,11 @@ import pytest
 
 from callfold.store import read_trace
 from callfold.toolchain.tools import compiler
-from callfold.tracer.binary import Binary
-from callfold.tracer.lines import source_frames
-from support import PROGRAMS, build_plugin, callfold, needs_simulator
+from callfold.tracer.elf.binary import Binary
+from callfold.tracer.interface.bridges import ocall_bridges, ocall_tables
+from callfold.tracer.symbols.source_lines import source_frames
+from callfold.tracer.targets.why_no_calls import why_unreached
+from helpers.support import PROGRAMS, build_plugin, callfold, needs_simulator
 
 EXPECTED = {"tick": 20, "host_tock": 2, "host_started": 1}
 
@@ -32,7 +34,7 @@ def functions(trace_path):
 
 @pytest.fixture
 def app(hazards, tmp_path):
-    """A copy of the program that a test may spoil, in a folder with an awkward name."""
+    """A copy of the program that a test may damage, in a folder with an awkward name."""
     folder = tmp_path / "naïve 'copy'"
     folder.mkdir()
     shutil.copy(hazards.enclave, folder)
@@ -168,4 +170,33 @@ def test_a_statically_linked_urts_is_named_as_the_cause(tmp_path, trace_path):
     run("cc", tmp_path / "static.c", "-o", tmp_path / "static")
     assert "sgx_ecall" in Binary.open(tmp_path / "static").addresses
     done = callfold("record", "-o", trace_path, "--", tmp_path / "static", status=1)
-    assert "its uRTS is linked statically" in done.stderr
+    assert "has its uRTS linked statically" in done.stderr
+
+
+def test_an_ocall_table_is_found_if_the_proxies_were_compiled_as_cxx(tmp_path):
+    (tmp_path / "e_u.cpp").write_text(
+        """static int e_say(void *) { return 0; }
+        static const struct { long n; void *bridges[1]; } ocall_table_e = {1, {(void *)e_say}};
+        int main() { return !ocall_table_e.bridges[0]; }"""
+    )
+    run("g++", tmp_path / "e_u.cpp", "-o", tmp_path / "app")
+    binary = Binary.load(str(tmp_path / "app"))
+    ((table, stem),) = ocall_tables(binary).items()
+    assert (stem, ocall_bridges(binary, table)) == ("e", [["say"]])
+
+
+def test_a_missing_library_is_named_as_the_cause(tmp_path, trace_path):
+    (tmp_path / "gone.c").write_text("int sgx_ecall(void) { return 0; }")
+    (tmp_path / "app.c").write_text("int sgx_ecall(void); int main(void) { return sgx_ecall(); }")
+    run("cc", "-shared", tmp_path / "gone.c", "-o", tmp_path / "libgone.so")
+    run("cc", tmp_path / "app.c", f"-L{tmp_path}", "-lgone", "-o", tmp_path / "app")
+    done = callfold("record", "-o", trace_path, "--", tmp_path / "app", status=127)
+    assert "its library is not found" in done.stderr
+
+
+def test_a_folder_or_a_program_that_is_named_like_a_urts_is_not_taken_for_one(tmp_path):
+    program = tmp_path / "my_urts" / "cat_urts"
+    program.parent.mkdir()
+    shutil.copy(shutil.which("cat"), program)
+    with subprocess.Popen([program], stdin=subprocess.PIPE) as running:
+        assert why_unreached([running.pid]) == ""

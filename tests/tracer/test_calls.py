@@ -7,7 +7,7 @@ import stat
 from contextlib import closing
 
 from callfold.store import read_trace
-from support import callfold, callfold_json, facts, line_of
+from helpers.support import callfold, callfold_json, facts, line_of
 
 
 def test_counts_on_four_threads_equal_the_enclaves_own(recorded, trace_path):

@@ -12,7 +12,7 @@ import pytest
 
 from callfold import tracer
 from callfold.store import read_trace
-from support import CALLFOLD, callfold, callfold_json, facts, has_calls, wait_until
+from helpers.support import CALLFOLD, callfold, callfold_json, facts, has_calls, wait_until
 
 FLOOD = 80_000  # more calls than a ring holds
 FAST = os.environ | {"CALLFOLD_SIM_CYCLES": "0"}
@@ -64,7 +64,7 @@ def total(counted):
 
 
 def test_a_full_ring_drops_calls_and_counts_them(hazards, trace_path):
-    with recording(hazards, trace_path, FLOOD) as recorder:
+    with recording(hazards, trace_path, FLOOD, "--lossy") as recorder:
         collector = collector_of(recorder)
         os.kill(collector, signal.SIGSTOP)
         burst(recorder)
@@ -76,8 +76,20 @@ def test_a_full_ring_drops_calls_and_counts_them(hazards, trace_path):
     assert f"lost {trace.lost:,} calls" in recorder.errors
 
 
-def test_lossless_waits_instead(hazards, trace_path):
-    with recording(hazards, trace_path, FLOOD, "--lossless") as recorder:
+def test_by_default_a_stalled_collector_holds_the_program_up_only_once(hazards, trace_path):
+    with recording(hazards, trace_path, FLOOD) as recorder:
+        collector = collector_of(recorder)
+        os.kill(collector, signal.SIGSTOP)
+        burst(recorder)
+        os.kill(collector, signal.SIGCONT)
+        counted = finish(recorder)
+    trace = read_trace(trace_path)
+    assert 0 < trace.lost == total(counted) - len(trace.calls)
+
+
+@pytest.mark.parametrize("options", [[], ["--lossless"]])
+def test_a_command_waits_instead(hazards, trace_path, options):
+    with recording(hazards, trace_path, FLOOD, *options) as recorder:
         collector = collector_of(recorder)
         os.kill(collector, signal.SIGSTOP)
         print(file=recorder.stdin, flush=True)
@@ -178,7 +190,7 @@ def test_an_existing_trace_stays_until_there_is_a_new_one(hazards, trace_path):
 
 def test_a_growing_trace_says_already_that_it_is_partial(tmp_path):
     path, seen = tmp_path / "trace.db", []
-    options = tracer.Options(last=5, only=["get"])
+    options = tracer.RecordOptions(last=5, only=["get"])
     tracer.record(
         ["sh", "-c", f"until [ -e '{tmp_path}/seen' ]; do sleep 0.02; done"],
         path,
@@ -186,3 +198,16 @@ def test_a_growing_trace_says_already_that_it_is_partial(tmp_path):
         watcher=lambda _: seen.append(read_trace(path).partial) or (tmp_path / "seen").touch(),
     )
     assert seen[0] == ["filtered by name", "only the last 5 s are kept"]
+
+
+def test_a_watcher_hears_of_the_functions_of_a_program_that_ends_between_two_polls(
+    hazards, trace_path, monkeypatch
+):
+    def wait_without_polling(target, *_):
+        wait_until(lambda: not target.poll([]))
+
+    monkeypatch.setattr("callfold.tracer.recording._wait", wait_without_polling)
+    heard = []
+    command = [str(hazards.app), "few"]
+    tracer.record(command, trace_path, tracer.RecordOptions(), watcher=heard.extend)
+    assert len(heard) == len(read_trace(trace_path).functions) > 0

@@ -5,7 +5,7 @@ import sys
 
 import pytest
 
-from support import ROOT
+from helpers.support import ROOT
 
 MESSAGES = [bytes(range(1, 1 + size)) for size in range(1, 26)]
 

@@ -9,7 +9,7 @@ import pytest
 
 from callfold import __version__
 from callfold.ui.main import cli
-from support import ROOT, callfold
+from helpers.support import ROOT, callfold
 
 
 def commands(group=cli, above="callfold"):

@@ -12,11 +12,11 @@ import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 from callfold.store import Frame
-from callfold.store.plan import Defer, Memo, Prefetch, Switchless
-from callfold.store.plan_caches import Getter, Invalidator
-from callfold.ui.dot import rendered
-from callfold.ui.graph_rewrites import rewrite_drawing
-from support import ROOT, callfold
+from callfold.store.plan.caches import Getter, Invalidator
+from callfold.store.plan.plan import Defer, Memo, Prefetch, Switchless
+from callfold.ui.graph.before_and_after import rewrite_drawing
+from callfold.ui.graph.dot import rendered
+from helpers.support import ROOT, callfold
 
 FORMAT_1 = ROOT / "tests/store/format-1"
 HOSTILE = '=1;"<b>\\N&lt;\x1b[2J]; x -> y'
@@ -193,7 +193,7 @@ def test_an_empty_trace_is_called_so(trace_of, tmp_path, command):
 
 
 def test_the_views_name_calls_and_lines(flows):
-    schema = (ROOT / "store/schema.sql").read_text()
+    schema = (ROOT / "store/trace/schema.sql").read_text()
     with closing(sqlite3.connect(flows)) as db:
         db.executescript(schema[schema.index("CREATE VIEW") :])
         assert db.execute("SELECT name, calls, failed FROM call_totals").fetchone() == (

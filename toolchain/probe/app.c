@@ -1,4 +1,5 @@
-/* Prints samples of the cost of each kind of call, with a warm cache and with a cold one. */
+/* The program behind `callfold calibrate`. It prints samples of the cost of each kind of call, in
+ * nanoseconds, first with the processor's caches warm and then with them cold. */
 #include <dlfcn.h>
 #include <stdio.h>
 #include <time.h>
@@ -7,11 +8,11 @@
 #include "probe_u.h"
 #include "sgx_urts.h"
 
-enum { PASS = 0, ROUNDS = 31, WARM_CALLS = 100, GRAPH_CALLS = 64, RIDERS = 16, LINE = 64 };
+enum { PASS = 0, ROUNDS = 31, WARM_CALLS = 100, GRAPH_CALLS = 64, EXTRA_CALLS = 16, LINE = 64 };
 
-static sgx_enclave_id_t eid, folded; /* the fold engine applies its plan to the second */
+static sgx_enclave_id_t eid, folded; /* the engine applies a plan only to `folded` */
 static bool cold;
-static volatile char *sweep;
+static volatile char *sweep; /* writing to all of this buffer makes the processor's caches cold */
 static size_t sweep_bytes;
 static double started, elapsed;
 
@@ -38,8 +39,9 @@ static double now(void)
     return 1e9 * (double)time.tv_sec + (double)time.tv_nsec;
 }
 
-/* A cache is cold for one call only. A warm one allows a batch, which hides the clock's cost. */
-static int batch(void)
+/* The processor's caches are cold for one call only. With warm caches, a sample times many calls,
+ * which hides the cost of reading the clock. */
+static int calls_per_sample(void)
 {
     return cold ? 1 : WARM_CALLS;
 }
@@ -82,21 +84,24 @@ static double time_ecall(enum direction direction, size_t size)
     static _Alignas(LINE) char data[PAYLOAD_BYTES];
     sgx_status_t (*const calls[])(sgx_enclave_id_t, void *, size_t) = {NULL, take, give, update};
     host_start();
-    for (int i = 0; i < batch(); i++) {
+    for (int i = 0; i < calls_per_sample(); i++) {
         check(calls[direction] ? calls[direction](eid, data, size) : empty(eid));
     }
     host_stop();
-    return elapsed / batch();
+    return elapsed / calls_per_sample();
 }
 
-/* The return from host_start and the way to host_stop make one round trip between them. */
+/* Returns the time of one OCall. The return from host_start() and the call of host_stop() are timed
+ * too, and add up to one OCall without a buffer. So one such OCall fewer is made. */
 static double time_ocall(enum direction direction, size_t size)
 {
-    int bracket = direction == NO_BUFFER;
-    check(make_ocalls(eid, direction, size, batch() - bracket));
-    return elapsed / batch();
+    int calls = direction == NO_BUFFER ? calls_per_sample() - 1 : calls_per_sample();
+    check(make_ocalls(eid, direction, size, calls));
+    return elapsed / calls_per_sample();
 }
 
+/* Returns the cost of an empty ECall for NO_BUFFER, or else the extra cost of each KiB of
+ * buffer. */
 static double ecall_cost(enum direction direction)
 {
     double bare = time_ecall(direction, 0);
@@ -116,7 +121,8 @@ static struct hotcall *open_runtime(enum hotcall_route route)
     return runtime;
 }
 
-/* Negative if the worker had no core. With a cold cache it is asleep, as after any long pause. */
+/* Returns the cost of a hot call, or -1 if a warm call fell back to an ECall because the worker had
+ * no core. In a cold sample the worker is asleep, as it is after any long pause. */
 static double hot_call_cost(enum direction unused)
 {
     struct hotcall *runtime = open_runtime(HOTCALL_HOT);
@@ -126,13 +132,13 @@ static double hot_call_cost(enum direction unused)
     }
     uint64_t fallbacks = hotcall_count(runtime, HOTCALL_ORDINARY);
     host_start();
-    for (int i = 0; i < batch(); i++) {
+    for (int i = 0; i < calls_per_sample(); i++) {
         check(hotcall_call(runtime, PASS, &value, 1, &result));
     }
     host_stop();
     bool fell_back = hotcall_count(runtime, HOTCALL_ORDINARY) > fallbacks;
     hotcall_close(runtime);
-    return fell_back && !cold ? -1 : elapsed / batch();
+    return fell_back && !cold ? -1 : elapsed / calls_per_sample();
 }
 
 static double time_graph(int calls)
@@ -145,12 +151,12 @@ static double time_graph(int calls)
         value = hotcall_graph_call(&graph, PASS, &value, 1);
     }
     host_start();
-    for (int i = 0; i < batch(); i++) {
+    for (int i = 0; i < calls_per_sample(); i++) {
         check(hotcall_run(runtime, &graph, NULL));
     }
     host_stop();
     hotcall_close(runtime);
-    return elapsed / batch();
+    return elapsed / calls_per_sample();
 }
 
 static double graph_call_cost(enum direction unused)
@@ -168,55 +174,66 @@ static double cache_hit_cost(enum direction unused)
     hotcall_cache_find(cache, &key, sizeof key, &value, sizeof value, &ticket);
     hotcall_cache_store(cache, ticket, &key, sizeof key, &value, sizeof value);
     host_start();
-    for (int i = 0; i < batch(); i++) {
+    for (int i = 0; i < calls_per_sample(); i++) {
         hotcall_cache_find(cache, &key, sizeof key, &value, sizeof value, &ticket);
     }
     host_stop();
     hotcall_cache_destroy(cache);
-    return elapsed / batch();
+    return elapsed / calls_per_sample();
 }
 
 enum work { PASSING, HITTING, MISSING, QUEUING, FETCHING };
 
-/* One transition, or one hit. `n` calls are queued or fetched with it. */
-static double time_batch(sgx_enclave_id_t enclave, enum work work, size_t n)
+/* Returns the time of one transition, or of one cache hit for HITTING. For QUEUING and FETCHING,
+ * `n` deferred calls or prefetched getters share the transition. */
+static double time_sample(sgx_enclave_id_t enclave, enum work work, size_t n)
 {
     static uint64_t key;
-    uint64_t result, list[1 + RIDERS];
+    uint64_t result, list[1 + EXTRA_CALLS];
     check(memoized(enclave, &result, key));
     host_start();
-    for (int i = 0; i < batch(); i++) {
+    for (int i = 0; i < calls_per_sample(); i++) {
         for (size_t j = 0; work == QUEUING && j < n; j++) {
             check(deferred(enclave, j));
         }
-        key += work == MISSING;
-        check(work == FETCHING                     ? trigger(enclave, list, n)
-              : work == HITTING || work == MISSING ? memoized(enclave, &result, key)
-                                                   : pass(enclave, &result, key));
+        if (work == MISSING) {
+            key++;
+        }
+        if (work == FETCHING) {
+            check(trigger(enclave, list, n));
+        } else if (work == HITTING || work == MISSING) {
+            check(memoized(enclave, &result, key));
+        } else {
+            check(pass(enclave, &result, key));
+        }
     }
     host_stop();
-    return elapsed / batch();
+    return elapsed / calls_per_sample();
 }
 
-/* The engine's costs are small differences, which one preemption would bury. */
+/* Returns the faster of two warm samples, or one cold sample. The engine's costs are small
+ * differences between such times, which a single preemption would swamp. */
 static double time_work(sgx_enclave_id_t enclave, enum work work, size_t n)
 {
-    double first = time_batch(enclave, work, n);
-    double second = cold ? first : time_batch(enclave, work, n);
+    double first = time_sample(enclave, work, n);
+    double second = cold ? first : time_sample(enclave, work, n);
     return first < second ? first : second;
 }
 
-/* What the engine adds to a call that the plan leaves alone, and beyond that to the others. */
+/* Prints what the engine adds to a call that the plan leaves alone, and what each rewrite costs
+ * beyond that. */
 static void measure_engine(const char *state)
 {
     double plain = time_work(eid, PASSING, 0), passed = time_work(folded, PASSING, 0);
-    double carrying = time_work(folded, QUEUING, 1), fetching = time_work(folded, FETCHING, 1);
-    double queued = (time_work(folded, QUEUING, 1 + RIDERS) - carrying) / RIDERS;
-    double fetched = (time_work(folded, FETCHING, 1 + RIDERS) - fetching) / RIDERS;
+    double with_one_queued = time_work(folded, QUEUING, 1),
+           with_one_fetched = time_work(folded, FETCHING, 1);
+    double queued = (time_work(folded, QUEUING, 1 + EXTRA_CALLS) - with_one_queued) / EXTRA_CALLS;
+    double fetched =
+        (time_work(folded, FETCHING, 1 + EXTRA_CALLS) - with_one_fetched) / EXTRA_CALLS;
     printf("%s engine_call %.2f\n", state, passed - plain);
     printf("%s engine_hit %.2f\n", state, time_work(folded, HITTING, 0));
     printf("%s engine_miss %.2f\n", state, time_work(folded, MISSING, 0) - passed);
-    printf("%s engine_graph %.2f\n", state, carrying - passed - queued);
+    printf("%s engine_graph %.2f\n", state, with_one_queued - passed - queued);
     printf("%s engine_queued %.2f\n", state, queued);
     printf("%s engine_fetched %.2f\n", state, fetched);
 }
@@ -235,7 +252,8 @@ static const struct {
 };
 enum { N_CASES = sizeof cases / sizeof *cases };
 
-/* The cases take turns, so that a burst of noise spoils one sample of each and not all of one. */
+/* The cases are interleaved, so that a burst of noise disturbs one sample of each case, and not all
+ * the samples of one. */
 static void measure(void)
 {
     const char *state = cold ? "cold" : "warm";

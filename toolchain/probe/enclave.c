@@ -24,7 +24,7 @@ void update(void *data, size_t size)
     (void)data, (void)size;
 }
 
-/* An enclave has no clock, so the host times the stretch between two OCalls. */
+/* An enclave has no clock, so the host measures the time from host_start() to host_stop(). */
 void make_ocalls(enum direction direction, size_t size, int calls)
 {
     static _Alignas(64) char data[PAYLOAD_BYTES];

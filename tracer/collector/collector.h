@@ -11,6 +11,7 @@ struct row {
     uint64_t delay;
     uint32_t status;
     int route;
+    struct exit_causes causes;
     const struct edl_call *layout;
     const struct edl_field *fields;
     unsigned char arguments[EDL_MAX_MS_BYTES];
@@ -20,18 +21,20 @@ struct row {
 
 /* main.c */
 extern struct session *session;
+extern int session_fd;
 _Noreturn void fail(const char *doing, const char *cause);
-void *need(void *memory);
+void *check_allocated(void *memory); /* returns `memory`, or fails if it is NULL */
 
-/* recorder.c: the recorder reads lines from us, and writes structs. */
+/* recorder.c: the collector prints lines to the recorder, and reads structs from it. */
 bool recorder_read(void *data, size_t size);
-void recorder_ask(void);
-bool recorder_listen(int timeout_ms); /* false once it has hung up */
+void recorder_forward_queries(void);
+bool recorder_listen(int timeout_ms); /* returns false once the recorder has hung up */
 
-/* rings.c: returns the most bytes that any one ring held. `last` also closes every ring. */
+/* rings.c: empties every ring, and returns the most bytes that any one of them held. With `last`,
+ * it also closes every ring. */
 size_t rings_drain(bool last);
 
-/* database.c: the tables are those of store/schema.sql. */
+/* database.c: the tables are those of store/trace/schema.sql. */
 struct limits {
     uint64_t bytes, last_ns; /* 0 for none */
 };
@@ -47,10 +50,11 @@ void database_element(uint64_t hash, uint64_t value);
 void database_call(const struct row *row);
 
 /* elements.c: finds the list elements that come back as arguments. */
-void elements_listed(const struct buffer_record *record);
-void elements_used(const struct row *row);
+void elements_remember(const struct buffer_record *record);
+void elements_reveal(const struct row *row);
 
-/* map.c: from a pair of numbers to a number, which starts as 0. */
+/* map.c: a map from a pair of numbers to a number. map_at() adds a missing key with the value 0,
+ * whereas map_find() returns NULL. */
 struct map {
     void *root;
     size_t size;

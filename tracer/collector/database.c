@@ -1,4 +1,4 @@
-/* Writes the trace. It is left open for symbols and names, which the recorder adds afterwards. */
+/* Writes the trace's rows. The recorder adds the symbols and the names afterwards. */
 #include <sqlite3.h>
 #include <stdio.h>
 
@@ -16,6 +16,7 @@ enum statement {
     DESTROYED,
     DESCRIBED,
     ELEMENT,
+    EXITS,
     LOST,
     EXPIRE,
     SIZE,
@@ -38,18 +39,27 @@ static const char *const sql[N_STATEMENTS] = {
     [DESCRIBED] = "INSERT INTO enclaves (id, interface) VALUES (?1, ?2)"
                   " ON CONFLICT (id) DO UPDATE SET interface = coalesce(interface, ?2)",
     [ELEMENT] = "INSERT OR IGNORE INTO elements (hash, value) VALUES (?, ?)",
+    [EXITS] = "INSERT INTO exits VALUES (?1, ?2 + ?3, ?2, ?3)",
     [LOST] = "UPDATE meta SET value = ?1 WHERE key = 'lost' AND value != ?1",
-    /* Ids rise with time, nearly: the subquery keeps this from scanning the calls that stay. */
+    /* This deletes the calls that ended before the time ?1. Ids are in the order of the start
+     * times, give or take ?2 ns, so the subquery finds an id at which the scan can stop. */
     [EXPIRE] = "DELETE FROM calls WHERE start + duration < ?1 AND id <= coalesce((SELECT id FROM"
                " calls WHERE start >= ?1 + ?2 LIMIT 1), 1 << 62)",
     [SIZE] = "SELECT (page_count - freelist_count) * page_size"
              " FROM pragma_page_count, pragma_freelist_count, pragma_page_size",
 };
 
+/* The trigger deletes the exits of a call that has grown too old to keep. */
+static const char count_exits[] = "INSERT INTO meta VALUES ('exits_counted', 1);"
+                                  "CREATE TEMP TRIGGER expire_exits AFTER DELETE ON calls"
+                                  " BEGIN DELETE FROM exits WHERE call = old.id; END";
+
 static sqlite3 *database;
 static sqlite3_stmt *statements[N_STATEMENTS];
 static uint64_t origin, expired;
-static uint64_t latest; /* the end of the newest call; the clock would run ahead of a backlog */
+/* The end of the newest call. Calls expire by this and not by the clock, which would run ahead of a
+ * backlog. */
+static uint64_t latest_end;
 static struct limits limits;
 
 static void check(int code)
@@ -96,6 +106,9 @@ void database_open(const char *path, uint64_t start, struct limits chosen)
     /* With a write-ahead log, someone who reads the growing trace cannot hold up the writing. */
     check(sqlite3_exec(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; BEGIN", NULL,
                        NULL, NULL));
+    if (session->counts_exits) {
+        check(sqlite3_exec(database, count_exits, NULL, NULL, NULL));
+    }
     for (int i = 0; i < N_STATEMENTS; i++) {
         check(sqlite3_prepare_v2(database, sql[i], -1, &statements[i], NULL));
     }
@@ -106,18 +119,19 @@ uint64_t database_origin(void)
     return origin;
 }
 
+/* With `--last`, deletes the calls that have grown too old to keep. */
 static void expire(int64_t slack)
 {
-    if (limits.last_ns && latest) {
-        int64_t cutoff = (int64_t)(latest - origin - limits.last_ns);
+    if (limits.last_ns && latest_end) {
+        int64_t cutoff = (int64_t)(latest_end - origin - limits.last_ns);
         bind_numbers(EXPIRE, 2, (int64_t[]){cutoff, slack});
         run(EXPIRE);
         expired += (uint64_t)sqlite3_changes(database);
     }
 }
 
-/* Whether another row of about this size keeps the trace within its limit. */
-static bool has_room(size_t bytes)
+/* Returns whether another row of about this size keeps the trace within its limit. */
+static bool fits_size_limit(size_t bytes)
 {
     static size_t unmeasured;
     unmeasured += bytes;
@@ -223,11 +237,12 @@ void database_element(uint64_t hash, uint64_t value)
 void database_call(const struct row *row)
 {
     sqlite3_stmt *insert = statements[CALL];
-    if (!has_room(ROW_BYTES + row->buffers_size + (row->layout ? row->layout->ms_size : 0))) {
+    if (!fits_size_limit(ROW_BYTES + row->buffers_size +
+                         (row->layout ? row->layout->ms_size : 0))) {
         session->lost++;
         return;
     }
-    latest = row->end > latest ? row->end : latest;
+    latest_end = row->end > latest_end ? row->end : latest_end;
     bind_numbers(CALL, 9,
                  (int64_t[]){row->id, row->thread, row->function, row->parent, row->stack,
                              (int64_t)(row->start - origin), (int64_t)(row->end - row->start),
@@ -243,4 +258,9 @@ void database_call(const struct row *row)
     sqlite3_bind_int64(insert, 12, (int64_t)row->delay);
     bind_null_if(!row->delay, CALL, 12);
     run(CALL);
+    struct exit_causes causes = row->causes;
+    if (row->end && (causes.page_faults || causes.preemptions)) {
+        bind_numbers(EXITS, 3, (int64_t[]){row->id, causes.page_faults, causes.preemptions});
+        run(EXITS);
+    }
 }

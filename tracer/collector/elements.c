@@ -1,14 +1,16 @@
-/* Lets a list be followed without its contents. The hash key dies with the session, so this is
- * the only place that can tell that an element and a later argument are equal. It reveals just
- * those elements, which the trace holds anyway, as arguments. */
+/* Lets the analyzer see that a call's argument came from a list, without storing the list.
+ *
+ * The trace holds only a keyed hash of each element, and the key dies with the session. So only the
+ * collector can tell that an element equals a later argument. It stores the value of just those
+ * elements, which the trace holds anyway as arguments. */
 #include "collector.h"
 #include "siphash.h"
 
 enum { MAX_REMEMBERED = 1 << 20 };
 
-static struct map listed; /* hash -> whether it is revealed */
+static struct map listed; /* maps an element's hash to whether its value has been stored */
 
-void elements_listed(const struct buffer_record *record)
+void elements_remember(const struct buffer_record *record)
 {
     if (listed.size > MAX_REMEMBERED) {
         map_clear(&listed);
@@ -18,7 +20,7 @@ void elements_listed(const struct buffer_record *record)
     }
 }
 
-void elements_used(const struct row *row)
+void elements_reveal(const struct row *row)
 {
     if (!listed.size || !row->layout) {
         return;

@@ -4,25 +4,28 @@
  * collects until standard input closes, as it also does if the recorder is killed. */
 #include <errno.h>
 #include <signal.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/random.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "collector.h"
 
-enum { COMMIT_NS = 200000000, BUSY_BYTES = RING_BYTES / 16, LONGEST_NAP_MS = 4 };
-enum { LEAST_COST_SAMPLES = 16 };
+enum { COMMIT_NS = 200000000, BUSY_BYTES = RING_BYTES / 16, LONGEST_SLEEP_MS = 4 };
+enum { MIN_COST_SAMPLES = 16 };
 
-/* As collector.py packs it. */
+/* This must match _SETTINGS in collector.py. */
 struct settings {
-    uint64_t origin, layout_bytes, payloads, lossless;
+    uint64_t origin, layout_bytes, payloads, patience_ns, counts_exits, samples_pages;
     struct limits limits;
     uint64_t n_tables, tables[MAX_KNOWN_TABLES];
 };
 
 struct session *session;
+int session_fd;
 
 _Noreturn void fail(const char *doing, const char *cause)
 {
@@ -33,7 +36,7 @@ _Noreturn void fail(const char *doing, const char *cause)
     exit(1);
 }
 
-void *need(void *memory)
+void *check_allocated(void *memory)
 {
     if (!memory) {
         fail("cannot collect", "out of memory");
@@ -41,22 +44,27 @@ void *need(void *memory)
     return memory;
 }
 
-static void init_robust(pthread_mutex_t *mutex)
+/* Returns how many rings the session can have. RLIMIT_FSIZE applies to its memfd too, although that
+ * file is sparse. */
+static size_t ring_count(void)
 {
-    pthread_mutexattr_t attributes;
-    pthread_mutexattr_init(&attributes);
-    pthread_mutexattr_setpshared(&attributes, PTHREAD_PROCESS_SHARED);
-    pthread_mutexattr_setrobust(&attributes, PTHREAD_MUTEX_ROBUST);
-    pthread_mutex_init(mutex, &attributes);
-    pthread_mutexattr_destroy(&attributes);
+    struct rlimit limit;
+    getrlimit(RLIMIT_FSIZE, &limit);
+    size_t n =
+        limit.rlim_cur > sizeof *session ? (limit.rlim_cur - sizeof *session) / RING_BYTES : 0;
+    if (n < 1) {
+        return 1;
+    }
+    return n < MAX_RINGS ? n : MAX_RINGS;
 }
 
-/* Not a file in /dev/shm: that can fill up, which is a SIGBUS, and can be left behind. */
+/* Creates the session in a memfd, and returns its descriptor. A file in /dev/shm could be left
+ * behind, and would bring a SIGBUS if that file system filled up. */
 static int create_session(void)
 {
     int fd = memfd_create("callfold-session", MFD_CLOEXEC);
     void *memory = MAP_FAILED;
-    if (fd >= 0 && ftruncate(fd, sizeof *session) == 0) {
+    if (fd >= 0 && ftruncate(fd, (off_t)session_ring_offset(ring_count())) == 0) {
         memory = mmap(NULL, sizeof *session, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     }
     if (memory == MAP_FAILED) {
@@ -67,10 +75,12 @@ static int create_session(void)
         getentropy(session->hash_key, sizeof session->hash_key)) {
         fail("cannot make a hash key", strerror(errno));
     }
-    init_robust(&session->collector_alive);
+    session_init_mutex(&session->collector_alive);
     pthread_mutex_lock(&session->collector_alive);
-    for (size_t i = 0; i < MAX_RINGS; i++) {
-        init_robust(&session->rings[i].alive);
+    /* Rings that lie beyond the end of the file are marked as taken, so that no thread uses
+     * them. */
+    for (size_t i = ring_count(); i < MAX_RINGS; i++) {
+        session->rings[i].state = RING_CLAIMED;
     }
     return fd;
 }
@@ -78,10 +88,14 @@ static int create_session(void)
 static void collect(void)
 {
     uint64_t committed = session_now();
-    for (int nap = 0; recorder_listen(nap);) {
-        recorder_ask();
+    for (int sleep_ms = 0; recorder_listen(sleep_ms);) {
+        recorder_forward_queries();
         size_t bytes = rings_drain(false);
-        nap = bytes > BUSY_BYTES ? 0 : bytes ? 1 : LONGEST_NAP_MS;
+        if (bytes > BUSY_BYTES) {
+            sleep_ms = 0;
+        } else {
+            sleep_ms = bytes ? 1 : LONGEST_SLEEP_MS;
+        }
         if (session_now() - committed > COMMIT_NS) {
             database_commit();
             committed = session_now();
@@ -97,7 +111,7 @@ static int ascending(const void *a, const void *b)
            (*(const uint32_t *)a < *(const uint32_t *)b);
 }
 
-/* The median of the tracer's timings of itself; 0 if they are too few to trust. */
+/* Returns the median of the tracer's timings of itself, or 0 if they are too few to trust. */
 static uint32_t median_cost(bool inside)
 {
     uint32_t costs[COST_SAMPLES], n = session->n_costs;
@@ -106,7 +120,7 @@ static uint32_t median_cost(bool inside)
         costs[i] = inside ? session->costs[i].inside : session->costs[i].total;
     }
     qsort(costs, n, sizeof *costs, ascending);
-    return n < LEAST_COST_SAMPLES ? 0 : costs[n / 2];
+    return n < MIN_COST_SAMPLES ? 0 : costs[n / 2];
 }
 
 int main(int argc, char **argv)
@@ -119,9 +133,11 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     setvbuf(stdout, NULL, _IOLBF, 0);
-    int fd = create_session();
+    session_fd = create_session();
     session->payloads = settings.payloads;
-    session->lossless = settings.lossless;
+    session->patience_ns = settings.patience_ns;
+    session->counts_exits = settings.counts_exits;
+    session->samples_pages = settings.samples_pages;
     session->n_tables = (uint32_t)settings.n_tables;
     memcpy(session->tables, settings.tables, sizeof settings.tables);
     if (settings.layout_bytes > MAX_LAYOUT_BYTES ||
@@ -129,11 +145,13 @@ int main(int argc, char **argv)
         fail("cannot use the EDL", "it is too large");
     }
     database_open(argv[1], settings.origin, settings.limits);
-    printf("session %lx /proc/%d/fd/%d\n", session->token, getpid(), fd);
+    printf("session %lx /proc/%d/fd/%d %zu\n", session->token, getpid(), session_fd,
+           offsetof(struct session, sampling));
 
     collect();
     uint64_t expired = database_close();
-    printf("done %u %lu %u %u %d %d\n", session->n_processes, expired, median_cost(true),
-           median_cost(false), session->no_unwinder, session->ocalls_unseen);
+    printf("done %u %lu %u %u %d %lu %u %u %u\n", session->n_processes, expired, median_cost(true),
+           median_cost(false), session->ocalls_unseen, session->incomplete, session->n_enclaves,
+           session->creation_error, session->n_hosts);
     return 0;
 }

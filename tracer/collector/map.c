@@ -1,3 +1,4 @@
+/* A map from a pair of numbers to a number, on glibc's binary search tree. */
 #include <search.h>
 #include <stdlib.h>
 
@@ -26,9 +27,9 @@ int64_t *map_at(struct map *map, uint64_t a, uint64_t b)
     if (value) {
         return value;
     }
-    struct item *item = need(malloc(sizeof *item));
+    struct item *item = check_allocated(malloc(sizeof *item));
     *item = (struct item){a, b, 0};
-    need(tsearch(item, &map->root, compare));
+    check_allocated(tsearch(item, &map->root, compare));
     map->size++;
     return &item->value;
 }

@@ -1,4 +1,4 @@
-/* Passes the traced processes' questions on to the recorder, and its answers back. */
+/* Passes the traced processes' pairing queries on to the recorder, and its answers back. */
 #include <errno.h>
 #include <poll.h>
 #include <stdio.h>
@@ -7,7 +7,8 @@
 
 #include "collector.h"
 
-/* In hexadecimal, since a path may hold anything. */
+/* Prints a module's path in hexadecimal, since a path may hold any byte. The leading "x" keeps an
+ * empty path from vanishing. */
 static void print_module(uint32_t module)
 {
     const char *path = module < MAX_MODULES ? session->modules[module].path : "";
@@ -18,7 +19,7 @@ static void print_module(uint32_t module)
     }
 }
 
-void recorder_ask(void)
+void recorder_forward_queries(void)
 {
     for (uint32_t i = 0; i < session->n_pairings && i < MAX_PAIRINGS; i++) {
         struct pairing *pairing = &session->pairings[i];
@@ -32,7 +33,7 @@ void recorder_ask(void)
     }
 }
 
-/* As collector.py packs it. */
+/* This must match _ANSWER in collector.py. */
 struct answer {
     uint32_t pairing, interface, layout_offset;
     unsigned char skipped[2][MAX_FILTERED_ID / 8];
@@ -62,6 +63,7 @@ bool recorder_listen(int timeout_ms)
     pairing->interface = answer.interface;
     pairing->layout_offset = answer.layout_offset;
     memcpy(pairing->skipped, answer.skipped, sizeof answer.skipped);
-    pairing->state = PAIRING_ANSWERED; /* last: the program reads on as soon as it sees this */
+    /* This store comes last, because the program reads the answer as soon as it sees this state. */
+    pairing->state = PAIRING_ANSWERED;
     return true;
 }

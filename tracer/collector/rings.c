@@ -1,4 +1,7 @@
-/* Reads the rings, and joins each call's records into a row. */
+/* Reads the rings, and joins each call's records into a row.
+ *
+ * A wild write in the program can reach its ring, so each on_*() function checks its record, and
+ * returns false for an impossible one. The rest of that ring is then discarded. */
 #include <errno.h>
 #include <stddef.h>
 #include <stdlib.h>
@@ -9,8 +12,11 @@
 #define LONGEST_NS (UINT64_C(1) << 55)
 enum { ADDRESS_BITS = 47 };
 
+/* The collector's state for one ring. `rows` holds the calls that are in progress. */
 struct reader {
     int64_t thread;
+    const unsigned char *bytes; /* the ring's contents */
+    uint64_t n_calls;
     bool corrupt;
     size_t depth;
     struct {
@@ -23,8 +29,9 @@ struct reader {
 static struct reader *readers[MAX_RINGS];
 static int64_t last_id;
 
-/* A reader refuses a whole trace for one time that its sums could not hold. */
-static bool is_span(uint64_t nanoseconds)
+/* Returns whether a time is small enough to store. Python's trace reader refuses a whole trace if
+ * one time in it could overflow its sums. */
+static bool is_plausible(uint64_t nanoseconds)
 {
     return nanoseconds < LONGEST_NS;
 }
@@ -37,7 +44,8 @@ static void pop_to(struct reader *reader, size_t depth)
     }
 }
 
-/* Field by field: the struct's padding is whatever lay on the program's stack. */
+/* Copies the marshalling struct field by field, because its padding holds whatever lay on the
+ * program's stack. */
 static void copy_arguments(struct row *row, const unsigned char *ms)
 {
     const struct edl_field *fields = row->fields;
@@ -54,25 +62,27 @@ static bool on_enter(struct reader *reader, const struct enter_record *record)
 {
     size_t depth = record->head.depth;
     if (record->head.size < sizeof *record + record->ms_size || depth > reader->depth ||
-        depth >= MAX_NESTING || record->stack_slot >= STACK_SLOTS || !is_span(record->delay) ||
-        !is_span(record->time - database_origin() + LONGEST_NS / 2)) {
+        depth >= MAX_NESTING || record->stack_slot >= STACK_SLOTS || !is_plausible(record->delay) ||
+        !is_plausible(record->time - database_origin() + LONGEST_NS / 2)) {
         return false;
     }
     pop_to(reader, depth);
     struct row *row = &reader->rows[reader->depth++], *parent = depth ? row - 1 : NULL;
     bool is_ocall = record->flags & CALL_OCALL;
+    reader->n_calls++;
     row->id = ++last_id;
     row->thread = reader->thread;
     row->function = database_function(record);
     row->parent = parent ? parent->id : 0;
     row->stack = reader->stacks[record->stack_slot].id;
     if (is_ocall && parent) {
-        /* Nothing unwinds through an enclave: an OCall's bridge goes on top of its ECall's stack.
-         */
+        /* Nothing unwinds through an enclave, so an OCall's stack is its ECall's stack with the
+         * OCall's bridge on top. */
         row->stack = database_stack(parent->stack, reader->stacks[record->stack_slot].innermost);
     }
     row->start = record->time;
     row->end = 0;
+    row->causes = (struct exit_causes){0};
     row->delay = record->delay;
     row->route = record->flags / CALL_ROUTE;
     row->buffers_size = 0;
@@ -84,7 +94,7 @@ static bool on_enter(struct reader *reader, const struct enter_record *record)
     } else {
         row->layout = NULL;
     }
-    elements_used(row);
+    elements_reveal(row);
     return true;
 }
 
@@ -100,11 +110,11 @@ static bool on_buffer(struct reader *reader, const struct buffer_record *record)
     size_t size = record->head.size - sizeof record->head;
     if (row->buffers_size + size > row->buffers_capacity) {
         row->buffers_capacity = 2 * (row->buffers_size + size);
-        row->buffers = need(realloc(row->buffers, row->buffers_capacity));
+        row->buffers = check_allocated(realloc(row->buffers, row->buffers_capacity));
     }
     memcpy(row->buffers + row->buffers_size, (const char *)record + sizeof record->head, size);
     row->buffers_size += size;
-    elements_listed(record);
+    elements_remember(record);
     return true;
 }
 
@@ -112,7 +122,7 @@ static bool on_exit_record(struct reader *reader, const struct exit_record *reco
 {
     if (record->head.size < sizeof *record + record->result_size ||
         record->head.depth >= reader->depth || record->result_size > EDL_MAX_MS_BYTES ||
-        !is_span(record->time - reader->rows[record->head.depth].start)) {
+        !is_plausible(record->time - reader->rows[record->head.depth].start)) {
         return false;
     }
     struct row *row = &reader->rows[record->head.depth];
@@ -124,9 +134,18 @@ static bool on_exit_record(struct reader *reader, const struct exit_record *reco
         memcpy(row->arguments + row->layout->errno_offset, &record->error_number, sizeof(int));
     }
     if (record->incomplete) {
-        session->lost++;
+        session->incomplete++;
     }
     pop_to(reader, record->head.depth);
+    return true;
+}
+
+static bool on_causes(struct reader *reader, const struct causes_record *record)
+{
+    if (record->head.size < sizeof *record || record->head.depth >= reader->depth) {
+        return false;
+    }
+    reader->rows[record->head.depth].causes = record->causes;
     return true;
 }
 
@@ -154,6 +173,8 @@ static bool on_record(struct reader *reader, const struct ring *ring, const stru
         return on_buffer(reader, (const struct buffer_record *)record);
     case RECORD_EXIT:
         return on_exit_record(reader, (const struct exit_record *)record);
+    case RECORD_CAUSES:
+        return on_causes(reader, (const struct causes_record *)record);
     case RECORD_STACK:
         return on_stack(reader, (const struct stack_record *)record);
     case RECORD_CREATE:
@@ -175,17 +196,17 @@ static size_t drain(struct reader *reader, struct ring *ring)
     uint64_t start = ring->read;
     for (uint64_t position = start; position < end && !reader->corrupt;) {
         size_t offset = position % RING_BYTES;
-        const struct record *record = (const struct record *)&ring->bytes[offset];
-        /* A wild write in the program can reach its ring. */
+        const struct record *record = (const struct record *)&reader->bytes[offset];
         if (end - start > RING_BYTES || !record->size || record->size % 8 ||
             record->size > RING_BYTES - offset || record->size > end - position ||
             !on_record(reader, ring, record)) {
             reader->corrupt = true;
-            session->lost++;
         }
         position += record->size;
+        /* Every 64 KiB, the space that has been read is handed back to the writer. */
         if (position / 65536 != (position - record->size) / 65536) {
             atomic_store_explicit(&ring->read, position, memory_order_release);
+            session->progress++;
         }
     }
     /* Release: the writer may now reuse those bytes. */
@@ -193,7 +214,8 @@ static size_t drain(struct reader *reader, struct ring *ring)
     return end - start;
 }
 
-/* A thread that ends in good order unlocks the mutex; for any other, the kernel does. */
+/* Returns whether the ring's thread has ended. A thread that exits normally unlocks the mutex
+ * itself, and the kernel releases the mutex of any other. */
 static bool thread_is_gone(struct ring *ring)
 {
     int error = pthread_mutex_trylock(&ring->alive);
@@ -206,8 +228,27 @@ static bool thread_is_gone(struct ring *ring)
     return true;
 }
 
+static void open_reader(size_t index)
+{
+    struct reader *reader = readers[index] = check_allocated(calloc(1, sizeof *reader));
+    void *bytes = mmap(NULL, RING_BYTES, PROT_READ | PROT_WRITE, MAP_SHARED, session_fd,
+                       (off_t)session_ring_offset(index));
+    reader->bytes = check_allocated(bytes == MAP_FAILED ? NULL : bytes);
+    reader->thread = database_thread(&session->rings[index]);
+}
+
 static void close_reader(size_t index)
 {
+    const struct reader *reader = readers[index];
+    uint64_t missing = session->rings[index].n_calls - reader->n_calls;
+    if (reader->corrupt && missing && is_plausible(missing)) {
+        session->lost += missing;
+    } else if (reader->corrupt) {
+        session->incomplete++; /* the damage hit a call's end or one of its buffers */
+    }
+    /* An idle thread keeps its ring mapped long after a detach: give the pages back. */
+    madvise((void *)reader->bytes, RING_BYTES, MADV_REMOVE);
+    munmap((void *)reader->bytes, RING_BYTES);
     pop_to(readers[index], 0);
     for (size_t depth = 0; depth < MAX_NESTING && readers[index]->rows[depth].id; depth++) {
         free(readers[index]->rows[depth].buffers);
@@ -219,25 +260,24 @@ static void close_reader(size_t index)
 size_t rings_drain(bool last)
 {
     size_t fullest = 0;
+    session->progress++;
     for (size_t i = 0; i < session->n_rings && i < MAX_RINGS; i++) {
         struct ring *ring = &session->rings[i];
         if (ring->state != RING_LIVE) {
             continue;
         }
         if (!readers[i]) {
-            readers[i] = need(calloc(1, sizeof(struct reader)));
-            readers[i]->thread = database_thread(ring);
+            open_reader(i);
         }
-        bool gone = thread_is_gone(ring); /* asked first, so that no record comes after the drain */
+        /* This is checked before the drain, so that a dead thread's last records are not missed. */
+        bool gone = thread_is_gone(ring);
         size_t bytes = drain(readers[i], ring);
         fullest = bytes > fullest ? bytes : fullest;
         if (gone || last) {
             close_reader(i);
-            /* An idle thread keeps the segment mapped long after a detach: give the pages back. */
-            madvise(ring->bytes, sizeof ring->bytes, MADV_REMOVE);
         }
         if (gone) {
-            ring->written = ring->read = 0;
+            ring->written = ring->read = ring->n_calls = 0;
             ring->state = RING_FREE;
         }
     }

@@ -1,10 +1,10 @@
-/* Breakpoints in a thread's debug registers. They change no code, so neither a new thread nor a
- * forked child can meet one; but they would outlive this process, so each must be taken out. */
+/* Sets breakpoints in a thread's debug registers. They change no code, so neither a new thread nor
+ * a forked child can hit one. But they would outlive the injector, so it must remove each one. */
 #include "injector.h"
 
 enum { SLOTS = 4, CONTROL = 7 };
 
-static unsigned current_round = 1;
+static unsigned current_rotation = 1;
 
 static bool set_register(pid_t tid, size_t number, uint64_t value)
 {
@@ -12,29 +12,34 @@ static bool set_register(pid_t tid, size_t number, uint64_t value)
     return ptrace(PTRACE_POKEUSER, tid, offset, value) == 0;
 }
 
-/* The first point keeps its slot; the others take turns in the rest. */
+/* Returns the address for a debug register. The first safe point always has slot 0, and the other
+ * points take turns in the remaining slots. */
 static uint64_t point_for(size_t slot)
 {
-    size_t turn = (size_t)(current_round - 1) * (SLOTS - 1) + slot - 1;
+    size_t turn = (size_t)(current_rotation - 1) * (SLOTS - 1) + slot - 1;
     return job.points[slot ? 1 + turn % (job.n_points - 1) : 0];
 }
 
-/* False if all points fit at once. */
+/* Moves on to the next points. Returns false if all points fit the registers at once. */
 bool breakpoints_rotate(void)
 {
-    current_round += job.n_points > SLOTS;
-    return job.n_points > SLOTS;
+    if (job.n_points <= SLOTS) {
+        return false;
+    }
+    current_rotation++;
+    return true;
 }
 
 void breakpoints_arm(struct thread *thread)
 {
     uint64_t enabled = 0;
     for (size_t slot = 0; slot < SLOTS && slot < job.n_points; slot++) {
-        if (thread->round == current_round || set_register(thread->tid, slot, point_for(slot))) {
+        if (thread->rotation == current_rotation ||
+            set_register(thread->tid, slot, point_for(slot))) {
             enabled |= 1U << (2 * slot);
         }
     }
-    thread->round = current_round;
+    thread->rotation = current_rotation;
     if (!enabled || !set_register(thread->tid, CONTROL, enabled)) {
         return;
     }
@@ -69,7 +74,8 @@ bool breakpoint_hit(pid_t tid)
     return ptrace(PTRACE_GETSIGINFO, tid, 0, &signal) == 0 && is_ours(&signal);
 }
 
-/* A stop that was asked for can overtake a trap, which would be fatal after detaching. */
+/* Returns whether a breakpoint's SIGTRAP is still queued. A requested stop can overtake that
+ * signal, which would kill the process if it arrived after detaching. */
 bool breakpoint_pending(pid_t tid)
 {
     siginfo_t signal;

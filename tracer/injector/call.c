@@ -1,5 +1,6 @@
-/* The call on the borrowed thread. Its state is also saved on its stack as a signal frame, and the
- * stub ends in sigreturn, so the thread finds its own way back if this process is gone by then. */
+/* Makes the call on the borrowed thread. The thread's state is also saved on its stack as a signal
+ * frame, and the stub ends in sigreturn. So the thread returns to its own work even if the injector
+ * has died by then. */
 #include <cpuid.h>
 #include <elf.h>
 #include <errno.h>
@@ -13,14 +14,15 @@
 enum { RED_ZONE = 128, DIRECTION_FLAG = 0x400, SYSCALL_BYTES = 2, SIGSETXID = 33 };
 enum { XSAVE_NOTE = 464, XSAVE_FEATURES = 512, XSAVE_BASE = 576, XSAVE_ALIGNMENT = 64 };
 
-/* At the stub's stack pointer, which reads it by offset. */
+/* This lies at the stub's stack pointer, and the stub reads its members by offset. */
 struct request {
     uint64_t errno_location, dlopen, dlsym, dlerror, library, function, argument, unused;
     ucontext_t frame;
 };
 
-/* Leaves the result in r12, or sets r13 to 1 and r12 to dlerror's text. It must fit the room that
- * tracer/landmarks.py finds. */
+/* The stub calls dlopen, dlsym and the function, and preserves errno. It leaves the result in r12,
+ * or sets r13 to 1 and r12 to dlerror's text. It must fit in _STUB_BYTES of
+ * injection_addresses.py. */
 extern const char stub[], stub_done[], stub_end[];
 __asm__(".pushsection .rodata\n"
         "stub:\n"
@@ -45,7 +47,7 @@ __asm__(".pushsection .rodata\n"
         "    call *24(%rsp)\n"
         "2:  mov %rax, %r12\n"
         "    mov %r15d, (%r14)\n"
-        "    mov $39, %eax\n" /* getpid, only to be seen */
+        "    mov $39, %eax\n" /* getpid, only so that ptrace stops the thread here */
         "    syscall\n"
         "stub_done:\n"
         "    add $64, %rsp\n"
@@ -63,7 +65,8 @@ static struct {
     struct iovec extent;
 } saved;
 
-/* Like `memory_write` onto a stack. The pointer becomes 0, and stays so, if that fails. */
+/* Pushes data onto the target's stack, and returns its address. After a failure `*sp` is 0, and
+ * stays 0 through later pushes. */
 static uint64_t push(uint64_t *sp, const void *data, size_t size, uint64_t alignment)
 {
     uint64_t address = (*sp - size) & -alignment;
@@ -75,7 +78,8 @@ static uint64_t push_text(uint64_t *sp, const char *text)
     return push(sp, text, strlen(text) + 1, 1);
 }
 
-/* sigreturn wants the area marked at both ends, and no larger than the thread's features need. */
+/* Pushes the saved XSAVE area. sigreturn wants that area marked at both ends, and no larger than
+ * the thread's features need. */
 static uint64_t push_xsave(uint64_t *sp)
 {
     static char area[sizeof saved.xsave + FP_XSTATE_MAGIC2_SIZE];
@@ -97,8 +101,9 @@ static uint64_t push_xsave(uint64_t *sp)
     return push(sp, area, note.extended_size, XSAVE_ALIGNMENT);
 }
 
-/* A timed wait that was interrupted before shows as restart_syscall, which works only while the
- * kernel remembers the wait. libc loads the real number in the instruction before the call. */
+/* Returns the number of the system call that the thread is in. A timed wait that was interrupted
+ * earlier shows as restart_syscall, which works only while the kernel remembers the wait. The real
+ * number is then read from the instruction before libc's `syscall`. */
 static uint64_t original_number(const struct user_regs_struct *regs)
 {
     enum { MOV_TO_EAX = 0xB8 };
@@ -118,7 +123,7 @@ static uint64_t original_number(const struct user_regs_struct *regs)
 
 static ucontext_t signal_frame(struct user_regs_struct r, uint64_t xsave)
 {
-    if (was_interrupted(&r)) { /* sigreturn restarts nothing */
+    if (was_interrupted(&r)) { /* sigreturn does not restart a system call, so step back to it */
         r.rax = original_number(&r);
         r.rip -= SYSCALL_BYTES;
     }
@@ -151,8 +156,9 @@ static ucontext_t signal_frame(struct user_regs_struct r, uint64_t xsave)
     return frame;
 }
 
-/* Signals wait until the thread is back. Not faults, which would lose their handlers if blocked,
- * nor the signal of setuid, whose sender holds a lock that dlopen may need. */
+/* Returns the signal mask for the call, which holds signals back until the thread has returned.
+ * Faults stay unblocked, since a blocked fault loses its handler. So does glibc's signal for
+ * setuid, whose sender holds a lock that dlopen may need. */
 static uint64_t mask_for_call(void)
 {
     return saved.mask |
@@ -182,7 +188,8 @@ bool call_start(pid_t tid, const struct user_regs_struct *regs)
     if (!push(&sp, &request, sizeof request, 16)) {
         return false;
     }
-    /* The stub is never taken out: an earlier call that was left to itself may yet return to it. */
+    /* The stub is never removed, because an earlier call that was abandoned may yet return to
+     * it. */
     if (!memory_write(job.padding, stub, (uintptr_t)stub_end - (uintptr_t)stub)) {
         if (same_program()) {
             conclude("denied %d", errno);
@@ -192,7 +199,7 @@ bool call_start(pid_t tid, const struct user_regs_struct *regs)
     struct user_regs_struct call = *regs;
     call.rip = job.padding;
     call.rsp = sp;
-    call.orig_rax = -1; /* or the kernel would step back to restart a system call */
+    call.orig_rax = -1; /* otherwise the kernel would step back to restart a system call */
     call.eflags &= ~DIRECTION_FLAG;
     if (ptrace(PTRACE_SETREGS, tid, 0, &call)) {
         return false;
@@ -202,8 +209,8 @@ bool call_start(pid_t tid, const struct user_regs_struct *regs)
     return true;
 }
 
-/* The kernel remembers one unfinished timed wait for each thread, and has now forgotten this one:
- * it has to start from the beginning. */
+/* Makes the thread's interrupted timed wait start again from the beginning. The kernel remembers
+ * only one unfinished wait for each thread, and the injected call has overwritten it. */
 static void restart_wait(void)
 {
     if (was_interrupted(&saved.regs) && (long)saved.regs.rax == -ERESTART_RESTARTBLOCK) {
@@ -212,7 +219,8 @@ static void restart_wait(void)
     }
 }
 
-/* At any stop of the borrowed thread. */
+/* Returns whether the stub has finished. It must be called at every stop of the borrowed thread, to
+ * notice the system calls that make the kernel forget the interrupted wait. */
 bool call_returned(const struct user_regs_struct *regs)
 {
     if (regs->orig_rax == SYS_nanosleep || regs->orig_rax == SYS_clock_nanosleep ||
@@ -222,7 +230,8 @@ bool call_returned(const struct user_regs_struct *regs)
     return regs->rip == job.padding + ((uintptr_t)stub_done - (uintptr_t)stub);
 }
 
-/* Unlike sigreturn, this lets an interrupted sleep go on with the time that it had left. */
+/* Takes the result, and restores the thread through ptrace. Unlike the stub's sigreturn, this lets
+ * an interrupted sleep go on with the time that it had left. */
 void call_finish(void)
 {
     struct user_regs_struct regs;
@@ -230,7 +239,7 @@ void call_finish(void)
     if (ptrace(PTRACE_GETREGS, borrowed, 0, &regs)) {
         conclude("gone");
     } else if (regs.r13) {
-        accessible(borrowed, regs.r12, error, sizeof error - 1);
+        read_accessible(borrowed, regs.r12, error, sizeof error - 1);
         conclude("unloadable %s", error);
     } else {
         conclude("result %d", (int)regs.r12);

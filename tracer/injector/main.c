@@ -1,8 +1,11 @@
-/* callfold-inject LIBRARY FUNCTION ARGUMENT PID MEMORY_FD TIMEOUT_MS LANDMARK... [POINT...]
+/* callfold-inject LIBRARY FUNCTION ARGUMENT PID MEMORY_FD TIMEOUT_MS ADDRESS... [POINT...]
  *
- * The landmarks are the addresses of `struct job`, in its order. Prints one verdict, which
- * tracer/injection.py puts into words. Gives up when standard input closes, as it also does if the
- * recorder is killed; no signal but SIGKILL ends it before it has cleaned up. */
+ * The ADDRESS arguments are those of `struct job`, in its order, and each POINT is a safe point.
+ * The injector prints one result line, which injection.py turns into a message. With an empty
+ * FUNCTION it calls nothing, and prints the process's seccomp filters before that line.
+ *
+ * It gives up when its standard input closes, which also happens if the recorder is killed. No
+ * signal but SIGKILL ends it before it has cleaned up. */
 #include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -14,26 +17,26 @@
 
 #include "injector.h"
 
-enum { FIRST_LANDMARK = 7, FIRST_POINT = 15 };
+enum { FIRST_ADDRESS = 7, FIRST_POINT = 15 };
 enum { SCAN_MS = 10, CALL_MS = 30000, GRACE_MS = 2000, STOPS_PER_TURN = 64 };
 
 struct job job;
 
-static char verdict[1100];
-static int stops; /* readable when a thread has stopped */
-static bool abandoned;
+static char result[1100];
+static int stops;      /* a signalfd that is readable when a thread has stopped */
+static bool abandoned; /* standard input has closed */
 
 bool searching(void)
 {
-    return !*verdict && !borrowed;
+    return !*result && !borrowed;
 }
 
 void conclude(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    if (!*verdict) {
-        vsnprintf(verdict, sizeof verdict, format, arguments);
+    if (!*result) {
+        vsnprintf(result, sizeof result, format, arguments);
     }
     va_end(arguments);
 }
@@ -60,12 +63,12 @@ static void serve_stops(void)
     }
 }
 
-/* A waiting thread is tried first, since that takes no breakpoint. */
+/* Looks for a thread to borrow. A waiting thread is tried first, as it needs no breakpoint. */
 static void search(int64_t timeout_ms)
 {
     int64_t start = now_ms(), scanned = start;
     threads_scan(false);
-    if (!threads_asked()) {
+    if (!threads_any_stop_requested()) {
         threads_scan(true);
     }
     for (serve_stops(); searching(); serve_stops()) {
@@ -83,12 +86,14 @@ static void search(int64_t timeout_ms)
     }
 }
 
-/* A call that takes too long can be left to itself; a breakpoint cannot. */
+/* Waits for the call to return and for the threads to be released. A slow call is abandoned at the
+ * deadline, but the wait for armed threads has none: a breakpoint must never be left behind. */
 static void finish(void)
 {
     int64_t deadline = now_ms() + CALL_MS;
     threads_release();
-    while (threads_armed() || ((borrowed || threads_asked()) && now_ms() < deadline)) {
+    while (threads_any_armed() ||
+           ((borrowed || threads_any_stop_requested()) && now_ms() < deadline)) {
         if ((abandoned || !borrowed) && deadline > now_ms() + GRACE_MS) {
             deadline = now_ms() + GRACE_MS;
         }
@@ -102,7 +107,7 @@ static void block_signals(void)
     sigset_t signals;
     sigfillset(&signals);
     sigprocmask(SIG_SETMASK, &signals, NULL);
-    signal(SIGCHLD, SIG_DFL); /* if it is inherited as ignored, stops are not announced */
+    signal(SIGCHLD, SIG_DFL); /* an inherited SIG_IGN would keep stops from being announced */
     sigemptyset(&signals);
     sigaddset(&signals, SIGCHLD);
     stops = signalfd(-1, &signals, SFD_NONBLOCK);
@@ -119,27 +124,27 @@ int main(int argc, char **argv)
     for (int i = 0; i < argc; i++) {
         numbers[i] = strtoull(argv[i], NULL, 10);
     }
-    const uint64_t *landmarks = numbers + FIRST_LANDMARK;
+    const uint64_t *addresses = numbers + FIRST_ADDRESS;
     job = (struct job){
         .library = argv[1],
         .function = argv[2],
         .argument = argv[3],
         .pid = (pid_t)numbers[4],
         .memory = (int)numbers[5],
-        .dlopen = landmarks[0],
-        .dlsym = landmarks[1],
-        .dlerror = landmarks[2],
-        .errno_location = landmarks[3],
-        .libc_start = landmarks[4],
-        .libc_end = landmarks[5],
-        .signal_return = landmarks[6],
-        .padding = landmarks[7],
+        .dlopen = addresses[0],
+        .dlsym = addresses[1],
+        .dlerror = addresses[2],
+        .errno_location = addresses[3],
+        .libc_start = addresses[4],
+        .libc_end = addresses[5],
+        .signal_return = addresses[6],
+        .padding = addresses[7],
         .points = numbers + FIRST_POINT,
         .n_points = (size_t)argc - FIRST_POINT,
     };
     search((int64_t)numbers[6]);
     finish();
     job.points = NULL;
-    puts(verdict);
+    puts(result);
     return 0;
 }

@@ -1,4 +1,4 @@
-/* Where a thread can be made to call dlopen: where it holds no lock of malloc or the loader. */
+/* Decides whether a thread can safely call dlopen: it must hold no lock of malloc or the loader. */
 #include <errno.h>
 #include <linux/futex.h>
 #include <string.h>
@@ -16,9 +16,9 @@ enum { STACK_NEEDED = 48 << 10, STACK_SEARCHED = 64 << 10 };
 
 static char stack[STACK_SEARCHED];
 
-/* A thread that queues for a lock may hold another, and glibc's locks wait on the value 2.
- * Conditions, semaphores and joins use the bitset form, or 0 before glibc 2.34; the uRTS's own
- * events wait on -1. */
+/* Returns whether a futex call waits for an event, and not for a lock. A thread that waits for a
+ * lock may hold another, and glibc's locks wait on the value 2. Conditions, semaphores and joins
+ * use the bitset form, or 0 before glibc 2.34; the uRTS's own events wait on -1. */
 static bool is_idle_futex(int operation, int value)
 {
     operation &= FUTEX_CMD_MASK;
@@ -26,7 +26,8 @@ static bool is_idle_futex(int operation, int value)
            (operation == FUTEX_WAIT && (value == 0 || value == -1));
 }
 
-/* Waits for the outside world or for time to pass, which malloc and the loader never do. */
+/* Returns whether a system call waits for the outside world or for time to pass, which malloc and
+ * the loader never do. */
 bool is_idle_wait(long number, const uint64_t arguments[4])
 {
     switch (number) {
@@ -36,7 +37,7 @@ bool is_idle_wait(long number, const uint64_t arguments[4])
         return !(arguments[3] & MSG_WAITALL);
     case SYS_recvmsg:
         return !(arguments[2] & MSG_WAITALL);
-    case SYS_read: /* they do read, but only files, and such a read is never interrupted */
+    case SYS_read: /* malloc and the loader read only files, which is never interrupted */
     case SYS_readv:
     case SYS_accept:
     case SYS_accept4:
@@ -70,8 +71,9 @@ bool was_interrupted(const struct user_regs_struct *regs)
            (error == EINTR || (error >= ERESTARTSYS && error <= ERESTART_RESTARTBLOCK));
 }
 
-/* epoll_wait, sigtimedwait and sockets with a timeout fail with EINTR at any stop. This makes them
- * start again, unless a handler runs. Only for a stop on the kernel's way to deliver signals. */
+/* Makes a system call that failed with EINTR start again, unless a signal handler runs. epoll_wait,
+ * sigtimedwait and sockets with a timeout fail in that way at any ptrace stop. This works only at a
+ * stop on the kernel's way to deliver signals. */
 void hide_interruption(pid_t tid, struct user_regs_struct *regs)
 {
     if (was_interrupted(regs) && (long)regs->rax == -EINTR && regs->orig_rax != SYS_close) {
@@ -80,7 +82,8 @@ void hide_interruption(pid_t tid, struct user_regs_struct *regs)
     }
 }
 
-/* Outside libc, the system call is the loader's, an allocator's or a simulated enclave's. */
+/* Returns whether the thread was interrupted in an idle wait in libc. A system call from outside
+ * libc may be the loader's, an allocator's or a simulated enclave's. */
 bool waits_idly(const struct user_regs_struct *regs)
 {
     const uint64_t arguments[] = {regs->rdi, regs->rsi, regs->rdx, regs->r10};
@@ -95,20 +98,21 @@ static bool has_own_tls(const struct user_regs_struct *regs)
     return memory_read(regs->fs_base, &self, sizeof self) && self == regs->fs_base;
 }
 
-/* The first thread's stack grows on demand. */
-static bool has_room(pid_t tid, uint64_t sp)
+/* Returns whether the stack has space for the call. The main thread's grows on demand. */
+static bool has_stack_space(pid_t tid, uint64_t sp)
 {
     return tid == job.pid ||
-           accessible(tid, sp - STACK_NEEDED, stack, STACK_NEEDED) == STACK_NEEDED;
+           read_accessible(tid, sp - STACK_NEEDED, stack, STACK_NEEDED) == STACK_NEEDED;
 }
 
-/* A handler may have interrupted malloc. Old frames linger on the stack; a live one saved a mask
+/* Returns whether the thread is in a signal handler, which may have interrupted malloc. It searches
+ * the stack for a signal frame. Dead frames linger there too, but a live frame has saved a mask
  * with fewer signals than are blocked now. */
 static bool in_signal_handler(pid_t tid, uint64_t sp)
 {
     const size_t mask_at = sizeof(uint64_t) + offsetof(ucontext_t, uc_sigmask);
     uint64_t mask = signal_mask(tid), word, saved;
-    size_t size = mask ? accessible(tid, sp & ~7ULL, stack, sizeof stack) : 0;
+    size_t size = mask ? read_accessible(tid, sp & ~7ULL, stack, sizeof stack) : 0;
     for (size_t at = 0; at + mask_at + sizeof saved <= size; at += sizeof word) {
         memcpy(&word, stack + at, sizeof word);
         memcpy(&saved, stack + at + mask_at, sizeof saved);
@@ -127,5 +131,6 @@ static bool in_signal_handler(pid_t tid, uint64_t sp)
 
 bool can_borrow(pid_t tid, const struct user_regs_struct *regs)
 {
-    return has_own_tls(regs) && has_room(tid, regs->rsp) && !in_signal_handler(tid, regs->rsp);
+    return has_own_tls(regs) && has_stack_space(tid, regs->rsp) &&
+           !in_signal_handler(tid, regs->rsp);
 }

@@ -1,8 +1,10 @@
-/* The traced threads. Each stops alone and briefly; the process as a whole never does.
+/* Follows the target's threads with ptrace. Each stops alone and briefly; the process as a whole
+ * never does.
  *
- * A thread is armed only while it runs its own code: system calls and signal handlers see its true
- * signal mask, and one that sleeps carries no breakpoint. It is let go only at a stop that was
- * asked for, because only there does the kernel still restart an interrupted system call. */
+ * A thread is armed with breakpoints only while it runs its own code. So system calls and signal
+ * handlers see its true signal mask, and a sleeping thread has no breakpoint. A thread is detached
+ * only at a stop that the injector requested, because only there does the kernel still restart an
+ * interrupted system call. */
 #include <dirent.h>
 #include <errno.h>
 #include <stdio.h>
@@ -12,7 +14,7 @@
 
 #include "injector.h"
 
-enum { SYSCALL_STOP = SIGTRAP | 0x80, RUNNING = -1, REFUSALS = 5 };
+enum { SYSCALL_STOP = SIGTRAP | 0x80, RUNNING = -1, MAX_REFUSALS = 5 };
 
 static struct thread *threads;
 
@@ -39,19 +41,19 @@ static void forget(struct thread *thread)
     free(thread);
 }
 
-static void ask(struct thread *thread)
+static void request_stop(struct thread *thread)
 {
-    thread->asked = true;
+    thread->stop_requested = true;
     ptrace(PTRACE_INTERRUPT, thread->tid, 0, 0);
 }
 
 static struct thread *seize(pid_t tid)
 {
-    static int refusals; /* a thread that is exiting refuses too, but not for long */
+    static int refusals; /* an exiting thread refuses too, so one refusal proves nothing */
     const long options = PTRACE_O_TRACESYSGOOD | PTRACE_O_TRACEEXEC | PTRACE_O_TRACEEXIT;
     struct thread *thread = calloc(1, sizeof *thread);
     if (!thread || ptrace(PTRACE_SEIZE, tid, 0, options)) {
-        if (errno != ESRCH && !threads && ++refusals == REFUSALS) {
+        if (errno != ESRCH && !threads && ++refusals == MAX_REFUSALS) {
             conclude("denied %d", errno);
         }
         free(thread);
@@ -62,11 +64,11 @@ static struct thread *seize(pid_t tid)
 }
 
 struct activity {
-    long number; /* of the system call that it sleeps in, or RUNNING */
+    long number; /* the system call that the thread sleeps in, or RUNNING */
     uint64_t arguments[6], sp;
 };
 
-/* Looks without disturbing the thread. */
+/* Reads from /proc what a thread is doing, which does not disturb the thread. */
 static struct activity activity_of(pid_t tid)
 {
     struct activity activity = {.number = RUNNING};
@@ -86,29 +88,31 @@ static struct activity activity_of(pid_t tid)
     return activity;
 }
 
-/* True if it was asked to stop in a wait. Threads in other system calls are left alone: a write,
- * for one, would come back short. */
+/* Requests a stop of the thread if it is worth a look, and returns true if it did so in an idle
+ * wait. Threads in other system calls are left alone: a write, for one, would come back short. */
 static bool consider(pid_t tid, bool running_too, bool rearm)
 {
     struct thread *thread = find(tid);
     struct activity now = activity_of(tid);
     bool idle = is_idle_wait(now.number, now.arguments);
     if (thread) {
-        if (!thread->asked && (idle ? now.sp != thread->refused_sp : rearm && thread->armed)) {
-            ask(thread);
+        if (!thread->stop_requested &&
+            (idle ? now.sp != thread->refused_sp : rearm && thread->armed)) {
+            request_stop(thread);
             return idle;
         }
     } else if (idle || (running_too && (now.number == RUNNING || now.number == SYS_futex))) {
         thread = seize(tid);
         if (thread) {
-            ask(thread);
+            request_stop(thread);
             return idle;
         }
     }
     return false;
 }
 
-/* Without `running_too`, stops at the first thread that waits: one is usually enough. */
+/* Considers each thread. Without `running_too`, the scan ends at the first thread that waits, since
+ * one is usually enough. */
 void threads_scan(bool running_too)
 {
     char path[64];
@@ -126,11 +130,11 @@ void threads_scan(bool running_too)
     }
 }
 
-/* Any stop uses up a request for one, so the request is made again. */
+/* Resumes a thread. Any stop uses up a PTRACE_INTERRUPT, so a pending request is made again. */
 static void resume(struct thread *thread, int signal)
 {
-    if (thread->asked) {
-        ask(thread);
+    if (thread->stop_requested) {
+        request_stop(thread);
     }
     ptrace(PTRACE_SYSCALL, thread->tid, 0, signal);
 }
@@ -141,13 +145,14 @@ static void detach(struct thread *thread)
     forget(thread);
 }
 
-/* The thread is about to run its own code. */
+/* Resumes a thread that is about to run its own code. During the search it is armed; afterwards it
+ * is asked to stop, so that it can be detached. */
 static void watch(struct thread *thread)
 {
-    if (searching() && !thread->asked) {
+    if (searching() && !thread->stop_requested) {
         breakpoints_arm(thread);
     } else if (thread->tid != borrowed) {
-        thread->asked = true;
+        thread->stop_requested = true;
     }
     resume(thread, 0);
 }
@@ -155,12 +160,12 @@ static void watch(struct thread *thread)
 static void try_to_borrow(struct thread *thread, const struct user_regs_struct *regs)
 {
     if (searching() && can_borrow(thread->tid, regs) && call_start(thread->tid, regs)) {
-        thread->asked = false;
+        thread->stop_requested = false;
     }
 }
 
-/* Catches waits that are too short for a scan to see. Not reads, which may not be waits at all,
- * and which some devices cut short when interrupted. */
+/* Returns whether the thread is entering an idle wait, which may be too short for a scan to see.
+ * Reads do not count: they may not wait at all, and some devices cut an interrupted read short. */
 static bool begins_wait(const struct thread *thread, const struct user_regs_struct *regs)
 {
     const uint64_t arguments[] = {regs->rdi, regs->rsi, regs->rdx, regs->r10};
@@ -172,20 +177,23 @@ static void on_syscall(struct thread *thread, const struct user_regs_struct *reg
 {
     thread->in_kernel = !thread->in_kernel;
     if (thread->in_kernel) {
-        thread->asked |= searching() && begins_wait(thread, regs);
+        thread->stop_requested |= searching() && begins_wait(thread, regs);
         resume(thread, 0);
     } else {
-        thread->asked |= was_interrupted(regs) && regs->orig_rax != SYS_rt_sigreturn;
+        thread->stop_requested |= was_interrupted(regs) && regs->orig_rax != SYS_rt_sigreturn;
         watch(thread);
     }
 }
 
-static void on_request(struct thread *thread, struct user_regs_struct *regs, bool group_stop)
+static void on_requested_stop(struct thread *thread, struct user_regs_struct *regs, bool group_stop)
 {
-    thread->asked = false;
+    thread->stop_requested = false;
     hide_interruption(thread->tid, regs);
     if (searching() && (group_stop || !same_program())) {
         conclude(group_stop ? "stopped" : "gone");
+    }
+    if (searching() && !*job.function) {
+        filters_print(thread->tid, regs);
     }
     if (!searching()) {
         detach(thread);
@@ -204,7 +212,7 @@ static void on_borrowed(struct thread *thread, struct user_regs_struct *regs, in
 {
     bool returned = call_returned(regs);
     if (event != PTRACE_EVENT_STOP) {
-        thread->asked = returned;
+        thread->stop_requested = returned;
         resume(thread, signal == SYSCALL_STOP ? 0 : signal);
     } else if (returned) {
         call_finish();
@@ -222,7 +230,8 @@ void threads_handle(pid_t tid, int status)
     struct thread *thread = find(tid);
     struct user_regs_struct regs;
     int signal = WSTOPSIG(status), event = status >> 16;
-    if (event == PTRACE_EVENT_EXEC) { /* it has the first thread's id now, and no breakpoints */
+    /* After an exec, the thread has the main thread's id and no breakpoints. */
+    if (event == PTRACE_EVENT_EXEC) {
         ptrace(PTRACE_DETACH, tid, 0, 0);
         conclude("gone");
         while (threads) {
@@ -238,7 +247,7 @@ void threads_handle(pid_t tid, int status)
         return;
     }
     if (ptrace(PTRACE_GETREGS, tid, 0, &regs)) {
-        return; /* killed; its exit follows */
+        return; /* the thread was killed, and its exit will be reported next */
     }
     if (tid == borrowed) {
         on_borrowed(thread, &regs, event, signal);
@@ -252,7 +261,7 @@ void threads_handle(pid_t tid, int status)
     if (signal == SYSCALL_STOP) {
         on_syscall(thread, &regs);
     } else if (event == PTRACE_EVENT_STOP) {
-        on_request(thread, &regs, signal != SIGTRAP);
+        on_requested_stop(thread, &regs, signal != SIGTRAP);
     } else if (signal == SIGTRAP && breakpoint_hit(tid)) {
         try_to_borrow(thread, &regs);
         watch(thread);
@@ -263,26 +272,27 @@ void threads_handle(pid_t tid, int status)
     }
 }
 
-/* Those asleep in the kernel are unarmed, and need not be woken: this process's exit frees them. */
+/* Asks the running threads to stop, so that they can be detached. Threads that sleep in the kernel
+ * are unarmed and need not be woken, since the injector's exit detaches them. */
 void threads_release(void)
 {
     for (struct thread *thread = threads; thread; thread = thread->next) {
-        if (thread->tid != borrowed && !thread->asked && !thread->in_kernel) {
-            ask(thread);
+        if (thread->tid != borrowed && !thread->stop_requested && !thread->in_kernel) {
+            request_stop(thread);
         }
     }
 }
 
-bool threads_asked(void)
+bool threads_any_stop_requested(void)
 {
     struct thread *thread = threads;
-    while (thread && !thread->asked) {
+    while (thread && !thread->stop_requested) {
         thread = thread->next;
     }
     return thread;
 }
 
-bool threads_armed(void)
+bool threads_any_armed(void)
 {
     struct thread *thread = threads;
     while (thread && !thread->armed) {

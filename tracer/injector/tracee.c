@@ -14,15 +14,17 @@ bool memory_write(uint64_t address, const void *data, size_t size)
     return pwrite(job.memory, data, size, (off_t)address) == (ssize_t)size;
 }
 
-/* The open file stays with the address space, so it reads as empty after an exec or an exit. */
+/* Returns false once the target has exited or called exec. The open /proc/PID/mem stays with the
+ * old address space, and then reads as empty. */
 bool same_program(void)
 {
     char byte;
     return memory_read(job.dlopen, &byte, 1);
 }
 
-/* Reads up to the first page that the thread itself could not, such as a stack's guard. */
-size_t accessible(pid_t tid, uint64_t address, void *data, size_t size)
+/* Reads up to the first page that the thread itself could not read, such as a stack's guard page.
+ * Returns the number of bytes. */
+size_t read_accessible(pid_t tid, uint64_t address, void *data, size_t size)
 {
     struct iovec here = {data, size}, there = {(void *)address, size};
     ssize_t got = process_vm_readv(tid, &here, 1, &there, 1, 0);

@@ -1,5 +1,5 @@
 /* Before the first call between a program and an enclave, asks the recorder whether an EDL fits
- * them. Until it says so, no argument is read. */
+ * them. No argument is read until the recorder has confirmed an EDL. */
 #include <unistd.h>
 
 #include "preload.h"
@@ -27,8 +27,10 @@ void bindings_forget(struct link *link, sgx_enclave_id_t eid)
     }
 }
 
-static uint32_t ask(struct session *session, const struct urts_ocall_table *table,
-                    const char *enclave_path)
+/* Returns the index of the pairing for this table and enclave, and posts a query if the pairing is
+ * new. Returns MAX_PAIRINGS if the session has no space for another. */
+static uint32_t find_or_post_pairing(struct session *session, const struct urts_ocall_table *table,
+                                     const char *enclave_path)
 {
     struct stack_frame place;
     modules_locate(session, (void *const *)&table, &place, 1);
@@ -56,7 +58,7 @@ static uint32_t ask(struct session *session, const struct urts_ocall_table *tabl
 
 static uint16_t await_answer(struct session *session, uint32_t index)
 {
-    uint64_t deadline = session_now() + (session->lossless ? LOSSLESS_PATIENCE_NS : PATIENCE_NS);
+    uint64_t deadline = session_now() + (session->patience_ns ? LOSSLESS_PATIENCE_NS : PATIENCE_NS);
     while (index < MAX_PAIRINGS && session->pairings[index].state != PAIRING_ANSWERED) {
         if (session_now() > deadline || !collector_lives(session)) {
             return MAX_PAIRINGS;
@@ -66,9 +68,9 @@ static uint16_t await_answer(struct session *session, uint32_t index)
     return (uint16_t)index;
 }
 
-/* Entries are reused only when all have been used once: a call in flight may still refer to the
- * binding of an enclave that was destroyed under it. */
-static struct binding *vacancy(struct link *link)
+/* Returns an unused binding, or NULL. Entries are reused only when all have been used once, because
+ * a call in flight may still refer to the binding of an enclave that was destroyed under it. */
+static struct binding *unused_binding(struct link *link)
 {
     if (link->n_bindings < MAX_BINDINGS) {
         return &link->bindings[link->n_bindings++];
@@ -81,32 +83,40 @@ static struct binding *vacancy(struct link *link)
     return NULL;
 }
 
-static __attribute__((noinline)) const struct binding *
-bind(struct thread *self, sgx_enclave_id_t eid, const struct urts_ocall_table *table)
+struct lookup {
+    struct thread *thread;
+    sgx_enclave_id_t eid;
+    const struct urts_ocall_table *table;
+    const struct binding *found;
+};
+
+static void bind(void *argument)
 {
-    thread_slow_path(self);
-    if (!tracer_lock()) {
-        return NULL;
-    }
-    const struct binding *found = find(self->link, eid, table);
-    struct binding *binding = found ? NULL : vacancy(self->link);
+    struct lookup *lookup = argument;
+    struct thread *self = lookup->thread;
+    lookup->found = find(self->link, lookup->eid, lookup->table);
+    struct binding *binding = lookup->found ? NULL : unused_binding(self->link);
     if (binding) {
         const char *path;
-        binding->enclave = enclave_announce(self, eid, &path);
+        binding->enclave = enclave_announce(self, lookup->eid, &path);
         binding->pairing =
-            await_answer(self->session, ask(self->session, ocalls_original(table), path));
+            await_answer(self->session,
+                         find_or_post_pairing(self->session, ocalls_original(lookup->table), path));
         binding->layout = session_layout(self->session, binding->pairing);
-        binding->eid = eid;
-        binding->table = table;
-        binding->used = true; /* last: other threads find it without the lock */
+        binding->eid = lookup->eid;
+        binding->table = lookup->table;
+        binding->used = true; /* set last, because other threads search without the lock */
+        lookup->found = binding;
     }
-    tracer_unlock();
-    return found ? found : binding;
 }
 
 const struct binding *binding_for(struct thread *self, sgx_enclave_id_t eid,
                                   const struct urts_ocall_table *table)
 {
-    const struct binding *binding = find(self->link, eid, table);
-    return binding ? binding : bind(self, eid, table);
+    struct lookup lookup = {self, eid, table, find(self->link, eid, table)};
+    if (!lookup.found) {
+        thread_start_delay(self);
+        tracer_locked(bind, &lookup);
+    }
+    return lookup.found;
 }

@@ -1,10 +1,12 @@
 /* Records the buffers of a call: size, used length, keyed hashes and, if asked, the bytes.
  *
- * The bridge may refuse a bad pointer without touching it, and so must we. An ECall's input is
- * therefore read once the bridge has accepted it, unless the call is about to overwrite it. */
+ * The bridge may refuse a bad pointer without touching it, so the tracer must not fault on one
+ * either. An ECall's input is therefore read only after the bridge has accepted it, unless the call
+ * is about to overwrite it. Until then the input is "pending". */
 #include "preload.h"
 #include "siphash.h"
 
+/* Returns the size without trailing zero bytes. */
 static size_t used_length(const unsigned char *bytes, size_t size)
 {
     for (uint64_t word; size >= 8; size -= 8) {
@@ -36,7 +38,8 @@ static void capture(struct thread *self, struct call *call, uint32_t index, bool
     size_t used = used_length(bytes, size);
     bool has_payload = self->session->payloads && used <= MAX_PAYLOAD_BYTES;
 
-    /* Only elements as wide as an id or a handle: hashes of single bytes would spell out text. */
+    /* Only elements as wide as an id or a handle get a hash each, because hashes of single bytes
+     * would spell out text. */
     size_t width = edl_extent(fields, &field->size, call->ms), n_hashes = 0;
     bool is_followed = (field->flags & EDL_LIST) || (after && size == width);
     if (!has_payload && is_followed && (width == 4 || width == 8)) {
@@ -69,7 +72,9 @@ static void capture(struct thread *self, struct call *call, uint32_t index, bool
     ring_publish(self, &record->head);
 }
 
-/* Whether an input has to be read before the call, or safely can be. */
+/* Returns whether an input is read before the call. It must be if an output overlaps it, and it
+ * safely can be if it is an OCall's or lies on the stack. No bridge checks an unchecked pointer, so
+ * nothing is gained by reading that later. */
 static bool is_read_early(const struct thread *self, const struct call *call,
                           const struct edl_field *fields, const struct edl_field *input)
 {

@@ -1,11 +1,10 @@
 /* Records a call's entry and exit. */
-#include <errno.h>
-
 #include "preload.h"
 
 enum { TIMED_EVERY = 1024, NOTABLE_DELAY_NS = 2000 };
 
-/* An exception or a longjmp() leaves calls behind. The collector shows them as unfinished. */
+/* Pops the calls that an exception or a longjmp() has left, which are those whose hook's frame is
+ * no longer above the new call's. The collector shows them as unfinished. */
 static void drop_abandoned(struct thread *self, const struct request *request, bool is_root)
 {
     if (is_root) {
@@ -36,7 +35,7 @@ static void find_layout(struct thread *self, struct call *call, int number)
     }
 }
 
-/* Returns the call's start time, or 0 if there was no room. */
+/* Writes the entry record. Returns the call's start time, or 0 if the ring was full. */
 static uint64_t write_entry(struct thread *self, struct call *call, const struct request *request,
                             uint16_t stack_slot)
 {
@@ -55,11 +54,12 @@ static uint64_t write_entry(struct thread *self, struct call *call, const struct
     if (ms_size) {
         memcpy(record->ms, call->ms, ms_size);
     }
-    uint64_t time = session_now(); /* last, to keep our own work out of the call's duration */
+    uint64_t time = session_now(); /* read last, to keep our work out of the call's duration */
     record->time = time;
-    record->delay = self->held_after + (self->held_since ? time - self->held_since : 0);
-    self->held_after = 0;
+    record->delay = self->delay_after + (self->delayed_since ? time - self->delayed_since : 0);
+    self->delay_after = 0;
     ring_publish(self, &record->head);
+    atomic_store_explicit(&self->ring->n_calls, ++self->n_written, memory_order_release);
     return time;
 }
 
@@ -74,7 +74,8 @@ static struct call *push(struct thread *self, const struct request *request, boo
         return NULL;
     }
     if (outer && outer->recorded) {
-        buffers_pending(self, outer, false); /* the program is about to run, and may change them */
+        /* The program is about to run again, and may change the outer call's input buffers. */
+        buffers_pending(self, outer, false);
     }
     struct call *call = &self->calls[self->depth++];
     *call = (struct call){
@@ -83,7 +84,8 @@ static struct call *push(struct thread *self, const struct request *request, boo
         .binding = binding,
         .ms = request->ms,
         .level = outer ? outer->level + outer->recorded : 0,
-        .dropped = outer && outer->dropped, /* without its parent, it would pass for a root call */
+        /* A dropped call's children are dropped too, since they would pass for root calls. */
+        .dropped = outer && outer->dropped,
         .is_ocall = is_ocall,
     };
     return call;
@@ -95,11 +97,18 @@ static struct call *enter(struct thread *self, const struct request *request)
     bool timed = self->n_calls < COST_SAMPLES || self->n_calls % TIMED_EVERY == 0;
     uint64_t began = timed ? session_now() : 0;
     self->n_calls++;
-    self->held_since = 0;
+    self->delayed_since = 0;
+    if (self->session->counts_exits && self->depth) {
+        exits_pause(&self->calls[self->depth - 1]);
+    }
 
-    struct taken_stack stack = request->flags & CALL_OCALL ? stack_of_function(self, request->site)
-                                                           : stack_of_caller(self, request->site);
+    struct taken_stack stack = request->flags & CALL_OCALL
+                                   ? stack_of_function(self, request->bridge)
+                                   : stack_of_caller(self, &request->site);
     struct call *call = push(self, request, stack.is_root);
+    if (call && self->session->samples_pages) {
+        working_set_begin(self, call->binding);
+    }
     if (call && is_skipped(self, call, request->number)) {
         return call;
     }
@@ -119,6 +128,9 @@ static struct call *enter(struct thread *self, const struct request *request)
     if (call->layout && call->layout->n_buffers) {
         buffers_before(self, call);
     }
+    if (self->session->counts_exits) {
+        exits_begin(call, request->flags);
+    }
     if (timed && stack.was_known) {
         call->cost_before = (uint32_t)(start - began);
         call->cost_inside = (uint32_t)(session_now() - start);
@@ -129,17 +141,21 @@ static struct call *enter(struct thread *self, const struct request *request)
 struct call *call_enter(const struct request *request)
 {
     int saved = errno;
-    struct thread *self = thread_enter();
+    struct mark mark;
+    struct thread *self = thread_enter(&mark);
     struct call *call = NULL;
     if (self) {
         call = enter(self, request);
-        thread_set_busy(self, false);
+        thread_set_busy(self, NULL);
+    } else {
+        thread_count_loss();
     }
     errno = saved;
     return call;
 }
 
-/* Each of the three spans holds one reading of the clock, and an untimed call makes two. */
+/* Stores a sample of the tracer's cost. The three timed spans hold one reading of the clock each,
+ * whereas an untimed call makes only two, so the time of one reading is subtracted. */
 static void note_cost(struct session *session, const struct call *call, uint64_t end)
 {
     uint64_t done = session_now(), reading = session_now() - done;
@@ -149,21 +165,23 @@ static void note_cost(struct session *session, const struct call *call, uint64_t
     cost->total = (uint32_t)(total > reading ? total - reading : total);
 }
 
-static void write_exit(struct thread *self, struct call *call, sgx_status_t status)
+static void write_exit(struct thread *self, struct call *call, sgx_status_t status, uint64_t time)
 {
-    uint64_t time = session_now();
+    if (self->session->counts_exits) {
+        exits_end(self, call);
+    }
     const struct edl_call *layout = status == SGX_SUCCESS ? call->layout : NULL;
-    self->held_after = 0;
+    self->delay_after = 0;
     if (layout && layout->n_buffers) {
         buffers_after(self, call);
         uint64_t spent = session_now() - time;
-        self->held_after = spent > NOTABLE_DELAY_NS ? spent : 0;
+        self->delay_after = spent > NOTABLE_DELAY_NS ? spent : 0;
     }
     uint32_t result_size = layout ? layout->result_size : 0;
     struct exit_record *record =
         ring_reserve(self, RECORD_EXIT, sizeof *record + result_size, true);
     if (!record) {
-        self->session->lost++;
+        self->session->incomplete++;
         return;
     }
     record->head.depth = call->level;
@@ -180,9 +198,6 @@ static void write_exit(struct thread *self, struct call *call, sgx_status_t stat
         memcpy(&record->error_number, (const char *)call->ms + layout->errno_offset, sizeof(int));
     }
     ring_publish(self, &record->head);
-    if (call->cost_inside) {
-        note_cost(self->session, call, time);
-    }
 }
 
 void call_exit(struct call *call, const struct request *request, sgx_status_t status)
@@ -194,13 +209,21 @@ void call_exit(struct call *call, const struct request *request, sgx_status_t st
     struct thread *self = call->thread;
     size_t depth = (size_t)(call - self->calls);
     /* A call that was given up as abandoned can still return, from a coroutine. */
-    if (depth < self->depth && call->frame == request) {
-        thread_set_busy(self, true);
+    if (depth < self->depth && call->frame == request && self->is_in_own_process) {
+        struct mark mark;
+        thread_set_busy(self, &mark);
+        uint64_t time = call->recorded ? session_now() : 0;
         if (call->recorded) {
-            write_exit(self, call, status);
+            write_exit(self, call, status, time);
+        }
+        if (self->session->counts_exits && depth) {
+            exits_resume(&self->calls[depth - 1]);
+        }
+        if (call->recorded && call->cost_inside) {
+            note_cost(self->session, call, time);
         }
         self->depth = depth;
-        thread_set_busy(self, false);
+        thread_set_busy(self, NULL);
         if (self->orphaned && !depth) {
             thread_free(self);
         }

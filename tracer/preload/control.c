@@ -1,17 +1,20 @@
-/* The three ways in which recording begins: at start-up, by doorbell, and by injection. */
-#include <errno.h>
+/* The three ways in which recording begins: at start-up, by doorbell, and by injection.
+ *
+ * The doorbell is a small file in /dev/shm that a dormant tracer maps. A recorder writes a
+ * session's name into it and increments its counter, which every hook looks at. */
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "preload.h"
 
 static const struct doorbell no_doorbell;
 static char doorbell_path[64];
-static bool launched; /* by `callfold record`, which needs no doorbell */
+static bool launched; /* `callfold record` started the process, so it needs no doorbell */
 
 const struct doorbell *_Atomic doorbell = &no_doorbell;
 _Atomic uint64_t doorbell_answered;
@@ -26,8 +29,8 @@ static void start(void)
     }
 }
 
-/* At start-up, before a daemon can drop its rights. A constructor that runs earlier than this one
- * may already create an enclave, so the hooks call it too. */
+/* Joins the session at start-up, before a daemon can drop its rights. An earlier constructor may
+ * already create an enclave, so the hooks call this too. */
 __attribute__((constructor)) void control_start(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -36,10 +39,15 @@ __attribute__((constructor)) void control_start(void)
     errno = saved;
 }
 
-/* Hung when the first enclave is created, by which time a daemon has forked and set its user. */
-void control_hang_doorbell(void)
+/* Creates the doorbell. This happens when the first enclave is created, by which time a daemon has
+ * forked and changed its user. */
+void control_create_doorbell(void)
 {
     if (launched || injected || doorbell != &no_doorbell) {
+        return;
+    }
+    struct rlimit limit; /* a file that grows past this limit brings a SIGXFSZ */
+    if (getrlimit(RLIMIT_FSIZE, &limit) || limit.rlim_cur < sizeof no_doorbell) {
         return;
     }
     char path[sizeof doorbell_path];
@@ -63,7 +71,7 @@ void control_hang_doorbell(void)
     doorbell = memory;
 }
 
-__attribute__((destructor)) static void take_doorbell_down(void)
+__attribute__((destructor)) static void remove_doorbell(void)
 {
     if (*doorbell_path) {
         unlink(doorbell_path);
@@ -80,30 +88,33 @@ void control_after_fork(void)
     *doorbell_path = '\0';
 }
 
-/* Needs the lock. */
+/* Leaves a session that has stopped, and joins one that the doorbell names. Needs the lock. */
 void control_poll(void)
 {
     if (active && active->session->stopped) {
-        link_close(); /* so a process goes back to how it was even if the recorder is killed */
+        link_close(); /* this undoes the patches even if the recorder was killed */
     }
-    uint64_t rings = doorbell->rings;
-    if (!active && rings != doorbell_answered) {
+    uint64_t n_requests = doorbell->n_requests;
+    if (!active && n_requests != doorbell_answered) {
         char name[sizeof doorbell->session + 1] = "";
         memcpy(name, doorbell->session, sizeof doorbell->session);
-        doorbell_answered = rings;
+        doorbell_answered = n_requests;
         link_open(name);
     }
 }
 
-/* The recorder has the process run these two at a safe point. Each gives an errno value. */
+/* The injector makes the process call the next two functions at a safe point. Each returns 0 or an
+ * errno value. */
 
 EXPORT int callfold_attach(const char *name)
 {
     uint64_t tables[MAX_KNOWN_TABLES];
     size_t n_tables = 0;
-    if (!hooks_real_ecall()) {
+    void *ecall = urts_real(URTS_sgx_ecall);
+    if (!ecall) {
         return ENOEXEC;
     }
+    enclaves_describe_urts(ecall);
     if (!tracer_lock()) {
         return EBUSY; /* this very thread is waiting for another recorder */
     }

@@ -1,6 +1,6 @@
-/* Remembers the enclaves, even while dormant, and numbers them for each session. The SDK's ids
- * will not do: forked workers may all have the same one. */
-#include <errno.h>
+/* Remembers the process's enclaves, even while the tracer is dormant, and numbers them for each
+ * session. The SDK's ids cannot serve as those numbers, since forked workers may all have the same
+ * id. */
 #include <stdlib.h>
 
 #include "preload.h"
@@ -10,9 +10,35 @@ enum { MAX_LIVE_ENCLAVES = 1024 };
 static struct enclave {
     sgx_enclave_id_t eid; /* 0 if the entry is free */
     char *path;
-    uint64_t serial; /* of the link that `number` is for */
+    uint64_t serial; /* the serial number of the link in which `number` is valid */
     uint32_t number;
 } live[MAX_LIVE_ENCLAVES];
+
+static const struct urts {
+    const char *backend;
+    char path[PATH_MAX];
+} * _Atomic urts;
+
+void enclaves_describe_urts(void *function)
+{
+    static struct urts described;
+    static atomic_flag is_taken = ATOMIC_FLAG_INIT;
+    Dl_info place;
+    if (urts || !dladdr(function, &place)) {
+        return;
+    }
+    int saved = errno;
+    void *library = dlopen(place.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
+    const char *backend = library ? urts_describe(library, place.dli_fname) : "";
+    if (!atomic_flag_test_and_set(&is_taken)) {
+        described.backend = backend;
+        if (!realpath(place.dli_fname, described.path)) {
+            *described.path = '\0';
+        }
+        urts = &described;
+    }
+    errno = saved;
+}
 
 static struct enclave *find(sgx_enclave_id_t eid)
 {
@@ -27,17 +53,9 @@ static struct enclave *find(sgx_enclave_id_t eid)
 static void send(struct thread *self, enum record_type type, const struct enclave *enclave,
                  uint64_t time)
 {
-    char urts_path[PATH_MAX];
-    const char *strings[3] = {enclave->path ? enclave->path : "", "", ""};
-    Dl_info urts;
-    if (type == RECORD_CREATE && dladdr(hooks_real_ecall(), &urts)) {
-        void *library = dlopen(urts.dli_fname, RTLD_LAZY | RTLD_NOLOAD);
-        strings[1] = realpath(urts.dli_fname, urts_path) ? urts_path : "";
-        if (library) {
-            strings[2] = urts_describe(library, urts.dli_fname);
-            dlclose(library);
-        }
-    }
+    const struct urts *known = type == RECORD_CREATE ? urts : NULL;
+    const char *strings[3] = {enclave->path ? enclave->path : "", known ? known->path : "",
+                              known ? known->backend : ""};
     size_t size = sizeof(struct enclave_record);
     for (size_t i = 0; i < 3; i++) {
         size += strlen(strings[i]) + 1;
@@ -55,6 +73,7 @@ static void send(struct thread *self, enum record_type type, const struct enclav
     }
 }
 
+/* Gives the enclave a number and sends its creation record, unless this session has it already. */
 static void announce(struct thread *self, struct enclave *enclave, uint64_t created)
 {
     if (enclave->serial != self->link->serial) {
@@ -82,21 +101,23 @@ static void forget(struct enclave *enclave)
     *enclave = (struct enclave){0};
 }
 
-static void change(sgx_enclave_id_t eid, const char *file, bool created)
+static void on_created_or_destroyed(sgx_enclave_id_t eid, const char *file, bool created)
 {
     int saved = errno;
-    struct thread *self = dormant() ? NULL : thread_enter();
+    struct mark mark;
+    struct thread *self = dormant() ? NULL : thread_enter(&mark);
     if (eid && tracer_lock()) {
         struct enclave *enclave = find(eid);
         if (enclave && !created && self && enclave->serial == self->link->serial) {
             send(self, RECORD_DESTROY, enclave, session_now());
         }
-        /* If it is created, the old one is a parent's, whose id this process has reused. */
+        /* If a new enclave's id is already listed, that entry was inherited from a parent
+         * process. */
         forget(enclave ? enclave : &(struct enclave){.eid = eid});
         enclave = created ? find(0) : NULL;
         if (enclave) {
             *enclave = (struct enclave){.eid = eid, .path = file ? realpath(file, NULL) : NULL};
-            control_hang_doorbell();
+            control_create_doorbell();
         }
         if (enclave && self) {
             announce(self, enclave, session_now());
@@ -104,17 +125,27 @@ static void change(sgx_enclave_id_t eid, const char *file, bool created)
         tracer_unlock();
     }
     if (self) {
-        thread_set_busy(self, false);
+        thread_set_busy(self, NULL);
     }
     errno = saved;
 }
 
+void enclave_creation_failed(sgx_status_t status)
+{
+    if (tracer_lock()) {
+        if (active) {
+            active->session->creation_error = status;
+        }
+        tracer_unlock();
+    }
+}
+
 void enclave_created(sgx_enclave_id_t eid, const char *file)
 {
-    change(eid, file, true);
+    on_created_or_destroyed(eid, file, true);
 }
 
 void enclave_destroyed(sgx_enclave_id_t eid)
 {
-    change(eid, NULL, false);
+    on_created_or_destroyed(eid, NULL, false);
 }

@@ -1,54 +1,16 @@
-/* The uRTS's entry points, which the dynamic linker binds here first, or we patch in later. */
-#include <errno.h>
-
+/* The hooks that stand in for the uRTS's entry points. If the tracer is preloaded, the dynamic
+ * linker binds the program to them. If it is injected, hooks_patch() does so. */
 #include "detour.h"
-#include "interpose.h"
 #include "preload.h"
 
 typedef __typeof__(sgx_ecall) ecall_function;
 
-static __attribute__((noinline)) void *resolve(void *_Atomic *cache, const char *name)
-{
-    int saved = errno;
-    control_start();
-    void *function = urts_next(name);
-    errno = saved;
-    *cache = function;
-    return function;
-}
-
-static inline void *real_function(void *_Atomic *cache, const char *name)
-{
-    void *function = *cache;
-    return function ? function : resolve(cache, name);
-}
-
-/* Declares `real`, the uRTS's own function, or returns an error if there is none. */
-#define FIND_REAL(name)                                                                            \
-    static void *_Atomic cache;                                                                    \
-    __typeof__(name) *real = (__typeof__(name) *)real_function(&cache, #name);                     \
-    if (!real) {                                                                                   \
-        return SGX_ERROR_UNEXPECTED;                                                               \
-    }
-
-static struct entry_point {
-    void *_Atomic real;
-    const char *name;
-    unsigned flags;
-} ordinary = {NULL, "sgx_ecall", 0},
-  switchless = {NULL, "sgx_ecall_switchless", CALL_ROUTE *ROUTE_INTEL};
-
-void *hooks_real_ecall(void)
-{
-    return real_function(&ordinary.real, ordinary.name);
-}
-
 static __attribute__((noinline)) sgx_status_t traced_ecall(sgx_enclave_id_t eid, int index,
                                                            const void *table, void *ms,
-                                                           struct entry_point *entry,
+                                                           enum urts_function function,
                                                            void **return_place)
 {
-    ecall_function *real = (ecall_function *)real_function(&entry->real, entry->name);
+    ecall_function *real = (ecall_function *)urts_real(function);
     if (!real) {
         return SGX_ERROR_UNEXPECTED;
     }
@@ -57,55 +19,58 @@ static __attribute__((noinline)) sgx_status_t traced_ecall(sgx_enclave_id_t eid,
     if (dormant()) {
         return real(eid, index, watched, ms);
     }
-    struct request request = {entry->flags, index, eid, table, ms, return_place};
+    unsigned flags = function == URTS_sgx_ecall ? 0 : CALL_ROUTE * ROUTE_INTEL;
+    struct request request = {flags, index, eid,
+                              table, ms,    .site = {return_place, __builtin_frame_address(0)}};
     struct call *call = call_enter(&request);
     sgx_status_t status = real(eid, index, watched, ms);
     call_exit(call, &request, status);
     return status;
 }
 
-/* Dormant, this is a few loads and a jump. */
+/* While the tracer is dormant, this costs a few loads and a jump. */
 static inline __attribute__((always_inline)) sgx_status_t
-ecall(sgx_enclave_id_t eid, int index, const void *table, void *ms, struct entry_point *entry)
+ecall(sgx_enclave_id_t eid, int index, const void *table, void *ms, enum urts_function function)
 {
-    ecall_function *real = (ecall_function *)entry->real;
+    ecall_function *real = (ecall_function *)urts_functions[function].real;
     const void *watched = real && dormant() ? ocalls_substitute(table, eid) : NULL;
     if (watched) {
         return real(eid, index, watched, ms);
     }
-    return traced_ecall(eid, index, table, ms, entry, (void **)__builtin_frame_address(0) + 1);
+    return traced_ecall(eid, index, table, ms, function, (void **)__builtin_frame_address(0) + 1);
 }
 
 EXPORT sgx_status_t sgx_ecall(sgx_enclave_id_t eid, int index, const void *ocall_table, void *ms)
 {
-    return ecall(eid, index, ocall_table, ms, &ordinary);
+    return ecall(eid, index, ocall_table, ms, URTS_sgx_ecall);
 }
 
 EXPORT sgx_status_t sgx_ecall_switchless(sgx_enclave_id_t eid, int index, const void *ocall_table,
                                          void *ms)
 {
-    return ecall(eid, index, ocall_table, ms, &switchless);
+    return ecall(eid, index, ocall_table, ms, URTS_sgx_ecall_switchless);
 }
 
 static sgx_status_t untraced_ecall(sgx_enclave_id_t eid, int index, const void *table, void *ms)
 {
-    return ((ecall_function *)hooks_real_ecall())(eid, index, ocalls_watch(table, eid), ms);
+    return ((ecall_function *)urts_real(URTS_sgx_ecall))(eid, index, ocalls_watch(table, eid), ms);
 }
 
+/* Records a call that the engine makes without the uRTS, such as a hot call: see detour.h. */
 EXPORT sgx_status_t callfold_trace_detour(struct detour *detour)
 {
     if (dormant()) {
         return detour->make(detour);
     }
-    void *return_place = (void **)__builtin_frame_address(0) + 1;
+    void **frame = __builtin_frame_address(0);
     struct request request = {
         CALL_ROUTE * detour->route + CALL_OCALL * detour->is_ocall,
         detour->id,
         detour->eid,
         detour->table,
         detour->ms,
-        detour->is_ocall ? (void *)ocalls_original(detour->table)->bridges[detour->id]
-                         : return_place,
+        detour->is_ocall ? (void *)ocalls_original(detour->table)->bridges[detour->id] : NULL,
+        {frame + 1, frame},
     };
     detour->ecall = untraced_ecall;
     struct call *call = call_enter(&request);
@@ -117,12 +82,20 @@ EXPORT sgx_status_t callfold_trace_detour(struct detour *detour)
     return status;
 }
 
-/* One form of sgx_create_enclave may call another. The outer one's record then replaces the inner
- * one's, which no call refers to. */
-static sgx_status_t created(sgx_status_t status, const sgx_enclave_id_t *eid, const char *file)
+/* Notes the result of any form of sgx_create_enclave. One form may call another, and the outer
+ * form's record then replaces the inner one's, which no call refers to. */
+static sgx_status_t after_creation(void *real, sgx_status_t status, const sgx_enclave_id_t *eid,
+                                   const char *file)
 {
+    control_start();
     if (status == SGX_SUCCESS) {
+        /* sgx_ecall is looked up now, since the first ECall may come on a stack that is too small
+         * for the loader. */
+        void *ecall = urts_real(URTS_sgx_ecall);
+        enclaves_describe_urts(ecall ? ecall : real);
         enclave_created(*eid, file);
+    } else {
+        enclave_creation_failed(status);
     }
     return status;
 }
@@ -131,9 +104,9 @@ EXPORT sgx_status_t sgx_create_enclave(const char *file_name, int debug, sgx_lau
                                        int *token_updated, sgx_enclave_id_t *eid,
                                        sgx_misc_attribute_t *attributes)
 {
-    FIND_REAL(sgx_create_enclave)
+    FIND_REAL(real, sgx_create_enclave)
     sgx_status_t status = real(file_name, debug, token, token_updated, eid, attributes);
-    return created(status, eid, file_name);
+    return after_creation((void *)real, status, eid, file_name);
 }
 
 EXPORT sgx_status_t sgx_create_enclave_ex(const char *file_name, int debug,
@@ -141,10 +114,10 @@ EXPORT sgx_status_t sgx_create_enclave_ex(const char *file_name, int debug,
                                           sgx_enclave_id_t *eid, sgx_misc_attribute_t *attributes,
                                           uint32_t features, const void *feature_data[32])
 {
-    FIND_REAL(sgx_create_enclave_ex)
+    FIND_REAL(real, sgx_create_enclave_ex)
     sgx_status_t status =
         real(file_name, debug, token, token_updated, eid, attributes, features, feature_data);
-    return created(status, eid, file_name);
+    return after_creation((void *)real, status, eid, file_name);
 }
 
 EXPORT sgx_status_t sgx_create_enclave_from_buffer_ex(uint8_t *image, size_t size, int debug,
@@ -153,9 +126,9 @@ EXPORT sgx_status_t sgx_create_enclave_from_buffer_ex(uint8_t *image, size_t siz
                                                       uint32_t features,
                                                       const void *feature_data[32])
 {
-    FIND_REAL(sgx_create_enclave_from_buffer_ex)
+    FIND_REAL(real, sgx_create_enclave_from_buffer_ex)
     sgx_status_t status = real(image, size, debug, eid, attributes, features, feature_data);
-    return created(status, eid, NULL);
+    return after_creation((void *)real, status, eid, NULL);
 }
 
 EXPORT sgx_status_t sgx_create_encrypted_enclave(const char *file_name, int debug,
@@ -164,14 +137,15 @@ EXPORT sgx_status_t sgx_create_encrypted_enclave(const char *file_name, int debu
                                                  sgx_misc_attribute_t *attributes,
                                                  uint8_t *sealed_key)
 {
-    FIND_REAL(sgx_create_encrypted_enclave)
+    FIND_REAL(real, sgx_create_encrypted_enclave)
     sgx_status_t status = real(file_name, debug, token, token_updated, eid, attributes, sealed_key);
-    return created(status, eid, file_name);
+    return after_creation((void *)real, status, eid, file_name);
 }
 
 EXPORT sgx_status_t sgx_destroy_enclave(sgx_enclave_id_t eid)
 {
-    FIND_REAL(sgx_destroy_enclave)
+    FIND_REAL(real, sgx_destroy_enclave)
+    working_set_end(eid);
     sgx_status_t status = real(eid);
     if (status == SGX_SUCCESS) {
         enclave_destroyed(eid);
@@ -179,21 +153,17 @@ EXPORT sgx_status_t sgx_destroy_enclave(sgx_enclave_id_t eid)
     return status;
 }
 
-// clang-format off
-#define HOOK(name) {#name, (void *)(name)}
-// clang-format on
-
-/* The library is linked with -Bsymbolic, so these are our functions even when it is injected. */
 size_t hooks_patch(void)
 {
-    static const struct replacement hooks[] = {
-        HOOK(sgx_ecall),
-        HOOK(sgx_ecall_switchless),
-        HOOK(sgx_create_enclave),
-        HOOK(sgx_create_enclave_ex),
-        HOOK(sgx_create_enclave_from_buffer_ex),
-        HOOK(sgx_create_encrypted_enclave),
-        HOOK(sgx_destroy_enclave),
-    };
-    return patch_imports(hooks, sizeof hooks / sizeof *hooks);
+    size_t n = 0;
+    for (size_t i = 0; i < N_URTS_FUNCTIONS; i++) {
+        n += patch_imports(&urts_functions[i]);
+    }
+    /* The program imports no uRTS function, so it looks them up by itself. It may have stored the
+     * address of sgx_ecall, and it may call dlsym() again. */
+    if (!n) {
+        n = patch_pointers(&urts_functions[URTS_sgx_ecall]) + patch_imports(&dlsym_replacement);
+    }
+    patch_imports(&dlclose_replacement);
+    return n;
 }

@@ -1,8 +1,4 @@
 /* Decides whether the program's pointers can be read, without ever touching them to find out. */
-#include <errno.h>
-#include <sys/syscall.h>
-#include <unistd.h>
-
 #include "preload.h"
 
 enum { PAGE_SHIFT = 12 };
@@ -14,13 +10,6 @@ bool memory_on_stack(const struct thread *self, const void *address, size_t size
            size <= self->stack_top - first;
 }
 
-/* The kernel reads the new mask before it looks at `how`, so with an invalid `how` this only
- * tests the address. Unlike process_vm_readv(), no sandbox forbids it. */
-static bool probe(uintptr_t page)
-{
-    return page && syscall(SYS_rt_sigprocmask, -1, page << PAGE_SHIFT, NULL, 8) && errno == EINVAL;
-}
-
 bool memory_readable(struct thread *self, const void *address, size_t size, bool proven)
 {
     uintptr_t first = (uintptr_t)address, last = first + size - 1;
@@ -30,11 +19,13 @@ bool memory_readable(struct thread *self, const void *address, size_t size, bool
     if (last < first) {
         return false;
     }
-    /* A remembered page may have been unmapped since, and an EDL that is wrong proves nothing:
-     * only the two together spare the system call. */
+    /* The system call is skipped only for a page that was readable before and is `proven` too.
+     * Neither is enough alone: the page may have been unmapped since, and with a wrong EDL the
+     * bridge proves nothing. */
     for (uintptr_t page = first >> PAGE_SHIFT; page <= last >> PAGE_SHIFT; page++) {
         uintptr_t *known = &self->readable_pages[page % KNOWN_PAGES];
-        if (!(proven && page && *known == page) && !probe(page)) {
+        if (!(proven && page && *known == page) &&
+            !is_page_readable((const void *)(page << PAGE_SHIFT))) {
             return false;
         }
         *known = page;
@@ -42,6 +33,7 @@ bool memory_readable(struct thread *self, const void *address, size_t size, bool
     return true;
 }
 
+/* Returns whether `text` can be read up to its terminator. */
 bool memory_has_string(struct thread *self, const char *text, size_t character_size, bool proven)
 {
     static const char terminator[sizeof(wchar_t)];

@@ -1,9 +1,11 @@
 /* Turns addresses into a file and an offset, which mean the same outside this process. */
-#include <link.h>
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "objects.h"
 #include "preload.h"
+
+static char program[PATH_MAX];
 
 uint32_t module_number(struct session *session, const char *path)
 {
@@ -21,55 +23,46 @@ uint32_t module_number(struct session *session, const char *path)
     return index;
 }
 
-/* A file that was deleted keeps its name: the recorder has its own way to the contents. */
-static uint32_t number_of_object(struct session *session, const char *name)
+/* Finds the program's path at start-up, before the program can change its root. A deleted file
+ * keeps its old name, since the recorder has its own way to the contents. */
+__attribute__((constructor)) static void find_program(void)
 {
     static const char deleted[] = " (deleted)";
-    char path[PATH_MAX] = "";
+    int saved = errno;
+    ssize_t length = *program ? 0 : readlink("/proc/thread-self/exe", program, sizeof program - 1);
+    ssize_t stem = length - (ssize_t)strlen(deleted);
+    if (stem > 0 && strcmp(program + stem, deleted) == 0) {
+        program[stem] = '\0';
+    }
+    errno = saved;
+}
+
+static uint32_t number_of_object(struct session *session, const char *name)
+{
+    char path[PATH_MAX];
     if (*name) {
         return module_number(session, realpath(name, path) ? path : name);
     }
-    ssize_t length = readlink("/proc/thread-self/exe", path, sizeof path - 1);
-    ssize_t stem = length - (ssize_t)strlen(deleted);
-    if (stem > 0 && strcmp(path + stem, deleted) == 0) {
-        path[stem] = '\0';
-    }
-    return module_number(session, path);
-}
-
-struct search {
-    struct session *session;
-    void *const *addresses;
-    struct stack_frame *frames;
-    size_t n;
-};
-
-static int place_frames(struct dl_phdr_info *object, size_t size, void *data)
-{
-    const struct search *search = data;
-    uint32_t module = UNKNOWN_MODULE;
-    (void)size;
-    for (const ElfW(Phdr) *segment = object->dlpi_phdr;
-         segment < object->dlpi_phdr + object->dlpi_phnum; segment++) {
-        for (size_t i = 0; segment->p_type == PT_LOAD && i < search->n; i++) {
-            uintptr_t address = (uintptr_t)search->addresses[i] - object->dlpi_addr;
-            if (address - segment->p_vaddr >= segment->p_memsz) {
-                continue;
-            }
-            if (module == UNKNOWN_MODULE) {
-                module = number_of_object(search->session, object->dlpi_name);
-            }
-            search->frames[i] = (struct stack_frame){module, address};
-        }
-    }
-    return 0;
+    find_program(); /* another library's constructor may make a call before ours has run */
+    return module_number(session, program);
 }
 
 void modules_locate(struct session *session, void *const *addresses, struct stack_frame *frames,
                     size_t n)
 {
+    struct object object;
+    const char *last_name = NULL;
+    uint32_t module = UNKNOWN_MODULE;
     for (size_t i = 0; i < n; i++) {
-        frames[i] = (struct stack_frame){UNKNOWN_MODULE, (uintptr_t)addresses[i]};
+        uintptr_t address = (uintptr_t)addresses[i];
+        if (!object_at(address, &object)) {
+            frames[i] = (struct stack_frame){UNKNOWN_MODULE, address};
+            continue;
+        }
+        if (object.name != last_name) {
+            last_name = object.name;
+            module = number_of_object(session, object.name);
+        }
+        frames[i] = (struct stack_frame){module, address - object.bias};
     }
-    dl_iterate_phdr(place_frames, &(struct search){session, addresses, frames, n});
 }

@@ -1,8 +1,8 @@
-/* Sees OCalls through thunks. The uRTS keeps the first table that it is given, so a preloaded
- * tracer hands it a table of thunks, which never moves, and one that comes later has to patch the
- * program's own. */
-#include <errno.h>
-
+/* Intercepts OCalls with thunks, each of which records a call and runs the real bridge.
+ *
+ * The uRTS keeps the first OCall table that it is given. So a preloaded tracer hands it a table of
+ * thunks, which never moves. An injected tracer comes too late for that, and writes the thunks into
+ * the program's own table. */
 #include "detour.h"
 #include "preload.h"
 
@@ -33,8 +33,9 @@ __attribute__((used)) static sgx_status_t ocall_dispatch(void *ms, uint32_t thun
     }
     const struct watched *table = targets[thunk].table;
     struct request request = {
-        CALL_OCALL, targets[thunk].number,           table->eid, table->original,
-        ms,         (void *)targets[thunk].original,
+        CALL_OCALL, targets[thunk].number,
+        table->eid, table->original,
+        ms,         .bridge = (void *)targets[thunk].original,
     };
     struct call *call = call_enter(&request);
     sgx_status_t status = bridge(ms);
@@ -49,14 +50,25 @@ const struct urts_ocall_table *ocalls_original(const struct urts_ocall_table *ta
     return callfold_original_table ? callfold_original_table(table) : table;
 }
 
-/* A plug-in that was unloaded may leave its address to another table. */
-static bool is_same(const struct watched *watched, const struct urts_ocall_table *table)
+/* Returns whether `watched` still describes `table`. An unloaded plug-in may leave its address to
+ * another table, so all bridges are compared after an unload, and otherwise only the first. */
+static bool is_same(struct watched *watched, const struct urts_ocall_table *table)
 {
     if (watched->original != table || watched->thunks->count != table->count) {
         return false;
     }
-    urts_bridge *first = __atomic_load_n(&table->bridges[0], __ATOMIC_RELAXED);
-    return first == watched->first_bridge || first == watched->thunks->bridges[0];
+    unsigned now = unload_count;
+    size_t first_word = (size_t)((const uintptr_t *)watched->thunks->bridges - words);
+    for (size_t i = 0; i < (watched->checked_at == now ? 1 : table->count); i++) {
+        urts_bridge *bridge = __atomic_load_n(&table->bridges[i], __ATOMIC_RELAXED);
+        if (bridge != targets[first_word + i].bridge && bridge != watched->thunks->bridges[i]) {
+            return false;
+        }
+    }
+    if (watched->checked_at != now) {
+        watched->checked_at = now;
+    }
+    return true;
 }
 
 static struct watched *find(const struct urts_ocall_table *table)
@@ -80,6 +92,7 @@ static struct watched *add(const struct urts_ocall_table *table)
     const struct urts_ocall_table *original = ocalls_original(table);
     struct watched *watched = &tables[n_tables];
     watched->original = table;
+    watched->checked_at = unload_count;
     watched->first_bridge = table->bridges[0];
     watched->thunks = (const struct urts_ocall_table *)&words[n_words];
     words[n_words++] = table->count;
@@ -90,7 +103,7 @@ static struct watched *add(const struct urts_ocall_table *table)
         targets[n_words].original = original->bridges[number];
         targets[n_words].number = (int)number;
     }
-    n_tables++; /* last: other threads find it without the lock */
+    n_tables++; /* incremented last, because other threads search without the lock */
     return watched;
 }
 

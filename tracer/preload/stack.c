@@ -1,22 +1,31 @@
-/* Names each stack by a slot, and sends it to the collector once.
+/* Gives each distinct stack a slot number, and sends its frames to the collector only once.
  *
- * Unwinding on every call would cost more than all the rest. So for each call site and stack
- * pointer, this remembers where the return addresses lay, and next time only checks that they are
- * still there. Each one that matches proves that the frame above it exists, so the reads are safe.
- */
+ * Unwinding on every call would cost more than all the rest of the tracer. So for each call site
+ * and stack pointer, the cache remembers the stack words that the unwinder relied on, and next time
+ * only checks that they are unchanged. The words are checked in the order of the walk. Each match
+ * proves that the frame of the next word exists, so the reads are safe. */
 #include "preload.h"
 
 struct known_stack {
     void *const *return_place;
-    uint32_t next; /* in its bucket: an index into the pool, plus one */
-    uint16_t slot;
-    uint8_t n;
+    uint32_t next; /* the next entry of the bucket, as an index into the pool plus one */
+    uint16_t slot, n_checks;
     bool is_root;
-    struct {
-        void *const *place;
-        void *address;
-    } frames[];
+    struct stack_check checks[];
 };
+
+struct locate_job {
+    struct session *session;
+    void *const *addresses;
+    struct stack_record *record;
+};
+
+static void locate(void *argument)
+{
+    const struct locate_job *stack = argument;
+    modules_locate(stack->session, stack->addresses, stack->record->frames,
+                   stack->record->n_frames);
+}
 
 static bool send(struct thread *self, uint32_t slot, void *const *addresses, size_t n)
 {
@@ -27,17 +36,37 @@ static bool send(struct thread *self, uint32_t slot, void *const *addresses, siz
     }
     record->slot = slot;
     record->n_frames = (uint32_t)n;
-    modules_locate(self->session, addresses, record->frames, n);
+    if (!tracer_locked(locate, &(struct locate_job){self->session, addresses, record})) {
+        return false;
+    }
     ring_publish(self, &record->head);
     return true;
 }
 
-static void forget_places(struct stack_cache *cache)
+static void forget_call_sites(struct stack_cache *cache)
 {
     memset(cache->buckets, 0, sizeof cache->buckets);
     cache->pool_used = 0;
 }
 
+void stack_forget_all(struct stack_cache *cache)
+{
+    memset(cache->hashes, 0, sizeof cache->hashes);
+    cache->n_slots = 0;
+    forget_call_sites(cache);
+}
+
+/* Empties the cache if a library was unloaded, since its addresses may now be another's. */
+static inline void forget_if_unloaded(struct stack_cache *cache)
+{
+    unsigned count = atomic_load_explicit(&unload_count, memory_order_relaxed);
+    if (count != cache->unload_count) {
+        cache->unload_count = count;
+        stack_forget_all(cache);
+    }
+}
+
+/* Returns the slot for these return addresses, and sends them to the collector if they are new. */
 static struct taken_stack intern(struct thread *self, void *const *addresses, size_t n)
 {
     struct stack_cache *cache = &self->stacks;
@@ -47,9 +76,7 @@ static struct taken_stack intern(struct thread *self, void *const *addresses, si
     }
     hash |= 1; /* 0 marks an empty slot */
     if (cache->n_slots > STACK_SLOTS * 3 / 4) {
-        memset(cache->hashes, 0, sizeof cache->hashes);
-        cache->n_slots = 0;
-        forget_places(cache);
+        stack_forget_all(cache);
     }
     uint16_t slot = (hash >> 40) % STACK_SLOTS;
     while (cache->hashes[slot] && cache->hashes[slot] != hash) {
@@ -75,57 +102,48 @@ static uint32_t *bucket_of(struct stack_cache *cache, void *const *return_place)
 __attribute__((no_sanitize("address", "thread"))) static bool
 still_holds(const struct known_stack *known)
 {
-    for (size_t i = 0; i < known->n; i++) {
-        if (*known->frames[i].place != known->frames[i].address) {
+    for (size_t i = 0; i < known->n_checks; i++) {
+        if (*known->checks[i].place != known->checks[i].value) {
             return false;
         }
     }
     return true;
 }
 
-static void remember(struct thread *self, void *const *return_place, const struct unwound *stack,
-                     uint16_t slot)
+static void remember(struct stack_cache *cache, void *const *return_place, uint16_t slot)
 {
-    struct stack_cache *cache = &self->stacks;
-    size_t words = sizeof(struct known_stack) / sizeof *cache->pool + 2 * stack->n;
+    const struct unwound *stack = &cache->latest;
+    size_t bytes = stack->n_checks * sizeof *stack->checks;
+    size_t words = (sizeof(struct known_stack) + bytes) / sizeof *cache->pool;
     if (cache->pool_used + words > STACK_POOL_WORDS) {
-        forget_places(cache);
+        forget_call_sites(cache);
     }
     struct known_stack *known = (struct known_stack *)&cache->pool[cache->pool_used];
     uint32_t *bucket = bucket_of(cache, return_place);
-    *known = (struct known_stack){return_place, *bucket, slot, (uint8_t)stack->n, stack->is_root};
-    for (size_t i = 0; i < stack->n; i++) {
-        known->frames[i].place = stack->places[i] ? stack->places[i] : return_place;
-        known->frames[i].address = stack->addresses[i];
-        if (!memory_readable(self, known->frames[i].place, sizeof(void *), false)) {
-            return;
-        }
-    }
-    /* It does not hold across a signal's frame, which keeps its address elsewhere. */
-    if (still_holds(known)) {
-        *bucket = (uint32_t)cache->pool_used + 1;
-        cache->pool_used += words;
-    }
+    *known = (struct known_stack){return_place, *bucket, slot, (uint16_t)stack->n_checks,
+                                  stack->is_root};
+    memcpy(known->checks, stack->checks, bytes);
+    *bucket = (uint32_t)cache->pool_used + 1;
+    cache->pool_used += words;
 }
 
-static __attribute__((noinline)) struct taken_stack take_anew(struct thread *self,
-                                                              void *const *return_place)
+static __attribute__((noinline)) struct taken_stack
+unwind_and_remember(struct thread *self, const struct ecall_site *site)
 {
-    struct unwound stack;
-    int cancel_state;
-    thread_slow_path(self);
-    pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state);
-    unwind(*return_place, &stack);
-    uint16_t slot = intern(self, stack.addresses, stack.n).slot;
+    struct unwound *stack = &self->stacks.latest;
+    thread_start_delay(self);
+    unwind(self, site, stack);
+    uint16_t slot = intern(self, stack->addresses, stack->n).slot;
     if (slot != NO_SLOT) {
-        remember(self, return_place, &stack, slot);
+        remember(&self->stacks, site->return_place, slot);
     }
-    pthread_setcancelstate(cancel_state, NULL);
-    return (struct taken_stack){slot, stack.is_root, false};
+    return (struct taken_stack){slot, stack->is_root, false};
 }
 
-struct taken_stack stack_of_caller(struct thread *self, void *const *return_place)
+struct taken_stack stack_of_caller(struct thread *self, const struct ecall_site *site)
 {
+    void *const *return_place = site->return_place;
+    forget_if_unloaded(&self->stacks);
     uint32_t *bucket = bucket_of(&self->stacks, return_place);
     for (uint32_t *link = bucket; *link;) {
         uint32_t index = *link;
@@ -134,18 +152,20 @@ struct taken_stack stack_of_caller(struct thread *self, void *const *return_plac
             link = &known->next;
             continue;
         }
-        if (link != bucket) { /* a wrapper has many callers, and the latest is the likeliest */
+        /* Move the entry to the front: of a wrapper's many callers, the latest is the likeliest. */
+        if (link != bucket) {
             *link = known->next;
             known->next = *bucket;
             *bucket = index;
         }
         return (struct taken_stack){known->slot, known->is_root, true};
     }
-    return take_anew(self, return_place);
+    return unwind_and_remember(self, site);
 }
 
 struct taken_stack stack_of_function(struct thread *self, void *function)
 {
     void *inside = (char *)function + 1; /* frames are looked up one byte back */
+    forget_if_unloaded(&self->stacks);
     return intern(self, &inside, 1);
 }

@@ -1,64 +1,91 @@
-/* Walks a stack with libunwind. It is loaded privately: as a dependency, its _Unwind_* functions
- * would take over the program's C++ exceptions. */
-#define UNW_LOCAL_ONLY
-#include <fcntl.h>
-#include <libunwind.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
+/* Unwinds a stack, and notes each word that it relied on, so that stack.c can later check those
+ * words instead of unwinding again.
+ *
+ * No library will do here. libgcc's unwinder crashes on an invalid return address, and libunwind
+ * tests addresses through mincore() and a pipe that the program could take over. */
+#include "cfi.h"
+#include "objects.h"
 #include "preload.h"
-
-/* The names in libunwind.h are macros for the real ones. */
-#define LOOK_UP(library, name) ((__typeof__(name) *)dlsym(library, URTS_TEXT(name)))
 
 enum { OWN_FRAMES = 8 };
 
-static __typeof__(unw_tdep_getcontext) *get_context;
-static __typeof__(unw_init_local) *init_local;
-static __typeof__(unw_get_reg) *get_register;
-static __typeof__(unw_step) *_Atomic step;
+struct value {
+    uintptr_t bits;
+    const uintptr_t *place; /* where the value was loaded from; NULL once that is a check */
+    bool is_known;
+};
 
-/* libunwind opens a pipe to test addresses. At the usual low numbers it would shift the program's
- * descriptors, and after a daemon's close-all libunwind would write into the daemon's files. */
-static int open_high_pipe(int fds[2], int flags)
+struct walk {
+    struct thread *thread;
+    struct unwound *stack;
+    struct value registers[CFI_REGISTERS + 1]; /* the last is the CFA */
+    uintptr_t readable_page;
+};
+
+/* These rules serve for code that has no CFI but keeps a frame pointer, such as Go's. */
+static const struct cfi_row by_frame_pointer = {
+    .cfa = {CFI_SUM, CFI_RBP, 16},
+    .registers = {[CFI_RBP] = {CFI_LOAD, CFI_CFA, -16}, [CFI_RIP] = {CFI_LOAD, CFI_CFA, -8}},
+};
+
+__attribute__((no_sanitize("address", "thread"))) static struct value load(struct walk *walk,
+                                                                           uintptr_t address)
 {
-    struct rlimit limit;
-    int result = pipe2(fds, flags);
-    for (int i = 0; i < 2 && result == 0 && getrlimit(RLIMIT_NOFILE, &limit) == 0; i++) {
-        int high = (int)(limit.rlim_cur < 1024 ? limit.rlim_cur : 1024) - 8;
-        int moved = fcntl(fds[i], F_DUPFD_CLOEXEC, high);
-        if (moved >= 0) {
-            close(fds[i]);
-            fds[i] = moved;
-        }
+    const uintptr_t *place = (const uintptr_t *)address;
+    if (address % sizeof *place || (address / PAGE_BYTES != walk->readable_page &&
+                                    !memory_readable(walk->thread, place, sizeof *place, false))) {
+        return (struct value){0};
     }
-    return result;
+    walk->readable_page = address / PAGE_BYTES;
+    return (struct value){*place, place, true};
 }
 
-/* Needs the lock. */
-bool unwind_init(void)
+/* Adds the word that a value was loaded from to the stack's checks. Returns false if the value is
+ * not known, or if the list of checks is full. */
+static bool rely_on(struct walk *walk, struct value *value)
 {
-    static bool tried;
-    void *library = tried ? NULL : dlopen("libunwind.so.8", RTLD_NOW | RTLD_LOCAL);
-    if (library) {
-        get_context = LOOK_UP(library, unw_tdep_getcontext);
-        init_local = LOOK_UP(library, unw_init_local);
-        get_register = LOOK_UP(library, unw_get_reg);
+    struct unwound *stack = walk->stack;
+    if (value->place) {
+        if (stack->n_checks == MAX_CHECKS) {
+            return false;
+        }
+        stack->checks[stack->n_checks++] = (struct stack_check){value->place, value->bits};
+        value->place = NULL;
     }
-    if (library && get_context && init_local && get_register) {
-        patch_imports_of((void *)init_local,
-                         &(struct replacement){"pipe2", (void *)open_high_pipe});
-        /* libunwind sets itself up on first use, which must not happen on two threads at once. */
-        unw_context_t context;
-        unw_cursor_t cursor;
-        get_context(&context);
-        init_local(&cursor, &context);
-        step = LOOK_UP(library, unw_step);
-    } else if (!tried) {
-        (void)dlerror();
+    return value->is_known;
+}
+
+static struct value apply(struct walk *walk, struct cfi_rule rule)
+{
+    if ((rule.kind != CFI_SUM && rule.kind != CFI_LOAD) ||
+        !rely_on(walk, &walk->registers[rule.base])) {
+        return (struct value){0};
     }
-    tried = true;
-    return step;
+    uintptr_t sum = walk->registers[rule.base].bits + (uintptr_t)(intptr_t)rule.offset;
+    return rule.kind == CFI_LOAD ? load(walk, sum) : (struct value){sum, NULL, true};
+}
+
+/* Moves the registers to the caller's frame. Returns false if that cannot be found. */
+static bool step(struct walk *walk, const struct cfi_row *row)
+{
+    struct value next[CFI_REGISTERS], *cfa = &walk->registers[CFI_CFA];
+    *cfa = (struct value){0};
+    *cfa = apply(walk, row->cfa);
+    if (!rely_on(walk, cfa) || row->registers[CFI_RIP].kind == CFI_SAME) {
+        return false;
+    }
+    for (size_t i = 0; i < CFI_REGISTERS; i++) {
+        if (row->registers[i].kind != CFI_SAME) {
+            next[i] = apply(walk, row->registers[i]);
+        }
+    }
+    walk->registers[CFI_RSP] = *cfa;
+    for (size_t i = 0; i < CFI_REGISTERS; i++) {
+        if (row->registers[i].kind != CFI_SAME) {
+            walk->registers[i] = next[i];
+        }
+    }
+    return true;
 }
 
 static bool is_ours(uintptr_t address)
@@ -67,30 +94,67 @@ static bool is_ours(uintptr_t address)
     return address >= (uintptr_t)__ehdr_start && address < (uintptr_t)_etext;
 }
 
-void unwind(void *return_address, struct unwound *stack)
+/* Returns whether rbp is safe to follow. The noted words must stay readable, and a stale rbp may
+ * point into a stack that is about to be unmapped. Go's frame pointers lead to a goroutine's stack,
+ * which stays mapped. */
+static bool may_follow_frame_pointer(const struct walk *walk, const struct object *object)
 {
-    unw_context_t context;
-    unw_cursor_t cursor;
-    unw_word_t address, stack_pointer;
-    int stepped = -1;
-    stack->n = 0;
-    if (step && get_context(&context) == 0 && init_local(&cursor, &context) == 0) {
-        for (int skipped = 0; stack->n < MAX_FRAMES && (stepped = step(&cursor)) > 0;) {
-            get_register(&cursor, UNW_REG_IP, &address);
-            get_register(&cursor, UNW_REG_SP, &stack_pointer);
-            /* A nested ECall's stack ends at the OCall's bridge: beyond that lies the enclave. */
-            if (stack->n ? is_ours(address) : skipped++ > OWN_FRAMES) {
-                break;
-            }
-            if (stack->n || address == (uintptr_t)return_address) {
-                stack->addresses[stack->n] = (void *)address;
-                stack->places[stack->n++] = (void *const *)stack_pointer - 1;
-            }
+    const struct value *rbp = &walk->registers[CFI_RBP];
+    return (rbp->bits >= walk->registers[CFI_RSP].bits &&
+            memory_on_stack(walk->thread, (const void *)rbp->bits, 2 * sizeof(void *))) ||
+           object_has_go_code(object);
+}
+
+static void walk_up(struct walk *walk)
+{
+    struct unwound *stack = walk->stack;
+    struct value *pc = &walk->registers[CFI_RIP];
+    bool was_interrupted = false, by_rbp = false, has_used_rbp = false;
+    for (size_t turns = 0; turns < OWN_FRAMES + MAX_FRAMES && stack->n < MAX_FRAMES; turns++) {
+        /* An address is looked up one byte back, since a call may be its function's last. */
+        uintptr_t address = was_interrupted ? pc->bits + 1 : pc->bits;
+        /* A nested ECall's stack ends at the OCall's bridge: beyond that lies the enclave. */
+        if (!rely_on(walk, pc) || !address || (stack->n && is_ours(address))) {
+            return;
         }
+        struct object object;
+        bool is_in_object = object_at(address - 1, &object);
+        if (!is_ours(address) && (is_in_object || !by_rbp)) {
+            stack->addresses[stack->n++] = (void *)address;
+        }
+        if (!is_in_object) {
+            return;
+        }
+        struct cfi_row found;
+        by_rbp = !cfi_find(object.eh_frame_header, address - 1, &found);
+        if (by_rbp && !may_follow_frame_pointer(walk, &object)) {
+            return;
+        }
+        has_used_rbp |= by_rbp;
+        const struct cfi_row *row = by_rbp ? &by_frame_pointer : &found;
+        if (row->registers[CFI_RIP].kind == CFI_NONE) {
+            stack->is_root = !has_used_rbp; /* a chain of frame pointers may have skipped a hook */
+            return;
+        }
+        if (!step(walk, row)) {
+            return;
+        }
+        was_interrupted = row->is_signal_frame;
     }
-    stack->is_root = stack->n && stepped == 0;
+}
+
+__attribute__((no_sanitize("address", "thread"))) void
+unwind(struct thread *self, const struct ecall_site *site, struct unwound *stack)
+{
+    const uintptr_t *frame = site->frame;
+    struct walk walk = {self, stack, .readable_page = (uintptr_t)frame / PAGE_BYTES};
+    walk.registers[CFI_RBP] = (struct value){frame[0], &frame[0], true};
+    walk.registers[CFI_RIP] = (struct value){frame[1], &frame[1], true};
+    walk.registers[CFI_RSP] = (struct value){(uintptr_t)&frame[2], NULL, true};
+    stack->n = stack->n_checks = 0;
+    stack->is_root = false;
+    walk_up(&walk);
     if (!stack->n) {
-        stack->addresses[0] = return_address;
-        stack->places[stack->n++] = NULL;
+        stack->addresses[stack->n++] = *site->return_place;
     }
 }

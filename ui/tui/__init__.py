@@ -1,1 +1,1 @@
-"""The full-screen views. Long work runs in child processes, so that keys never wait for it."""
+"""The full-screen apps, `ui` and `top`. Long work runs in child processes, so keys never wait."""

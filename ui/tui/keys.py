@@ -2,7 +2,7 @@
 
 from textual.binding import Binding, BindingType
 
-# With priority, it is handled before the next key is sent anywhere.
+# `priority` makes the search field take the focus before the next key is routed to a widget.
 SEARCH = Binding("slash", "app.search", "Search", priority=True)
 
 BROWSER_KEYS = {
@@ -10,7 +10,7 @@ BROWSER_KEYS = {
         "5  Space  r  e": "Go to the suggestions, choose, measure, export the patch",
     },
     "Everywhere": {
-        "1 to 5  [ ]": "Go to a view; to the one before or after",
+        "1 to 6  [ ]": "Go to a view; to the one before or after",
         "arrows  hjkl": "Move; g and G to the ends, ^U and ^D by a page",
         "Tab": "Go to the next panel, to scroll it",
         "/": "Search by name; Enter keeps the search",
@@ -33,13 +33,14 @@ BROWSER_KEYS = {
     },
     "Suggestions": {
         "Space  a": "Turn this one on or off; all that are listed",
+        "v": "Vouch for what this one needs, one assumption at a time",
         "r": "Replay those that are on: check them, and measure",
         "e  d": "Make the patch for those that are on; for this one alone",
         "s": "Save the plan",
     },
     "A patch": {
         "Enter  y": "Write it to a file; copy it",
-        "v": "Vouch for what it could not prove, and make it again",
+        "v": "Vouch for what it needs, and make it again",
     },
 }
 
@@ -47,6 +48,7 @@ _MOVES = ("j,down", "k,up", "g,home", "G,end", "ctrl+d,pagedown", "ctrl+u,pageup
 
 
 def vi_keys(down: str, up: str, top: str, bottom: str, *sideways: str) -> list[BindingType]:
+    """Binds vi's keys and the arrows to these actions. `sideways` are those for left and right."""
     keys = (*_MOVES, "h,left", "l,right")
     actions = (down, up, top, bottom, "page_down", "page_up", *sideways)
     return [Binding(key, action, show=False) for key, action in zip(keys, actions, strict=False)]

@@ -61,6 +61,13 @@ void host_name(char *name)
     name[0] = 'x';
 }
 
+void host_errno(const char *fact)
+{
+    int found = errno;
+    show(fact, found);
+    errno = found + 1;
+}
+
 static void values(void)
 {
     int64_t total;
@@ -150,6 +157,15 @@ static void ocalls(void)
     show("private_as_root", secret(eid, &result));
 }
 
+static void errnos(void)
+{
+    int inside;
+    errno = EDOM;
+    OK(keep_errno(eid, &inside));
+    show("errno_after_ecall", errno);
+    show("errno_inside", inside);
+}
+
 static void *count_many(void *unused)
 {
     for (int i = 0; i < ROUNDS; i++) {
@@ -209,10 +225,22 @@ static void lifetime(void)
     show("after_fork", WEXITSTATUS(status));
 }
 
-int main(void)
+static void overrun(void)
+{
+    show("before", nothing(eid));
+    setenv("MOCK_STACK_OVERRUN", "1", 1);
+    show("overrun", nothing(eid));
+    show("afterwards", nothing(eid));
+}
+
+int main(int argc, char **argv)
 {
     int seed;
     eid = open_enclave();
+    if (argc > 1 && strcmp(argv[1], "overrun") == 0) {
+        overrun();
+        return 0;
+    }
     OK(constructed(eid, &seed));
     show("constructor_ocall", seed);
     values();
@@ -220,6 +248,7 @@ int main(void)
     deep_copies();
     bad_pointers();
     ocalls();
+    errnos();
     threads();
     lifetime();
     OK(sgx_destroy_enclave(eid));

@@ -156,3 +156,11 @@ int ask_name(void)
     host_name(name);
     return name[NAME_BYTES - 1] == 0 && name[NAME_BYTES] == '7';
 }
+
+int keep_errno(void)
+{
+    errno = EINVAL;
+    host_errno("errno_at_first_ocall");
+    host_errno("errno_at_next_ocall");
+    return errno;
+}

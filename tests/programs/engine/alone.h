@@ -143,7 +143,9 @@ static void endings(void)
     read_key(2);
     write_key(1, 1);
     if (!fork()) {
-        _exit(board.sets == 1 && get(eid, &value, 2) == SGX_ERROR_ENCLAVE_LOST ? 0 : 1);
+        /* Only Intel's simulation takes the enclave from a child. */
+        sgx_status_t got = get(eid, &value, 1);
+        _exit(board.sets == 1 && (got ? got == SGX_ERROR_ENCLAVE_LOST : value == 1) ? 0 : 1);
     }
     wait(&status);
     show("child", status);
@@ -170,7 +172,8 @@ static void lost(void)
     read_key(2);
     write_key(1, 1);
     REQUIRE(dladdr(dlsym(RTLD_DEFAULT, "sgx_oc_cpuidex"), &urts));
-    void *destroy = dlsym(dlopen(urts.dli_fname, RTLD_LAZY), "sgx_destroy_enclave");
+    __typeof__(dlsym) *libcs_dlsym = dlvsym(RTLD_DEFAULT, "dlsym", "GLIBC_2.2.5"); /* not hooked */
+    void *destroy = libcs_dlsym(dlopen(urts.dli_fname, RTLD_LAZY), "sgx_destroy_enclave");
     OK(((__typeof__(sgx_destroy_enclave) *)destroy)(eid));
     show("told", get(eid, &value, 1) != SGX_SUCCESS && get(eid, &value, 2) != SGX_SUCCESS);
     start();

@@ -1,8 +1,9 @@
 /* A program with rules as `callfold patch` writes them. Each case REQUIREs what its name says. */
 #include <pthread.h>
 
-#include "../host.h"
 #include "gate_u.h"
+
+#include "../host.h"
 
 #define NAME(function) model_##function
 #include "table.h"
@@ -29,7 +30,7 @@ HOTCALL_RULES(gate, 16)
     HOTCALL_DEFER(cell_set, 0);
     HOTCALL_DEFER(row_fill, 0);
     HOTCALL_DEFER(item_close, 0);
-    HOTCALL_PREFETCH(cell_set);
+    HOTCALL_PREFETCH(cell_set, cell_set);
 
     HOTCALL_CACHE(cell_get, FEW, HOTCALL_LRU);
     HOTCALL_STALE(cell_get, cell_set, HOTCALL_WHERE(row, row), HOTCALL_WHERE(column, column));
@@ -487,8 +488,8 @@ HOTCALL_AHEAD_GRAPH(copies)
 {
     HOTCALL_FOR_EACH_ROUND(copies)
     {
-        HOTCALL_ASK(row_copy, HOTCALL_ROUND(row), HOTCALL_ROOM(void *, LONG_ROW), LONG_ROW);
-        HOTCALL_ASK(row_copy, HOTCALL_ROUND(row), HOTCALL_ROOM(void *, SHORT_ROW), SHORT_ROW);
+        HOTCALL_ASK(row_copy, HOTCALL_ROUND(row), HOTCALL_OUTPUT(void *, LONG_ROW), LONG_ROW);
+        HOTCALL_ASK(row_copy, HOTCALL_ROUND(row), HOTCALL_OUTPUT(void *, SHORT_ROW), SHORT_ROW);
     }
 }
 
@@ -539,8 +540,11 @@ int main(int argc, char **argv)
         {NULL, NULL},
     };
     eid = open_enclave();
+    uint64_t n_faults;
+    OK(faults(eid, &n_faults)); /* nothing is deferred before a call has succeeded */
+    crossings = 0;
     run_case(cases, argc, argv);
-    gate_destroy_enclave(eid);
+    sgx_destroy_enclave(eid);
     puts("passed");
     return 0;
 }

@@ -2,10 +2,10 @@
 #include <dirent.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/wait.h>
+
+#include "life_u.h"
 
 #include "../host.h"
-#include "life_u.h"
 
 #include "life_gate_u.h"
 
@@ -80,24 +80,13 @@ static void the_deadlines_thread_ends_with_the_enclave(void)
 {
     OK(add(eid, 1));
     int before = count_threads();
-    OK(life_destroy_enclave(eid));
+    OK(sgx_destroy_enclave(eid));
     while (count_threads() >= before) { /* the kernel lists a joined thread for a moment */
         usleep(1000);
     }
     eid = open_enclave();
     OK(add(eid, 2));
     REQUIRE(sum() == 2);
-}
-
-static void a_child_hears_that_it_has_lost_the_enclave(void)
-{
-    int status;
-    OK(add(eid, 1));
-    pid_t child = fork();
-    if (!child) {
-        _exit(add(eid, 1) != SGX_ERROR_ENCLAVE_LOST);
-    }
-    REQUIRE(waitpid(child, &status, 0) == child && status == 0 && sum() == 1);
 }
 
 static void quit(int signal)
@@ -135,6 +124,7 @@ static void a_creation_that_failed_is_not_undone(void)
     }
     HOTCALL_MAKE_AHEAD(life_gate, eid, opening)
     {
+        REQUIRE(sum() == 0);
     }
     REQUIRE(sum() == 5);
 }
@@ -146,15 +136,15 @@ int main(int argc, char **argv)
         CASE(a_queued_buffer_stays_aligned),
         CASE(a_call_inside_an_ocall_overtakes_nothing),
         CASE(the_deadlines_thread_ends_with_the_enclave),
-        CASE(a_child_hears_that_it_has_lost_the_enclave),
         CASE(a_handler_may_exit_in_the_middle_of_a_call),
         CASE(a_creation_that_failed_is_not_undone),
         {NULL, NULL},
     };
     alarm(30);
     eid = open_enclave();
+    sum(); /* nothing is deferred before a call has succeeded */
     run_case(cases, argc, argv);
-    life_destroy_enclave(eid);
+    sgx_destroy_enclave(eid);
     puts("passed");
     return 0;
 }

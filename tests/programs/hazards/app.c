@@ -157,7 +157,8 @@ static void forked_workers(void)
     ticks(1);
     for (int i = 0; i < 3; i++) {
         if (fork() == 0) {
-            REQUIRE(tick(eid, NULL, 0) == SGX_ERROR_ENCLAVE_LOST);
+            sgx_status_t status = tick(eid, NULL, 0); /* Intel's simulation loses the enclave */
+            REQUIRE(status == SGX_SUCCESS || status == SGX_ERROR_ENCLAVE_LOST);
             eid = open_enclave();
             ticks(2);
             _exit(0);

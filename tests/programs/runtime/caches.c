@@ -68,7 +68,7 @@ static void invalidation_from_outside(void)
     REQUIRE(hits_are("abc", "..c"));
     hotcall_cache_find(cache, "z", 1, &value, 1, &ticket);
     hotcall_cache_clear(cache);
-    hotcall_cache_store(cache, ticket, "z", 1, "z", 1); /* it may be from before the change */
+    hotcall_cache_store(cache, ticket, "z", 1, "z", 1); /* this value may predate the clear */
     REQUIRE(hits_are("zabc", "...."));
 }
 
@@ -90,7 +90,8 @@ static void keys_are_compared_whole(void)
 
 static uint64_t cost_of_reversing(const char *text, const char *expected)
 {
-    char *copy = strdup(text), *reversed = calloc(strlen(text) + 1, 1); /* new addresses */
+    /* Each call gets buffers at new addresses, which must not affect the key. */
+    char *copy = strdup(text), *reversed = calloc(strlen(text) + 1, 1);
     uint64_t before = requests();
     int result = 0;
     OK(HOTCALL_CACHED(runtime, cache, reverse, &result, copy, reversed, strlen(text)));
@@ -194,7 +195,7 @@ static void the_enclave_detects_tampering(void)
     ++*value;
     REQUIRE(!intact());
     --*value;
-    REQUIRE(intact()); /* the check's limit */
+    REQUIRE(intact()); /* the check cannot see a change that was undone */
 
     memcpy(before, memory, SIZE);
     OK(assign(eid, 3, 0, FORGET_KEY));
@@ -208,7 +209,7 @@ static void a_corrupt_cache_cannot_hurt_the_enclave(void)
     share_cache(MIB);
     uint64_t *words = hotcall_cache_memory(cache), state = 1;
     for (int round = 0; round < 500; round++) {
-        for (int i = 1; i < 100; i++) { /* all but the lock, which only makes it wait */
+        for (int i = 1; i < 100; i++) { /* word 0 is the lock; setting it would only block */
             state = state * 6364136223846793005 + 1;
             words[i] = state >> (round % 2 ? 61 : state >> 58);
         }

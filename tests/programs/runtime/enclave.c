@@ -65,7 +65,8 @@ uint64_t mix(uint64_t a, uint64_t b)
 {
     digest = (digest ^ a) * 0x9e3779b97f4a7c15 + b + 1;
     digest ^= digest >> 29;
-    return digest % 3 ? digest >> digest % 64 : digest % 5 - 1; /* small ones make tests hold */
+    /* Some results are small, so that the graphs' comparisons are sometimes true. */
+    return digest % 3 ? digest >> digest % 64 : digest % 5 - 1;
 }
 
 int mix_int(int a, uint8_t b)

@@ -1,5 +1,5 @@
-/* Each file beside this one is a program with harness.c: `app ROUTE CASE` runs one of its cases,
- * which REQUIRE what they expect. */
+/* Each file of cases in this folder is linked with harness.c into a program. `app ROUTE CASE` runs
+ * one case, which states what it expects with REQUIRE. */
 #ifndef TESTS_HARNESS_H
 #define TESTS_HARNESS_H
 
@@ -12,17 +12,18 @@
 extern "C" {
 #endif
 
-/* In the order of the EDL, where the generated header has no name for them. */
+/* The generated header has no ids for these ECalls, so they are derived from the EDL's order. */
 enum { SECRET = HOTCALL_ID_poke + 1, EXCLUDED, ENTER = HOTCALL_ID_drop_cache + 1 };
 
 extern const struct named_case cases[];
 extern sgx_enclave_id_t eid;
 extern enum hotcall_route route;
 extern struct hotcall *runtime;
-extern pthread_t ocall_thread; /* of the last host_answer() */
+extern pthread_t ocall_thread; /* the thread that last ran host_answer() */
 
-/* What add() has been given, and the requests that the runtime has carried. */
+/* Returns the sum of the arguments that the ECall add() has been given. */
 int64_t total(void);
+/* Returns how many requests the runtime has sent, by any route. */
 uint64_t requests(void);
 
 /* wait_at_gate() stays in its OCall until the gate opens. */

@@ -100,7 +100,7 @@ static void pointers_into_the_enclave(void)
         REQUIRE(run() == REFUSED);
     }
     begin();
-    hotcall_graph_list(&graph, (void *)8, address / 8, 8); /* it only ends there */
+    hotcall_graph_list(&graph, (void *)8, address / 8, 8); /* only its end is in the enclave */
     REQUIRE(run() == REFUSED);
 
     const void *in = (const void *)address;
@@ -184,7 +184,7 @@ static void appending_stays_within_its_list(void)
 static void trimming_stays_within_its_list(void)
 {
     uint64_t padded[9] = {[2] = 1}, left = 0;
-    /* The end, the most to take, and what is then left; or 1 if it is refused. */
+    /* Each case has a trim's `end`, its `most`, and the `end` afterwards, or 1 if it is refused. */
     const uint64_t cases[][3] = {{8, 8, 4}, {8, 3, 6}, {2, 2, 0}, {9, 2, 1}, {2, 4, 1}, {-2, 2, 1}};
     for (size_t i = 0; i < sizeof cases / sizeof *cases; i++) {
         hotcall_graph_init(&graph);

@@ -1,4 +1,5 @@
-/* Many callers, hot OCalls, a shortage of TCSs, and shutting down. The enclave has TCS slots. */
+/* Tests many callers, hot OCalls, a shortage of TCSs, and shutting down. The constant TCS is the
+ * number of TCSs that the enclave is built with. */
 #include <sched.h>
 #include <stdatomic.h>
 #include <sys/wait.h>
@@ -31,7 +32,7 @@ static void each_call_is_made_once(void)
 static void *pass_gate(void *plainly)
 {
     sgx_status_t status;
-    do { /* an ECall made around the runtime cannot send the worker away */
+    do { /* an ECall that bypasses the runtime cannot make the worker give up its TCS */
         status = plainly ? wait_at_gate(eid) : HOTCALL_NOW(runtime, wait_at_gate);
     } while (plainly && status == SGX_ERROR_OUT_OF_TCS);
     OK(status);
@@ -127,7 +128,8 @@ static void a_forked_child_does_not_wait_for_its_parents_worker(void)
     if (fork() == 0) {
         sgx_status_t result = HOTCALL_NOW(runtime, add, NULL, 1);
         hotcall_close(runtime);
-        _exit(result != SGX_ERROR_ENCLAVE_LOST);
+        _exit(result != SGX_SUCCESS &&
+              result != SGX_ERROR_ENCLAVE_LOST); /* as in Intel's simulation mode */
     }
     REQUIRE(wait(&status) > 0 && status == 0);
 }

@@ -150,7 +150,7 @@ static void churn(void)
         pid_t child = fork(); /* first, or it might inherit a uRTS lock that the thread holds */
         if (child == 0) {
             uint64_t result;
-            ecall_sum(eid, &result, 1); /* fails, but passes any breakpoint that it inherited */
+            ecall_sum(eid, &result, 1); /* passes any breakpoint that it inherited */
             _exit(0);
         }
         REQUIRE(pthread_create(&thread, NULL, one_call, NULL) == 0);

@@ -1,4 +1,5 @@
-/* Locks that sleep outside the enclave. To use them, import sgx_tstdc.edl. */
+/* Mutexes and condition variables whose waiters sleep outside the enclave. An enclave that uses
+ * them must import sgx_tstdc.edl. */
 #ifndef CALLFOLD_SGX_THREAD_H
 #define CALLFOLD_SGX_THREAD_H
 

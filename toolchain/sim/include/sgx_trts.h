@@ -9,7 +9,8 @@
 extern "C" {
 #endif
 
-/* A range that straddles the boundary, or wraps around, is neither. */
+/* Both functions return 0 for a range that straddles the enclave's boundary, or that wraps
+ * around. */
 int sgx_is_within_enclave(const void *address, size_t size);
 int sgx_is_outside_enclave(const void *address, size_t size);
 

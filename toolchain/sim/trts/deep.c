@@ -36,35 +36,39 @@ sgx_status_t deep_begin(struct sim_buffer *buffer,
     return status;
 }
 
-/* The callee may shorten a member, but not lengthen it. Only an enclave may move one. */
-static bool copy_back(const struct sim_buffer *was, const struct sim_buffer *now, bool is_ecall)
+/* Copies one member's buffer back, given its descriptions from before and after the call. Returns
+ * false if the callee broke a rule: it may shorten the buffer but not lengthen it, and only in an
+ * ECall may it point the member elsewhere, within the enclave. */
+static bool copy_back(const struct sim_buffer *before, const struct sim_buffer *after,
+                      bool is_ecall)
 {
     size_t bytes;
-    if (__builtin_mul_overflow(now->size, now->count, &bytes)) {
+    if (__builtin_mul_overflow(after->size, after->count, &bytes)) {
         return false;
     }
-    if (!bytes || !(is_ecall ? now->original : was->original)) {
+    if (!bytes || !(is_ecall ? after->original : before->original)) {
         return true;
     }
-    if (!was->original || bytes > was->size * was->count ||
-        !(is_ecall ? sgx_is_within_enclave(now->original, bytes) : now->original == was->copy)) {
+    if (!before->original || bytes > before->size * before->count ||
+        !(is_ecall ? sgx_is_within_enclave(after->original, bytes)
+                   : after->original == before->copy)) {
         return false;
     }
-    memcpy(was->original, now->original, bytes);
+    memcpy(before->original, after->original, bytes);
     return true;
 }
 
 sgx_status_t deep_end(struct sim_buffer *buffer, bool is_ecall)
 {
-    struct sim_buffer *now = describe_all(buffer);
-    sgx_status_t status = now ? SGX_SUCCESS : SGX_ERROR_OUT_OF_MEMORY;
+    struct sim_buffer *after = describe_all(buffer);
+    sgx_status_t status = after ? SGX_SUCCESS : SGX_ERROR_OUT_OF_MEMORY;
     for (size_t i = 0; status == SGX_SUCCESS && i < total_members(buffer); i++) {
-        if (!copy_back(&buffer->members[i], &now[i], is_ecall)) {
+        if (!copy_back(&buffer->members[i], &after[i], is_ecall)) {
             status = SGX_ERROR_INVALID_PARAMETER;
         }
-        *now[i].slot = buffer->members[i].original;
+        *after[i].slot = buffer->members[i].original;
     }
-    free(now);
+    free(after);
     return status;
 }
 

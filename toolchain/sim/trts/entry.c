@@ -1,7 +1,9 @@
-/* The enclave's side of the boundary: dispatch, OCalls, and what counts as inside. */
+/* The enclave's side of the simulated boundary. It dispatches ECalls, makes OCalls, and decides
+ * which addresses are inside the enclave. */
 #include <stdbool.h>
 #include <sys/random.h>
 
+#include "globals.h"
 #include "heap.h"
 #include "sgx_edger8r.h"
 #include "sgx_thread.h"
@@ -18,12 +20,12 @@ extern const struct {
 } g_ecall_table;
 extern const struct {
     size_t n_ocalls;
-    uint8_t allowed[]; /* a row of ECalls for each OCall */
+    uint8_t allowed[]; /* for each OCall, a row that says which ECalls it allows */
 } g_dyn_entry_table;
 extern const struct sim_config sim_config;
-extern void (*sim_constructors[])(void), (*sim_constructors_end[])(void);
 extern __attribute__((visibility("hidden"))) char __ehdr_start[], _end[];
 
+/* The enclave's two address ranges: its library's code and globals, and its heap and stacks. */
 static struct {
     uintptr_t first, last;
 } ranges[2];
@@ -44,10 +46,7 @@ static void construct(void)
 {
     sgx_spin_lock(&constructing);
     if (!constructed) {
-        size_t bytes = (uintptr_t)sim_constructors_end - (uintptr_t)sim_constructors;
-        for (size_t i = 0; i < bytes / sizeof *sim_constructors; i++) {
-            sim_constructors[i]();
-        }
+        sim_run_constructors();
         constructed = true;
     }
     sgx_spin_unlock(&constructing);
@@ -69,6 +68,11 @@ static sgx_status_t check(const struct sim_entry *entry)
 
 static sgx_status_t enter(struct sim_entry *entry)
 {
+    if (entry->index == SIM_RUN_DESTRUCTORS) {
+        current = NULL;
+        sim_run_destructors();
+        return SGX_SUCCESS;
+    }
     struct sim_entry *outer = current;
     current = entry;
     if (!constructed && entry->inside_ocall == SIM_NO_OCALL) {
@@ -85,10 +89,48 @@ static sgx_status_t enter(struct sim_entry *entry)
 __attribute__((visibility("default")))
 const struct sim_image callfold_sim_image = {SIM_VERSION, &sim_config, load, enter};
 
+/* The linker's --wrap sends abort() and failed assertions to the wrappers below. They mark the
+ * enclave as crashed, for the other processes that share it. */
+__attribute__((noreturn)) void __real_abort(void);
+__attribute__((noreturn)) void __real___assert_fail(const char *text, const char *file,
+                                                    unsigned line, const char *function);
+
+static void crash(void)
+{
+    if (current) {
+        *current->crashed = true;
+    }
+}
+
+void __wrap_abort(void)
+{
+    crash();
+    __real_abort();
+}
+
+void __wrap___assert_fail(const char *text, const char *file, unsigned line, const char *function)
+{
+    crash();
+    __real___assert_fail(text, file, line, function);
+}
+
+/* Before a call that does not return, AddressSanitizer unpoisons the thread's stack. It does not
+ * know the enclave's stacks, so this wrapper unpoisons the current one for it. */
+__attribute__((weak)) void __asan_unpoison_memory_region(const volatile void *start, size_t size);
+
+void __wrap___asan_handle_no_return(void)
+{
+    char *here = __builtin_frame_address(0);
+    if (sgx_is_within_enclave(here, 1)) {
+        size_t to_end = ranges[1].last + 1 - (uintptr_t)here;
+        __asan_unpoison_memory_region(here, to_end % (SIM_GUARD_BYTES + sim_config.stack_bytes));
+    }
+}
+
 sgx_status_t sgx_ocall(unsigned int index, void *ms)
 {
     if (!current) {
-        return SGX_ERROR_OCALL_NOT_ALLOWED; /* a destructor, run by the unloading */
+        return SGX_ERROR_OCALL_NOT_ALLOWED; /* the caller is a destructor, outside any ECall */
     }
     if (index >= g_dyn_entry_table.n_ocalls) {
         return SGX_ERROR_INVALID_FUNCTION;
@@ -101,14 +143,14 @@ void *sgx_ocalloc(size_t size)
     if (!current || size > UINT32_MAX) {
         return NULL;
     }
-    current->borrowed += (size + 15) & ~(size_t)15;
-    return current->host_stack - current->borrowed;
+    current->ocalloc_bytes += (size + 15) & ~(size_t)15;
+    return current->host_stack - current->ocalloc_bytes;
 }
 
 void sgx_ocfree(void)
 {
     if (current) {
-        current->borrowed = 0;
+        current->ocalloc_bytes = 0;
     }
 }
 
@@ -122,9 +164,15 @@ int sgx_thread_equal(sgx_thread_t a, sgx_thread_t b)
     return a == b;
 }
 
+/* An empty range counts as the one byte at its address. */
+static uintptr_t last_byte(uintptr_t first, size_t size)
+{
+    return size ? first + size - 1 : first;
+}
+
 int sgx_is_within_enclave(const void *address, size_t size)
 {
-    uintptr_t first = (uintptr_t)address, last = first + size - (size > 0);
+    uintptr_t first = (uintptr_t)address, last = last_byte(first, size);
     for (size_t i = 0; i < 2; i++) {
         if (first <= last && first >= ranges[i].first && last <= ranges[i].last) {
             return 1;
@@ -135,7 +183,7 @@ int sgx_is_within_enclave(const void *address, size_t size)
 
 int sgx_is_outside_enclave(const void *address, size_t size)
 {
-    uintptr_t first = (uintptr_t)address, last = first + size - (size > 0);
+    uintptr_t first = (uintptr_t)address, last = last_byte(first, size);
     for (size_t i = 0; i < 2; i++) {
         if (last >= ranges[i].first && first <= ranges[i].last) {
             return 0;
@@ -149,7 +197,8 @@ sgx_status_t sgx_read_rand(unsigned char *bytes, size_t size)
     if (!bytes || !size) {
         return SGX_ERROR_INVALID_PARAMETER;
     }
-    for (size_t done = 0; done < size; done += 256) { /* up to 256 bytes, it never falls short */
+    /* getrandom() never returns fewer bytes than asked for, up to 256. */
+    for (size_t done = 0; done < size; done += 256) {
         if (getrandom(bytes + done, size - done < 256 ? size - done : 256, 0) < 0) {
             return SGX_ERROR_UNEXPECTED;
         }

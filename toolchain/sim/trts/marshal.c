@@ -1,4 +1,5 @@
-/* The checks of edger8r's bridges, in their order and with their error codes. */
+/* Checks and copies a call's buffers as the code from sgx_edger8r does, with the same checks in the
+ * same order, and the same error codes. */
 #include "sim_marshal.h"
 
 #include <stdbool.h>

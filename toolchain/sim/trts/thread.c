@@ -8,7 +8,7 @@
 sgx_status_t sgx_thread_wait_untrusted_event_ocall(int *result, const void *self);
 sgx_status_t sgx_thread_set_untrusted_event_ocall(int *result, const void *waiter);
 
-/* Lives on the sleeper's stack. */
+/* A waiting thread's node in a queue. It lies on that thread's stack. */
 struct sim_waiter {
     sgx_thread_t thread;
     struct sim_waiter *next;
@@ -30,7 +30,8 @@ static void sleep_until_woken(struct sim_waiter *waiter)
     }
 }
 
-/* Releases `lock`, which guards the queue. Returns whether anyone was waiting. */
+/* Wakes the queue's first waiter, and returns whether there was one. The caller holds `lock`, which
+ * guards the queue, and this function releases it. */
 static bool wake_first(struct sim_waiter **queue, sgx_spinlock_t *lock)
 {
     struct sim_waiter *first = *queue;
@@ -46,7 +47,7 @@ static bool wake_first(struct sim_waiter **queue, sgx_spinlock_t *lock)
     return first;
 }
 
-/* The caller holds the mutex's spinlock. */
+/* Takes the mutex if this thread can have it now. The caller holds the mutex's spinlock. */
 static bool take(sgx_thread_mutex_t *mutex)
 {
     if (mutex->depth && !(mutex->recursive && mutex->owner == sgx_thread_self())) {

@@ -1,4 +1,5 @@
-/* The untrusted halves of the OCalls in sgx_tstdc.edl. A thread is named by its TCS. */
+/* The host's functions for the OCalls in sgx_tstdc.edl. A thread is identified by its TCS's
+ * address. */
 #include <cpuid.h>
 
 #include "enclave.h"

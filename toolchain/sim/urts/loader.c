@@ -11,31 +11,32 @@
 #include "enclave.h"
 #include "sgx_urts.h"
 
-enum { GUARD_BYTES = 64 * 1024 };
-
 static pthread_rwlock_t lock = PTHREAD_RWLOCK_INITIALIZER;
 static pthread_mutex_t loading = PTHREAD_MUTEX_INITIALIZER;
-static struct enclave *enclaves;
+/* The list of this process's enclaves. It is exported so that the recorder can find their
+ * memory. */
+EXPORT struct enclave *callfold_sim_enclaves;
 static uint32_t last_number = 1;
 
-static void lose_all(void)
+/* As on hardware, a forked child keeps its parent's enclaves. */
+static void in_child(void)
 {
     lock = (pthread_rwlock_t)PTHREAD_RWLOCK_INITIALIZER;
     loading = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    for (struct enclave *enclave = enclaves; enclave; enclave = enclave->next) {
-        enclave->lost = true;
+    for (struct enclave *enclave = callfold_sim_enclaves; enclave; enclave = enclave->next) {
+        memory_after_fork(enclave);
     }
 }
 
 __attribute__((constructor)) static void watch_fork(void)
 {
-    pthread_atfork(NULL, NULL, lose_all);
+    pthread_atfork(NULL, NULL, in_child);
 }
 
 struct enclave *enclave_find(sgx_enclave_id_t id)
 {
     pthread_rwlock_rdlock(&lock);
-    struct enclave *enclave = enclaves;
+    struct enclave *enclave = callfold_sim_enclaves;
     while (enclave && enclave->id != id) {
         enclave = enclave->next;
     }
@@ -48,11 +49,13 @@ struct enclave *enclave_find(sgx_enclave_id_t id)
 
 static void unload(struct enclave *enclave)
 {
-    dlclose(enclave->library); /* first, since destructors use the heap */
-    if (enclave->memory) {
-        munmap(enclave->memory, enclave->memory_size);
+    struct shared_state *shared = enclave->shared;
+    if (shared && memory_detach(enclave) && shared->entered && !shared->crashed &&
+        !atomic_exchange(&shared->destructed, true)) {
+        enclave->image->enter(&(struct sim_entry){.index = SIM_RUN_DESTRUCTORS});
     }
-    free(enclave->threads);
+    dlclose(enclave->library);
+    memory_unmap(enclave);
     free(enclave);
 }
 
@@ -72,7 +75,9 @@ static bool is_loaded(const char *path)
     return library;
 }
 
-/* dlopen() shares a library that it knows by file or by name, and enclaves share nothing. */
+/* Loads a library from a fresh in-memory file. dlopen() would reuse a library that it already knows
+ * by file or by name, while two enclaves must share nothing. So a descriptor number whose path is
+ * taken is skipped too. */
 static void *load_copy(const void *bytes, size_t size, int lowest_fd)
 {
     void *library = NULL;
@@ -95,32 +100,12 @@ static void *load_copy(const void *bytes, size_t size, int lowest_fd)
     return library;
 }
 
-static bool allocate(struct enclave *enclave)
-{
-    const struct sim_config *config = enclave->image->config;
-    size_t stride = GUARD_BYTES + config->stack_bytes;
-    size_t size = config->heap_bytes + config->threads * stride;
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    char *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, flags, -1, 0);
-    if (memory == MAP_FAILED) {
-        return false;
-    }
-    enclave->memory = memory;
-    enclave->memory_size = size;
-    enclave->threads = aligned_alloc(_Alignof(struct tcs), config->threads * sizeof(struct tcs));
-    for (size_t i = 0; enclave->threads && i < config->threads; i++) {
-        char *guard = memory + config->heap_bytes + i * stride;
-        mprotect(guard, GUARD_BYTES, PROT_NONE);
-        enclave->threads[i] = (struct tcs){.stack_top = guard + stride};
-        sem_init(&enclave->threads[i].event, 0, 0);
-    }
-    return enclave->threads;
-}
-
-/* `path` is where the bytes came from, if from a file: debuggers find their symbols by it. */
+/* Creates an enclave from a library's bytes. `path` is the file that they came from, or NULL. The
+ * library is loaded from that file where possible, so that debuggers find its symbols. */
 static sgx_status_t create(const char *path, const void *bytes, size_t size, sgx_enclave_id_t *id)
 {
-    /* Loading any other library would run its constructors. */
+    /* A library that is no enclave must be refused before dlopen(), which would run its
+     * constructors. */
     if (!memmem(bytes, size, SIM_IMAGE_SYMBOL, sizeof SIM_IMAGE_SYMBOL)) {
         return SGX_ERROR_INVALID_ENCLAVE;
     }
@@ -138,17 +123,17 @@ static sgx_status_t create(const char *path, const void *bytes, size_t size, sgx
     enclave->references = 1;
     enclave->library = library;
     enclave->image = dlsym(library, SIM_IMAGE_SYMBOL);
-    bool fits = enclave->image && enclave->image->version == SIM_VERSION;
-    if (!fits || !allocate(enclave)) {
+    bool is_compatible = enclave->image && enclave->image->version == SIM_VERSION;
+    if (!is_compatible || !memory_map(enclave)) {
         unload(enclave);
-        return fits ? SGX_ERROR_OUT_OF_MEMORY : SGX_ERROR_INVALID_VERSION;
+        return is_compatible ? SGX_ERROR_OUT_OF_MEMORY : SGX_ERROR_INVALID_VERSION;
     }
     enclave->image->load(enclave->memory, enclave->memory_size);
 
     pthread_rwlock_wrlock(&lock);
     *id = enclave->id = (uint64_t)getpid() << 32 | ++last_number;
-    enclave->next = enclaves;
-    enclaves = enclave;
+    enclave->next = callfold_sim_enclaves;
+    callfold_sim_enclaves = enclave;
     pthread_rwlock_unlock(&lock);
     return SGX_SUCCESS;
 }
@@ -175,7 +160,8 @@ static sgx_status_t create_from_file(const char *name, sgx_enclave_id_t *id)
     return status;
 }
 
-/* The simulator launches anything and has no optional features, so it ignores most of this. */
+/* The simulator launches any enclave and has no optional features, so the functions below ignore
+ * most of their parameters. */
 #pragma GCC diagnostic ignored "-Wunused-parameter"
 // NOLINTBEGIN(misc-unused-parameters)
 
@@ -208,7 +194,7 @@ EXPORT sgx_status_t sgx_create_enclave_from_buffer_ex(uint8_t *image, size_t siz
 EXPORT sgx_status_t sgx_destroy_enclave(sgx_enclave_id_t eid)
 {
     pthread_rwlock_wrlock(&lock);
-    struct enclave **link = &enclaves;
+    struct enclave **link = &callfold_sim_enclaves;
     while (*link && (*link)->id != eid) {
         link = &(*link)->next;
     }

@@ -1,0 +1,1 @@
+"""Reads from recorded values how calls depend on one another."""

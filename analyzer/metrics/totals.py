@@ -1,0 +1,53 @@
+"""Counts a trace's transitions, and prices them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from callfold.analyzer.metrics.costs import Costs
+from callfold.arrays import Mask, counted
+from callfold.store.trace.call_table import INTEL, NONE, SERVICE, CallTable
+from callfold.store.trace.status import NEVER_ENTERED
+
+
+@dataclass(frozen=True)
+class Totals:
+    transitions: int
+    # The least and the greatest number of calls that really entered or left the enclave. The two
+    # differ because one of Intel's switchless calls may fall back to a crossing unseen.
+    crossings: tuple[int, int]
+    threads: int
+    span_ns: int  # from the first call's start to the last one's
+    # These two times are predicted by the cost model.
+    transitions_ns: float
+    copies_ns: float
+
+
+def count_totals(table: CallTable, costs: Costs, copies_ns: float = 0) -> Totals:
+    made = _reached_other_side(table)
+    crossed = made & ((table.switchless == 0) | (table.switchless == SERVICE))
+    transitions, crossings = int((made & (table.switchless != SERVICE)).sum()), int(crossed.sum())
+    unsure = int((made & (table.switchless == INTEL)).sum())
+    ocalls = int((crossed & table.where(lambda function: function.kind == "ocall")).sum())
+    return Totals(
+        transitions,
+        (crossings, crossings + unsure),
+        int(np.count_nonzero(counted(table.thread, len(table.threads)))),
+        table.span_ns,
+        (crossings - ocalls) * costs.ecall_ns
+        + ocalls * costs.ocall_ns
+        + int((made & ~crossed).sum()) * costs.hot_call_ns,
+        copies_ns,
+    )
+
+
+def _reached_other_side(table: CallTable) -> Mask:
+    """Returns the calls that the uRTS did not refuse.
+
+    A call with nested calls did enter, whatever status it returned.
+    """
+    made = np.ones(len(table), bool)
+    for status in NEVER_ENTERED:
+        made &= table.status != np.int32(status)
+    made[table.parent[table.parent != NONE]] = True
+    return made

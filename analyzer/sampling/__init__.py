@@ -1,0 +1,1 @@
+"""Cuts a long trace down to a weighted excerpt."""

@@ -1,0 +1,135 @@
+"""The context that the modules in `rewrites/` share while they choose their rewrites."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from callfold.analyzer import Costs
+from callfold.predict.prediction import Share, predict
+from callfold.predict.trace_index import TraceIndex
+from callfold.store import Call, Plan, Rewrite
+from callfold.store.plan.assumptions import Assumption, merge_assumptions
+from callfold.store.plan.plan import UNKNOWN_ENCLAVE
+from callfold.suggest.advice import Declined, UnfitError
+from callfold.suggest.facts.cacheability import Knowledge
+from callfold.suggest.facts.call_facts import DECLARED, DERIVED, OBSERVED, weakest
+from callfold.suggest.facts.call_profile import CallProfile
+from callfold.suggest.pricing import time_saved
+
+NOT_SHOWN = "neither the source nor a hint shows it"
+# A rewrite's `assumes` starts with the sentence for its basis.
+_BASIS_ASSUMES = {
+    DERIVED: "the enclave was built from the source that was analysed",
+    DECLARED: "the hints are right about these calls, and about what the others write",
+    OBSERVED: "what only the trace shows about these calls holds on every input",
+}
+
+
+class Simulation(NamedTuple):
+    """The outcome of running some rewrites over the trace."""
+
+    shares: list[Share]  # in the order of the rewrites, whatever their ids
+    stale: set[str]  # the ECalls that would have got a wrong answer from a cache
+
+
+class Demand(NamedTuple):
+    """How the program uses one getter of a prefetch."""
+
+    answered: list[Call]  # the program's calls of the getter that the prefetch would answer
+    # True if the getter runs over the trigger's list, and some caller of the trigger never uses it.
+    is_partial: bool
+
+
+@dataclass(frozen=True)
+class Context:
+    """The trace, what is known of its calls, and the costs. It collects the declined rewrites.
+
+    The search for prefetches works on a copy whose `index` is a sample of the trace. That copy
+    shares `declined`, `demand` and the cache of simulations with the original.
+    """
+
+    index: TraceIndex
+    knowledge: Knowledge
+    costs: Costs
+    declined: list[Declined] = field(default_factory=list)
+    _simulations: dict[object, Simulation] = field(default_factory=dict)
+    demand: dict[tuple[str, str], Demand] = field(default_factory=dict)  # by (trigger, getter)
+    # The calls in a gap of `index` may have changed any answer, so none can be shown to be stale.
+    has_gaps: bool = False
+
+    @property
+    def ecalls(self) -> list[CallProfile]:
+        """Returns the ECalls that the program itself makes, and whose arguments were recorded."""
+        return [profile for profile in self.knowledge.profiles.values() if _is_own_ecall(profile)]
+
+    def plan(self, rewrites: Iterable[Rewrite]) -> Plan:
+        layout = self.knowledge.layout
+        described = (enclave for enclave in self.index.trace.enclaves if enclave.layout)
+        files = tuple(sorted({enclave.digest or UNKNOWN_ENCLAVE for enclave in described}))
+        return Plan(layout.digest, tuple(rewrites), layout, self.knowledge.identities, files)
+
+    def simulate(self, rewrites: Sequence[Rewrite]) -> Simulation:
+        """Runs the rewrites together over the trace, whether they are on or off."""
+        if not rewrites:
+            return Simulation([], set())
+        key = self.index, *rewrites
+        if key not in self._simulations:
+            plan = self.plan(replace(rewrite, id=n) for n, rewrite in enumerate(rewrites))
+            prediction = predict(self.index, plan)
+            stale = set() if self.has_gaps else {call.name for call in prediction.stale}
+            self._simulations[key] = Simulation(list(prediction.shares.values()), stale)
+        return self._simulations[key]
+
+    def saved(self, rewrites: Sequence[Rewrite]) -> int:
+        """Returns the transitions that the rewrites save together."""
+        return sum(share.saved for share in self.simulate(rewrites).shares)
+
+    def time_saved(self, share: Share) -> float:
+        return time_saved(share, self.knowledge.profiles, self.costs)
+
+    def own_gain(self, share: Share) -> float:
+        """Returns the time by which one rewrite is accepted or declined.
+
+        That leaves out the engine's overhead on the remaining transitions, which is paid with or
+        without this rewrite.
+        """
+        return self.time_saved(replace(share, engine_calls=0))
+
+    def decline(self, kind: str, profile: CallProfile, reason: str) -> None:
+        self.declined.append(Declined(kind, [profile.name], profile.place, reason))
+
+    @contextmanager
+    def declining(self, kind: str, profile: CallProfile) -> Iterator[None]:
+        """Catches an UnfitError in the block, and records it as a declined rewrite of the call."""
+        try:
+            yield
+        except UnfitError as error:
+            self.decline(kind, profile, str(error))
+
+
+def _is_own_ecall(profile: CallProfile) -> bool:
+    function = profile.function
+    if function.kind != "ecall" or not function.signature:
+        return False
+    if function.serves_switchless or function.number == function.enclave.runtime_ecall:
+        return False
+    return any(call.is_root for call in profile.calls)
+
+
+def common_fields(
+    profile: CallProfile, bases: Iterable[str], needs: Iterable[Assumption], assumes: Iterable[str]
+) -> Any:
+    """Returns the fields that every `Rewrite` has, as keyword arguments.
+
+    `bases` has the basis of each fact that the rewrite relies on, and the weakest decides whether
+    it is on. `needs` has the assumptions that neither the source nor a hint proves.
+    """
+    basis = weakest(bases)
+    return {
+        "enabled": basis != OBSERVED,
+        "basis": basis,
+        "assumes": (_BASIS_ASSUMES[basis], *assumes),
+        "needs": merge_assumptions(needs),
+        **profile.place._asdict(),
+    }

@@ -1,0 +1,1 @@
+"""What is known of each call: from the source, from the hints and from the trace."""

@@ -1,0 +1,135 @@
+"""Writes NAME_rules.h: what the gate does with each ECall."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from callfold.edl import Interface
+from callfold.store import Defer, Memo, Plan, Prefetch, Rewrite
+from callfold.store.plan.bundle_rules import BundleRules
+from callfold.store.plan.engine_rules import Rule, Watch, rule_groups, watches
+from callfold.store.plan.plan import Origin
+from callfold.store.trace.calls import fits_runtime
+from callfold.suggest.patch.analyze.graph_writer import bytes_of
+from callfold.suggest.patch.emit.prefetch_writer import (
+    PrefetchWriter,
+    graph_name,
+    slot_name,
+    word_name,
+)
+from callfold.suggest.patch.parse.syntax_tree import DeclinedError
+from callfold.suggest.patch.style import Line
+
+# The macro for a pointer depends on how many parameters its size is computed from.
+_POINTER_MACROS = {0: "HOTCALL_OBJECT", 1: "HOTCALL_ARRAY", 2: "HOTCALL_BUFFER"}
+
+
+def check_rule(rewrite: Rewrite, plan: Plan) -> None:
+    """Raises DeclinedError if the engine cannot apply a rewrite to one of its calls."""
+    assert plan.layout
+    if isinstance(rewrite, Origin | Memo):
+        return
+    for call in (plan.layout.by_name[name] for name in rewrite.calls):
+        if call in plan.layout.ocalls:
+            if call.allows or call.switchless:
+                raise DeclinedError(f"the OCall {call.name} cannot go through a worker")
+        elif call.unknown or not fits_runtime(call):
+            raise DeclinedError(f"the runtime cannot make {call.name}")
+
+
+def without_unfit(defer: Defer, plan: Plan) -> tuple[Defer, str]:
+    """Returns a defer without the calls that the engine cannot queue, and why those are left out.
+
+    The other calls can be deferred regardless. If no call is left, the defer is returned unchanged,
+    for `check_rule` to decline."""
+    results, whys = {}, []
+    for call, result in defer.results.items():
+        try:
+            check_rule(replace(defer, results={call: result}), plan)
+            results[call] = result
+        except DeclinedError as error:
+            whys.append(str(error))
+    if whys and results:
+        return replace(defer, results=results), "; ".join(whys)
+    return defer, ""
+
+
+def rules_header(
+    interface: Interface, gate: str, rules: BundleRules, graphs: Sequence[Line]
+) -> list[Line]:
+    """Returns the header's lines. `graphs` defines the bundles' graphs that cannot stand in their
+    own files."""
+    plan = rules.plan
+    groups = [
+        list(_pointers(interface, plan)),
+        *([_macro(rule) for rule in group] for group in rule_groups(rules)),
+    ]
+    # An empty line separates the groups.
+    body = [(1, line) for group in groups if group for line in ("", *group)][1:]
+    edl = interface.path.name
+    about = (
+        f"Which ECalls of {edl} are queued, cached or asked in advance. If you change what an "
+        "ECall reads or writes, change these rules too. hotcall_gate.h describes the macros."
+    )
+    lines = [*gate_include(interface, gate), (0, ""), *graphs]
+    if slots := [(1, f"{slot_name(watch)},") for watch in watches(plan)]:
+        lines += [(0, "// The places that remember the latest arguments."), (0, "enum {")]
+        lines += [*slots, (0, "};"), (0, "")]
+    for prefetch in plan.prefetches:
+        lines += PrefetchWriter(interface, plan, prefetch).lines()
+    lines += [(0, f"HOTCALL_RULES({interface.stem}, {len(interface.ecalls)})"), (0, "{"), *body]
+    return guarded(f"{interface.stem}_rules", about, [*lines, (0, "}"), (0, "")])
+
+
+def gate_include(interface: Interface, gate: str) -> Iterator[Line]:
+    """Yields the lines that bring the gate in under the name `gate`."""
+    if gate != f"{interface.stem}_gate":
+        yield 0, f"#define HOTCALL_GATE_NAME {gate}"
+    yield 0, f'#include "{interface.path.stem}_gate_u.h"'
+
+
+def guarded(name: str, about: str, body: Sequence[Line]) -> list[Line]:
+    """Returns a header's lines: the comment `about`, and then `body` inside an include guard."""
+    guard = f"HOTCALL_PATCH_{name.upper()}_H"
+    head = [f"// {about}", f"#ifndef {guard}", f"#define {guard}", ""]
+    return [*((0, line) for line in head), *body, (0, "#endif")]
+
+
+def _macro(rule: Rule) -> str:
+    operands = list(map(_operand, rule.operands))
+    if rule.name in ("MEMOIZE", "CACHE"):
+        operands[-1] = f"HOTCALL_{operands[-1].upper()}"
+    if rule.name.startswith("STALE"):
+        wheres = [f"HOTCALL_WHERE({word_name(a)}, {word_name(b)})" for a, b in rule.conditions]
+        if key := rule.bounded:
+            wheres.append(f"HOTCALL_WITHIN({key.own}, {key.low}, {key.high})")
+        operands += wheres or ["HOTCALL_ALL"]
+    return f"HOTCALL_{rule.name}({', '.join(operands)});"
+
+
+def _operand(operand: str | int | Watch | Prefetch) -> str:
+    if isinstance(operand, Prefetch):
+        return graph_name(operand)
+    return slot_name(operand) if isinstance(operand, Watch) else str(operand)
+
+
+def _pointers(interface: Interface, plan: Plan) -> Iterator[str]:
+    """Yields the rules that say what each `user_check` pointer is, according to the hints."""
+    assert plan.layout
+    for function in interface.ecalls:
+        signature = plan.layout.by_name.get(function.name)
+        if not signature or function.name == "hotcall_enter":
+            continue
+        for p in signature.parameters:
+            if (function.name, p.name) in plan.identities:
+                yield f"HOTCALL_NAME({function.name}, {p.name});"
+            elif p.buffer and p.buffer.is_unchecked_string:
+                yield f"HOTCALL_STRING({function.name}, {p.name}, {p.buffer.size});"
+            elif (buffer := p.buffer) and not buffer.copied:
+                role = "WRITTEN"
+                if buffer.inward:
+                    role = "BOTH" if buffer.outward else "READ"
+                declared = function.parameters[signature.parameters.index(p)]
+                unit = bytes_of(p, declared, lambda _: "1")
+                extents = [n for n in (buffer.size, buffer.count) if isinstance(n, str)]
+                given = ", ".join([function.name, p.name, f"HOTCALL_{role}", unit, *extents])
+                yield f"{_POINTER_MACROS[len(extents)]}({given});"

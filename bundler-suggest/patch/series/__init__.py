@@ -1,0 +1,1 @@
+"""Turns the edits into a series of commits, one for each suggestion."""

@@ -1,0 +1,1 @@
+"""Decides where each kind of rewrite is safe and saves time."""

@@ -1,0 +1,1 @@
+"""Prefetches: getters that run in the transition of the call that they follow."""

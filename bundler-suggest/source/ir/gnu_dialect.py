@@ -1,0 +1,42 @@
+"""Makes clang accept three things that gcc does, and that real enclaves rely on."""
+
+import re
+from pathlib import Path
+
+# A file that gcc has preprocessed holds glibc's declarations in forms that only gcc knows.
+FOR_PREPROCESSED = (
+    *("-x", "c", "-D__malloc__(...)=__malloc__", "-D_Float32=float", "-D_Float32x=double"),
+    *("-D_Float64=double", "-D_Float64x=long double", "-D_Float128=__float128"),
+)
+_VOID_ARITHMETIC = re.compile(
+    r"^(.+?):\d+:\d+:\{(\d+):(\d+)-(\d+):(\d+)\}: error: arithmetic on a pointer to void$", re.M
+)
+_GCC_BUILTIN = re.compile(r"error: use of undeclared identifier '__(builtin_\w+)'")
+
+
+def without_gcc_builtins(messages: str) -> list[str]:
+    """Returns flags that turn each builtin that clang lacks into a call of an undefined function.
+
+    Then only the calls that reach one are unknown, and not all of the file. Most are vector
+    instructions, whose result has the type of their first argument."""
+    return [
+        f"-D__{name}(first, ...)=({{ extern void gcc_{name}(void); gcc_{name}(); first; }})"
+        for name in dict.fromkeys(_GCC_BUILTIN.findall(messages))
+    ]
+
+
+def cast_void_pointers(path: Path, messages: str) -> bytes | None:
+    """Returns the file with each `void *` that clang refuses to add to cast to `char *`.
+
+    That is what g++ takes such a sum to mean. Returns None if the file has no such error."""
+    found = {
+        tuple(map(int, places))
+        for file, *places in _VOID_ARITHMETIC.findall(messages)
+        if Path(file) == path
+    }
+    lines = path.read_bytes().split(b"\n")
+    insertions = [(line, column, b"((char *)") for line, column, _, _ in found]
+    insertions += [(line, column, b")") for _, _, line, column in found]
+    for line, column, text in sorted(insertions, reverse=True):
+        lines[line - 1] = lines[line - 1][: column - 1] + text + lines[line - 1][column - 1 :]
+    return b"\n".join(lines) if found else None

@@ -1,0 +1,21 @@
+"""Matches the parameters that a function has in the IR with those that the EDL gives it."""
+
+from callfold.edl import Field, Signature
+from callfold.suggest.source.ir.operations import Routine
+
+
+def edl_parameters(call: Signature, routine: Routine) -> list[Field] | None:
+    """Returns the EDL's parameter for each of the IR's, or None if they do not correspond.
+
+    The IR adds a pointer for a large result, and splits a small struct into NAME.coerce0 and 1."""
+    fields, left = list[Field](), list(call.parameters)
+    for parameter in routine.parameters:
+        if parameter.is_result and call.result:
+            fields.append(call.result)
+        elif parameter.name.endswith(".coerce1") and fields:
+            fields.append(fields[-1])
+        elif left:
+            fields.append(left.pop(0))
+        else:
+            return None
+    return None if left else fields

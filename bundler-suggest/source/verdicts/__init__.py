@@ -1,0 +1,1 @@
+"""Turns the analysis of all calls into a verdict on each."""

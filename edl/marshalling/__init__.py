@@ -1,0 +1,1 @@
+"""Works out where each argument lies in a call's marshalling struct."""

@@ -1,0 +1,1 @@
+"""Reads an EDL file and its imports as edger8r does."""

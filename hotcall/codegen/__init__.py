@@ -1,0 +1,1 @@
+"""Generates the C that ties the runtime and the gate to one EDL."""

@@ -1,0 +1,1 @@
+"""The Python side of `callfold run`, which starts a program with `preload/` loaded into it."""

@@ -1,0 +1,1 @@
+"""Builds Open vSwitch, its enclave and each variant, in cached steps."""

@@ -1,0 +1,91 @@
+"""Builds the variants of the switch that the study compares. docs/ovs.md describes each."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from callfold.ovs import ROOT
+from callfold.ovs.builds import derived, switch_build
+from callfold.ovs.builds.cached_step import cached_step, digest
+from callfold.ovs.builds.switch_build import HOST, CompiledSwitch, LinkAddition, SwitchBuild, quiet
+
+VARIANTS = ("baseline", "slow", "switchless", "refactor", "refactor-hot", "bundle", "bundle-hot")
+REFACTOR = ROOT / "refactor"
+
+_PROBE = LinkAddition(
+    [HOST / "probe.c", HOST / "probe-clocks.c", HOST / "probe.h"],
+    wraps=(
+        *("connmgr_run", "ofputil_decode_flow_mod", "ofproto_run"),
+        *("ofproto_get_n_tables", "ofproto_set_dp_desc"),
+    ),
+)
+_ENCLAVE_PROBE = LinkAddition([HOST / "probe-enclave.c"], wraps=("sgx_ecall",))
+
+
+def is_hot(variant: str) -> bool:
+    """Returns whether the variant has a worker that polls inside the enclave."""
+    return variant == "switchless" or variant.endswith("-hot")
+
+
+def build_variant(
+    variant: str,
+    source: Path | None = None,
+    progress: Callable[[str], None] = quiet,
+    *,
+    probed: bool = False,
+) -> SwitchBuild:
+    """Builds one of `VARIANTS`, or finds it in the cache.
+
+    `probed` links in the probe, the code with which the study times requests inside the switch.
+    """
+    compiled = compile_variant(variant, source, progress)
+    additions = []
+    if variant in ("switchless", "refactor-hot"):
+        additions.append(_switchless(compiled))
+    if variant.startswith("bundle"):
+        route = "hot" if is_hot(variant) else "ordinary"
+        additions.append(LinkAddition([HOST / "route.c"], cflags=[f'-DROUTE="{route}"']))
+    if probed:
+        additions += [_PROBE, _ENCLAVE_PROBE] if compiled.enclave else [_PROBE]
+    return switch_build.link(compiled, additions)
+
+
+def compile_variant(
+    variant: str, source: Path | None, progress: Callable[[str], None]
+) -> CompiledSwitch:
+    if variant == "baseline":
+        return switch_build.compile_baseline(source, progress)
+    port = switch_build.compile_port(source, progress)
+    if variant.startswith("refactor"):
+        return derived.compile_tree(port, "refactor", refactored_tree(port), progress)
+    if variant.startswith("bundle"):
+        # This import is late because it loads the analyzer, which only Bundle needs.
+        from callfold.ovs.builds.bundle_patch import generate_patch
+
+        diff = generate_patch(port, source, progress)
+        tree = derived.changed_tree(port, "bundle", diff)
+        return derived.compile_tree(port, "bundle", tree, progress)
+    return port
+
+
+def refactored_tree(port: CompiledSwitch) -> Path:
+    added = [REFACTOR / "enclave", REFACTOR / "ofproto"]
+    return derived.changed_tree(port, "refactor", REFACTOR / "requests.patch", added)
+
+
+def _switchless(compiled: CompiledSwitch) -> LinkAddition:
+    """Returns the addition that turns each ECall of the glue into a hot call."""
+    assert compiled.enclave
+    header = compiled.enclave.directory / "generated" / "flowtable_u.h"
+    names = sorted(set(re.findall(r"sgx_status_t (ft_\w+)\(", header.read_text())))
+    macros = "".join(f"#define {f}(...) SWITCHLESS_CALL({f}, __VA_ARGS__)\n" for f in names)
+
+    def fill(directory: Path) -> None:
+        (directory / "hot-proxies.h").write_text(f'#include "switchless.h"\n{macros}')
+
+    proxies = cached_step("proxies", digest([macros]), fill) / "hot-proxies.h"
+    return LinkAddition(
+        [HOST / "switchless.c", HOST / "switchless.h", proxies],
+        wraps=("sgx_create_enclave", "sgx_destroy_enclave"),
+        cflags=("-include", proxies.name),
+    )

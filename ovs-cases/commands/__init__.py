@@ -1,0 +1,1 @@
+"""The subcommands of `callfold ovs` that need a module of their own."""

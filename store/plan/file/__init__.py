@@ -1,0 +1,1 @@
+"""Reads and writes a plan as a TOML file, which users may edit."""

@@ -1,0 +1,1 @@
+"""The trace, which holds the calls of a recording, and its SQLite schema."""

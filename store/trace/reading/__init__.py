@@ -1,0 +1,1 @@
+"""Reads a trace file, which may be untrusted, huge, or still growing."""

@@ -1,0 +1,1 @@
+"""Creates trace files: empty for the collector, converted from sgx-perf, or cut from another."""

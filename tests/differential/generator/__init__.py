@@ -1,0 +1,1 @@
+"""Makes a whole program from a seed. `assembly.generate` is the way in."""

@@ -1,0 +1,1 @@
+"""Runs a generated program in every way. `comparison.compare` is the way in."""

@@ -1,0 +1,1 @@
+"""Computes digests that recognize an enclave after it has been rebuilt or signed."""

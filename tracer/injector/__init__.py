@@ -1,0 +1,1 @@
+"""Loads the tracer into a running process with ptrace."""

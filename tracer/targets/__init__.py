@@ -1,0 +1,1 @@
+"""The three ways to reach a program: start it, attach to it, or wake its dormant tracer."""

@@ -1,0 +1,1 @@
+"""Samples each enclave's working set from outside the program."""

@@ -1,0 +1,1 @@
+"""One module for each command: its options, and the calls that do its work."""

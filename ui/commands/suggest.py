@@ -1,0 +1,188 @@
+"""`callfold suggest` ranks the rewrites that would save most, and writes a plan."""
+
+import re
+import shlex
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import click
+
+from callfold import suggest as planner
+from callfold.analyzer import Costs
+from callfold.analyzer.survey import survey
+from callfold.edl import Layout
+from callfold.errors import CallfoldError
+from callfold.paths import check_output, is_database, read_text
+from callfold.progress import Progress
+from callfold.store import Plan, Selection, Trace, open_trace, write_plan
+from callfold.store.plan.file.plan_writer import format_plan
+from callfold.suggest.patch import SourceOptions
+from callfold.suggest.source import SourceEffects, derive_effects
+from callfold.ui.commands.patch import RUNTIME
+from callfold.ui.discovery.planned_source import with_source_place
+from callfold.ui.discovery.source_search import FoundSource, find_source
+from callfold.ui.display.output import warn_about
+from callfold.ui.display.progress_line import showing_progress
+from callfold.ui.options.common import (
+    PATH,
+    cflags_option,
+    edl_search_path,
+    include_option,
+    json_option,
+    note,
+    note_unneeded,
+    print_json,
+    search_option,
+    vouch_option,
+    window_options,
+)
+from callfold.ui.options.cost_profile import profile_option
+from callfold.ui.options.other_hints import add_hint_option, hints_option, rehinted
+from callfold.ui.plans.advice_output import advice_as_json, show_advice
+from callfold.ui.plans.enclave_identity import with_identity
+from callfold.ui.plans.rerun import replay_with_command
+
+_MOST_CALLS = 500_000
+_PLAN_KEY = re.compile(r"^[ \t]*interface[ \t]*=", re.MULTILINE)
+
+
+@click.command(epilog="Example: callfold suggest trace.db -o plan.toml")
+@click.argument("trace", type=PATH)
+@click.option(
+    "-o",
+    "output",
+    type=PATH,
+    metavar="PLAN",
+    help="The plan to write.  [default: plan.toml, or none with --json]",
+)
+@click.option(
+    "--source",
+    type=PATH,
+    metavar="DIR",
+    help="The enclave's source, for the ECalls' effects; and the program's, for the bundles."
+    "  [default: where the enclave was compiled from]",
+)
+@click.option("--edl", type=PATH, metavar="FILE", help="The EDL, if it is not the one in DIR.")
+@click.option(
+    "--enclave",
+    type=PATH,
+    metavar="FILE",
+    help="The enclave that the plan is for, if the trace does not say.",
+)
+@include_option
+@cflags_option
+@search_option
+@hints_option
+@add_hint_option
+@vouch_option
+@window_options
+@profile_option
+@click.option("--all", "everything", is_flag=True, help="Show every suggestion and reason in full.")
+@json_option
+def suggest(
+    trace: Path,
+    output: Path | None,
+    source: Path | None,
+    edl: Path | None,
+    enclave: Path | None,
+    include_dirs: tuple[Path, ...],
+    cflags: list[str],
+    no_search: bool,
+    hints_file: Path | None,
+    hint_lines: tuple[str, ...],
+    vouches: tuple[str, ...],
+    selection: Selection,
+    costs: Costs,
+    everything: bool,
+    as_json: bool,
+) -> None:
+    """Rank the rewrites that would save most, and write a plan."""
+    if output and output.is_file() and output.stat().st_size and not _is_plan(output):
+        raise CallfoldError(f"{output} exists and is not a plan: choose another name")
+    if output:
+        check_output(output)
+    if source and not source.is_dir():
+        raise CallfoldError(f"{source} is not a folder: --source takes the enclave's source tree")
+    with showing_progress() as progress:
+        loaded = rehinted(_read(trace, selection, progress), hints_file, hint_lines)
+        surveyed = survey(loaded, costs, progress=progress)
+        found = None if source or no_search else find_source(surveyed.trace, edl, include_dirs)
+        if found:
+            source, edl, include_dirs = found.root, found.edl, found.include_dirs
+        derive = partial(_derive, source, include_dirs, found, progress) if source else None
+        host = (
+            SourceOptions(source, RUNTIME, edl, edl_search_path(include_dirs), cflags)
+            if source
+            else None
+        )
+        advice = planner.suggest(surveyed, derive, progress, host, vouches)
+    note_unneeded(vouches, advice.plan.rewrites if advice.plan else ())
+    warn_about(surveyed.trace)
+    if advice.plan:
+        advice = replace(advice, plan=with_identity(advice.plan, surveyed.trace, enclave, note))
+    if advice.plan and source:
+        plan = with_source_place(advice.plan, source, edl, include_dirs, cflags)
+        advice = replace(advice, plan=plan)
+    if advice.plan and not output and not as_json:
+        output = _default_output(advice.plan)
+    if advice.plan and output:
+        write_plan(advice.plan, output)
+    if as_json:
+        print_json(advice_as_json(surveyed, advice))
+    else:
+        show_advice(surveyed, advice, everything=everything)
+    if not advice.plan:
+        lack = "a plan needs the calls' arguments: record with an --edl that fits"
+        if output:
+            raise CallfoldError(f"{output} was not written: {lack}")
+        note(lack)
+    elif output:
+        # Recorded calls can be replayed only if all of them, from the enclave's start, are there.
+        # Otherwise the replay must run the program.
+        hints = ["--hints", str(hints_file)] if hints_file else []
+        hints += [word for line in hint_lines for word in ("--add-hint", line)]
+        command = shlex.join(["callfold", "replay", str(trace), str(output), *hints])
+        if surveyed.trace.partial or surveyed.trace.lost:
+            command = replay_with_command(surveyed.trace, trace, output, hints)
+        note(f"wrote {output}; next: {command}")
+
+
+def _read(path: Path, selection: Selection, progress: Progress) -> Trace:
+    """Loads a trace's first calls. They are limited because planning takes about 1 kB a call."""
+    with open_trace(path, selection, progress) as trace:
+        table = trace.table
+        if len(table) > _MOST_CALLS:
+            note(
+                f"looking at the first {_MOST_CALLS:,} of {len(table):,} calls, "
+                f"up to {table.start[_MOST_CALLS] / 1e9:.3f} s: choose others with --from"
+            )
+        progress("reading the calls' arguments")
+        return trace.loaded(_MOST_CALLS)
+
+
+def _derive(
+    source: Path,
+    include_dirs: tuple[Path, ...],
+    found: FoundSource | None,
+    progress: Progress,
+    layout: Layout,
+) -> SourceEffects | None:
+    effects = derive_effects(source, layout, edl_search_path(include_dirs), progress)
+    if found and not found.has_all(effects.files):
+        return None
+    for problem in effects.problems:
+        note(problem)
+    return effects
+
+
+def _default_output(plan: Plan) -> Path:
+    output = Path("plan.toml")
+    # A different plan.toml may hold the user's edits, so it is replaced only if -o names it.
+    if output.is_file() and output.read_bytes() != format_plan(plan).encode():
+        raise CallfoldError(f"{output} exists: replace it with -o {output}, or choose another name")
+    return output
+
+
+def _is_plan(path: Path) -> bool:
+    return not is_database(path) and bool(_PLAN_KEY.search(read_text(path)))

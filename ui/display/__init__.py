@@ -1,0 +1,1 @@
+"""How numbers, names, calls and progress are shown on a terminal."""

@@ -1,0 +1,31 @@
+"""Formats numbers and names. Text from a trace or a file must never act on the terminal."""
+
+import unicodedata
+
+
+def plain(text: str, *, lines: bool = False) -> str:
+    """Replaces control and format characters with escapes, such as `\\x1b` for ESC.
+
+    With `lines`, newlines and tabs are kept.
+    """
+    if text.isprintable():
+        return text
+    kept = "\n\t" if lines else ""
+    return "".join(
+        c.encode("unicode_escape").decode()
+        if unicodedata.category(c)[0] == "C" and c not in kept
+        else c
+        for c in text
+    )
+
+
+def duration(nanoseconds: float) -> str:
+    for unit, scale in (("s", 1e9), ("ms", 1e6), ("µs", 1e3)):
+        if abs(nanoseconds) >= scale:
+            return f"{nanoseconds / scale:.{2 if abs(nanoseconds) < 10 * scale else 1}f} {unit}"
+    return f"{nanoseconds:.0f} ns"
+
+
+def counted(number: int, noun: str) -> str:
+    """Returns a count with its noun, such as "1 call" or "2,000 calls"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

@@ -1,0 +1,1 @@
+"""What the commands that take a plan share, and what they print."""

@@ -1,0 +1,1 @@
+"""The sections of `callfold report`, as text and as JSON."""

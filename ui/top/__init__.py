@@ -1,0 +1,1 @@
+"""Records and samples a running program for `callfold top`."""

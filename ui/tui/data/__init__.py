@@ -1,0 +1,1 @@
+"""The data that the views show, and the child processes that compute it."""

@@ -1,0 +1,1 @@
+"""The screens that open in front of the views."""
