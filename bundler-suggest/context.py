@@ -6,7 +6,8 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from callfold.analyzer import Costs
-from callfold.predict.prediction import Share, predict
+from callfold.predict.prediction import predict
+from callfold.predict.shares import Share
 from callfold.predict.trace_index import TraceIndex
 from callfold.store import Call, Plan, Rewrite
 from callfold.store.plan.assumptions import Assumption, merge_assumptions

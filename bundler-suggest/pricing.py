@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from callfold.analyzer import Costs
-from callfold.predict.prediction import Share
+from callfold.predict.shares import Share
 from callfold.suggest.facts.call_profile import CallProfile
 
 
@@ -11,6 +11,7 @@ def time_saved(share: Share, profiles: Mapping[str, CallProfile], costs: Costs) 
     """Returns the nanoseconds that one rewrite saves, net of what folding costs."""
     engine = costs.engine
     saved = share.saved * costs.ecall_ns - share.bundled * costs.graph_call_ns
+    saved += share.saved_ocalls * (costs.ocall_ns - costs.ecall_ns)
     saved -= share.engine_calls * engine.call + share.graphs * engine.graph
     saved -= share.misses * costs.cache_miss_ns + share.queued.total() * engine.queued
     for name, hits in share.hits.items():

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
-from callfold.predict.prediction import Share
+from callfold.predict.shares import Share
 from callfold.store import Defer, Memo, Prefetch, Rewrite, Switchless
 from callfold.suggest.facts.call_profile import CallProfile
 

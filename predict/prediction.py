@@ -6,7 +6,7 @@ recorded call in place of its answer. On a hit, the outputs of that call are com
 the call that hits, which shows where the plan would have given the program a stale answer.
 """
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
@@ -14,7 +14,9 @@ from functools import cache, partial
 from callfold.edl import Field
 from callfold.predict.asking_ahead import AskingLoop, PastLoops
 from callfold.predict.graph_runs import GraphRun, Round, graph_runs_of
+from callfold.predict.ocall_folding import OCallFolding
 from callfold.predict.prefetching import run_getters
+from callfold.predict.shares import Share
 from callfold.predict.simulated_caches import Answer, InvalidatorTimes, Key, SimulatedCache
 from callfold.predict.trace_index import TraceIndex, descendants
 from callfold.store.plan.bundle_graph import BATCH, BundleGraph
@@ -25,30 +27,13 @@ from callfold.store.trace.calls import Call, Enclave
 from callfold.store.trace.trace import Trace
 
 
-@dataclass
-class Share:
-    """What one suggestion saves and costs in a prediction. The counters are keyed by call name."""
-
-    saved: int = 0  # the transitions that it saves
-    bundled: int = 0  # calls that its graph made ahead
-    graphs: int = 0  # transitions that ran its graph, its queued calls or its getters
-    # Its part of the remaining transitions, each of which pays the engine's overhead.
-    engine_calls: float = 0
-    misses: int = 0
-    hits: Counter[str] = field(default_factory=Counter)
-    fetched: Counter[str] = field(default_factory=Counter)
-    used: Counter[str] = field(default_factory=Counter)  # fetched answers that the program used
-    queued: Counter[str] = field(default_factory=Counter)
-    hot: Counter[str] = field(default_factory=Counter)
-
-
 @dataclass(frozen=True)
 class Prediction:
     before: int  # the number of transitions without the plan
     # The key is a suggestion's id. An answer's first hit counts for the suggestion that stored it.
     shares: dict[int, Share]
     stale: list[Call]  # the calls that would have got an answer other than the recorded one
-    late_failures: list[Call]  # the deferred calls that did not end as the program was told
+    late_failures: list[Call]  # the deferred or chained calls that did not end as expected
 
     @property
     def saved(self) -> int:
@@ -148,7 +133,7 @@ def _rules(
         for name in defer.keep_memory:
             rules[name].keeps_memory = rules[name].is_affected = True
     for switchless in plan.switchless:
-        for name in switchless.calls:
+        for name in switchless.ecalls:
             rules[name].hot = shares[switchless.id]
     return rules
 
@@ -193,6 +178,7 @@ class _Engine:
         self._mismatches: list[tuple[Call, Call]] = []
         self._asking: AskingLoop | None = None
         self._past_loops: PastLoops = {}
+        self._ocalls = OCallFolding(plan, prediction.shares, prediction.late_failures)
 
     def run(self, calls: Sequence[Call], bundled: Mapping[Call, GraphRun]) -> None:
         rules, queue = self._rules, self._queue
@@ -208,6 +194,7 @@ class _Engine:
             else:
                 self._last_succeeded = True
         self._flush()
+        self._ocalls.finish()
         invalidator_times = cache(self._invalidator_times)
         for source, call in self._mismatches:
             # If either call raced with an invalidator, the trace cannot show that the hit is stale.
@@ -237,10 +224,12 @@ class _Engine:
             return
         elif not function.fits_runtime:
             self._flush()
+            self._ocalls.enter(call)
             self._run_unqueued(call, rule)
         elif rule.defer and self._may_defer(call, rule, rule.defer):
             self._enqueue(call, rule, rule.defer)
         else:
+            self._ocalls.enter(None if self._queue or rule.prefetch else call)
             if self._queue:
                 self._run_queue()
             elif rule.prefetch:
@@ -301,6 +290,7 @@ class _Engine:
         return True
 
     def _run_graph(self, graph: BundleGraph, rounds: Sequence[Round]) -> None:
+        self._ocalls.enter(None)
         if self._queue:
             self._run_queue()
         owner, share = graph.bundle.id, self._prediction.shares[graph.bundle.id]
@@ -370,6 +360,7 @@ class _Engine:
     def _flush(self) -> None:
         if self._queue:
             self._flush_owner.saved -= 1
+            self._ocalls.enter(None)
             self._run_queue()
 
     def _run_queue(self) -> None:
@@ -416,6 +407,8 @@ class _Engine:
         """Updates the caches and counts for a call that has run, and for the calls nested in it."""
         if root.function.kind == "ecall":
             self._last_succeeded = root.status == 0
+            if root.children and root.is_root:
+                self._ocalls.fold(root)
         for call in (root, *descendants(root)) if root.children else (root,):
             rule = self._rules[call.name]
             if rule.answers and call is not root:
@@ -424,8 +417,6 @@ class _Engine:
                 self._fitted_in_heap.clear()
             if call.status != 0 and call.function.kind == "ecall":
                 self._empty_caches()
-            if rule.hot and call.function.kind == "ocall":
-                rule.hot.hot[call.name] += 1
             if rule.invalidates:
                 self._invalidate(call, rule, call.signed_result if call.status == 0 else None)
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from callfold.predict.prediction import Share
+from callfold.predict.shares import Share
 from callfold.store import Memo, Rewrite
 from callfold.store.plan.assumptions import Assumption, AssumptionKind
 from callfold.suggest.advice import LEAST_SAVED, UnfitError

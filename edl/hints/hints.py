@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from callfold.edl.hints.effect_hints import EFFECT_KEYS, Effects, declares_result, parse_effects
+from callfold.edl.hints.ocall_hints import OCALL_KEYS, OCallHints, parse_ocall_hints
 from callfold.edl.hints.roles import parse_roles
 from callfold.edl.marshalling.layout import Buffer, Field, Layout, Signature
 from callfold.tables import TomlTable, did_you_mean
@@ -47,6 +48,7 @@ class Hints:
     # The calls that return for the arguments that the program gives. Every harmless call is among
     # them.
     returning: frozenset[str] = frozenset()
+    ocalls: dict[str, OCallHints] = field(default_factory=dict)
 
     def is_identity(self, call: str, parameter: Field) -> bool:
         """Returns whether a pointer has the role "identity": the call uses it only as a name."""
@@ -115,12 +117,16 @@ def parse_hints(root: TomlTable, layout: Layout) -> Hints:
                 table.fail(f"{call.name} is in 'copy', so it must take just one {handle.type}")
         handles.append(handle)
 
-    effects, pointers, harmless, returning = {}, {}, set(), set()
+    effects, pointers, ocalls, harmless, returning = {}, {}, {}, set(), set()
     calls = root.table("calls")
     check_calls(calls, calls.data)
     for name in calls.data:
         table = calls.table(name)
-        table.allow(*EFFECT_KEYS, "returns", "harmless", "pointers")
+        table.allow(*EFFECT_KEYS, "returns", "harmless", "pointers", *OCALL_KEYS)
+        if given := [key for key in OCALL_KEYS if key in table.data]:
+            if layout.by_name[name] not in layout.ocalls:
+                table.fail(f"'{given[0]}' is a hint for an OCall, and {name} is an ECall")
+            ocalls[name] = parse_ocall_hints(table, layout.by_name[name])
         if table.get("harmless", bool, False):
             harmless.add(name)
         if name in harmless or table.data.get("returns", False) is not False:
@@ -137,5 +143,11 @@ def parse_hints(root: TomlTable, layout: Layout) -> Hints:
         if roles := parse_roles(table.table("pointers"), layout.by_name[name]):
             pointers[name] = roles
     return Hints(
-        tuple(handles), effects, root.data, pointers, frozenset(harmless), frozenset(returning)
+        tuple(handles),
+        effects,
+        root.data,
+        pointers,
+        frozenset(harmless),
+        frozenset(returning),
+        ocalls,
     )

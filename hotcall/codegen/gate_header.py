@@ -1,4 +1,4 @@
-"""Generates NAME_gate_u.h, which describes each ECall of a patched program to the engine."""
+"""Generates NAME_gate_u.h, which describes each call of a patched program to the engine."""
 
 import hashlib
 from collections.abc import Collection, Iterator
@@ -26,9 +26,9 @@ def gate_parts(interface: Interface, excluded: Collection[str]) -> list[str]:
         for line in _ecall_rules(function, index, interface, excluded)
     ]
     described += [
-        f"HOTCALL_RULE_(SDK_OCALL, {index});"
+        line
         for index, ocall in enumerate(interface.ocalls)
-        if is_synchronisation(ocall.name)
+        for line in _ocall_rules(ocall, index, interface)
     ]
     gate = (
         f"{{{_digest(interface)}, hotcall_describe_{stem}, hotcall_urts_ecall, {len(names)}, "
@@ -100,7 +100,8 @@ def _ecall_rules(
         return
     tag, words = f"hotcall_ms_{function.name}", _word_names(function)
     size = f"sizeof(struct {tag})" if function.members else "0"
-    yield f"HOTCALL_RULE_(ECALL, {index}, {size}, {_fits(function, size, excluded)});"
+    fits, is_switchless = _fits(function, size, excluded), int(function.switchless)
+    yield f"HOTCALL_RULE_(ECALL, {index}, {size}, {fits}, {is_switchless});"
     for word, (ctype, member) in enumerate(function.members, 1 if function.result.is_void else 0):
         yield f"HOTCALL_FIELD_({index}, {word}, {tag}, {member}, {ctype});"
     for p in function.parameters:
@@ -108,6 +109,41 @@ def _ecall_rules(
             is_flat = p.is_copied and not interface.is_deep(p)
             extent = _extent(p, words) if is_flat else "HOTCALL_OPAQUE"
             yield f"HOTCALL_RULE_(POINTER, {index}, {words.index(p.name)}, {extent});"
+
+
+def _ocall_rules(ocall: EdlFunction, index: int, interface: Interface) -> Iterator[str]:
+    """Yields the C statements that describe an OCall, if the runtime can copy its arguments."""
+    if is_synchronisation(ocall.name):
+        yield f"HOTCALL_RULE_(SDK_OCALL, {index});"
+    pointers = [p for p in ocall.parameters if p.is_pointer]
+    is_flat = all(p.is_copied and not interface.is_deep(p) for p in pointers)
+    if not (may_leave_thread(ocall) and is_flat) or any("wstring" in p.flags for p in pointers):
+        return
+    tag = f"hotcall_ocall_ms_{ocall.name}"
+    names = {p.name for p in ocall.parameters}
+
+    def field(member: str, *, exists: bool) -> str:
+        return f"HOTCALL_OCALL_FIELD_({tag}, {member})" if exists else "0"
+
+    size = f"sizeof(struct {tag})" if ocall.members else "0"
+    result = field("ms_retval", exists=not ocall.result.is_void)
+    errno = field("ocall_errno", exists=ocall.propagates_errno)
+    yield f"HOTCALL_RULE_(OCALL, {index}, {size}, {result}, {errno});"
+    for p in ocall.parameters:
+        offset = f"offsetof(struct {tag}, ms_{p.name})"
+        if not p.is_pointer:
+            yield f"HOTCALL_RULE_(OCALL_VALUE, {index}, {offset}, sizeof({p.type}));"
+        elif p.is_string:
+            yield f"HOTCALL_RULE_(OCALL_BUFFER, {index}, {offset}, {_role(p)} | HOTCALL_TEXT, 1);"
+        else:
+            extents = ", ".join(field(f"ms_{n}", exists=n in names) for n in (p.size, p.count))
+            operands = f"{offset}, {_role(p)}, {_unit(p, names)}, {extents}"
+            yield f"HOTCALL_RULE_(OCALL_BUFFER, {index}, {operands});"
+
+
+def may_leave_thread(ocall: EdlFunction) -> bool:
+    """Whether the EDL lets the runtime run the OCall on another thread than the enclave's."""
+    return not (ocall.allows or ocall.switchless or is_synchronisation(ocall.name))
 
 
 def _fits(function: EdlFunction, size: str, excluded: Collection[str]) -> str:
@@ -126,17 +162,21 @@ def _extent(p: Parameter, words: list[str]) -> str:
     The size is a constant number of bytes, multiplied by the values of up to two words of the call.
     These are given by index, and 0 means none.
     """
-    if "in" not in p.flags:
-        direction = "WRITTEN"
-    elif "out" in p.flags:
-        direction = "BOTH"
-    else:
-        direction = "READ"
-    role = f"HOTCALL_COPIED | HOTCALL_{direction}"
     if p.is_string:
-        return f"{role}, 1, {words.index(p.name) + 1}"
-    given = (p.size, p.count)
+        return f"{_role(p)}, 1, {words.index(p.name) + 1}"
+    size, count = (words.index(str(n)) if n in words else 0 for n in (p.size, p.count))
+    return f"{_role(p)}, {_unit(p, words)}, {size}, {count}"
+
+
+def _role(p: Parameter) -> str:
+    if "in" not in p.flags:
+        return "HOTCALL_COPIED | HOTCALL_WRITTEN"
+    return f"HOTCALL_COPIED | HOTCALL_{'BOTH' if 'out' in p.flags else 'READ'}"
+
+
+def _unit(p: Parameter, parameters: Collection[str]) -> str:
+    """Returns the product of those factors of a buffer's size that are not parameters."""
     factors = [f"sizeof({p.element_type})"] if p.size is None else []
-    factors += [str(n) for n in (*given, *p.dimensions) if n is not None and n not in words]
-    size, count = (words.index(str(n)) if n in words else 0 for n in given)
-    return f"{role}, {' * '.join(factors) or 1}, {size}, {count}"
+    given = (p.size, p.count, *p.dimensions)
+    factors += [str(n) for n in given if n is not None and n not in parameters]
+    return " * ".join(factors) or "1"

@@ -6,17 +6,18 @@
 #include <signal.h>
 #include <stdbool.h>
 
-/* Blocks this thread's signals, and saves the previous mask in `before`. The signals of faults stay
- * unblocked, since the SDK must handle those. */
+/* Blocks this thread's signals, and saves the previous mask in `before`. The signals that a thread
+ * brings on itself stay as they are: the SDK must handle faults, and an OCall that writes to a
+ * closed pipe must end the program on whichever thread it runs. */
 static inline void block_signals(sigset_t *before)
 {
-    static const int faults[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP};
+    static const int own[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGPIPE, SIGXFSZ};
     sigset_t blocked;
     sigfillset(&blocked);
-    for (size_t i = 0; i < sizeof faults / sizeof *faults; i++) {
-        sigdelset(&blocked, faults[i]);
+    for (size_t i = 0; i < sizeof own / sizeof *own; i++) {
+        sigdelset(&blocked, own[i]);
     }
-    pthread_sigmask(SIG_SETMASK, &blocked, before);
+    pthread_sigmask(SIG_BLOCK, &blocked, before);
 }
 
 /* Starts a thread with signals blocked, so that the program's signals go to its own threads. */

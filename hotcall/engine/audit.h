@@ -20,21 +20,28 @@ enum failure {
     FAILURE_REFUSED,       /* the enclave's runtime refused a graph */
     FAILURE_OVERTAKEN,     /* an ECall from inside an OCall ran before the queued calls */
     FAILURE_NO_TCS,        /* queued calls never ran, because no TCS became free */
+    FAILURE_WRONG_ANSWER,  /* under --verify, an answer given ahead differed from the real one */
+    FAILURE_CHAINED_RESULT, /* a chained OCall succeeded, with another result than predicted */
+    FAILURE_CHAIN_END,     /* a chained OCall failed, and no OCall came to fail in its place */
 };
 
-/* The counters of one suggestion. A nonzero `failure` turns it off in every process. */
+/* The counters of one suggestion. A nonzero `failure` turns it off in every process. In it, the ids
+ * of the OCalls follow those of the ECalls. */
 struct tally_counts {
     uint64_t id;
     _Atomic uint64_t applied;     /* calls that were answered, queued or offered to the worker */
     _Atomic uint64_t transitions; /* extra transitions: flushes, and runs of its graph */
     _Atomic uint64_t checked;     /* real answers that were compared with the assumed ones */
-    _Atomic uint64_t failure;     /* an enum failure in the low byte, and the ECall's id above */
+    _Atomic uint64_t failure;     /* an enum failure in the low byte, and the call's id above */
     _Atomic int64_t detail;       /* the result or status that caused the failure */
 };
 
 struct total_counts {
     _Atomic uint64_t calls; /* the program's ECalls */
-    _Atomic uint64_t transitions, ocalls;
+    _Atomic uint64_t transitions;
+    /* Each OCall counts as one of these four. The first are those that left the enclave. */
+    _Atomic uint64_t ocalls, hot_ocalls, posted_ocalls, answered_ocalls;
+    _Atomic uint64_t missed_ocalls; /* those of `ocalls` that the worker should have taken */
     _Atomic uint64_t lost;     /* deferred calls that never ran, because their enclave ended */
     _Atomic uint64_t unfolded; /* enclaves not folded: `run` gave no verdict, or memory ran out */
     _Atomic uint64_t shared;   /* calls not deferred because another process had the enclave */

@@ -1,7 +1,7 @@
 /* Makes a call without a graph. It also has the bookkeeping before and after a call, which is the
  * same whether or not a graph makes the call. */
 #include "cache/cache.h"
-#include "host/host.h"
+#include "ocalls/ocalls.h"
 
 void call_before_running(struct engine *engine, struct call *call)
 {
@@ -78,10 +78,21 @@ void direct_make(struct engine *engine, struct call *call)
         return;
     }
     bool is_hot = !call->is_nested && ecall->fits_runtime && workers_claim(transition, ecall);
+    if (engine->has_mailboxes && ecall->takes_mailbox && !call->is_nested && !engine->is_retired) {
+        mailbox_begin(transition, ecall);
+    }
     unlock(&engine->lock);
-    call->status = is_hot ? entry_call_hot(engine, call)
-                          : entry_cross(engine, call->id, call->ms, call->entry);
+    if (is_hot) {
+        call->status = entry_call_hot(engine, call);
+    } else if (transition->mailbox) {
+        call->status = entry_call_with_mailbox(engine, call);
+    } else {
+        call->status = entry_cross(engine, call->id, call->ms, call->entry);
+    }
     lock(&engine->lock);
+    if (engine->has_mailboxes) {
+        call->status = mailbox_end(transition, call->status);
+    }
 
     bool made_ocall = transition->made_ocall;
     facts changed_by_others = transition_end(transition, call->status);

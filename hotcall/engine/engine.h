@@ -79,5 +79,8 @@ void engine_retire(uint64_t interface);
 struct hotcall *engine_workers(sgx_enclave_id_t eid);
 /* Returns how many calls are queued. It reads without the lock, and is meant for benchmarks. */
 size_t engine_queued(sgx_enclave_id_t eid);
+/* Returns 0, unless this thread is running an OCall ahead of the enclave. It then returns 1 for the
+ * OCall that is expected next, 2 for the one after that, and so on. A replay needs to know. */
+size_t engine_answer_number(void);
 
 #endif

@@ -5,7 +5,7 @@
 
 #include "../common/thread.h"
 #include "ahead/loops.h"
-#include "host/host.h"
+#include "ocalls/ocalls.h"
 
 #define DRAIN_TIMEOUT_NS UINT64_C(2000000000)
 
@@ -239,6 +239,9 @@ static void retire(struct engine *engine)
     queue_drop(engine, &engine->queue, engine->queue.n_calls);
     engine->is_retired = true;
     if (own_transition(engine) || this_thread.n_stray_ocalls) {
+        unlock(&engine->lock);
+        watchdog_flush(engine);
+        lock(&engine->lock);
         return; /* the caller may be one of the threads that the rest would wait for */
     }
     for (unsigned times = 0; engine->has_timer;) {
@@ -390,6 +393,11 @@ struct hotcall *engine_workers(sgx_enclave_id_t eid)
 {
     const struct engine *engine = engine_find(eid);
     return engine ? engine->workers : NULL;
+}
+
+size_t engine_answer_number(void)
+{
+    return this_thread.answer_number;
 }
 
 size_t engine_queued(sgx_enclave_id_t eid)

@@ -2,6 +2,7 @@
  * `enum hotcall_rule_kind` list each rule's operands. All of this runs under the registry's lock,
  * before the engine is open to other threads. */
 #include "cache/cache.h"
+#include "ocalls/ocalls.h"
 
 /* The state that is kept from one rule to the next while the rules are loaded. */
 struct hotcall_rules {
@@ -144,13 +145,6 @@ static void add_prefetch(struct hotcall_rules *rules, struct ecall *ecall, const
     }
 }
 
-static void add_ocall_flag(struct engine *engine, uint64_t id, uint8_t flag)
-{
-    if (id < engine->n_ocalls) {
-        engine->ocall_flags[id] |= flag;
-    }
-}
-
 /* Adds a rule whose first operand is an ECall. `rest` holds the rule's other operands. */
 static void add_to_ecall(struct hotcall_rules *rules, enum hotcall_rule_kind kind,
                          struct ecall *ecall, const uint64_t *rest)
@@ -161,6 +155,7 @@ static void add_to_ecall(struct hotcall_rules *rules, enum hotcall_rule_kind kin
         ecall->is_known = rest[0] <= MAX_STRUCT;
         ecall->struct_size = (uint32_t)rest[0];
         ecall->fits_runtime = ecall->is_known && rest[1] && rules->engine->runtime;
+        ecall->takes_mailbox = !rest[2];
         break;
     case HOTCALL_RULE_WORD:
         if (ecall->is_known) {
@@ -253,10 +248,9 @@ void hotcall_rules_add(struct hotcall_rules *rules, struct hotcall_rule rule)
         rules->last->creator = &engine->ecalls[operands[1]];
         break;
     case HOTCALL_RULE_SDK_OCALL:
-        add_ocall_flag(engine, operands[0], OCALL_SDK_SYNC);
-        break;
     case HOTCALL_RULE_HOT_OCALL:
-        add_ocall_flag(engine, operands[0], OCALL_HOT);
+    case HOTCALL_RULE_OCALL ... HOTCALL_RULE_HOLD:
+        ocall_rules_add(engine, rules->owner, rule);
         break;
     default:
         add_to_ecall(rules, rule.kind, &engine->ecalls[operands[0]], operands + 1);
@@ -292,6 +286,8 @@ bool rules_load(struct engine *engine)
     engine->deferred = allocate(&rules, MAX_DEFERRED * sizeof(struct ecall *));
     engine->latest = allocate(&rules, HOTCALL_MAX_WATCHED * sizeof *engine->latest);
     engine->ocall_flags = allocate(&rules, engine->n_ocalls);
+    engine->ocalls = allocate(&rules, engine->n_ocalls * sizeof *engine->ocalls);
+    engine->post_rules = allocate(&rules, engine->n_ocalls * sizeof *engine->post_rules);
     engine->spare_transitions = allocate(&rules, sizeof *engine->spare_transitions);
     if (rules.lacks_memory) {
         return false;
@@ -307,5 +303,5 @@ bool rules_load(struct engine *engine)
     for (size_t id = 0; id < engine->n_ecalls && !rules.lacks_memory; id++) {
         rules.lacks_memory = engine->ecalls[id].cache && !cache_open(engine, &engine->ecalls[id]);
     }
-    return !rules.lacks_memory;
+    return !rules.lacks_memory && mailboxes_prepare(engine);
 }

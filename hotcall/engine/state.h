@@ -9,6 +9,7 @@
 #ifndef ENGINE_STATE_H
 #define ENGINE_STATE_H
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -49,10 +50,18 @@ struct transition {
      * about them, such as a getter's answer, may be stale already and must not be stored. */
     facts changed_by_others;
     size_t n_others;   /* how many transitions were under way when this one began */
-    const char *stack; /* an address on the thread's stack, above the structs of its OCalls */
+    struct host_mailbox *mailbox; /* NULL unless the transition's OCalls may be folded */
     int host_errno;    /* the program's errno, which the transition's OCalls read and write */
     bool allows_deferral, is_nested, is_in_ocall, made_ocall;
     bool is_announced; /* counted in the word that forked processes share (host/sharing.c) */
+};
+
+/* The thread that runs posted OCalls if no exit does (ocalls/watchdog.c). */
+struct watchdog {
+    pthread_t thread;
+    atomic_int alarms; /* the thread sleeps until this changes, or until its next tick */
+    atomic_bool is_running, is_urgent;
+    bool is_parked, was_needed;
 };
 
 /* An engine is never freed, but is reused for one enclave after another. So a thread may look an
@@ -65,6 +74,8 @@ struct engine {
     _Atomic enum engine_stage stage;
     uint64_t generation; /* how many enclaves the engine has finished with */
     bool is_locked_for_fork;
+    struct post_queue *posts; /* NULL until some enclave's OCalls are folded */
+    struct host_mailbox *spare_mailboxes;
 
     /* engine_free() zeroes every field from here on. The fields that a cache hit reads come first,
      * so that they share few cache lines. */
@@ -82,6 +93,7 @@ struct engine {
 
     bool is_alive; /* the last call to return succeeded */
     bool is_retired, has_timer;
+    bool has_mailboxes, has_posts, has_answers; /* what the rules say of the OCalls */
     size_t n_blocking_deferral; /* transitions under way during which no call may be deferred */
     struct queue queue;
     size_t capacity; /* the most calls that the queue may hold */
@@ -109,6 +121,12 @@ struct engine {
     const struct urts_ocall_table *table; /* the program's OCall table, wrapped by ocalls_wrap() */
     uint8_t *ocall_flags;
     size_t n_ocalls;
+    struct ocall *ocalls;         /* indexed by id */
+    struct post_rule *post_rules; /* likewise; the enclave reads these */
+    struct questions *questions;  /* what is known of the OCalls that come next, or NULL */
+    size_t n_mailboxes;           /* how many transitions have one */
+    struct lock draining;         /* its holder runs the posted OCalls */
+    struct watchdog watchdog;
     struct tally_counts own_tally; /* the only tally, if the front end supplies none */
     struct hotcall *runtime; /* submits graphs by ordinary ECalls; NULL without hotcall_enter */
     struct hotcall *_Atomic workers; /* a second runtime, which owns the worker threads */
@@ -117,7 +135,6 @@ struct engine {
     _Atomic unsigned n_worker_threads;
     atomic_bool is_worker_dismissed;  /* the worker was stopped to free its TCS for the program */
     _Atomic uint64_t borrowed_until;  /* until this time, a thread of the engine may hold a TCS */
-    const char *_Atomic worker_stack; /* like a transition's `stack`, for the ECall worker */
 };
 
 enum {
@@ -133,13 +150,17 @@ struct thread {
     struct engine *serving;        /* the engine whose ECall worker this thread is, if any */
     struct detour *detour;         /* set while the thread offers a request to the worker */
     /* The thread is inside this many stray OCalls. An OCall is stray if it arrives on a thread that
-     * did not enter the enclave through the engine, such as a switchless worker. */
+     * did not enter the enclave through the engine, such as a switchless worker. One that is posted,
+     * held or answered ahead counts too, since it runs apart from its own exit. */
     unsigned n_stray_ocalls;
     int host_errno;    /* the errno that the program will see when the engine returns */
     bool is_busy;      /* the thread is using `loops`, so a signal handler must not */
     bool drops_rounds; /* a round was not gathered, so no later one of its loop may be */
     bool uses_workers; /* the thread is counted among those that keep the workers running */
     bool is_timer;     /* this is the thread that flushes the queue at its deadline */
+    bool has_crash_stack;  /* crashes_prepare_thread() has run */
+    void *own_crash_stack; /* the signal stack that it mapped, if the thread had none */
+    size_t answer_number;  /* as engine_answer_number() says */
 };
 
 /* Returns the calling thread's state, from host/threads.c. A __thread variable would be overwritten

@@ -8,7 +8,7 @@
 #include <unistd.h>
 
 #include "cache/cache.h"
-#include "host/host.h"
+#include "ocalls/ocalls.h"
 
 void transitions_note_changes(struct engine *engine, facts changes)
 {
@@ -47,7 +47,6 @@ struct transition *transition_begin(struct engine *engine, facts changes, facts 
         .changes = changes,
         .suspends = suspends,
         .n_others = engine->n_inside,
-        .stack = __builtin_frame_address(0),
         .host_errno = this_thread.host_errno,
         .allows_deferral = allows_deferral,
         .is_nested = own_transition(engine),
@@ -61,6 +60,7 @@ struct transition *transition_begin(struct engine *engine, facts changes, facts 
     if (engine->is_shared) {
         sharing_begin_transition(transition);
     }
+    answers_expire(engine);
     COUNT_TOTAL(engine, transitions);
     return transition;
 }
@@ -133,9 +133,10 @@ void engine_fail(struct engine *engine, unsigned owner, enum failure kind, unsig
     tally->failure = (uint64_t)id << 8 | kind;
     engine_invalidate_all(engine);
     if (!engine->audit.totals) {
+        bool is_ocall = id >= engine->n_ecalls;
         dprintf(STDERR_FILENO,
-                "hotcall: ECall %u did not behave as the patch assumes, so nothing more is folded. "
+                "hotcall: %s %u did not behave as the patch assumes, so nothing more is folded. "
                 "`callfold run --verify` on this program says how.\n",
-                id);
+                is_ocall ? "OCall" : "ECall", is_ocall ? id - (unsigned)engine->n_ecalls : id);
     }
 }

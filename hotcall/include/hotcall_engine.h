@@ -26,8 +26,8 @@ enum {
 enum hotcall_rule_kind {
     /* (suggestion) The rules that follow count towards the plan's suggestion with this id. */
     HOTCALL_RULE_SUGGESTION,
-    /* (id, size, fits) Declares an ECall, the size of its marshalling struct, and whether the
-     * runtime can make it. */
+    /* (id, size, fits, is the SDK's switchless) Declares an ECall, the size of its marshalling
+     * struct, and whether the runtime can make it. */
     HOTCALL_RULE_ECALL,
     /* (id, word, offset, type) The word lies at `offset` in the marshalling struct, and has this
      * type code. */
@@ -79,11 +79,36 @@ enum hotcall_rule_kind {
     HOTCALL_RULE_UNDO,
     /* (id) The ECall is switchless. */
     HOTCALL_RULE_HOT,
-    /* (OCall id) The OCall is switchless. */
+    /* (OCall id, if alone) The OCall is switchless. With `if alone`, only while the process has one
+     * thread. */
     HOTCALL_RULE_HOT_OCALL,
     /* (invalidator's word, least, greatest) If the word is outside these bounds, the last STALE
      * rule drops every answer. */
     HOTCALL_RULE_WITHIN,
+
+    /* In the remaining rules, "id" is that of an OCall. A "field" is a member of its marshalling
+     * struct: the offset times 65,536, plus the type code. The field 0 stands for none. */
+
+    /* (id, size, result's field, errno's field) Declares an OCall and the size of its struct. */
+    HOTCALL_RULE_OCALL,
+    /* (id, offset, size) These bytes of the struct hold an argument that is passed by value. */
+    HOTCALL_RULE_OCALL_VALUE,
+    /* (id, offset, role, unit, size field, count field) The pointer at `offset` leads to a buffer
+     * that the proxy copies, of `unit` bytes times the values of the two fields. */
+    HOTCALL_RULE_OCALL_BUFFER,
+    /* (id, if alone) The OCall is posted. */
+    HOTCALL_RULE_POST,
+    /* (id, source field, constant, guard field, guard's value) The OCall is chained if the guard
+     * has that value. The enclave gets the source's value as the result, or else the constant. */
+    HOTCALL_RULE_CHAIN,
+    /* (id) The OCall fails in the place of a chained one that failed before it. */
+    HOTCALL_RULE_CHAIN_END,
+    /* (id, if alone) The OCall is answered ahead. */
+    HOTCALL_RULE_ANSWER,
+    /* (id, offset) The host's function never reads the buffer whose pointer lies at `offset`. */
+    HOTCALL_RULE_OVERWRITES,
+    /* (id) If a call that is made ahead makes this OCall, it waits for the program's own call. */
+    HOTCALL_RULE_HOLD,
 };
 
 /* What an ECall does with the memory behind a pointer. The last two are flags to add to a role. */

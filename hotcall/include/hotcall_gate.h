@@ -91,6 +91,10 @@ typename Map::mapped_type *hotcall_find_(Map &map, const typename Map::key_type 
 #define HOTCALL_FIELD_(id, word, ms, member, type)                                                 \
     HOTCALL_RULE_(WORD, id, word, offsetof(struct ms, member),                                     \
                   (HOTCALL_CODE_(type) & HOTCALL_SIGNED) | sizeof(type))
+/* Gives a member of the OCall's marshalling struct `ms` as a field, for the rules about OCalls. */
+#define HOTCALL_OCALL_FIELD_(ms, member)                                                           \
+    ((uint64_t)offsetof(struct ms, member) << 16 | sizeof(((struct ms *)0)->member) |              \
+     (HOTCALL_CODE_(__typeof__(((struct ms *)0)->member)) & HOTCALL_SIGNED))
 
 /* ---- Rules, which belong in the block that follows HOTCALL_RULES. ---- */
 
@@ -245,6 +249,48 @@ typename Map::mapped_type *hotcall_find_(Map &map, const typename Map::key_type 
 /* Has a worker outside the enclave run the OCall `function`, which must not block, make ECalls, or
  * care which thread runs it. */
 #define HOTCALL_SWITCHLESS_OCALL(function) HOTCALL_RULE_(HOT_OCALL, HOTCALL_OCALL_ID_##function)
+/* Works as HOTCALL_SWITCHLESS_OCALL does, but only while the process has one thread, so that
+ * `function` may block. */
+#define HOTCALL_SWITCHLESS_OCALL_ALONE(function)                                                   \
+    HOTCALL_RULE_(HOT_OCALL, HOTCALL_OCALL_ID_##function, true)
+
+/* Posts the OCall `function`, which has no result and no output: the enclave queues it and goes on,
+ * and it runs when any thread next leaves the enclave, or after 20 ms. */
+#define HOTCALL_POST(function) HOTCALL_RULE_(POST, HOTCALL_OCALL_ID_##function, false)
+/* Posts `function` as HOTCALL_POST does, but only while the process has one thread. */
+#define HOTCALL_POST_ALONE(function) HOTCALL_RULE_(POST, HOTCALL_OCALL_ID_##function, true)
+/* Runs the effect-free OCall `function` ahead of the enclave, wherever it came next the last two
+ * times. The enclave takes the answer if it passes the same arguments again. */
+#define HOTCALL_ANSWER(function) HOTCALL_RULE_(ANSWER, HOTCALL_OCALL_ID_##function, false)
+/* Answers `function` as HOTCALL_ANSWER does, but only while the process has one thread. */
+#define HOTCALL_ANSWER_ALONE(function) HOTCALL_RULE_(ANSWER, HOTCALL_OCALL_ID_##function, true)
+/* Declares that the OCall `function` never reads its [in, out] parameter `buffer`. An answer then
+ * fits whatever the enclave has left in that buffer. */
+#define HOTCALL_OVERWRITES(function, buffer)                                                       \
+    HOTCALL_RULE_(OVERWRITES, HOTCALL_OCALL_ID_##function,                                         \
+                  offsetof(struct hotcall_ocall_ms_##function, ms_##buffer))
+/* Posts the OCall `function` although it has a result, and tells the enclave the one that it is
+ * expected to have. If it has another, the next HOTCALL_CHAIN_END OCall fails in its place.
+ * `result` is a HOTCALL_RETURNS or a HOTCALL_RETURNS_ITS, and `condition` is HOTCALL_ALWAYS or a
+ * HOTCALL_IF_ITS. For example:
+ *
+ *     HOTCALL_CHAIN(seek, HOTCALL_RETURNS_ITS(offset), HOTCALL_IF_ITS(whence, SEEK_SET)); */
+#define HOTCALL_CHAIN(function, result, condition)                                                 \
+    do {                                                                                           \
+        struct hotcall_chained_ { struct hotcall_ocall_ms_##function ms; };                        \
+        HOTCALL_RULE_(CHAIN, HOTCALL_OCALL_ID_##function, result, condition);                      \
+    } while (0)
+#define HOTCALL_RETURNS(constant) 0, constant
+#define HOTCALL_RETURNS_ITS(parameter) HOTCALL_OCALL_FIELD_(hotcall_chained_, ms.ms_##parameter), 0
+#define HOTCALL_ALWAYS 0, 0
+#define HOTCALL_IF_ITS(parameter, value)                                                           \
+    HOTCALL_OCALL_FIELD_(hotcall_chained_, ms.ms_##parameter), value
+/* Lets the OCall `function` report that a chained one has failed: it is then not made, and returns
+ * -1 with that one's errno. */
+#define HOTCALL_CHAIN_END(function) HOTCALL_RULE_(CHAIN_END, HOTCALL_OCALL_ID_##function)
+/* Holds the OCall `function`, which has no result and no output, if a call that a graph makes ahead
+ * makes it. It runs when the program comes to that call. */
+#define HOTCALL_HOLD(function) HOTCALL_RULE_(HOLD, HOTCALL_OCALL_ID_##function)
 
 /* ---- Graphs, which may also use the macros of hotcall_macros.h. ----
  *

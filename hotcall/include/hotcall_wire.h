@@ -94,16 +94,25 @@ enum hotcall_command {
     /* The request has been answered, or there is none. */
     HOTCALL_DONE,
     /* Makes one call. The words are an ECall's arguments, and words[0] receives its result. For an
-     * OCall, words[0] is the address of its marshalling struct. */
+     * OCall, they are the addresses of its marshalling struct and of its thread's mailbox. */
     HOTCALL_CALL,
     /* Runs a graph. The words are a hotcall_program, and receive a hotcall_outcome. */
     HOTCALL_GRAPH,
     /* Makes the calling thread the worker. The words are the address of the channel to poll, and
      * the number of empty polls after which the worker leaves the enclave. */
     HOTCALL_SERVE,
-    /* Turns a hot OCall on or off. The words are the address of the channel, the OCall's id, and 1
-     * for on or 0 for off. The id HOTCALL_MAX_OCALLS turns them all off. */
+    /* Turns a hot OCall on or off. The words are the address of the channel, the OCall's id, and a
+     * hotcall_choice. The id HOTCALL_MAX_OCALLS turns them all off. */
     HOTCALL_OCALLS,
+    /* Makes one ECall from its marshalling struct, whose address is words[0]. words[1] is set to 1
+     * once the call has begun. */
+    HOTCALL_BRIDGE,
+};
+
+enum hotcall_choice {
+    HOTCALL_NOT_HOT,
+    HOTCALL_ALWAYS_HOT,
+    HOTCALL_HOT_BY_MAILBOX, /* only on a thread whose mailbox permits it */
 };
 
 struct hotcall_outcome {
@@ -118,6 +127,8 @@ struct __attribute__((aligned(64))) hotcall_request {
     uint64_t words[HOTCALL_MAX_ARGUMENTS];
     /* Space for a marshalling struct, which the SDK's bridges accept only outside the enclave. */
     uint64_t scratch[HOTCALL_SCRATCH_WORDS];
+    /* The address of the mailbox through which the engine folds the request's OCalls, or 0. */
+    uint64_t mailbox;
 };
 
 /* The mailbox through which one sender at a time passes requests to a polling worker. Its parts lie

@@ -6,12 +6,13 @@ caches and undo calls that its graph needs, and not the graph itself.
 
 import struct
 from collections.abc import Iterator, Sequence
-from enum import IntEnum
 
 from callfold.edl import Buffer, Field, Layout, Signature
 from callfold.edl.marshalling.layout import WORD_MASK
 from callfold.errors import CallfoldError
 from callfold.hotcall import ENTRY_ECALL
+from callfold.hotcall.packed.codes import OPAQUE, Kind, buffer_role, constant_size, type_code
+from callfold.hotcall.packed.ocall_rows import describe_ocalls, ocall_row
 from callfold.store import Plan, Prefetch
 from callfold.store.plan.bundle_rules import with_graphs
 from callfold.store.plan.caches import RESULT, TESTS, Getter, Guard, Operand
@@ -23,18 +24,10 @@ from callfold.store.plan.engine_rules import (
     watch_for,
     watches,
 )
-from callfold.store.trace.calls import SWITCHLESS_ECALLS, fits_runtime, is_synchronisation
+from callfold.store.trace.calls import SWITCHLESS_ECALLS, fits_runtime
 
 # These constants must match hotcall_engine.h.
-Kind = IntEnum(
-    "Kind",
-    "SUGGESTION ECALL WORD POINTER SDK_ECALL SDK_OCALL QUEUE DEFER BESIDE NEEDS_MEMORY "
-    "KEEPS_MEMORY CACHE ONLY STALE WHERE THROUGH ORIGIN ORIGIN_ENDS WATCH PREFETCH UNDO HOT "
-    "HOT_OCALL WITHIN",
-    start=0,
-)
-_READ, _WRITTEN, _OPAQUE, _COPIED, _TEXT = 1, 2, 4, 8, 16
-_SIGNED, _RULE_WORDS = 0x1000, 7
+_RULE_WORDS = 7
 _POLICIES = ("fifo", "lru")
 # These constants must match packed.c.
 _CONSTANT, _WORD, _ELEMENT, _ANSWER, _LATEST, _LATEST_SIZE, _OUTPUT = range(7)
@@ -85,11 +78,6 @@ def word_of(call: Signature, name: str) -> int:
     return 1 + len(before) + sum(1 for p in before if p.buffer and p.buffer.length_offset)
 
 
-def type_code(field: Field) -> int:
-    """Returns the engine's code for a field's type: its size, with a flag if it is signed."""
-    return field.size | (_SIGNED if field.kind == "int" else 0)
-
-
 def _interface(layout: Layout, identities: frozenset[tuple[str, str]]) -> Iterator[Row]:
     """Yields the rules that describe each ECall's fields and pointers to the engine.
 
@@ -99,7 +87,7 @@ def _interface(layout: Layout, identities: frozenset[tuple[str, str]]) -> Iterat
         if call.name in SWITCHLESS_ECALLS:
             yield Kind.SDK_ECALL, number
         elif not call.unknown and call.name != ENTRY_ECALL:
-            yield Kind.ECALL, number, call.size, fits_runtime(call)
+            yield Kind.ECALL, number, call.size, fits_runtime(call), call.switchless
             if call.result:
                 yield Kind.WORD, number, 0, 0, type_code(call.result)
             for p in call.parameters:
@@ -109,9 +97,7 @@ def _interface(layout: Layout, identities: frozenset[tuple[str, str]]) -> Iterat
             for p in call.parameters:
                 if p.kind == "pointer" and (call.name, p.name) not in identities:
                     yield Kind.POINTER, number, word_of(call, p.name), *_extent(call, p)
-    for number, call in enumerate(layout.ocalls):
-        if is_synchronisation(call.name):
-            yield Kind.SDK_OCALL, number
+    yield from describe_ocalls(layout)
 
 
 def _extent(call: Signature, p: Field) -> tuple[int, ...]:
@@ -121,20 +107,13 @@ def _extent(call: Signature, p: Field) -> tuple[int, ...]:
     """
     buffer = p.buffer
     if not buffer or buffer.deep:
-        return (_OPAQUE,)
-    flags = {_READ: buffer.inward, _WRITTEN: buffer.outward, _COPIED: buffer.copied}
-    role = sum(flag for flag, is_set in flags.items() if is_set)
+        return (OPAQUE,)
+    role = buffer_role(buffer)
     if buffer.length_offset:
         return role, 1, word_of(call, p.name) + 1
     if buffer.terminated:
-        return role | _TEXT, int(buffer.size)
-    return role, _constant_size(buffer), *(word_of(call, name) for name in _size_parameters(buffer))
-
-
-def _constant_size(buffer: Buffer) -> int:
-    """Returns the product of the buffer's size and count, leaving out those that are parameters."""
-    size, count = (n if isinstance(n, int) else 1 for n in (buffer.size, buffer.count))
-    return size * count
+        return role, int(buffer.size)
+    return role, constant_size(buffer), *(word_of(call, name) for name in _size_parameters(buffer))
 
 
 def _size_parameters(buffer: Buffer) -> list[str]:
@@ -153,6 +132,7 @@ def _operand(
 class _Packer:
     def __init__(self, plan: Plan, layout: Layout) -> None:
         self._plan, self._calls, self._watches = plan, layout.by_name, watches(plan)
+        self._ocalls = layout.ocalls
         self._ids = {
             call.name: n for side in (layout.ecalls, layout.ocalls) for n, call in enumerate(side)
         }
@@ -189,6 +169,8 @@ class _Packer:
                 yield Kind.WATCH, ids[call], self._word(call, parameter), self._watches.index(watch)
             case "PREFETCH", str(call), Prefetch() as prefetch:
                 yield Kind.PREFETCH, ids[call], self._plan.prefetches.index(prefetch)
+            case _, str(call), *_ if self._calls[call] in self._ocalls:
+                yield ocall_row(rule, self._calls[call], ids[call])
             case _:  # all operands of the remaining rules are names of calls
                 yield _CALL_ONLY_RULES[rule.name], *(ids[str(call)] for call in rule.operands)
 
@@ -252,7 +234,7 @@ class _Packer:
 
         if p.buffer:
             size, factors = (
-                _constant_size(p.buffer),
+                constant_size(p.buffer),
                 [getter.arguments[n] for n in _size_parameters(p.buffer)],
             )
             for factor in factors:
@@ -289,7 +271,6 @@ _CALL_ONLY_RULES = {
     "ORIGINS_END": Kind.ORIGIN_ENDS,
     "UNDO": Kind.UNDO,
     "SWITCHLESS": Kind.HOT,
-    "SWITCHLESS_OCALL": Kind.HOT_OCALL,
 }
 
 

@@ -8,7 +8,8 @@
 enum { MAX_ENCLAVES = 64, WAKE_ATTEMPTS = 20000, STEADY_REQUESTS = 100 };
 
 struct enclave *enclave;
-_Atomic uint64_t ocalls;
+_Atomic uint64_t exits;
+struct total_counts totals;
 
 static struct enclave enclaves[MAX_ENCLAVES];
 static _Atomic uint64_t entries, worker_entries;
@@ -27,13 +28,12 @@ static sgx_status_t enter(sgx_enclave_id_t number, int id, const void *table, vo
     } else {
         worker_entries++;
     }
-    return enclaves[number - 1].ecall(enclaves[number - 1].eid, id, table, ms);
+    return enclaves[number - 1].ecall(enclaves[number - 1].eid, id, ocalls_counted(table), ms);
 }
 
 static bool prepare(const struct engine_request *request, struct enclave_file file,
                     struct engine_setup *setup)
 {
-    static struct total_counts totals;
     (void)file;
     *setup = packed_setup(image->plan);
     setup->interface = request->eid; /* so each enclave is flushed alone, with its own scripts */
@@ -57,7 +57,8 @@ sgx_status_t enclave_ecall(int id, void *ms)
     struct engine_request request = request_for(id, ms);
     sgx_status_t status =
         image->plan ? engine_ecall(&request) : enter(request.eid, id, request.table, ms);
-    if (!engine_queued(request.eid)) {
+    ocalls_catch_up();
+    if (!engine_queued(request.eid) && !is_in_bundle) {
         /* Every call so far has run, so an OCall that is still expected will never come. */
         *scripts = (struct scripts){0};
     }
@@ -107,13 +108,12 @@ void enclave_create(const uint64_t operands[6])
 
 void enclaves_count(uint64_t figures[N_FIGURES])
 {
-    figures[TRANSITIONS] = entries + ocalls;
+    figures[TRANSITIONS] = entries + exits;
     figures[CROSSINGS] = figures[TRANSITIONS] + worker_entries;
     for (sgx_enclave_id_t number = 1; number <= MAX_ENCLAVES; number++) {
         const struct hotcall *workers = engine_workers(number);
         if (workers) {
-            figures[TRANSITIONS] += hotcall_count(workers, HOTCALL_HOT);
-            figures[CROSSINGS] -= hotcall_count_ocalls(workers);
+            figures[TRANSITIONS] += hotcall_count(workers, HOTCALL_HOT) + hotcall_count_ocalls(workers);
         }
     }
 }

@@ -145,6 +145,8 @@ static void add_rounds(struct hotcall_graph *graph, const void *rounds, size_t n
     }
 }
 
+bool is_in_bundle;
+
 void graph_begin(const uint64_t operands[6])
 {
     const struct graph_layout *layout = (const struct graph_layout *)operands[0];
@@ -152,6 +154,7 @@ void graph_begin(const uint64_t operands[6])
     for (size_t i = 0; i < operands[3]; i++) {
         hotcall_ahead_gather(rounds + i * layout->round_size, layout->round_size);
     }
+    is_in_bundle = operands[1] >= HOTCALL_MAKING;
     serial = hotcall_ahead_begin(number_of(enclave), number_of(enclave), add_rounds, layout,
                                  (unsigned)operands[1]);
 }
@@ -159,4 +162,5 @@ void graph_begin(const uint64_t operands[6])
 void graph_end(void)
 {
     hotcall_ahead_end(&serial);
+    is_in_bundle = false;
 }

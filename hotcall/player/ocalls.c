@@ -7,17 +7,39 @@
 enum { MAX_WAITS = 100000, MAX_UNEXPECTED = 100000 };
 
 static unsigned waits;
+static const struct urts_ocall_table *_Atomic counted_table;
 
 URTS_DEFINE_THUNKS(answer_thunks, MAX_OCALLS, answer);
+URTS_DEFINE_THUNKS(exit_thunks, MAX_OCALLS, count_exit);
+
+static const struct urts_ocall_table *fill(uintptr_t *words, const char (*thunks)[16], size_t count)
+{
+    for (; words[0] < count && words[0] < MAX_OCALLS; words[0]++) {
+        words[1 + words[0]] = (uintptr_t)thunks[words[0]];
+    }
+    return (const struct urts_ocall_table *)words;
+}
 
 /* All enclaves share one table. A plan is for one interface, so they have the same count. */
 const struct urts_ocall_table *ocall_table(size_t count)
 {
     static uintptr_t words[1 + MAX_OCALLS];
-    for (; words[0] < count && words[0] < MAX_OCALLS; words[0]++) {
-        words[1 + words[0]] = (uintptr_t)answer_thunks[words[0]];
+    return fill(words, answer_thunks, count);
+}
+
+const struct urts_ocall_table *ocalls_counted(const struct urts_ocall_table *table)
+{
+    static uintptr_t words[1 + MAX_OCALLS];
+    if (counted_table != table) {
+        counted_table = table;
     }
-    return (const struct urts_ocall_table *)words;
+    return fill(words, exit_thunks, table->count);
+}
+
+__attribute__((used)) static sgx_status_t count_exit(void *ms, uint32_t id)
+{
+    exits++;
+    return counted_table->bridges[id](ms);
 }
 
 void ocalls_expect(struct op *script)
@@ -31,19 +53,32 @@ void ocalls_expect(struct op *script)
     scripts->last = script;
 }
 
-/* Consumes and returns the next expected OCall if it has this id. Otherwise it returns NULL. */
-static const struct op *take_expected(uint32_t id)
+/* Returns the OCall that is expected after `skipped` others of the same script, or NULL. */
+static const struct op *peek_expected(size_t skipped)
 {
-    struct op *script = enclave->scripts.first;
+    const struct op *script = enclave->scripts.first;
     const struct op *expected = script ? (const struct op *)script->operands[0] : NULL;
-    if (!expected || expected->operands[0] != id) {
-        return NULL;
-    }
-    script->operands[0] += sizeof *expected;
-    if (expected[1].code != OP_OCALL) {
-        enclave->scripts.first = (struct op *)script->operands[1];
+    for (; expected && skipped; skipped--) {
+        expected = expected[1].code == OP_OCALL ? expected + 1 : NULL;
     }
     return expected;
+}
+
+static void consume_expected(void)
+{
+    struct op *script = enclave->scripts.first;
+    script->operands[0] += sizeof *script;
+    if (((const struct op *)script->operands[0])->code != OP_OCALL) {
+        enclave->scripts.first = (struct op *)script->operands[1];
+    }
+}
+
+void ocalls_catch_up(void)
+{
+    static uint64_t n_consumed;
+    for (; n_consumed < totals.answered_ocalls; n_consumed++) {
+        consume_expected();
+    }
 }
 
 static uint64_t mix(uint64_t digest, const void *data, size_t size)
@@ -73,7 +108,7 @@ static uint64_t digest_inputs(const struct edl_call *ocall, const void *ms)
 __attribute__((used)) static sgx_status_t answer(void *ms, uint32_t id)
 {
     const struct edl_call *ocall = edl_find(enclave->layout, true, id);
-    ocalls++;
+    ocalls_catch_up();
     if (enclave->ignored[id]) {
         if (++waits > MAX_WAITS) {
             fail("an ECall waits for another thread, and a replay makes one call at a time");
@@ -84,13 +119,18 @@ __attribute__((used)) static sgx_status_t answer(void *ms, uint32_t id)
         return SGX_SUCCESS;
     }
     waits = 0;
-    const struct op *expected = ocall ? take_expected(id) : NULL;
-    if (!expected) {
+    /* An OCall that runs ahead stays expected, until the enclave has taken its answer. */
+    size_t answer_number = engine_answer_number();
+    const struct op *expected = peek_expected(answer_number ? answer_number - 1 : 0);
+    if (!ocall || !expected || expected->operands[0] != id) {
         /* An enclave that waits for a peer may retry a failed OCall for ever. */
-        if (++image->unexpected_ocalls > MAX_UNEXPECTED) {
+        if (!answer_number && ++image->unexpected_ocalls > MAX_UNEXPECTED) {
             _Exit(EXIT_ASTRAY);
         }
         return SGX_ERROR_UNEXPECTED;
+    }
+    if (!answer_number) {
+        consume_expected();
     }
     *(uint64_t *)expected->operands[1] = digest_inputs(ocall, ms);
     struct scripts outer = enclave->scripts;

@@ -85,7 +85,8 @@ struct enclave {
     bool ignored[MAX_OCALLS];
 };
 extern struct enclave *enclave; /* the enclave that the current operations are for */
-extern _Atomic uint64_t ocalls; /* how many OCalls have arrived */
+extern _Atomic uint64_t exits; /* how many OCalls have left the enclave */
+extern struct total_counts totals;
 /* Returns the number that the engine is given as both the enclave's id and its interface. */
 sgx_enclave_id_t number_of(const struct enclave *each);
 void enclave_create(const uint64_t operands[6]);
@@ -99,6 +100,9 @@ void enclaves_close(void);
 
 /* ---- graphs.c ---- */
 
+/* This is set during a bundle that makes calls ahead. Their OCalls may be held, so their scripts
+ * must stay. */
+extern bool is_in_bundle;
 void graph_begin(const uint64_t operands[6]);
 void graph_end(void);
 
@@ -122,6 +126,10 @@ void run_ops(struct op *op, const struct edl_call *ocall, void *ms);
 
 /* Returns an OCall table whose `count` entries answer from the trace. */
 const struct urts_ocall_table *ocall_table(size_t count);
+/* Returns a table for the uRTS that counts each exit, and passes it on to `table`. */
+const struct urts_ocall_table *ocalls_counted(const struct urts_ocall_table *table);
+/* Drops from the scripts the OCalls whose answers the enclave has taken without an exit. */
+void ocalls_catch_up(void);
 /* Appends a script to the list of the current enclave. */
 void ocalls_expect(struct op *script);
 

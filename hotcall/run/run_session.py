@@ -23,7 +23,7 @@ from callfold.store import Plan, Rewrite
 
 REFUSED, NO_RUNTIME = -2, -1
 
-_HEAD = struct.Struct("<13Q")
+_HEAD = struct.Struct("<17Q")
 _QUESTION = struct.Struct("<Qq4Q4096s4096s")
 _MAX_QUESTIONS = 64
 _ASKED, _ANSWERED = 1, 2
@@ -62,7 +62,11 @@ class Counts(NamedTuple):
     patched: int  # enclaves whose calls a patch folds
     calls: int  # the program's ECalls
     transitions: int  # the transitions that those ECalls took
-    ocalls: int
+    ocalls: int  # the OCalls that left the enclave
+    hot_ocalls: int
+    posted_ocalls: int
+    answered_ocalls: int
+    missed_ocalls: int  # those of `ocalls` that the worker should have taken
     lost: int  # deferred calls that never ran because their enclave was lost
     unfolded: int  # enclaves left unfolded because a query got no answer, or memory ran out
     shared: int  # calls that were not deferred because another process had the enclave

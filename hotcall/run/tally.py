@@ -20,6 +20,9 @@ _FAILURES = (
     "the enclave's runtime refused the graph for {call}: a call is excluded, or it is too large",
     "{call} was deferred, and could not run before an ECall that came from inside an OCall",
     "{call} was deferred, and never ran: the enclave had no free TCS",
+    "{call} gave another answer than the one that it had given ahead",
+    "{call} was chained, and then returned {detail}, so a later OCall failed in its place",
+    "{call} was chained, and failed with errno {detail}; no OCall followed, so its ECall failed",
 )
 
 
@@ -51,7 +54,7 @@ def blank_tallies(suggestions: Sequence[Rewrite]) -> bytes:
 
 def read_tallies(plan: Plan, suggestions: Sequence[Rewrite], data: bytes) -> list[Tally]:
     assert plan.layout
-    names = dict(enumerate(call.name for call in plan.layout.ecalls))
+    names = dict(enumerate(call.name for call in plan.layout.ecalls + plan.layout.ocalls))
     tallies = []
     for suggestion, counts in zip(suggestions, TALLY.iter_unpack(data), strict=False):
         _, applied, transitions, checked, failure, detail = counts

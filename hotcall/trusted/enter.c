@@ -47,16 +47,35 @@ static sgx_status_t answer_graph(struct hotcall_request *request)
     return status;
 }
 
+/* Makes an ECall through its bridge, as the SDK would for the same id and marshalling struct. */
+static sgx_status_t answer_bridge(struct hotcall_request *request, size_t id)
+{
+    sgx_status_t refusal = check_function(id);
+    if (refusal != SGX_SUCCESS && refusal != SGX_ERROR_FEATURE_NOT_SUPPORTED) {
+        return refusal;
+    }
+    sgx_lfence();
+    store(&request->words[1], 1);
+    return g_ecall_table.ecalls[id].bridge((void *)load(&request->words[0]));
+}
+
 INLINE void answer(struct hotcall_request *request, uint64_t header)
 {
     const uint64_t *words = request->words;
+    uint64_t mailbox = load(&request->mailbox);
+    struct attachment *attachment = mailbox ? hotcall_attach(mailbox) : NULL;
     sgx_status_t status = SGX_ERROR_INVALID_PARAMETER;
     if (command_of(header) == HOTCALL_CALL) {
         status = answer_call(request, detail_of(header));
     } else if (command_of(header) == HOTCALL_GRAPH) {
         status = answer_graph(request);
+    } else if (command_of(header) == HOTCALL_BRIDGE) {
+        status = answer_bridge(request, detail_of(header));
     } else if (command_of(header) == HOTCALL_OCALLS) {
         status = hotcall_choose_ocalls(load(&words[0]), load(&words[1]), load(&words[2]));
+    }
+    if (attachment) {
+        hotcall_detach(attachment);
     }
     finish(request, status);
 }

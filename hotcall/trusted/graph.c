@@ -1,6 +1,6 @@
 /* The interpreter for a validated graph. The host controls the graph's values. So a value reaches
  * memory only as an index, which is checked against its list, or as an ECall's argument. */
-#include "elements.h"
+#include "../common/elements.h"
 #include "trusted.h"
 
 #ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
@@ -203,7 +203,14 @@ static sgx_status_t run_in(struct run *run, const struct hotcall_program *progra
     run->context.status = hotcall_load(run, program);
     if (run->context.status == SGX_SUCCESS) {
         sgx_lfence(); /* no node may run speculatively before the validation is done */
+        struct attachment *attachment = hotcall_attachment();
+        if (attachment && run->n_values > POSITION_VALUE) {
+            attachment->position = &run->values[POSITION_VALUE];
+        }
         execute(run, NULL, 0, run->n_nodes, 1);
+        if (attachment) {
+            attachment->position = NULL;
+        }
     }
     outcome->node = run->failed ? (uint64_t)(run->failed - run->nodes) : 0;
     outcome->calls = run->calls;

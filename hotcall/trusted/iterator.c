@@ -1,7 +1,7 @@
 /* A fast path for the commonest loop, as HOTCALL_FOR_EACH and HOTCALL_MAP mostly build it: a
  * counted loop that gets an element, makes one call, and perhaps puts the result. The effect is the
  * same as in graph.c's interpreter, but the nodes are decoded only once. */
-#include "elements.h"
+#include "../common/elements.h"
 #include "trusted.h"
 
 /* Returns whether `node` is an `op` at the loop's index, in a list of at least `count` elements. */

@@ -2,6 +2,7 @@
 #ifndef HOTCALL_TRUSTED_H
 #define HOTCALL_TRUSTED_H
 
+#include "../common/mailbox.h"
 #include "../common/words.h"
 #include "hotcall_thunk.h"
 #include "sgx_lfence.h"
@@ -29,6 +30,27 @@ static inline bool is_shared(uint64_t address, size_t size)
 {
     return address && address % 64 == 0 && sgx_is_outside_enclave((const void *)address, size);
 }
+
+/* Returns whether a range lies outside the enclave. If so, it may be accessed at once: nothing
+ * after this runs speculatively before the check is done. */
+INLINE bool is_readable(uint64_t address, uint64_t size)
+{
+    if (!address || !sgx_is_outside_enclave((const void *)address, size)) {
+        return false;
+    }
+    sgx_lfence();
+    return true;
+}
+
+/* A thread's mailbox. The addresses were read from it once, and checked. */
+struct attachment {
+    _Alignas(64) uint64_t thread; /* 0 if this place is free */
+    struct mailbox *mailbox;
+    struct post_queue *queue;
+    const struct post_rule *rules;
+    uint64_t n_rules;
+    const uint64_t *position; /* the running graph's value at POSITION_VALUE, or NULL */
+};
 
 /* A graph's copy inside the enclave, and the state of its run. */
 struct run {
@@ -64,6 +86,17 @@ bool hotcall_is_iterator(const struct run *run, const struct hotcall_node *loop,
 uint64_t hotcall_iterate(struct run *run, const struct hotcall_node *loop, uint64_t count);
 
 /* ocalls.c: Answers a HOTCALL_OCALLS request, which turns a hot OCall on or off. */
-sgx_status_t hotcall_choose_ocalls(uint64_t channel, uint64_t id, bool hot);
+sgx_status_t hotcall_choose_ocalls(uint64_t channel, uint64_t id, uint64_t choice);
+
+/* mailboxes.c: Gives this thread the mailbox at `address`, until hotcall_detach(). Returns NULL if
+ * it is not acceptable, or too many threads have one. */
+struct attachment *hotcall_attach(uint64_t address);
+void hotcall_detach(struct attachment *attachment);
+/* Returns this thread's attachment, or NULL. */
+struct attachment *hotcall_attachment(void);
+
+/* posting.c and taking_answers.c: Each returns false if the OCall must be made after all. */
+bool hotcall_post(const struct attachment *attachment, unsigned id, uint64_t ms);
+bool hotcall_take_answer(const struct attachment *attachment, unsigned id, uint64_t ms);
 
 #endif

@@ -9,6 +9,7 @@ struct ocalls {
     struct worker worker;
     uint64_t missed; /* the channel's count of missed OCalls, when is_wanted() last looked */
     bool is_known_to_enclave; /* the enclave has the channel's address, and may use it */
+    const struct hotcall *runtime;
     _Atomic uint64_t count;
     hotcall_ocall_bridge *_Atomic bridges[HOTCALL_MAX_OCALLS];
 };
@@ -18,8 +19,12 @@ static void answer(struct hotcall_request *request, uint64_t header)
     struct ocalls *ocalls = (struct ocalls *)request;
     uint32_t id = detail_of(header);
     hotcall_ocall_bridge *bridge = id < HOTCALL_MAX_OCALLS ? ocalls->bridges[id] : NULL;
-    sgx_status_t status =
-        bridge ? bridge((void *)load(&request->words[0])) : SGX_ERROR_INVALID_FUNCTION;
+    void *ms = (void *)load(&request->words[0]);
+    hotcall_ocall_server *server = ocalls->runtime->ocall_server;
+    sgx_status_t status = SGX_ERROR_INVALID_FUNCTION;
+    if (bridge) {
+        status = server ? server(id, ms, (void *)load(&request->words[1])) : bridge(ms);
+    }
     ocalls->count++;
     finish(request, status);
 }
@@ -49,7 +54,7 @@ static struct ocalls *start(struct hotcall *runtime)
     if (!ocalls) {
         return NULL;
     }
-    *ocalls = (struct ocalls){.worker = {.serve = serve, .is_wanted = is_wanted}};
+    *ocalls = (struct ocalls){.worker = {.serve = serve, .is_wanted = is_wanted}, .runtime = runtime};
     if (!hotcall_worker_start(&ocalls->worker, runtime->dedicated)) {
         free(ocalls);
         return NULL;
@@ -61,7 +66,8 @@ static struct ocalls *start(struct hotcall *runtime)
 static sgx_status_t tell_enclave(struct hotcall *runtime, uint64_t id, bool hot)
 {
     struct ocalls *ocalls = runtime->ocalls;
-    uint64_t words[] = {(uintptr_t)&ocalls->worker.channel, id, hot};
+    enum hotcall_choice on = runtime->ocall_server ? HOTCALL_HOT_BY_MAILBOX : HOTCALL_ALWAYS_HOT;
+    uint64_t words[] = {(uintptr_t)&ocalls->worker.channel, id, hot ? on : HOTCALL_NOT_HOT};
     return hotcall_send(runtime, hotcall_header(HOTCALL_OCALLS, 0), words, 3);
 }
 

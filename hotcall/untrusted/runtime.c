@@ -64,6 +64,20 @@ void hotcall_close(struct hotcall *runtime)
     free(runtime);
 }
 
+void hotcall_set_ocall_server(struct hotcall *runtime, hotcall_ocall_server *server)
+{
+    runtime->ocall_server = server;
+}
+
+void hotcall_set_worker_mailbox(struct hotcall *runtime, const void *mailbox)
+{
+    /* The word is written only if it changes, so that the worker keeps its cache line. */
+    uint64_t *word = &runtime->worker.channel.request.mailbox;
+    if (load(word) != (uintptr_t)mailbox) {
+        store(word, (uintptr_t)mailbox);
+    }
+}
+
 uint64_t hotcall_count(const struct hotcall *runtime, enum hotcall_route route)
 {
     if (route != HOTCALL_ORDINARY) {

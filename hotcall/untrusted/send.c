@@ -126,6 +126,7 @@ static sgx_status_t send_ordinary(struct hotcall *runtime, bool has_channel_lock
     }
     struct hotcall_request request;
     request.header = header;
+    request.mailbox = 0;
     for (size_t i = 0; i < n; i++) {
         store(&request.words[i], words[i]);
     }

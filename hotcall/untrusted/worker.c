@@ -43,9 +43,7 @@ uint64_t hotcall_now(void)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
-/* Sleeps while `*word` is `value`, for at most `ns`, which must be under a second. An `ns` of 0
- * sets no limit. */
-static void sleep_on(atomic_int *word, int value, uint64_t ns)
+void hotcall_sleep_on(atomic_int *word, int value, uint64_t ns)
 {
     int before = errno;
     struct timespec limit = {0, (long)ns};
@@ -53,7 +51,7 @@ static void sleep_on(atomic_int *word, int value, uint64_t ns)
     errno = before;
 }
 
-static void wake_on(atomic_int *word)
+void hotcall_wake_on(atomic_int *word)
 {
     syscall(SYS_futex, word, FUTEX_WAKE_PRIVATE, 1, NULL, NULL, 0);
 }
@@ -65,7 +63,7 @@ void hotcall_pause(unsigned *times)
         ++*times;
         sched_yield();
     } else {
-        sleep_on(&never, 0, WORTHWHILE_GAP_NS);
+        hotcall_sleep_on(&never, 0, WORTHWHILE_GAP_NS);
     }
 }
 
@@ -101,7 +99,7 @@ static bool await_work(struct worker *worker)
     change_state(worker, WORKER_WORKING, WORKER_ASLEEP);
     uint64_t check_interval = worker->is_wanted ? WORKER_PATIENCE_NS : 0;
     while (worker_is(worker, WORKER_ASLEEP)) {
-        sleep_on(&worker->state, WORKER_ASLEEP, check_interval);
+        hotcall_sleep_on(&worker->state, WORKER_ASLEEP, check_interval);
         if (check_interval && worker->is_wanted(worker, check_interval)) {
             change_state(worker, WORKER_ASLEEP, WORKER_WORKING);
         }
@@ -132,7 +130,7 @@ static void *work(void *argument)
         }
         rest = rest < SHORTEST_REST_NS ? SHORTEST_REST_NS : 4 * rest;
         rest = rest < LONGEST_REST_NS ? rest : LONGEST_REST_NS;
-        sleep_on(&worker->state, WORKER_WORKING, rest);
+        hotcall_sleep_on(&worker->state, WORKER_WORKING, rest);
     }
     atomic_store(&worker->ended, true);
     return NULL;
@@ -177,7 +175,7 @@ void hotcall_worker_wake(struct worker *worker)
     if (worker_is(worker, WORKER_ASLEEP) && worker_is_ours(worker) &&
         change_state(worker, WORKER_ASLEEP, WORKER_WORKING)) {
         avoid_this_core(worker, worker->thread);
-        wake_on(&worker->state);
+        hotcall_wake_on(&worker->state);
     }
 }
 
@@ -189,7 +187,7 @@ void hotcall_worker_stop(struct worker *worker)
     atomic_store(&worker->state, WORKER_STOPPING);
     store(&worker->channel.dedicated, 0);
     store(&worker->channel.open, 0);
-    wake_on(&worker->state);
+    hotcall_wake_on(&worker->state);
     for (unsigned times = 0; !worker->ended && !pthread_equal(worker->thread, pthread_self());) {
         hotcall_pause(&times);
         store(&worker->channel.open, 0); /* it may only just have opened */

@@ -69,6 +69,16 @@ class AssumptionKind(Enum):
         "No other thread or process takes turns with this code: none relies on how far it has "
         "come, or changes what it has yet to pass.",
     )
+    UNWATCHED = (
+        "unwatched",
+        "The enclave shares no memory with the function of CALL but its buffers, and nothing else "
+        "can tell from the enclave's progress when CALL ran.",
+    )
+    CHAINED = (
+        "chained",
+        "CALL has the result that the plan names unless it fails, may run at the next exit on any "
+        "thread, and the enclave copes if the next OCall in `ends` fails in its place.",
+    )
 
     def __init__(self, word: str, sentence: str) -> None:
         self.word, self.sentence = word, sentence

@@ -9,10 +9,21 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from callfold.edl.hints.ocall_hints import Expectation
 from callfold.errors import CallfoldError
 from callfold.store.plan.bundle_rules import BundleRules
 from callfold.store.plan.caches import BoundedKey, Cache, Getter, Narrowing, Operand
-from callfold.store.plan.plan import Defer, Guess, Origin, Plan, Prefetch, Switchless
+from callfold.store.plan.plan import (
+    AnswerAhead,
+    Chain,
+    Defer,
+    Guess,
+    OCallFold,
+    Origin,
+    Plan,
+    Prefetch,
+    Switchless,
+)
 
 MAX_WATCHED = 64  # as in hotcall_engine.h
 
@@ -29,7 +40,8 @@ class Rule:
     """One instruction to the engine, such as `Rule("DEFER", ("flow_destroy", 0))`."""
 
     name: str
-    operands: tuple[str | int | Watch | Prefetch, ...]  # a string names a call or a parameter
+    # A string names a call or a parameter.
+    operands: tuple[str | int | Watch | Prefetch | Expectation, ...]
     # Only an invalidator's rule has conditions. Each pairs a parameter of the cached call with the
     # parameter that must equal it.
     conditions: tuple[tuple[str, str], ...] = ()
@@ -75,6 +87,8 @@ def rule_groups(rules: BundleRules) -> list[list[Rule]]:
         *(list(_cache(c, origins, is_memoized=c.call in memoized)) for c in caches.values()),
         [Rule("UNDO", pair) for pair in undo.items()],
         *(list(_switchless(switchless)) for switchless in plan.switchless),
+        *(list(_ocall_fold(fold)) for fold in plan.ocall_folds),
+        [Rule("HOLD", (name,)) for name in _held_ocalls(plan)],
     ]
     return [group for group in groups if group]
 
@@ -108,7 +122,32 @@ def _defer(defer: Defer) -> Iterator[Rule]:
 def _switchless(switchless: Switchless) -> Iterator[Rule]:
     yield _owner(switchless.id)
     yield from (Rule("SWITCHLESS", (name,)) for name in switchless.ecalls)
-    yield from (Rule("SWITCHLESS_OCALL", (name,)) for name in switchless.ocalls)
+    yield from _for_ocalls("SWITCHLESS_OCALL", switchless)
+
+
+def _for_ocalls(rule: str, rewrite: Switchless | OCallFold) -> Iterator[Rule]:
+    for name in rewrite.ocalls:
+        yield Rule(f"{rule}_ALONE" if name in rewrite.only_alone else rule, (name,))
+
+
+def _ocall_fold(fold: OCallFold) -> Iterator[Rule]:
+    yield _owner(fold.id)
+    if isinstance(fold, Chain):
+        yield Rule("CHAIN", (fold.ocalls[0], fold.expectation))
+        yield from (Rule("CHAIN_END", (name,)) for name in fold.ends)
+    elif isinstance(fold, AnswerAhead):
+        yield from _for_ocalls("ANSWER", fold)
+        for name, buffers in fold.overwritten.items():
+            yield from (Rule("OVERWRITES", (name, buffer)) for buffer in buffers)
+    else:
+        yield from _for_ocalls("POST", fold)
+
+
+def _held_ocalls(plan: Plan) -> list[str]:
+    """Returns the OCalls that must wait for the program if a bundle makes their ECall ahead."""
+    hazards = plan.patching.hazards
+    made = {name for bundle in plan.bundles for name in (*bundle.make, *bundle.calls)}
+    return sorted({ocall for name in made & hazards.keys() for ocall in hazards[name].held})
 
 
 def _origin(origin: Origin) -> Iterator[Rule]:

@@ -5,8 +5,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, TypeVar
 
 from callfold.edl import Layout
+from callfold.edl.hints.ocall_hints import Expectation
 from callfold.store.plan.assumptions import Assumption, not_vouched_for
 from callfold.store.plan.caches import Cache, Getter, Invalidator, Narrowing, Operand, compare
+from callfold.store.trace.calls import Call
 
 PLAN_VERSION = 2
 # This value in `Plan.enclaves` equals no file's digest, so it matches no enclave.
@@ -207,10 +209,67 @@ class Switchless(Rewrite):
     kind: ClassVar[str] = "switchless"
     ecalls: tuple[str, ...] = ()
     ocalls: tuple[str, ...] = ()
+    only_alone: frozenset[str] = frozenset()  # the OCalls that are hot only with no other thread
 
     @property
     def calls(self) -> list[str]:
         return [*self.ecalls, *self.ocalls]
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class OCallFold(Rewrite):
+    """The fields of the rewrites that spare an OCall its exit."""
+
+    ocalls: tuple[str, ...]
+    # These OCalls are folded only while the process has no other thread.
+    only_alone: frozenset[str] = frozenset()
+
+    @property
+    def calls(self) -> list[str]:
+        return list(self.ocalls)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Post(OCallFold):
+    """Has the enclave queue OCalls that return nothing, to run at its next exit."""
+
+    kind: ClassVar[str] = "post"
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AnswerAhead(OCallFold):
+    """Runs effect-free OCalls at the exit before them, and leaves their answers for the enclave."""
+
+    kind: ClassVar[str] = "answer"
+    # Maps an OCall to its [in, out] buffers that the host's function never reads.
+    overwritten: dict[str, tuple[str, ...]] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Chain(OCallFold):
+    """Posts one OCall with the result that it is expected to have."""
+
+    kind: ClassVar[str] = "chain"
+    expectation: Expectation
+    ends: tuple[str, ...] = ()  # if it has another result, the next of these fails in its place
+
+    def applies_to(self, call: Call) -> bool:
+        guard = self.expectation.guard
+        return not guard or _has_value(call, guard[0], guard[1])
+
+    def is_as_expected(self, call: Call) -> bool:
+        expected, signature = self.expectation.result, call.function.signature
+        assert signature
+        assert signature.result
+        if isinstance(expected, str):
+            parameter = signature.parameters[call.function.positions[expected]]
+            expected = int(parameter.value(call.arguments))
+        return call.result == expected % (1 << 8 * signature.result.size)
+
+
+def _has_value(call: Call, name: str, value: int) -> bool:
+    parameter = call.parameters[call.function.positions[name]]
+    return parameter.bits(call.arguments) == value % (1 << 8 * parameter.size)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -271,6 +330,8 @@ class Hazards:
     contact: str = "neither the enclave's source nor a hint shows what it touches"
     # The call may fail, but not for lack of stack. So the stack that a graph takes cannot make it.
     fits_stack: bool = False
+    # These OCalls are no `contact`, as long as each waits for the program to come to its ECall.
+    held: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -367,6 +428,10 @@ class Plan:
     @property
     def switchless(self) -> list[Switchless]:
         return self._all(Switchless)
+
+    @property
+    def ocall_folds(self) -> list[OCallFold]:
+        return self._all(OCallFold)
 
     @property
     def caches(self) -> dict[str, Cache]:

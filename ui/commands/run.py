@@ -14,6 +14,7 @@ from callfold.hotcall.run.run_session import Counts, open_session
 from callfold.hotcall.run.supervisor import supervise
 from callfold.hotcall.run.tally import Tally
 from callfold.store import Bundle, Defer, Memo, Plan, Prefetch, read_plan, vouch
+from callfold.store.plan.plan import AnswerAhead, Chain, Post
 from callfold.ui.display.text import counted
 from callfold.ui.options.common import PATH, note, note_unneeded, vouch_option
 from callfold.ui.plans.applicable import ApplicablePlan, select
@@ -38,7 +39,7 @@ def run(
 ) -> None:
     """Run an unmodified program with a plan applied.
 
-    This applies the switchless, defer, prefetch and memoize suggestions that are on, to the
+    This applies the suggestions that are on, except bundles, to the
     command and to every process that it starts. The exit status is the command's, but 1 instead
     of 0 if the plan fitted no enclave, or if --verify found a failure. A program that was
     patched with the plan is counted and verified, and not folded again.
@@ -69,6 +70,8 @@ def run(
     if counts.calls and not quiet:
         taken = counted(counts.transitions, "transition")
         note(f"{counted(counts.calls, 'ECall')} took {taken}")
+        for line in _ocall_summary(counts):
+            note(line)
     if counts.calls and verify:
         for tally in tallies:
             if not tally.failure:
@@ -85,6 +88,27 @@ def _preloadable(plan: Plan) -> Plan:
     """Returns the plan without its bundles, which only a patch can apply."""
     kept = tuple(s for s in plan.suggestions if not isinstance(s, Bundle))
     return replace(plan, suggestions=kept)
+
+
+def _ocall_summary(counts: Counts) -> Iterator[str]:
+    transitions = counts.ocalls + counts.hot_ocalls
+    if not (made := transitions + counts.posted_ocalls + counts.answered_ocalls):
+        return
+    ways = {
+        "posted": counts.posted_ocalls,
+        "answered ahead": counts.answered_ocalls,
+        "through the worker": counts.hot_ocalls,
+    }
+    how = ", ".join(f"{n:,} {way}" for way, n in ways.items() if n)
+    taken = f"{counted(made, 'OCall')} took {counted(transitions, 'transition')}"
+    if counts.hot_ocalls:
+        taken += f" and {counted(counts.ocalls, 'crossing')}"
+    yield f"{taken}: {how}" if how else taken
+    if counts.missed_ocalls > counts.hot_ocalls:
+        yield (
+            f"the worker missed {counted(counts.missed_ocalls, 'hot OCall')}: it needs an idle "
+            "core, and calls that come close together"
+        )
 
 
 def _name(tally: Tally) -> str:
@@ -126,6 +150,15 @@ def _verified(tally: Tally) -> str:
     elif isinstance(rewrite, Bundle):
         checked = f"{counted(tally.checked, 'call')} agreed with what its graph had done ahead"
         unchecked = "that nobody can tell that they ran early"
+    elif isinstance(rewrite, Post):
+        checked = f"{counted(tally.applied, 'posted OCall')} ran, with no result to compare"
+        unchecked = "that they can run later, and on any thread"
+    elif isinstance(rewrite, Chain):
+        checked = f"{counted(tally.checked, 'chained OCall')} ended as expected, or failed"
+        unchecked = "that the enclave copes with a failure that comes late"
+    elif isinstance(rewrite, AnswerAhead):
+        checked = f"{counted(tally.checked, 'answer')} given ahead agreed with the real ones"
+        unchecked = f"that the OCalls ({', '.join(rewrite.ocalls)}) have no effects"
     elif isinstance(rewrite, Memo | Prefetch):
         checked = f"{counted(tally.checked, 'cached answer')} agreed with the enclave's"
         if isinstance(rewrite, Prefetch):

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from callfold.edl import Interface
+from callfold.edl.hints.ocall_hints import Expectation
 from callfold.store import Defer, Memo, Plan, Prefetch, Rewrite
 from callfold.store.plan.bundle_rules import BundleRules
 from callfold.store.plan.engine_rules import Rule, Watch, rule_groups, watches
@@ -67,8 +68,8 @@ def rules_header(
     body = [(1, line) for group in groups if group for line in ("", *group)][1:]
     edl = interface.path.name
     about = (
-        f"Which ECalls of {edl} are queued, cached or asked in advance. If you change what an "
-        "ECall reads or writes, change these rules too. hotcall_gate.h describes the macros."
+        f"Which calls of {edl} are queued, cached or asked in advance. If you change what a "
+        "call reads or writes, change these rules too. hotcall_gate.h describes the macros."
     )
     lines = [*gate_include(interface, gate), (0, ""), *graphs]
     if slots := [(1, f"{slot_name(watch)},") for watch in watches(plan)]:
@@ -106,7 +107,11 @@ def _macro(rule: Rule) -> str:
     return f"HOTCALL_{rule.name}({', '.join(operands)});"
 
 
-def _operand(operand: str | int | Watch | Prefetch) -> str:
+def _operand(operand: str | int | Watch | Prefetch | Expectation) -> str:
+    if isinstance(operand, Expectation):
+        returns = "RETURNS_ITS" if isinstance(operand.result, str) else "RETURNS"
+        condition = "IF_ITS({}, {})".format(*operand.guard) if operand.guard else "ALWAYS"
+        return f"HOTCALL_{returns}({operand.result}), HOTCALL_{condition}"
     if isinstance(operand, Prefetch):
         return graph_name(operand)
     return slot_name(operand) if isinstance(operand, Watch) else str(operand)

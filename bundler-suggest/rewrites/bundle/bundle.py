@@ -14,7 +14,7 @@ from callfold.analyzer.structure.folds import find_folds
 from callfold.analyzer.structure.formulas import infer_formula
 from callfold.analyzer.structure.shapes import Body, Shape, Term, rounds
 from callfold.predict.coverage import Instance
-from callfold.predict.prediction import Share
+from callfold.predict.shares import Share
 from callfold.predict.trace_index import TraceIndex
 from callfold.store import Bundle
 from callfold.store.plan.plan import ForEach, If, Step, walk

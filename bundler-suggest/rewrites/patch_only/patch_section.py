@@ -9,7 +9,8 @@ from pathlib import Path
 from callfold.analyzer import Survey
 from callfold.analyzer.structure.shapes import Pass, Term, rounds
 from callfold.paths import file_digest
-from callfold.predict.prediction import Share, predict
+from callfold.predict.prediction import predict
+from callfold.predict.shares import Share
 from callfold.predict.simulated_caches import number
 from callfold.store import Bundle, Plan, Rewrite, Trace
 from callfold.store.plan.assumptions import Assumption, AssumptionKind, merge_assumptions

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <syslog.h>
 
-#include "../host/host.h"
+#include "../ocalls/ocalls.h"
 #include "loops.h"
 
 static struct loop *innermost(struct loops *loops)
@@ -60,6 +60,8 @@ void making_end(struct loop *loop)
         undo(loop->engine, &record);
     }
     if (loop->batch) {
+        /* Any OCalls that are still held are those of a call that failed, or was undone. */
+        held_run(loop->batch, SIZE_MAX, &this_thread.host_errno);
         batch_release(loop->batch);
     }
 }
@@ -195,6 +197,7 @@ bool making_answer(struct engine *engine, struct loops *loops, struct call *call
         run_next_batch(loops, loop, -1);
     }
     if (has_record && matches_record(loops, &record, call)) {
+        held_run(loop->batch, loop->next_record, &this_thread.host_errno);
         give_answer(engine, &record, call);
         loop->next_record = after;
         finish_if_exhausted(loops);

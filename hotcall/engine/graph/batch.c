@@ -3,7 +3,7 @@
  * that they do run when the graph fails. */
 #include "batch.h"
 
-#include "../host/host.h"
+#include "../ocalls/ocalls.h"
 
 enum { MAX_BATCH_WORDS = 1 << 25 }; /* the limit for the log, and likewise for the outputs */
 
@@ -21,6 +21,7 @@ static struct batch *new_batch(struct engine *engine)
 void batch_release(struct batch *batch)
 {
     struct engine *engine = batch->engine;
+    held_drop(batch);
     words_wipe(&batch->bound);
     words_wipe(&batch->log);
     words_wipe(&batch->outputs);
@@ -145,6 +146,7 @@ static sgx_status_t make_one_by_one(struct batch *batch, sgx_status_t status)
         words_to_struct(ecall, row + ROW_WORDS, ms);
         unlock(&engine->lock);
         status = entry_cross(engine, (int)ecall->id, ecall->struct_size ? ms : NULL, NULL);
+        posts_drain(engine);
         lock(&engine->lock);
         if (status == SGX_ERROR_OUT_OF_TCS) {
             break;
@@ -219,9 +221,15 @@ static enum outcome run(struct batch *batch, struct call *call, const struct rou
     }
     transition->batch = batch;
     bool is_hot = workers_claim(transition, call ? call->ecall : NULL);
+    if (engine->has_mailboxes) {
+        mailbox_begin(transition, NULL);
+    }
     unlock(&engine->lock);
     batch->status = entry_submit(engine, &wire, is_hot);
     lock(&engine->lock);
+    if (engine->has_mailboxes) {
+        mailbox_end(transition, batch->status);
+    }
 
     transition->batch = NULL;
     bool has_failed = batch->status != SGX_SUCCESS;

@@ -15,6 +15,7 @@ struct batch {
     uint64_t state[N_STATES]; /* the enclave writes these words while the graph runs */
     size_t noted;             /* how far log_note_ocall() has read the log */
     size_t last_tag;          /* the position of the last tag that it found */
+    struct held_ocall *held, *last_held; /* the OCalls that wait for the program (ocalls/held.c) */
     sgx_status_t status;
 };
 
@@ -80,9 +81,10 @@ void batch_release(struct batch *batch);
 
 /* ---- log.c ---- */
 
-/* Marks in the log that the running call made an OCall. The thread that runs the OCall calls this
- * without the lock; the graph cannot write to the log until that OCall returns. */
-void log_note_ocall(struct batch *batch);
+/* Marks in the log that a call made an OCall. Its record is to begin at `position`, or for SIZE_MAX
+ * at the log's end, where `noted` then is. The thread that runs the OCall calls this without the
+ * lock; the graph no longer writes the records before that position. */
+void log_note_ocall(struct batch *batch, size_t position);
 size_t log_count_queued(const struct batch *batch);
 /* Applies each record of a batch that has returned. Returns whether the own call is among them. */
 bool log_apply(struct batch *batch, struct call *call, facts changed_by_others);

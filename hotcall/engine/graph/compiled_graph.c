@@ -43,7 +43,7 @@ static void add_queue(struct builder *builder, uint64_t kinds)
     }
     hotcall_graph_end(graph);
     builder->repeat = REPEAT_ONCE;
-    step_set_state(builder, STATE_FLUSHED, hotcall_constant_(graph, 1));
+    step_set_state(builder, STATE_FLUSHED, hotcall_value_(LOG_AT));
 }
 
 static void add_own(struct builder *builder, const struct ecall *own)

@@ -8,6 +8,7 @@
 #ifndef ENGINE_COMPILED_GRAPH_H
 #define ENGINE_COMPILED_GRAPH_H
 
+#include "../../common/mailbox.h"
 #include "../../untrusted/builder.h"
 #include "../call.h"
 
@@ -41,13 +42,13 @@ struct rounds {
 
 /* Every graph begins with these values. The first three are cursors into the log, the outputs and
  * the queue's rows. The own call's arguments start at OWN_ARGUMENTS. */
-enum { LOG_AT = 1, OUTPUT_AT, QUEUE_AT, N_QUEUED, N_ROUNDS, N_ELEMENTS, OWN_ARGUMENTS };
+enum { LOG_AT = POSITION_VALUE, OUTPUT_AT, QUEUE_AT, N_QUEUED, N_ROUNDS, N_ELEMENTS, OWN_ARGUMENTS };
 /* Every graph begins with these lists, which batch.c points at each run's memory. */
 enum { LIST_LOG, LIST_OUTPUTS, LIST_STATE, LIST_QUEUE, LIST_ELEMENTS, N_FIXED_LISTS };
 /* The enclave reports a graph's progress in these words of LIST_STATE. */
 enum {
     STATE_BEGUN,      /* the runtime accepted the graph, and started it */
-    STATE_FLUSHED,    /* all the queued calls have run */
+    STATE_FLUSHED,    /* all the queued calls have run, and their records end here */
     STATE_STOPPED,    /* the loop ended early, at hotcall_step_stop() */
     STATE_OUTPUT_END, /* how many words of LIST_OUTPUTS were used */
     N_STATES,

@@ -6,10 +6,11 @@
 
 /* The call that is making the OCall has not written its record yet, so the flag goes on the tag of
  * the record before it. */
-void log_note_ocall(struct batch *batch)
+void log_note_ocall(struct batch *batch, size_t position)
 {
     struct record record;
-    for (size_t at = batch->noted; log_read(batch, &batch->noted, &record); at = batch->noted) {
+    for (size_t at = batch->noted; at < position && log_read(batch, &batch->noted, &record);
+         at = batch->noted) {
         batch->last_tag = at;
     }
     batch->log.at[batch->last_tag] |= TAG_THEN_OCALL;

@@ -2,7 +2,8 @@
  * caller does not hold the engine's lock, so that other threads can go on meanwhile. */
 #include <sched.h>
 
-#include "host.h"
+#include "../../common/channel.h"
+#include "../ocalls/ocalls.h"
 
 #define TCS_RETURN_NS UINT64_C(200000000)
 
@@ -81,7 +82,6 @@ static sgx_status_t enter_for_service(struct engine *engine, void *request)
      * worker itself. */
     if (!this_thread.uses_workers) {
         this_thread.serving = engine;
-        engine->worker_stack = __builtin_frame_address(0);
     }
     sgx_status_t status = entry_detour(&detour);
     this_thread.serving = NULL;
@@ -103,10 +103,49 @@ sgx_status_t entry_for_runtime(sgx_enclave_id_t engine_address, void *request)
         offered->fell_back = true;
     }
     this_thread.detour = NULL;
+    ((struct hotcall_request *)request)->mailbox = (uintptr_t)mailbox_of(transition);
     sgx_status_t status =
         entry_cross(engine, engine->setup.runtime_ecall, &request, offered ? offered->ecall : NULL);
     this_thread.detour = offered;
     return status;
+}
+
+struct bridge_request {
+    struct hotcall_request request;
+    struct engine *engine;
+};
+
+static sgx_status_t make_by_bridge(struct detour *detour)
+{
+    struct bridge_request *own = detour->context;
+    struct hotcall_request *request = &own->request;
+    sgx_status_t status =
+        entry_cross(own->engine, own->engine->setup.runtime_ecall, &request, detour->ecall);
+    return status == SGX_SUCCESS ? (sgx_status_t)detail_of(request->header) : status;
+}
+
+/* A tracer is told of the program's own ECall, and not of the runtime's that carries it. */
+sgx_status_t entry_call_with_mailbox(struct engine *engine, struct call *call)
+{
+    struct bridge_request own;
+    own.engine = engine;
+    own.request.header = hotcall_header(HOTCALL_BRIDGE, (uint32_t)call->id);
+    own.request.words[0] = (uintptr_t)call->ms;
+    own.request.words[1] = 0;
+    own.request.mailbox = (uintptr_t)mailbox_of(this_thread.transition);
+    struct detour detour = detour_into(engine, ROUTE_ORDINARY);
+    detour.id = call->id;
+    detour.ms = call->ms;
+    detour.make = make_by_bridge;
+    detour.context = &own;
+    sgx_status_t status = entry_detour(&detour);
+    if (command_of(own.request.header) != HOTCALL_DONE || own.request.words[1]) {
+        return status;
+    }
+    lock(&engine->lock);
+    call->ecall->takes_mailbox = false;
+    unlock(&engine->lock);
+    return entry_cross(engine, call->id, call->ms, call->entry);
 }
 
 struct hot_request {
@@ -139,6 +178,7 @@ static sgx_status_t make_hot(struct detour *detour)
 static sgx_status_t offer_to_worker(const struct engine *engine, struct hot_request request)
 {
     struct detour detour = detour_into(engine, ROUTE_HOT);
+    hotcall_set_worker_mailbox(request.workers, mailbox_of(this_thread.transition));
     detour.make = make_hot;
     detour.context = &request;
     if (request.call) {

@@ -1,4 +1,4 @@
-/* The engine's dealings with the host: the uRTS, OCalls, threads and processes. */
+/* The engine's dealings with the host: the uRTS, threads and processes. */
 #ifndef ENGINE_HOST_H
 #define ENGINE_HOST_H
 
@@ -13,6 +13,9 @@ sgx_status_t entry_cross(struct engine *engine, int id, void *ms, engine_entry *
 sgx_status_t entry_submit(struct engine *engine, const struct hotcall_program *wire, bool is_hot);
 /* Offers one call to the worker, and makes an ordinary ECall if the enclave's runtime refuses. */
 sgx_status_t entry_call_hot(struct engine *engine, struct call *call);
+/* Makes one call by an ordinary ECall to the enclave's runtime, which attaches the transition's
+ * mailbox first. If the runtime refuses, the call is made without. */
+sgx_status_t entry_call_with_mailbox(struct engine *engine, struct call *call);
 /* Stands in for the proxy of hotcall_enter. The engine gives hotcall_open() its own address in
  * place of an enclave's id, and gets that address back here. */
 sgx_status_t entry_for_runtime(sgx_enclave_id_t engine, void *request);
@@ -21,15 +24,6 @@ sgx_status_t entry_detour(struct detour *detour);
 /* Notes that a thread of the engine may hold a TCS for the next 200 ms. During that time, a call
  * that finds no free TCS is retried. This function works with or without the lock. */
 void entry_note_borrowing(struct engine *engine);
-
-/* ---- wrapped_ocalls.c ---- */
-
-/* Returns an OCall table whose entries pass through the engine before they call those of `table`,
- * or NULL if the thunks have run out. The caller holds the registry's lock, not the engine's. */
-const struct urts_ocall_table *ocalls_wrap(const struct engine *engine,
-                                           const struct urts_ocall_table *table);
-/* Returns the function that the OCall worker must run for an OCall of a wrapped table. */
-urts_bridge *ocalls_hot_bridge(const struct urts_ocall_table *wrapped, size_t id);
 
 /* ---- workers.c: only workers_claim() is called with the engine's lock. ---- */
 
@@ -44,7 +38,7 @@ bool workers_claim(struct transition *transition, const struct ecall *ecall);
 void workers_end_hot_ocalls(struct engine *engine);
 /* Ends the worker threads, but leaves their runtime allocated for threads that still use it. */
 void workers_stop(struct engine *engine);
-/* Ends the worker threads, and frees their runtime if no other thread can be using it. The caller
+/* Ends the worker threads and the watchdog, and frees their runtime if no other thread can be using it. The caller
  * must be counted in `n_users`. */
 void workers_end(struct engine *engine);
 /* Calls workers_end() for a caller that is not counted in `n_users`, if the engine is open. */

@@ -8,7 +8,7 @@
  * count right through exit, exec and SIGKILL. */
 #include <sys/shm.h>
 
-#include "host.h"
+#include "../ocalls/ocalls.h"
 
 /* The shared word's low 24 bits count the announced transitions that are under way in all
  * processes. The bits above are a counter that goes up by one TICK at every change of the word. */
@@ -119,6 +119,9 @@ static void begin_sharing(struct engine *engine)
         engine->stage = STAGE_LEFT_ALONE;
         return;
     }
+    if (engine->posts) { /* another thread may have opened the queue since it was flushed */
+        posts_close(engine);
+    }
     if (!engine->is_shared) {
         engine->is_shared = true;
         for (struct transition *each = engine->transitions; each; each = each->next) {
@@ -140,6 +143,9 @@ void sharing_before_fork(void)
         if (engine->stage == STAGE_OPEN && !own_transition(engine)) {
             workers_end_hot_ocalls(engine);
             workers_end_if_open(engine);
+        }
+        if (engine->stage == STAGE_OPEN) {
+            watchdog_flush(engine); /* it is still running if an OCall forks */
         }
         /* Locking fails only if a signal handler forks while its thread is inside the engine. */
         engine->is_locked_for_fork = lock(&engine->lock);
@@ -184,6 +190,7 @@ static void forget_parent(struct engine *engine)
         }
     }
     transitions_recount(engine);
+    posts_forget_in_child(engine);
     engine->flushing = NULL;
     engine->has_timer = engine->is_alive = false;
     queue_drop(engine, &engine->queue, engine->queue.n_calls);
@@ -193,6 +200,7 @@ static void forget_parent(struct engine *engine)
 void sharing_in_child(void)
 {
     workers_forget_in_child();
+    crashes_forget_in_child();
     for (struct engine *engine = engines; engine; engine = engine->next) {
         if (engine->is_locked_for_fork && engine->stage == STAGE_OPEN) {
             forget_parent(engine);

@@ -8,7 +8,7 @@
 
 #include "../../common/thread.h"
 #include "../ahead/loops.h"
-#include "host.h"
+#include "../ocalls/ocalls.h"
 
 enum { MAX_THREADS = 1 << 16 };
 
@@ -31,6 +31,7 @@ static void on_thread_end(void *state)
     pthread_setspecific(key, slot); /* pthreads cleared it, but this_thread is needed below */
     loops_free();
     workers_leave();
+    crashes_forget_thread();
     if (gettid() == getpid()) {
         has_main_ended = true;
     }
@@ -87,6 +88,16 @@ bool thread_is_last_exit(void)
                               : has_main_ended;
 }
 
+/* Returns how many threads the process has, or 0 if that is not known. */
+static size_t count_threads(void)
+{
+    if (glibc_thread_count) {
+        return __atomic_load_n(glibc_thread_count, __ATOMIC_SEQ_CST);
+    }
+    struct stat threads; /* the link count of /proc/self/task is 2 plus their number */
+    return stat("/proc/self/task", &threads) ? 0 : threads.st_nlink - 2;
+}
+
 bool process_is_alone(struct engine *engine)
 {
     if (engine->is_shared && !sharing_has_ended(engine)) {
@@ -95,16 +106,11 @@ bool process_is_alone(struct engine *engine)
     if (&__libc_single_threaded && __libc_single_threaded) {
         return true;
     }
-    /* The link count of /proc/self/task is 2 plus the number of threads. The workers are counted
-     * after the stat: `n_worker_threads` drops before they end, so a race can only give a false
-     * "not alone". */
-    struct stat threads;
-    if (stat("/proc/self/task", &threads)) {
-        return false;
-    }
-    size_t expected = 2 + 1;
+    /* The workers are counted second: `n_worker_threads` drops before they end, so a race can only
+     * give a false "not alone". */
+    size_t n_threads = count_threads(), expected = 1;
     for (const struct engine *each = engines; each; each = each->next) {
         expected += each->n_worker_threads;
     }
-    return threads.st_nlink == expected;
+    return n_threads == expected;
 }

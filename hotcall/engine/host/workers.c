@@ -1,15 +1,16 @@
-/* Starts and ends the threads that run hot ECalls and OCalls.
+/* Starts and ends the threads that run hot ECalls and OCalls, and the watchdog of posted OCalls.
  *
  * A process whose main thread has left by pthread_exit ends only with its last thread, so a worker
  * would keep it alive. Each thread that may use the workers is therefore counted, and the last of
  * them to end also ends the workers. */
-#include "host.h"
+#include "../ocalls/ocalls.h"
 
 static size_t n_worker_users; /* the threads with `uses_workers`; guarded by the registry's lock */
 
 void workers_plan(struct engine *engine)
 {
     enum engine_routing routing = engine->setup.routing;
+    engine->wants_workers = engine->has_posts;
     if (!engine->runtime || routing == ROUTE_ALL_ORDINARY) {
         return;
     }
@@ -24,7 +25,7 @@ void workers_plan(struct engine *engine)
             engine->has_hot_ocalls = true;
         }
     }
-    engine->wants_workers = engine->has_hot_ecalls || engine->has_hot_ocalls;
+    engine->wants_workers = engine->has_posts || engine->has_hot_ecalls || engine->has_hot_ocalls;
 }
 
 /* Tells the enclave to send the plan's hot OCalls to the worker, or without `is_hot` to stop doing
@@ -34,7 +35,7 @@ static bool choose_ocalls(const struct engine *engine, struct hotcall *workers, 
     bool has_chosen = false;
     for (uint32_t id = 0; id < engine->n_ocalls; id++) {
         if (engine->ocall_flags[id] & OCALL_HOT) {
-            urts_bridge *bridge = is_hot ? ocalls_hot_bridge(engine->table, id) : NULL;
+            urts_bridge *bridge = is_hot ? engine->table->bridges[id] : NULL;
             has_chosen |= hotcall_choose_ocall(workers, id, bridge) == SGX_SUCCESS;
         }
     }
@@ -53,7 +54,11 @@ static void open_workers(struct engine *engine)
     }
     engine->is_worker_dismissed = false;
     engine->n_worker_threads = engine->has_hot_ecalls ? 1 : 0;
+    hotcall_set_ocall_server(workers, ocalls_serve_hot);
     engine->workers = workers;
+    if (engine->has_posts && watchdog_start(engine)) {
+        engine->n_worker_threads++;
+    }
     if (engine->has_hot_ocalls && choose_ocalls(engine, workers, true)) {
         engine->n_worker_threads++;
     }
@@ -119,6 +124,7 @@ void workers_end(struct engine *engine)
     struct hotcall *unused = engine->n_users == 1 ? atomic_exchange(&engine->workers, NULL) : NULL;
     unlock(&engine->lock);
     workers_stop(engine);
+    watchdog_stop(engine);
     hotcall_close(unused);
 }
 
@@ -139,6 +145,7 @@ void workers_forget_in_child(void)
     for (struct engine *engine = engines; engine; engine = engine->next) {
         engine->n_worker_threads = 0;
         engine->workers = NULL;
+        engine->watchdog.is_running = false;
     }
 }
 

@@ -11,7 +11,7 @@ known only once the fresh enclave has issued it, so its operand says where in th
 from collections.abc import Callable, Sequence
 
 from callfold.edl import Field
-from callfold.hotcall.packed.packing import type_code
+from callfold.hotcall.packed.codes import type_code
 from callfold.hotcall.replay.image.handles import HandleLocation, Handles
 from callfold.hotcall.replay.image.memory_image import BASE, MemoryImage, Op, Opcode
 from callfold.hotcall.replay.image.placement import Placer, string_size

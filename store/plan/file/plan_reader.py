@@ -16,7 +16,9 @@ from callfold.store.plan.file.cache_reader import (
 )
 from callfold.store.plan.file.embedded_interface import ecall, is_number, ocall, read_interface
 from callfold.store.plan.file.migration import migrate_format_1
+from callfold.store.plan.file.ocall_reader import checked_ocall, read_answer, read_chain, read_post
 from callfold.store.plan.file.step_reader import StepReader
+from callfold.store.plan.foldable_ocalls import why_not_postable
 from callfold.store.plan.plan import (
     ASKING,
     BASES,
@@ -24,7 +26,9 @@ from callfold.store.plan.plan import (
     MAKING,
     PLAN_VERSION,
     POLICIES,
+    AnswerAhead,
     Bundle,
+    Chain,
     Defer,
     Guess,
     Hazards,
@@ -32,6 +36,7 @@ from callfold.store.plan.plan import (
     Origin,
     Patching,
     Plan,
+    Post,
     Prefetch,
     R,
     Rewrite,
@@ -132,7 +137,7 @@ def _patching(table: TomlTable, layout: Layout, ids: set[int]) -> Patching:
         guesses=tuple(rewrites("guess", Guess)),
         origins=tuple(rewrites("origin", Origin)),
         hazards={
-            ecall(hazards, name, layout).name: _hazards(hazards.table(name))
+            ecall(hazards, name, layout).name: _hazards(hazards.table(name), layout)
             for name in hazards.data
         },
         analysed={name: analysed.get(name, str) for name in analysed.data},
@@ -151,11 +156,14 @@ def _source_place(table: TomlTable) -> SourcePlace:
     )
 
 
-def _hazards(table: TomlTable) -> Hazards:
+def _hazards(table: TomlTable, layout: Layout) -> Hazards:
     keys = ("harm", "failure", "contact")
-    table.allow(*keys, "fits_stack")
+    table.allow(*keys, "fits_stack", "held")
     harm, failure, contact = (table.get(key, str, "") for key in keys)
-    return Hazards(harm, failure, contact, table.get("fits_stack", bool, False))
+    for name in table.strings("held"):
+        checked_ocall(table, name, layout, why_not_postable, "be held")
+    fits_stack = table.get("fits_stack", bool, False)
+    return Hazards(harm, failure, contact, fits_stack, table.strings("held"))
 
 
 def _ecalls(table: TomlTable, key: str, layout: Layout) -> tuple[str, ...]:
@@ -177,6 +185,7 @@ def _check_overlaps(root: TomlTable, plan: Plan) -> None:
     claims = {
         "memoized": [memo.call for memo in plan.memos],
         "deferred": deferred,
+        "posted, chained or answered ahead": [c for fold in plan.ocall_folds for c in fold.ocalls],
         "the trigger of a prefetch": [prefetch.after for prefetch in plan.prefetches],
         "given an origin": [c for o in plan.patching.origins for c in (o.creator, *o.others)],
     }
@@ -316,15 +325,21 @@ def _defer(table: TomlTable, layout: Layout, common: Common) -> Defer:
 
 
 def _switchless(table: TomlTable, layout: Layout, common: Common) -> Switchless:
+    for name in set(table.strings("only_alone")) - set(table.strings("ocalls")):
+        table.fail(f"{name} is in 'only_alone', so it must be in 'ocalls'")
     return Switchless(
         **common,
         ecalls=_ecalls(table, "ecalls", layout),
         ocalls=tuple(ocall(table, name, layout).name for name in table.strings("ocalls")),
+        only_alone=frozenset(table.strings("only_alone")),
     )
 
 
 _KINDS: Kinds = {
-    Switchless.kind: (_switchless, ["ecalls", "ocalls"]),
+    Switchless.kind: (_switchless, ["ecalls", "ocalls", "only_alone"]),
+    Post.kind: (read_post, ["calls"]),
+    AnswerAhead.kind: (read_answer, ["calls"]),
+    Chain.kind: (read_chain, ["call", "result", "if", "ends"]),
     Defer.kind: (_defer, ["calls", "capacity", "deadline_us", "beside", "keep_memory"]),
     Prefetch.kind: (
         _prefetch,

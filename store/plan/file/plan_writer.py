@@ -12,11 +12,14 @@ from callfold.store.plan.caches import Getter, Invalidator, Operand
 from callfold.store.plan.file.embedded_interface import format_interface
 from callfold.store.plan.plan import (
     PLAN_VERSION,
+    AnswerAhead,
     Bundle,
     CallStep,
+    Chain,
     Defer,
     ForEach,
     Memo,
+    OCallFold,
     Patching,
     Plan,
     Prefetch,
@@ -94,6 +97,26 @@ def format_rewrite(rewrite: Rewrite) -> Iterator[str]:
     elif isinstance(rewrite, Switchless):
         yield from _list("ecalls", map(_toml, rewrite.ecalls))
         yield from _list("ocalls", map(_toml, rewrite.ocalls))
+        if rewrite.only_alone:
+            yield from _list("only_alone", map(_toml, sorted(rewrite.only_alone)))
+    elif isinstance(rewrite, Chain):
+        yield from _chain(rewrite)
+    elif isinstance(rewrite, OCallFold):
+        yield from _list("calls", (_folded_ocall(rewrite, name) for name in rewrite.ocalls))
+
+
+def _chain(chain: Chain) -> Iterator[str]:
+    yield f"call = {_toml(chain.ocalls[0])}"
+    yield f"result = {_toml(chain.expectation.result)}"
+    if guard := chain.expectation.guard:
+        yield f"if = {_inline(dict([guard]))}"
+    yield from _list("ends", map(_toml, chain.ends))
+
+
+def _folded_ocall(fold: OCallFold, name: str) -> str:
+    unread = fold.overwritten.get(name, ()) if isinstance(fold, AnswerAhead) else ()
+    only_alone = name in fold.only_alone or None
+    return _inline({"call": name, "overwrites": list(unread) or None, "only_alone": only_alone})
 
 
 def _common(rewrite: Rewrite) -> Iterator[str]:

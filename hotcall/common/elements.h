@@ -1,11 +1,11 @@
-/* Reads and writes a list's element: 1 to 8 bytes of the host's memory, at any alignment. It
+/* Reads and writes an element: 1 to 8 bytes of the host's memory, at any alignment. It
  * accesses only whole aligned words. Such a word never reaches into the enclave, because the
  * enclave begins and ends on a page boundary. The accesses are in assembly, since a sanitizer would
  * object to their touching the bytes around the element. */
 #ifndef HOTCALL_ELEMENTS_H
 #define HOTCALL_ELEMENTS_H
 
-#include "../common/words.h"
+#include "words.h"
 #include "hotcall_wire.h"
 
 /* Cuts `word` to the size of `type`, and extends it to 64 bits again, with the sign if the type is
@@ -47,6 +47,24 @@ static inline void write_bits(uint64_t address, uint64_t bits, uint64_t mask)
                          : "+a"(old), "=@ccz"(written)
                          : "r"(address), "r"((old & ~mask) | (bits & mask))
                          : "memory");
+    }
+}
+
+INLINE void write_word(uint64_t address, uint64_t word)
+{
+    __asm__ volatile("mov %1, (%0)" : : "r"(address), "r"(word) : "memory");
+}
+
+/* Replaces the bits in `mask` of the 8 bytes at `address`, whose words no other thread writes. */
+INLINE void write_private(uint64_t address, uint64_t mask, uint64_t value)
+{
+    unsigned skipped = 8 * (address % 8);
+    uint64_t first = address & -8;
+    value &= mask;
+    write_word(first, (read_word(first) & ~(mask << skipped)) | value << skipped);
+    if (skipped && mask >> (64 - skipped)) {
+        unsigned written = 64 - skipped;
+        write_word(first + 8, (read_word(first + 8) & ~(mask >> written)) | value >> written);
     }
 }
 

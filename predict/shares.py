@@ -1,0 +1,22 @@
+"""The counts that a prediction keeps for each suggestion."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+
+@dataclass
+class Share:
+    """What one suggestion saves and costs in a prediction. The counters are keyed by call name."""
+
+    saved: int = 0  # the transitions that it saves
+    saved_ocalls: int = 0  # those of them that are OCalls which it posts or answers ahead
+    bundled: int = 0  # calls that its graph made ahead
+    graphs: int = 0  # transitions that ran its graph, its queued calls or its getters
+    # Its part of the remaining transitions, each of which pays the engine's overhead.
+    engine_calls: float = 0
+    misses: int = 0
+    hits: Counter[str] = field(default_factory=Counter)
+    fetched: Counter[str] = field(default_factory=Counter)
+    used: Counter[str] = field(default_factory=Counter)  # fetched answers that the program used
+    queued: Counter[str] = field(default_factory=Counter)
+    hot: Counter[str] = field(default_factory=Counter)
