@@ -1,4 +1,4 @@
-"""What each ECall reads and writes, derived from the enclave's source."""
+"""What each ECall and each OCall does, derived from the source of the enclave and of its host."""
 
 from callfold.suggest.source.derive import derive_effects
 from callfold.suggest.source.effects import (
@@ -9,13 +9,18 @@ from callfold.suggest.source.effects import (
     PointerUse,
     SourceEffects,
 )
+from callfold.suggest.source.host.derive_host import derive_host_facts
+from callfold.suggest.source.host.host_facts import HostFacts, HostFunction
 
 __all__ = [
     "ANYTHING",
     "Access",
     "Derived",
+    "HostFacts",
+    "HostFunction",
     "Invalidation",
     "PointerUse",
     "SourceEffects",
     "derive_effects",
+    "derive_host_facts",
 ]

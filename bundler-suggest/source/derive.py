@@ -12,6 +12,7 @@ from callfold.suggest.source.link.linked_program import LinkedProgram
 from callfold.suggest.source.pointers.whole_program import WholeProgram
 from callfold.suggest.source.tree import SourceTree
 from callfold.suggest.source.verdicts.call_verdicts import Verdicts
+from callfold.suggest.source.verdicts.host_access import host_access
 
 
 def derive_effects(
@@ -35,4 +36,4 @@ def derive_effects(
         program = LinkedProgram(compilations, *names, is_host=of_host)
         whole = WholeProgram(program, layout, calls, progress)
         derived = Verdicts(whole, layout, list(calls)).of_all()
-    return SourceEffects(derived, tuple(program.problems), program.files())
+    return SourceEffects(derived, tuple(program.problems), program.files(), host_access(whole))

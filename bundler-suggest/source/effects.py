@@ -112,6 +112,13 @@ class SourceEffects:
     calls: Mapping[str, Derived]  # every ECall of the layout
     problems: tuple[str, ...] = ()  # what the user could fix to have fewer unknown calls
     files: tuple[Path, ...] = ()  # those of the tree that these verdicts rest on
+    host_access: str = ""  # what `touches_host` returns
+
+    def touches_host(self) -> str:
+        """Returns why some ECall may read or write the host's memory, or "".
+
+        The buffers that a bridge copies do not count."""
+        return self.host_access
 
     def invalidation(
         self, writer: str, reader: str, *, is_repeated: bool = False

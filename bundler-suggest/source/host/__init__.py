@@ -1,0 +1,1 @@
+"""What the host's source says about each OCall, and about the host as a whole."""
