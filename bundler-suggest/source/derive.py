@@ -1,4 +1,4 @@
-"""From a source tree to the effects of each ECall, or of each OCall's function in the host."""
+"""From a source tree to the effects of each ECall."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -20,20 +20,17 @@ def derive_effects(
     layout: Layout,
     include_dirs: Sequence[Path] = (),
     progress: Progress = silently,
-    *,
-    of_host: bool = False,
 ) -> SourceEffects:
-    """Analyses the enclave whose source is somewhere under `source_dir`, or else its host.
+    """Analyses the enclave whose source is somewhere under `source_dir`.
 
     `include_dirs` must hold the SDK's headers. A user_check pointer to which hints gave a buffer
     in `layout` is taken to be the caller's memory.
     """
-    tree = SourceTree(source_dir, include_dirs, progress, is_host=of_host)
+    tree = SourceTree(source_dir, include_dirs, progress)
     compilations = Compilations(tree, progress)
-    calls, others = (layout.ocalls, layout.ecalls) if of_host else (layout.ecalls, layout.ocalls)
     with without_collection():
-        names = ([call.name for call in side] for side in (calls, others))
-        program = LinkedProgram(compilations, *names, is_host=of_host)
-        whole = WholeProgram(program, layout, calls, progress)
-        derived = Verdicts(whole, layout, list(calls)).of_all()
+        names = ([call.name for call in side] for side in (layout.ecalls, layout.ocalls))
+        program = LinkedProgram(compilations, *names)
+        whole = WholeProgram(program, layout, layout.ecalls, progress)
+        derived = Verdicts(whole, layout, list(layout.ecalls)).of_all()
     return SourceEffects(derived, tuple(program.problems), program.files(), host_access(whole))

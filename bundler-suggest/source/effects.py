@@ -62,7 +62,6 @@ class Derived:
     blocks: str = ""  # why it may wait for another thread; a lock only if there is no other reason
     thread_bound: str = ""  # why it matters which thread runs it
     varies: str = ""  # why its result may change though no ECall wrote what it reads
-    system: str = ""  # where a function of the host's acts on the world, as by writing a file
     unknown: str = ""  # why the analysis gave up; the other three reasons are then set too
     constant: int | None = None  # its result, if that is always the same
     # If set, it has written nothing unless it returns one of these.
@@ -92,7 +91,7 @@ class Derived:
     @property
     def has_no_effects(self) -> bool:
         """Whether an extra call, or one call less, would go unnoticed."""
-        return not (self.writes or self.ocalls or self.system or self.unknown)
+        return not (self.writes or self.ocalls or self.unknown)
 
 
 @dataclass(frozen=True)

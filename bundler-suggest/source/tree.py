@@ -94,6 +94,7 @@ class SourceTree:
             raise CallfoldError(f"cannot read the source in {root}: it is not a folder")
         self.root = root.resolve()
         self._progress = progress
+        self._bridge_suffix = "_u" if is_host else "_t"
         self._flags = [*_LENIENT, *flags]
         self._units: dict[Path, list[Unit]] = {}
         self._texts: dict[Path, str] = {}
@@ -129,6 +130,12 @@ class SourceTree:
         """file:line as it is shown: relative to the tree, if it lies inside."""
         path = Path(os.path.normpath(file))
         return f"{path.relative_to(self.root) if path.is_relative_to(self.root) else path}:{line}"
+
+    def own_files(self, paths: Iterable[Path]) -> tuple[Path, ...]:
+        """Returns those that lie in the tree, but for the bridges that are generated."""
+        resolved = {path.resolve() for path in set(paths)}
+        own = (path for path in resolved if path.is_relative_to(self.root) and path.is_file())
+        return tuple(sorted(path for path in own if not path.stem.endswith(self._bridge_suffix)))
 
     def units(self, paths: Iterable[Path]) -> list[Unit]:
         """A file has one unit for each way in which it is compiled."""

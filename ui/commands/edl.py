@@ -2,15 +2,25 @@
 
 import shlex
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import click
 
-from callfold.edl import EdlFunction, Hints, Signature, apply_hints, lay_out, read_edl, read_hints
+from callfold.edl import (
+    EdlFunction,
+    Hints,
+    Layout,
+    Signature,
+    apply_hints,
+    lay_out,
+    read_edl,
+    read_hints,
+)
 from callfold.edl.hints.draft import draft_hints
-from callfold.suggest.source import derive_effects
+from callfold.suggest.source import HostFacts, SourceEffects, derive_effects, derive_host_facts
 from callfold.suggest.source.drafted_hints import findings
 from callfold.ui.display.effects_text import as_data, describe
 from callfold.ui.display.hints_text import (
@@ -18,6 +28,12 @@ from callfold.ui.display.hints_text import (
     describe_hints,
     hints_as_data,
     roleless_pointers,
+)
+from callfold.ui.display.host_text import (
+    describe_function,
+    describe_host,
+    function_as_data,
+    host_as_data,
 )
 from callfold.ui.display.progress_line import showing_progress
 from callfold.ui.display.text import counted, plain
@@ -59,34 +75,21 @@ def edl(
         layout = apply_hints(layout, given)
     for problem, n in Counter(c.unknown for c in layout.by_name.values() if c.unknown).items():
         note(f"the arguments of {counted(n, 'call')} cannot be recorded: {problem}")
-    effects, of_host = None, None
+    effects, host = None, None
     if source:
         with showing_progress() as progress:
             effects = derive_effects(source, layout, search_path, progress)
             if layout.ocalls and not draft:
-                of_host = derive_effects(source, layout, search_path, progress, of_host=True)
+                host = derive_host_facts(source, layout, search_path, progress)
     # A tree may hold the enclave alone, and then there is nothing to say of its OCalls.
-    sides_read = [effects, of_host] if of_host and of_host.files else [effects]
-    derived = {name: each for each in sides_read if each for name in each.calls}
+    host = host if host and host.files else None
     if draft:
         for problem in effects.problems if effects else ():
             note(problem)
         click.echo(draft_hints(layout, findings(effects) if effects else None), nl=False)
         return
     if as_json:
-        sides = {"ecalls": layout.ecalls, "ocalls": layout.ocalls}
-        data: dict[str, list[dict[str, Any]]] = {
-            side: [{"id": index, **asdict(call)} for index, call in enumerate(calls)]
-            for side, calls in sides.items()
-        }
-        for entry in data["ecalls"] + data["ocalls"]:
-            if entry["name"] in derived:
-                entry["effects"] = as_data(derived[entry["name"]], entry["name"])
-        if given:
-            for entry in data["ecalls"] + data["ocalls"]:
-                entry["hints"] = hints_as_data(given, layout.by_name[entry["name"]])
-            data["handles"] = list(map(asdict, given.handles))
-        print_json(data)
+        print_json(_as_data(layout, given, effects, host))
         return
     for title, functions in (("ECalls", interface.ecalls), ("OCalls", interface.ocalls)):
         click.echo(title if functions else f"No {title}")
@@ -94,9 +97,13 @@ def edl(
             click.echo(f"{index:5}  {_prototype(function)}")
             if given:
                 _show_hints(given, layout.by_name[function.name])
-            if function.name in derived:
-                for line in describe(derived[function.name], function.name):
-                    click.echo(plain(f"{'':9}{line}"))
+            if effects and function.is_ecall:
+                _show(describe(effects, function.name))
+            elif host and not function.is_ecall:
+                _show(describe_function(host.functions[function.name]))
+    if effects and host:
+        click.echo("Host")
+        _show(describe_host(host, effects), indent=7)
     if given and given.handles:
         click.echo("Handles")
         for handle in given.handles:
@@ -106,12 +113,38 @@ def edl(
     note(f"next: callfold record {shlex.join(options)} -- CMD")
 
 
+def _as_data(
+    layout: Layout, hints: Hints | None, effects: SourceEffects | None, host: HostFacts | None
+) -> dict[str, Any]:
+    sides = {"ecalls": layout.ecalls, "ocalls": layout.ocalls}
+    data: dict[str, Any] = {
+        side: [{"id": index, **asdict(call)} for index, call in enumerate(calls)]
+        for side, calls in sides.items()
+    }
+    if effects:
+        for entry in data["ecalls"]:
+            entry["effects"] = as_data(effects, entry["name"])
+    if effects and host:
+        for entry in data["ocalls"]:
+            entry["effects"] = function_as_data(host.functions[entry["name"]])
+        data["host"] = host_as_data(host, effects)
+    if hints:
+        for entry in data["ecalls"] + data["ocalls"]:
+            entry["hints"] = hints_as_data(hints, layout.by_name[entry["name"]])
+        data["handles"] = list(map(asdict, hints.handles))
+    return data
+
+
 def _show_hints(hints: Hints, call: Signature) -> None:
     lines = [f"hint: {phrase}" for phrase in describe_hints(hints, call)]
     if pointers := roleless_pointers(hints, call):
         lines.append(f"no role: {', '.join(pointers)}")
+    _show(lines)
+
+
+def _show(lines: Iterable[str], indent: int = 9) -> None:
     for line in lines:
-        click.echo(plain(f"{'':9}{line}"))
+        click.echo(plain(f"{'':{indent}}{line}"))
 
 
 def _prototype(function: EdlFunction) -> str:

@@ -11,7 +11,6 @@ _REASONS = {
     "blocks": "may block",
     "thread_bound": "depends on its thread",
     "varies": "may vary",
-    "system": "acts on the system",
 }
 _FACTS = (
     *("reads_host", "writes_host", "may_spin", "doubt", "unknown"),

@@ -1,18 +1,30 @@
 """Runs calls: of the program's own functions, and of the few library ones that cannot fail."""
 
+import re
 from collections.abc import Sequence
 
 from callfold.suggest.source.harm.arithmetic import wrap
 from callfold.suggest.source.harm.block_runner import ControlFlow
 from callfold.suggest.source.harm.frame import NotShownError, ProofFrame, limits_of
-from callfold.suggest.source.harm.ranges import ONE, ZERO, Number, Path, Pointer, Value, between
+from callfold.suggest.source.harm.ranges import (
+    NULL,
+    ONE,
+    ZERO,
+    Extent,
+    Number,
+    Path,
+    Pointer,
+    Value,
+    between,
+)
 from callfold.suggest.source.ir.operations import Op, Routine, Symbol, Variable
 from callfold.suggest.source.libraries.library_model import Model
-from callfold.suggest.source.libraries.library_table import action_of, model_of
+from callfold.suggest.source.libraries.library_table import action_of, model_for, model_of
 from callfold.suggest.source.link.linked_program import LinkedProgram
 from callfold.suggest.source.link.mangling import shown_name
 
 LOCKS = "how many locks are held"  # stands among the variables
+_HAS_ASKED = "a query has been made"  # likewise
 # A letter for each argument: r is read and w is written, for as many bytes as n says.
 _BOUNDED = {
     "memcpy memmove memcpy_verw memmove_verw strncpy llvm.memcpy llvm.memmove": "wrn",
@@ -98,6 +110,13 @@ class Proof(ControlFlow):
                 raise NotShownError(op, "it may take a second lock, and so deadlock")
             held = {"lock": ONE, "unlock": ZERO}.get(action, path.variables[LOCKS])
             return path.setting(LOCKS, held), result
+        model = model_for(op.detail)
+        if model and self._program.is_host and "query" in model.reasons:
+            self._check_query(frame, op, path, model)
+            return path.setting(_HAS_ASKED, ONE), result
+        # Before a query, errno is whatever an earlier call left there.
+        if action == "errno" and path.variables.get(_HAS_ASKED) == ONE:
+            return path, Pointer(Extent(_HAS_ASKED), 4, ZERO, ONE)
         if name == "variable array":
             raise NotShownError(op, "it has a variable array")
         if letters := _ARGUMENTS.get(".".join(name.split(".")[:2])):
@@ -107,6 +126,24 @@ class Proof(ControlFlow):
         if not only_computes or name.startswith(_PARTIAL):
             raise NotShownError(op, f"{shown_name(name)} is not known to be harmless")
         return path, result
+
+    def _check_query(self, frame: ProofFrame, op: Op, path: Path, model: Model) -> None:
+        """The kernel refuses a bad address, so only an output that overruns its object can harm.
+
+        A whole buffer of the bridge's is taken to have room for the struct that it is passed as."""
+        for index, (word, arg) in enumerate(zip(model.arguments.split(), op.args, strict=False)):
+            pointer = frame.pointer(path, arg)
+            if word == "r" and not isinstance(pointer, Pointer):
+                raise NotShownError(op, "a pointer may be null or dangling")
+            if word.startswith("w="):
+                if pointer != NULL and not _is_whole_buffer(pointer):
+                    self.access(op, path, pointer, int(word[2:]), writes=True)
+            elif re.fullmatch(r"w\d", word):
+                self._check_bounded(
+                    frame, op, path, f"{'-' * index}w{'-' * (int(word[1]) - index - 1)}n"
+                )
+            elif "w" in word:
+                raise NotShownError(op, f"{op.detail.name} may overrun a buffer")
 
     def _check_bounded(self, frame: ProofFrame, op: Op, path: Path, letters: str) -> int:
         """Checks the buffers of a function such as memcpy. Returns the most bytes that it takes."""
@@ -133,6 +170,13 @@ class Proof(ControlFlow):
         is_counted = path.most(count, pointer.length) + path.most(pointer.position) <= 0
         left = path.least(pointer.length, pointer.position) * pointer.unit
         return (is_counted and factor <= pointer.unit) or path.most(size) <= left
+
+
+def _is_whole_buffer(value: Value) -> bool:
+    if not (isinstance(value, Pointer) and (region := value.region)):
+        return False
+    is_buffer = isinstance(region.owner, str) and region.owner != _HAS_ASKED
+    return is_buffer and region.is_whole and not region.is_const and value.position == ZERO
 
 
 def _leave(frame: ProofFrame, path: Path) -> tuple[Path, list[Value]]:

@@ -4,13 +4,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from callfold.edl import Layout
+from callfold.garbage_collector import without_collection
 from callfold.progress import Progress, silently
-from callfold.suggest.source.derive import derive_effects
-from callfold.suggest.source.host.host_facts import (
-    HostFacts,
-    HostFunction,
-    function_that_may_do_anything,
-)
+from callfold.suggest.source.host.function_verdicts import FunctionVerdict
+from callfold.suggest.source.host.host_facts import HostFacts
+from callfold.suggest.source.host.host_files import HostFiles
+from callfold.suggest.source.host.survey import survey_host
+from callfold.suggest.source.ir.compilation import Compilations
+from callfold.suggest.source.link.linked_program import LinkedProgram
+from callfold.suggest.source.pointers.whole_program import WholeProgram
+from callfold.suggest.source.tree import SourceTree
 
 
 def derive_host_facts(
@@ -19,23 +22,27 @@ def derive_host_facts(
     include_dirs: Sequence[Path] = (),
     progress: Progress = silently,
 ) -> HostFacts:
-    """Analyses the host whose source is somewhere under `source_dir`."""
-    why = "the rest of the host is not read"
-    functions = {}
-    for name, call in derive_effects(
-        source_dir, layout, include_dirs, progress, of_host=True
-    ).calls.items():
-        functions[name] = (
-            function_that_may_do_anything(call.unknown)
-            if call.unknown
-            else HostFunction(
-                effects="" if call.has_no_effects else call.system or why,
-                state=why if call.reads or call.writes else "",
-                thread_bound=call.thread_bound,
-                blocks=call.blocks,
-                failure=call.failure or (why if call.ocalls else ""),
-                clock=call.varies,
-                harm=call.harm,
-            )
-        )
-    return HostFacts(functions, why, why, why)
+    """Analyses the host whose source is somewhere under `source_dir`.
+
+    `include_dirs` must hold the SDK's headers."""
+    tree = SourceTree(source_dir, include_dirs, progress, is_host=True)
+    compilations = Compilations(tree, progress)
+    with without_collection():
+        names = ([call.name for call in side] for side in (layout.ocalls, layout.ecalls))
+        program = LinkedProgram(compilations, *names, is_host=True)
+        reached = sorted(module.path for module in program.modules if module.path in tree.sources)
+        files = HostFiles(compilations, layout, reached)
+        survey = survey_host(files, tree)
+        whole = WholeProgram(program, layout, layout.ocalls, progress)
+        functions = {
+            each.name: FunctionVerdict(whole, each, survey).facts() for each in layout.ocalls
+        }
+    return HostFacts(
+        functions,
+        survey.watches_memory,
+        survey.shares_memory,
+        survey.handles_signals,
+        tree.own_files(
+            path for each in files.compiled.values() for path in (each.path, *each.includes)
+        ),
+    )

@@ -62,6 +62,7 @@ class Symbol:
     definitions: list["Routine"] = field(default_factory=list)
     leaves_side: bool = False  # it is an OCall's proxy, or an ECall's if the host is analysed
     is_pure: bool = False  # it is one of LLVM's intrinsics, and only computes
+    is_hosts: bool = False  # the host's code names it
 
 
 @dataclass(eq=False, slots=True)

@@ -22,8 +22,6 @@ _CHARACTERS = """
     iswprint iswpunct iswspace iswupper iswxdigit towlower towupper iswctype towctrans btowc wctob
 """
 _INTEGERS = "abs labs llabs imaxabs div ldiv lldiv imaxdiv ffs ffsl ffsll htonl htons ntohl ntohs"
-_SYSTEM = ("system", "varies")
-_WAITS = (*_SYSTEM, "sleeps")
 
 MODELS = {
     f"{_MATHEMATICS} {_CHARACTERS} {_INTEGERS} pthread_equal": Model(),
@@ -89,9 +87,9 @@ MODELS = {
     "vsnprintf _vsprintf_s": Model("w1 - r", "print_list"),
     "_snprintf_s": Model("w1 - - r ..."),
     "_vsnprintf_s": Model("w1 - - r", "print_list"),
-    "rand random srand srandom": Model(state="the random number generator"),
-    "time": Model("w=8", reasons=("varies",)),
-    "clock": Model(reasons=("varies",)),
+    "rand random srand srandom": Model(reasons=("clock",), state="the random number generator"),
+    "time": Model("w=8", reasons=("varies", "clock")),
+    "clock": Model(reasons=("varies", "clock")),
     # Threads
     "pthread_self": Model(reasons=("thread_bound",)),
     "_mm_pause": Model(reasons=("spins",)),
@@ -109,25 +107,4 @@ MODELS = {
     ),
     "pthread_once": Model("- c", "signal", reasons=("locks",)),
     "atexit __cxa_atexit": Model(state="the exit handlers"),
-    # Only a host has these. Those that print or write are given no stream, since every one of
-    # them counts as acting on the world.
-    "puts perror fputs unlink remove rmdir mkdir chmod access open open64 creat truncate": Model(
-        "r", reasons=_SYSTEM
-    ),
-    "putchar fputc putc fflush fclose close lseek lseek64 fsync fdatasync ftruncate ftruncate64 "
-    "fchmod fchown fseek ftell socket listen shutdown": Model(reasons=_SYSTEM),
-    "printf": Model("r ...", reasons=_SYSTEM),
-    "fprintf dprintf": Model("- r ...", reasons=_SYSTEM),
-    "fwrite": Model("r", reasons=_SYSTEM),
-    "rename": Model("r r", reasons=_SYSTEM),
-    "write pwrite pwrite64 send": Model("- r2", reasons=_WAITS),
-    "read pread pread64 recv": Model("- w2", reasons=_WAITS),
-    "fread": Model("w", reasons=_WAITS),
-    "sleep usleep sched_yield": Model(reasons=_WAITS),
-    "exit _exit _Exit": Model(reasons=(*_SYSTEM, "fails")),
-    "getpid getppid getuid geteuid getgid getegid sysconf": Model(reasons=("varies",)),
-    "gettimeofday": Model("w=16 w=8", reasons=("varies",)),
-    "clock_gettime fstat fstat64": Model("- w", reasons=("varies",)),
-    "stat stat64 lstat lstat64": Model("r w", reasons=("varies",)),
-    "getcwd": Model("w1", returns=0, reasons=("varies",)),
 }

@@ -19,6 +19,8 @@ class Model:
     | n    | stores through it a pointer to a new block, such as a context         |
     | f    | frees it                                                              |
     | c    | calls it, with pointers to memory of the library's own                |
+    | s    | uses it as a FILE, which may wait unless it is stdout or stderr       |
+    | o    | prints to it, which is known only of std::cout, cerr and clog         |
     | ...  | prints this argument and all later ones by a format                   |
 
     A suffix gives the size: "r2" reads as many bytes as argument 2 says, counting from 0, and
@@ -26,10 +28,12 @@ class Model:
     """
 
     arguments: str = ""
-    action: str = ""  # what it does besides; pointers/library_calls.py has a method for each
+    action: str = ""  # what it does besides; pointers/ has a method for each
     returns: int | None = None  # the argument into which its result points
-    # Any of "locks", "spins", "sleeps", "thread_bound", "varies", "allocates", "fails" and
-    # "system", which means that it acts on the world outside the program.
+    # Any of "locks", "spins", "sleeps", "thread_bound", "varies", "allocates" and "fails".
+    # For a host there are also "system" (it acts on the world outside the program), "query" (it
+    # only asks the kernel), "stream" (it uses one), "environment" (it reads it) and "clock" (it
+    # reads one, or random numbers).
     reasons: tuple[str, ...] = ()
     state: str = ""  # the name of the library's own state that it reads and writes
     ocalls: str = ""  # it may make each of the EDL's OCalls whose name begins with this

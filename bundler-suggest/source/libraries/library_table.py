@@ -7,7 +7,8 @@ test_library_table.py holds the table against the SDK's headers.
 import re
 from functools import cache
 
-from callfold.suggest.source.libraries import cxx_library, libc, sdk_libraries
+from callfold.suggest.source.ir.operations import Symbol
+from callfold.suggest.source.libraries import cxx_library, cxx_streams, libc, posix, sdk_libraries
 from callfold.suggest.source.libraries.library_model import Model
 
 # Libraries add these ECalls. They only run other ECalls, which are each analysed by themselves.
@@ -32,10 +33,11 @@ _INTRINSICS = {
     "assume prefetch stacksave stackrestore va_end invariant lifetime is objectsize": Model(),
     "va_start": Model(action="start_arguments"),
     "va_copy": Model("- -", "copy"),
-    "readcyclecounter frameaddress returnaddress": Model(reasons=("varies",)),
+    "readcyclecounter": Model(reasons=("varies", "clock")),
+    "frameaddress returnaddress": Model(reasons=("varies", "address_as_number")),
 }
 _X86_INTRINSICS = {
-    "rdtsc rdtscp rdrand rdseed": Model(reasons=("varies",)),
+    "rdtsc rdtscp rdrand rdseed": Model(reasons=("varies", "clock")),
     "lfence mfence sfence": Model(action="fence"),
     "pause": Model(reasons=("spins",)),
 }
@@ -47,11 +49,15 @@ def _by_name(*tables: dict[str, Model]) -> dict[str, Model]:
 
 
 MODELS = _by_name(libc.MODELS, cxx_library.MODELS, sdk_libraries.MODELS) | _INSTRUCTIONS
+HOST_MODELS = _by_name(posix.MODELS)
 _BY_INTRINSIC, _BY_X86_INTRINSIC = _by_name(_INTRINSICS), _by_name(_X86_INTRINSICS)
 
 
 @cache
-def model_of(name: str) -> Model | None:
+def model_of(name: str, *, is_host: bool = False) -> Model | None:
+    """An enclave has no system calls, so a function of such a name is its own or a library's."""
+    if is_host:
+        return HOST_MODELS.get(name) or stream_model(name) or model_of(name)
     if name.startswith("llvm.x86."):
         return next(filter(None, map(_BY_X86_INTRINSIC.get, name.split("."))), None)
     if name.startswith("llvm."):
@@ -60,6 +66,16 @@ def model_of(name: str) -> Model | None:
         return MODELS.get(name) or _BY_INTRINSIC[name]
     families = cxx_library.FAMILIES.items()
     return next((model for pattern, model in families if re.fullmatch(pattern, name)), None)
+
+
+@cache
+def stream_model(name: str) -> Model | None:
+    families = cxx_streams.FAMILIES.items()
+    return next((model for pattern, model in families if re.fullmatch(pattern, name)), None)
+
+
+def model_for(symbol: Symbol) -> Model | None:
+    return model_of(symbol.name, is_host=symbol.is_hosts)
 
 
 def action_of(name: str) -> str:

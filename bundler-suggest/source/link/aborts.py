@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 
 from callfold.suggest.source.ir.natural_loops import BlockOrder, block_order, start_of
 from callfold.suggest.source.ir.operations import BasicBlock, Op, Routine
-from callfold.suggest.source.libraries.library_table import action_of, model_of
+from callfold.suggest.source.libraries.library_table import action_of, model_for
 from callfold.suggest.source.link.mangling import shown_name
 
 
@@ -85,7 +85,7 @@ def _call_that_may_end_it(routine: Routine) -> Op | None:
 
 
 def _why_call_fails(op: Op) -> str:
-    model = model_of(op.detail.name) if op.detail and not op.detail.definitions else None
+    model = model_for(op.detail) if op.detail and not op.detail.definitions else None
     if not model or "fails" not in model.reasons:
         return ""
     if model.action == "allocate":
@@ -104,7 +104,7 @@ def may_throw(call: Op) -> bool:
         return True
     if call.detail.definitions:
         return any(routine.may_throw for routine in call.detail.definitions)
-    model = model_of(call.detail.name)
+    model = model_for(call.detail)
     return model.throws if model else not (call.detail.leaves_side or call.detail.is_pure)
 
 

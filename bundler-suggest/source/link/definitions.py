@@ -38,8 +38,9 @@ class Definitions:
         Files that have compile commands are tried before those that have none."""
         word = source_word(unquoted(name))
         mentions = self._mentioning(word)
+        model = model_of(unquoted(name), is_host=self._is_host)
         attempts = [self._likely(word, mentions)] if is_function else []
-        if not model_of(unquoted(name)) and word:
+        if not model and word:
             attempts.append(mentions)
             if len(everywhere := self._all_files()) <= _MOST_FILES:  # a macro may hide the name
                 attempts += [list(self._linked), everywhere]
@@ -49,7 +50,7 @@ class Definitions:
             commands = self._tree.commands
             compiled = [[path for path in paths if path in commands] for paths in attempts]
             # A library's function is linked in place of a namesake that no command compiles.
-            is_of_library = self.with_entries and model_of(unquoted(name))
+            is_of_library = self.with_entries and model
             attempts = compiled if is_of_library else compiled + attempts
         for paths in attempts:
             if found := self._defined_in(paths, name):
@@ -113,7 +114,8 @@ class Definitions:
         if all(self.compiled_as[each.module].command is not None for each in found):
             return ""
         # It may be a stand-in for a test, unless its file also has an ECall.
-        if model_of(unquoted(name)) and self.with_entries.isdisjoint(e.module for e in found):
+        model = model_of(unquoted(name), is_host=self._is_host)
+        if model and self.with_entries.isdisjoint(e.module for e in found):
             return (
                 f"{place}: a library defines {word or 'it'} too; "
                 "a compile_commands.json would say which is linked"
@@ -138,9 +140,9 @@ class Definitions:
         return self._is_ours[path]
 
     def _of(self, paths: Iterable[Path]) -> list[Compiled]:
-        return [each for each in self._compilations.of(paths) if not self._is_other_side(each)]
+        return [each for each in self._compilations.of(paths) if not self.is_other_side(each)]
 
-    def _is_other_side(self, compiled: Compiled) -> bool:
+    def is_other_side(self, compiled: Compiled) -> bool:
         if self._is_host:
             own = filter(self._tree.headers.is_the_programs, compiled.includes)
             return any(path.name.endswith("_t.h") for path in own)

@@ -13,7 +13,12 @@ from callfold.suggest.source.ir.lowering import Lowering, make_unknown
 from callfold.suggest.source.ir.operations import Op, Routine, Symbol, Variable
 from callfold.suggest.source.ir.simplify import simplify
 from callfold.suggest.source.ir.tokens import UnmodelledError
-from callfold.suggest.source.libraries.library_table import DISPATCHERS, is_constant_data, model_of
+from callfold.suggest.source.libraries.library_table import (
+    DISPATCHERS,
+    is_constant_data,
+    model_of,
+    stream_model,
+)
 from callfold.suggest.source.link.aborts import drop_abort_paths, spread_failures
 from callfold.suggest.source.link.build_macros import BuildMacros
 from callfold.suggest.source.link.definitions import Definitions
@@ -55,7 +60,8 @@ class LinkedProgram:
             self._link_constructors()
         self.hidden_constructors = "" if is_host else self._definitions.hidden_constructors()
         spread_failures(self.routines)
-        drop_abort_paths(self.routines)
+        if not is_host:  # what a host does on its way to an abort stays in its files
+            drop_abort_paths(self.routines)
 
     @property
     def modules(self) -> set[IrModule]:
@@ -104,9 +110,7 @@ class LinkedProgram:
     def files(self) -> tuple[Path, ...]:
         """Returns the tree's files that its code comes from, with their headers."""
         compiled = filter(None, map(self._definitions.compiled_as.get, self.modules))
-        paths = {path.resolve() for each in compiled for path in (each.path, *each.includes)}
-        own = (path for path in paths if path.is_relative_to(self._tree.root) and path.is_file())
-        return tuple(sorted(path for path in own if not path.stem.endswith("_t")))
+        return self._tree.own_files(p for each in compiled for p in (each.path, *each.includes))
 
     def place(self, op: Op) -> str:
         return self._tree.place(*op.routine.entity.module.debug.position(op.debug_id))
@@ -143,6 +147,12 @@ class LinkedProgram:
         elif entity.name.startswith("@llvm."):
             name, is_pure = unquoted(entity.name), "memory(none)" in entity.attributes
             self._resolved[key] = Symbol(_SHOWN_AS.get(name, name), is_pure=is_pure)
+        elif (
+            self.is_host
+            and (entity.is_inline or not entity.is_defined)
+            and stream_model(unquoted(entity.name))
+        ):
+            self._resolved[key] = Symbol(unquoted(entity.name), is_hosts=True)
         elif entity.is_defined and (entity.is_private or entity.is_inline):
             self._resolved[key] = Symbol(unquoted(entity.name), [self._routine(entity)])
         else:
@@ -163,7 +173,7 @@ class LinkedProgram:
         if name not in self._resolved:
             # A proxy is generated, and its namesake in the tree belongs to the other side.
             symbol = self._resolved[name] = Symbol(
-                unquoted(name), leaves_side=name[1:] in self._exits
+                unquoted(name), leaves_side=name[1:] in self._exits, is_hosts=self.is_host
             )
             if not symbol.leaves_side:
                 self._add_definitions(symbol, name, own)

@@ -216,6 +216,7 @@ class Accesses:
         # Each thread has a stack of its own, and the bridge's copies lie anywhere on the heap.
         if any(at.root.storage in (Storage.LOCAL, Storage.BUFFER) for at in pointees(values)):
             self.note("doubt", step, "it turns the address of a local or a buffer into a number")
+            self.note("address_as_number", step, "it turns an address on its stack into a number")
 
 
 def _key_of(at: Pointee, size: int | None) -> ParameterKey | None:

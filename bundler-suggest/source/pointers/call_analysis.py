@@ -20,8 +20,9 @@ from callfold.suggest.source.pointers.activation import (
     FunctionActivation,
     Runnable,
 )
-from callfold.suggest.source.pointers.library_calls import EXTRA_ARGUMENTS, LibraryCalls
+from callfold.suggest.source.pointers.library_calls import EXTRA_ARGUMENTS
 from callfold.suggest.source.pointers.schedule import Schedules
+from callfold.suggest.source.pointers.system_calls import SystemCalls
 from callfold.suggest.source.pointers.targets import (
     COMPUTED,
     CONSTANT,
@@ -47,7 +48,7 @@ _MOST_CONTEXTS = 6
 _FARTHEST_OUTSIDE = 4096  # how far from its object a pointer may be, on its way back into it
 
 
-class CallAnalysis(LibraryCalls):
+class CallAnalysis(SystemCalls):
     def __init__(
         self,
         program: LinkedProgram,

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from callfold.edl import Field, Layout, Signature
 from callfold.suggest.source.ir.ir_types import BYTE, WORD, array
 from callfold.suggest.source.ir.operations import Symbol, Variable
+from callfold.suggest.source.libraries.cxx_streams import STANDARD_STREAMS
 from callfold.suggest.source.libraries.library_model import Model
-from callfold.suggest.source.libraries.library_table import model_of
+from callfold.suggest.source.libraries.library_table import model_for
 from callfold.suggest.source.link.linked_program import LinkedProgram
 from callfold.suggest.source.link.mangling import shown_name
 from callfold.suggest.source.pointers.abstract_memory import AbstractMemory
@@ -77,7 +78,7 @@ class LibraryCalls(Accesses, ABC):
     def call_external(self, symbol: Symbol, arguments: Sequence[Values], step: ActiveOp) -> Values:
         if symbol.leaves_side:
             return self._call_other_side(self._layout.by_name[symbol.name], arguments, step)
-        model = model_of(symbol.name) or (Model() if symbol.is_pure else None)
+        model = model_for(symbol) or (Model() if symbol.is_pure else None)
         if model is None:
             if "unknown" not in self.reasons:
                 self.note("unknown", step, self.program.why_missing(symbol.name))
@@ -86,7 +87,7 @@ class LibraryCalls(Accesses, ABC):
             if (
                 reason != "fails" or step.op.detail is not symbol
             ):  # a direct call's is known already
-                self.note(reason, step, f"it calls {shown_name(symbol.name)}")
+                self.note(reason, step, f"it {_describe(symbol, model)}")
         self.ocalls.update(ocalls_of(model, self._layout))
         if model.state:
             state = self.memory.library_state(model.state)
@@ -118,9 +119,19 @@ class LibraryCalls(Accesses, ABC):
             self._print(NOTHING.union(*call.values[index:]), step)
         elif word == "c":
             self.call_through(call[index], [], step)
+        elif word == "s":
+            if any(at != CONSTANT for at in self.places(call[index], step)):
+                self.note_other_stream(step)
+        elif word == "o":
+            if not all(map(_is_standard_stream, self.places(call[index], step))):
+                self.note("unknown", step, "only std::cout, std::cerr and std::clog are modelled")
         elif word != "-":
             for at in self.places(call[index], step):
                 self._use_memory(call, at, word)
+
+    def note_other_stream(self, step: ActiveOp) -> None:
+        for reason in ("sleeps", "varies"):
+            self.note(reason, step, "it may use a stream other than stdout and stderr")
 
     def _use_memory(self, call: LibraryCall, at: Pointee, word: str) -> None:
         step, size = call.step, call.size(word)
@@ -220,7 +231,8 @@ class LibraryCalls(Accesses, ABC):
         return frozenset([CONSTANT])
 
     def _errno(self, call: LibraryCall) -> Values:
-        self.note("thread_bound", call.step, "errno is thread-local")
+        reason = "errno" if self.program.is_host else "thread_bound"
+        self.note(reason, call.step, "errno is thread-local")
         return frozenset([self.memory.library_state("errno")])
 
     def _abort(self, _: LibraryCall) -> Values:
@@ -307,7 +319,8 @@ class LibraryCalls(Accesses, ABC):
     ) -> Values:
         self.ocalls.add(call.name)
         is_ecall = call in self._layout.ecalls
-        self.note("varies", step, f"it makes the {'ECall' if is_ecall else 'OCall'} {call.name}")
+        for reason in ("varies", "leaves"):
+            self.note(reason, step, f"it makes the {'ECall' if is_ecall else 'OCall'} {call.name}")
         given = list(arguments[1:] if is_ecall else arguments)  # an ECall's first is the enclave
         if call.result and given:
             for at in self.places(given.pop(0), step):
@@ -343,6 +356,15 @@ class LibraryCalls(Accesses, ABC):
                 self.memory.hand_out(self.memory.get(at, size, step))
             if buffer.outward if buffer else not is_struct_in_memory:
                 self.store(at, size, BYTES if at.step else FROM_HOST, step)
+
+
+def _describe(symbol: Symbol, model: Model) -> str:
+    is_on_cxx_stream = model.arguments.startswith("o")
+    return "prints to a C++ stream" if is_on_cxx_stream else f"calls {shown_name(symbol.name)}"
+
+
+def _is_standard_stream(at: Pointee) -> bool:
+    return at.root.storage is Storage.GLOBAL and at.root.name in STANDARD_STREAMS
 
 
 def _words_of(parameter: Field) -> int:

@@ -51,8 +51,6 @@ class Verdicts:
             return coarse_verdict(call, self._whole.program, self._layout)
         reads, writes = self._state(call, analysis)
         self._note_host_memory(call, analysis)
-        if self._whole.program.is_host:
-            self._note_host_state(call, analysis)
         counted = self._counted(analysis)
         if counted:
             analysis.note("varies", counted, "it reads a count of the calls that are under way")
@@ -66,7 +64,6 @@ class Verdicts:
             blocks=reasons.get("sleeps") or spins or reasons.get("locks", ""),
             thread_bound=reasons.get("thread_bound", ""),
             varies=reasons.get("varies", ""),
-            system=reasons.get("system", ""),
             constant=self._constant(call, analysis),
             overwrites=frozenset(self._overwritten(call, analysis)),
             results_if_written=self._results_if_written(call, analysis) if writes else None,
@@ -189,13 +186,7 @@ class Verdicts:
                         reason, step, f"it {verb} through a pointer that may be the host's"
                     )
 
-    def _note_host_state(self, call: Signature, analysis: CallAnalysis) -> None:
-        for step in self._names.of_state(call, analysis.reads).values():
-            analysis.note("varies", step, "it reads state that the rest of the host may change")
-
     def _why_untraced(self) -> str:
-        if self._whole.program.is_host:
-            return "it follows a pointer that the rest of the host may have set"
         if large := [name for name, each in self._whole.analyses.items() if each.is_too_large]:
             return f"it follows a pointer that {large[0]}, too large to follow, may have set"
         if unknown := self._whole.unknown_calls:
@@ -205,7 +196,7 @@ class Verdicts:
     def _doubt(self, analysis: CallAnalysis) -> str:
         program = self._whole.program
         has_threads = program.has("pthread_create") or _THREAD_OCALL in self._layout.by_name
-        if has_threads and not program.is_host:
+        if has_threads:
             return "the enclave may have threads of its own"
         return analysis.reasons.get("doubt") or program.compiler_doubt
 

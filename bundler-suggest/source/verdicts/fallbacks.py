@@ -67,7 +67,6 @@ def coarse_verdict(call: Signature, program: LinkedProgram, layout: Layout) -> D
         doubt=why,
         may_spin=why,
         keeps_memory=place,
-        system=reasons.get("system", ""),
         blocks=next(filter(None, map(reasons.get, ("sleeps", "spins", "locks"))), ""),
         thread_bound=reasons.get("thread_bound")
         or (per_thread and f"{per_thread} is thread-local"),

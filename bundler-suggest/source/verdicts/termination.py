@@ -14,7 +14,8 @@ _SURE_STACK = 32 << 10  # an eighth of the SDK's default, since the source does 
 
 
 class Termination:
-    def __init__(self, analysis: CallAnalysis) -> None:
+    def __init__(self, analysis: CallAnalysis, sure_stack: int = _SURE_STACK) -> None:
+        self._sure_stack = sure_stack
         self._analysis, self._program = analysis, analysis.program
         # The user's own functions come first, so that a message names one of them if it can.
         self._routines = sorted(
@@ -24,7 +25,7 @@ class Termination:
 
     def overrun(self) -> str:
         """Returns why its variables may not fit on the stack, if only on a rare path; or ""."""
-        if sum(routine.frame_size for routine in self._routines) <= _SURE_STACK:
+        if sum(routine.frame_size for routine in self._routines) <= self._sure_stack:
             return ""
         largest = max(self._routines, key=lambda routine: routine.frame_size)
         return f"{self._program.place(largest.start())}: its variables may overrun the stack"
