@@ -135,8 +135,10 @@ class Proof(ControlFlow):
             pointer = frame.pointer(path, arg)
             if word == "r" and not isinstance(pointer, Pointer):
                 raise NotShownError(op, "a pointer may be null or dangling")
+            if pointer == NULL:
+                continue
             if word.startswith("w="):
-                if pointer != NULL and not _is_whole_buffer(pointer):
+                if not _is_whole_buffer(pointer):
                     self.access(op, path, pointer, int(word[2:]), writes=True)
             elif re.fullmatch(r"w\d", word):
                 self._check_bounded(

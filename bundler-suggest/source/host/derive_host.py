@@ -9,7 +9,7 @@ from callfold.progress import Progress, silently
 from callfold.suggest.source.host.function_verdicts import FunctionVerdict
 from callfold.suggest.source.host.host_facts import HostFacts
 from callfold.suggest.source.host.host_files import HostFiles
-from callfold.suggest.source.host.survey import survey_host
+from callfold.suggest.source.host.host_survey import survey_host
 from callfold.suggest.source.ir.compilation import Compilations
 from callfold.suggest.source.link.linked_program import LinkedProgram
 from callfold.suggest.source.pointers.whole_program import WholeProgram

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from callfold.edl import Signature
 from callfold.suggest.source.harm import prove_harmless
-from callfold.suggest.source.host.host_facts import HostFunction, function_that_may_do_anything
-from callfold.suggest.source.host.survey import HostSurvey
+from callfold.suggest.source.host.host_facts import OcallFunction, function_that_may_do_anything
+from callfold.suggest.source.host.host_survey import HostSurvey
 from callfold.suggest.source.ir.natural_loops import block_order, start_of
 from callfold.suggest.source.libraries.library_table import action_of
 from callfold.suggest.source.pointers.accesses import Touches
@@ -23,11 +23,11 @@ class FunctionVerdict:
         self._program, self._analysis = whole.program, whole.analyses[call.name]
         self._termination = Termination(self._analysis, _SURE_STACK)
 
-    def facts(self) -> HostFunction:
+    def facts(self) -> OcallFunction:
         if why := self._unknown():
             return function_that_may_do_anything(why)
         if why := self._noted("leaves"):  # An ECall may make any OCall in its turn.
-            return HostFunction("", why, why, why, why, why, why, why)
+            return OcallFunction("", why, why, why, why, why, why, why)
         analysis = self._analysis
         written = self._touched(analysis.writes | analysis.counts | analysis.locks, "writes")
         written = written or self._kept_memory()
@@ -35,7 +35,7 @@ class FunctionVerdict:
         failure = self._termination.overrun() or self._termination.failure()
         blocks = self._noted("sleeps", "spins", "locks") or self._waiting_loop(state)
         thread_bound = self._thread_bound()
-        return HostFunction(
+        return OcallFunction(
             effects=self._noted("system") or written or failure,
             state=state,
             thread_bound=thread_bound,
@@ -96,11 +96,13 @@ class FunctionVerdict:
 
     def _waiting_loop(self, state: str) -> str:
         """A loop may poll whatever the function can see change."""
-        for routine in self._analysis.reached if state or self._noted("varies") else ():
+        if not (state or self._noted("varies")):
+            return ""
+        for routine in self._analysis.reached:
             for loop in block_order(routine).loops.values():
                 place = self._program.place(start_of(loop, routine))
                 return f"{place}: a loop may wait for another thread or process"
-        return ""
+        return self._termination.recursion()
 
     def _thread_bound(self) -> str:
         for op, symbols in self._analysis.callees.items():

@@ -9,7 +9,7 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class HostFunction:
+class OcallFunction:
     """What the function behind one OCall may do."""
 
     unknown: str = ""  # The analysis gave up, and every other reason is set too.
@@ -33,7 +33,7 @@ class HostFunction:
 
 @dataclass(frozen=True)
 class HostFacts:
-    functions: Mapping[str, HostFunction]  # It has every OCall of the layout.
+    functions: Mapping[str, OcallFunction]  # It has every OCall of the layout.
     # The host has a volatile or atomic access to memory whose address the enclave might know.
     watches_memory: str = ""
     shares_memory: str = ""  # The host maps a file or shared memory.
@@ -41,5 +41,5 @@ class HostFacts:
     files: tuple[Path, ...] = ()  # The facts rest on these files. A tree with no host has none.
 
 
-def function_that_may_do_anything(why: str) -> HostFunction:
-    return HostFunction(why, why, why, why, why, why, why, why)
+def function_that_may_do_anything(why: str) -> OcallFunction:
+    return OcallFunction(why, why, why, why, why, why, why, why)

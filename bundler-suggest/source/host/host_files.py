@@ -1,10 +1,7 @@
 """Finds the files that make up the host, in a tree that may also hold the enclave."""
 
-import ctypes
 import re
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import cache
 from pathlib import Path
 
 from callfold.edl import Layout
@@ -13,6 +10,7 @@ from callfold.suggest.source.host.ir_lines import first_use, users_functions
 from callfold.suggest.source.ir.compilation import Compilations, Compiled
 from callfold.suggest.source.ir.ir_module import Entity, IrModule, unquoted
 from callfold.suggest.source.ir.operations import Routine
+from callfold.suggest.source.libraries.system_names import is_of_the_system
 from callfold.suggest.source.link.build_macros import BuildMacros
 from callfold.suggest.source.link.definitions import Definitions
 from callfold.suggest.source.link.mangling import shown_name, source_word
@@ -21,14 +19,9 @@ from callfold.suggest.source.tree import is_cxx
 _INCLUDE = r'#[ \t]*include[ \t]*["<](?:.*/)?'
 _SURELY_HOST = re.compile(rf'{_INCLUDE}(?:\w+_u|sgx_urts)\.h[">]')
 _SURELY_TRUSTED = re.compile(rf'{_INCLUDE}(?:\w+_t|sgx_(?:trts|thread|tseal|spinlock))\.h[">]')
-_MAY_RUN_AT_START = re.compile(r"constructor_*\s*[(),\]]|init_array|\.ctors")
+_MAIN = re.compile(r"main\s*\([^;{}]*\)[^;{}()]*\{")
+_MAY_RUN_AT_START = re.compile(r"(?:con|de)structor_*\s*[(),\]]|init_array|\.ctors")
 _SMALL_FILE, _FEW_FILES = 100_000, 32  # Such files are compiled on the off chance.
-_SYSTEM_LIBRARIES = ("libc.so.6", "libm.so.6", "libpthread.so.0", "librt.so.1", "libdl.so.2")
-# These belong to the compiler, the C++ library, the SDK and callfold's runtime.
-_OF_A_RUNTIME = re.compile(
-    r"llvm\..*|__\w+|_Unwind_\w+|(?:at_quick_|at)exit|pthread_atfork|sgx_\w+|hotcall_\w+"
-    r"|_Z(?:T[VITSC]|GV)?N?K?(?:S[tabsiod]|9__gnu_cxx|10__cxxabiv1)\w*|_Z(?:n[wa]|d[la]|T[IS]P?K?[a-z]$)\w*"
-)
 # OpenSSL's ciphers, digests and random numbers only compute.
 _OF_OPENSSL = re.compile(r"(?:EVP|RAND|HMAC|AES|SHA\d*|MD5|BN|ERR|CRYPTO|OPENSSL)(?:_\w+)?")
 
@@ -43,7 +36,13 @@ class HostFiles:
         self.compiled: dict[IrModule, Compiled] = {}
         self.missing = ""  # It says why some of the host's own code was not seen.
         self.library = ""  # It says where the host calls a library of which nothing is known.
-        self._add(self._seeds(list(known)))
+        tree = self._tree
+        mentioning = self._candidates(tree.mentioning("main"))
+        with_main = [path for path in mentioning if _MAIN.search(tree.text(path))]
+        # Compile commands say what is built, but only if they cover the host.
+        self._is_commanded = any(path in tree.commands for path in with_main)
+        with_header = (path for path in tree.sources if _SURELY_HOST.search(tree.text(path)))
+        self._add([*known, *self._built([*with_main, *with_header])])
         self._add_constructors()
         self._add_what_is_named()
         if not self._has_main():
@@ -58,22 +57,17 @@ class HostFiles:
             each.is_defined for module in self.compiled if (each := module.entities.get("@main"))
         )
 
-    def _seeds(self, known: list[Path]) -> list[Path]:
-        tree = self._tree
-        with_main = [
-            path for path in self._candidates(tree.mentioning("main")) if _main(tree.text(path))
-        ]
-        seeds = [*with_main, *(p for p in tree.sources if _SURELY_HOST.search(tree.text(p)))]
-        # Compile commands say what is built, but only if they cover the host.
-        self._is_commanded = any(path in tree.commands for path in with_main)
-        return [*known, *(p for p in seeds if p in tree.commands or not self._is_commanded)]
-
     def _candidates(self, paths: Iterable[Path]) -> Iterator[Path]:
         for path in paths:
             commands, text = self._tree.commands.get(path), self._tree.text(path)
             is_freestanding = commands and all("-nostdinc" in each.flags for each in commands)
             if not (is_freestanding or _SURELY_TRUSTED.search(text)) or _SURELY_HOST.search(text):
                 yield path
+
+    def _built(self, paths: Iterable[Path]) -> list[Path]:
+        """Returns those that may be built into the host."""
+        built = (path for path in paths if path in self._tree.commands or not self._is_commanded)
+        return list(self._candidates(built))
 
     def _of_host(self, paths: Iterable[Path]) -> Iterator[Compiled]:
         for compiled in self._compilations.of(dict.fromkeys(paths)):
@@ -92,8 +86,7 @@ class HostFiles:
     def _add_constructors(self) -> None:
         """A file that only runs code at the start is named by no other."""
         tree, added = self._tree, {each.path for each in self.compiled.values()}
-        built = (p for p in tree.sources if p in tree.commands or not self._is_commanded)
-        left = [path for path in self._candidates(built) if path not in added]
+        left = [path for path in self._built(tree.sources) if path not in added]
         likely = [p for p in left if is_cxx(p) or _MAY_RUN_AT_START.search(tree.text(p))]
         small = [path for path in left if len(tree.text(path)) < _SMALL_FILE]
         for compiled in self._of_host([*likely, *(small if len(small) <= _FEW_FILES else ())]):
@@ -111,15 +104,17 @@ class HostFiles:
             for entity in module.entities.values():
                 if (entity.is_weak or not entity.is_defined) and entity.name not in sought:
                     sought.add(entity.name)
-                    self._add(each.module.path for each in self._definitions_of(entity))
+                    self._add(self._files_defining(entity))
             modules += [each for each in self.compiled if each not in modules]
 
-    def _definitions_of(self, entity: Entity) -> list[Entity]:
+    def _files_defining(self, entity: Entity) -> list[Path]:
         name = unquoted(entity.name)
         namesakes = filter(None, (module.entities.get(entity.name) for module in self.compiled))
         is_found = any(e.is_defined and not (e.is_private or e.is_weak) for e in namesakes)
-        if is_found or name in self._layout.by_name or _is_of_the_system(name):
+        if is_found or name in self._layout.by_name:
             return []
+        if is_of_the_system(name):  # The host may still have a function of that name.
+            return self._built(self._definitions.plainly_defining(source_word(name)))
         is_declared_outside = self._is_declared_outside(entity)
         if is_declared_outside and _OF_OPENSSL.fullmatch(name):
             return []
@@ -131,7 +126,7 @@ class HostFiles:
                 self.library = self.library or why
             else:
                 self._miss(self._definitions.hiding_error(entity.name) or why)
-        return found
+        return [each.module.path for each in found]
 
     def _is_declared_outside(self, entity: Entity) -> bool:
         """Whether an installed header declares it, so that it belongs to a library."""
@@ -150,21 +145,3 @@ class HostFiles:
                 name = module.debug.name(entity.debug_id) or unquoted(entity.name)
                 self._miss(macros.doubt(Routine(name, entity), compiled))
         self._miss(macros.compiler_doubt)
-
-
-def _main(text: str) -> bool:
-    return bool(re.search(r"main\s*\([^;{}]*\)[^;{}()]*\{", text))
-
-
-def _is_of_the_system(name: str) -> bool:
-    return bool(_OF_A_RUNTIME.fullmatch(name)) or any(hasattr(each, name) for each in _libraries())
-
-
-@cache
-def _libraries() -> list[ctypes.CDLL]:
-    """The C library that callfold itself runs on says which names are those of a C library."""
-    found = []
-    for name in _SYSTEM_LIBRARIES:
-        with suppress(OSError):
-            found.append(ctypes.CDLL(name))
-    return found

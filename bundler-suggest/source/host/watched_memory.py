@@ -9,9 +9,13 @@ from callfold.suggest.source.ir.ir_module import Entity, IrModule, unquoted
 from callfold.suggest.source.tree import SourceTree
 
 _MAY_SYNCHRONISE = re.compile(
-    r" (?:volatile|atomic|atomicrmw|cmpxchg|fence|asm) |@__(?:atomic|sync)_|@llvm\.x86|i1 true\)"
+    r" (?:volatile|atomic|atomicrmw|cmpxchg|fence|asm) |"
+    r"@__(?:atomic|sync)_|_spin_|@llvm\.x86|i1 true\)"
 )
-_SYNCHRONISING_CALL = re.compile(r"__(atomic|sync)_\w+|llvm\.x86\..*(fence|pause|mwait).*|futex\w*")
+_SPIN_LOCK = re.compile(r"(pthread|sgx)_spin_\w+")  # An enclave can take part in one.
+_SYNCHRONISING_CALL = re.compile(
+    rf"__(atomic|sync)_\w+|llvm\.x86\..*(fence|pause|mwait).*|{_SPIN_LOCK.pattern}"
+)
 _MEMBER_OF_ATOMIC = re.compile(r"_ZNV?K?St(6atomicI|13__atomic_baseI|11atomic_flag)\w+")
 # The atomics in these guard only the library's own counts and flags.
 _INTERNAL = re.compile(
@@ -69,8 +73,9 @@ class WatchedMemory:
             return _stays_inside(root, text)
         if root not in module.entities:
             return False
-        modules = [module] if module.entities[root].is_private else self._modules
-        namesakes = [each.entities[root] for each in modules if root in each.entities]
+        found = filter(None, (each.entities.get(root) for each in self._modules))
+        exported = [each for each in found if not each.is_private]
+        namesakes = [module.entities[root]] if module.entities[root].is_private else exported
         if not any(each.is_defined and each.kind != "alias" for each in namesakes):
             return False
         return all(
@@ -94,7 +99,8 @@ def _synchronises(line: IrLine) -> bool:
 
 
 def _accessed(line: IrLine) -> str:
-    return line.value_of(0) if _MEMBER_OF_ATOMIC.fullmatch(line.callee) else line.address
+    is_of_first = _MEMBER_OF_ATOMIC.fullmatch(line.callee) or _SPIN_LOCK.fullmatch(line.callee)
+    return line.value_of(0) if is_of_first else line.address
 
 
 def _stays_inside(root: str, text: FunctionText) -> bool:

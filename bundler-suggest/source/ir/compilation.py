@@ -16,7 +16,7 @@ from callfold.suggest.source.commands import CompileCommand
 from callfold.suggest.source.ir.compiler_macros import posing_header
 from callfold.suggest.source.ir.gnu_dialect import (
     FOR_PREPROCESSED,
-    cast_void_pointers,
+    in_clangs_dialect,
     without_gcc_builtins,
 )
 from callfold.suggest.source.ir.ir_module import IrModule
@@ -78,7 +78,7 @@ class Compilations:
             scratch = Path(name)
             (scratch / _POSING).write_text(posing, encoding="utf-8")
             flags, bitcode, messages = self._with_headers(path, command, scratch)
-            if not bitcode and (source := cast_void_pointers(path, messages)):
+            if not bitcode and (source := in_clangs_dialect(path, messages)):
                 (scratch / "cast").write_bytes(source)
                 remap = ["-Xclang", "-remap-file", "-Xclang", f"{path};{scratch / 'cast'}"]
                 bitcode, messages = _to_bitcode(path, [*flags, *remap], scratch)

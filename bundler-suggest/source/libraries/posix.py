@@ -28,7 +28,7 @@ _QUERIES = {
     "readlink": Model("r w2", reasons=_QUERY),
     "readlinkat": Model("- r w3", reasons=_QUERY),
     "getcwd": Model("w1", returns=0, reasons=_QUERY),
-    "gethostname": Model("w1", reasons=_QUERY),
+    "gethostname": Model("w", reasons=_QUERY),
     "uname": Model("w=390", reasons=_QUERY),
     "getrlimit getrlimit64": Model("- w=16", reasons=_QUERY),
     "getsockname getpeername": Model("- w rw=4", reasons=_QUERY),

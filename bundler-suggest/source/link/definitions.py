@@ -7,11 +7,13 @@ from pathlib import Path
 from callfold.suggest.source.ir.compilation import Compilations, Compiled
 from callfold.suggest.source.ir.ir_module import Entity, IrModule, unquoted
 from callfold.suggest.source.libraries.library_table import model_of
+from callfold.suggest.source.libraries.system_names import is_of_the_system
 from callfold.suggest.source.link.mangling import source_word
 
 _OF_THE_HOST = re.compile(r"(\w+_u|sgx_urts)\.h")
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<](?:.*/)?(.+?)[">]', re.MULTILINE)
 _MOST_FILES = 64  # that are worth compiling on the off chance
+_LARGE_FILE = 500_000
 _PARAMETERS = r"\((?:[^;{}()]|\((?:[^;{}()]|\([^;{}()]*\))*\))*\)"
 # After a call comes an operator or a semicolon. After a definition's parameters, neither does.
 _MAY_DEFINE = re.compile(rf"[\s)]*{_PARAMETERS}\s*(?:[\w#{{]|:[^:]|\)\s*\()")
@@ -38,19 +40,18 @@ class Definitions:
         Files that have compile commands are tried before those that have none."""
         word = source_word(unquoted(name))
         mentions = self._mentioning(word)
-        model = model_of(unquoted(name), is_host=self._is_host)
         attempts = [self._likely(word, mentions)] if is_function else []
-        if not model and word:
+        if not model_of(unquoted(name), is_host=self._is_host) and word:
             attempts.append(mentions)
             if len(everywhere := self._all_files()) <= _MOST_FILES:  # a macro may hide the name
-                attempts += [list(self._linked), everywhere]
+                attempts += [list(self._linked), list(filter(self._is_worth_a_try, everywhere))]
         elif not word and len(everywhere := self._all_files()) <= _MOST_FILES:
             attempts.append([path for path in everywhere if "operator" in self._tree.text(path)])
         if self._trusts_commands:
             commands = self._tree.commands
             compiled = [[path for path in paths if path in commands] for paths in attempts]
             # A library's function is linked in place of a namesake that no command compiles.
-            is_of_library = self.with_entries and model
+            is_of_library = self.with_entries and self._is_of_library(name)
             attempts = compiled if is_of_library else compiled + attempts
         for paths in attempts:
             if found := self._defined_in(paths, name):
@@ -58,6 +59,14 @@ class Definitions:
                     self._linked[found[0].module.path] = None
                 return found
         return []
+
+    def _is_of_library(self, name: str) -> bool:
+        plain = unquoted(name)
+        return bool(model_of(plain)) or (self._is_host and is_of_the_system(plain))
+
+    def _is_worth_a_try(self, path: Path) -> bool:
+        """The SDK's own OCalls are in no file, and an enclave's library takes seconds to compile."""
+        return not self._is_host or len(self._tree.text(path)) < _LARGE_FILE
 
     def _defined_in(self, paths: Iterable[Path], name: str) -> list[Entity]:
         entities = (module.entities.get(name) for module in self._modules(paths))
@@ -81,6 +90,11 @@ class Definitions:
 
     def _likely(self, word: str, paths: list[Path]) -> list[Path]:
         return [path for path in paths if _find(word, _MAY_DEFINE, self._tree.text(path)) >= 0]
+
+    def plainly_defining(self, word: str) -> list[Path]:
+        """Returns the files whose text has a function of that name, with no macro to hide it."""
+        paths = self._mentioning(word)
+        return [path for path in paths if _find(word, _DEFINES, self._tree.text(path)) >= 0]
 
     def may_have_constructors(self) -> list[IrModule]:
         """Returns the modules that may run code when the program starts."""
@@ -114,8 +128,7 @@ class Definitions:
         if all(self.compiled_as[each.module].command is not None for each in found):
             return ""
         # It may be a stand-in for a test, unless its file also has an ECall.
-        model = model_of(unquoted(name), is_host=self._is_host)
-        if model and self.with_entries.isdisjoint(e.module for e in found):
+        if self._is_of_library(name) and self.with_entries.isdisjoint(e.module for e in found):
             return (
                 f"{place}: a library defines {word or 'it'} too; "
                 "a compile_commands.json would say which is linked"
@@ -135,6 +148,8 @@ class Definitions:
             included = _INCLUDE.findall(self._tree.text(path))
             is_trusted = any(name.endswith("_t.h") for name in included)
             is_host = any(map(_OF_THE_HOST.fullmatch, included))
+            commands = self._tree.commands.get(path) if self._is_host else None
+            is_trusted |= bool(commands and all("-nostdinc" in each.flags for each in commands))
             is_other = is_trusted and not is_host if self._is_host else is_host and not is_trusted
             self._is_ours[path] = not is_other
         return self._is_ours[path]

@@ -40,15 +40,15 @@ class Termination:
                 return f"{self._program.place(op)}: {why}"
         if "fails" in self._analysis.reasons:
             return self._analysis.reasons["fails"]
-        return self._recursion()
+        return self.recursion()
 
     def fits_stack(self) -> bool:
         """Whether the stack that it takes has a small bound."""
         called = (symbol for symbols in self._analysis.callees.values() for symbol in symbols)
         grows = any(symbol.name in ("alloca", "variable array") for symbol in called)
-        return not (grows or self.overrun() or self._recursion())
+        return not (grows or self.overrun() or self.recursion())
 
-    def _recursion(self) -> str:
+    def recursion(self) -> str:
         try:
             TopologicalSorter({r: list(self._callees(r.calls)) for r in self._routines}).prepare()
         except CycleError as error:

@@ -1,4 +1,4 @@
-"""The table of library functions, held against the SDK's own headers."""
+"""The table of library functions, held against the headers of the SDK and of the C library."""
 
 import os
 from functools import cache
@@ -7,8 +7,9 @@ from pathlib import Path
 import pytest
 from clang.cindex import CursorKind, Index, TypeKind
 
-from callfold.suggest.source.libraries.library_table import MODELS, model_of
-from callfold.suggest.source.pointers.library_calls import LibraryCalls
+from callfold.clang_driver import builtin_headers, find_clang
+from callfold.suggest.source.libraries.library_table import HOST_MODELS, MODELS, model_of
+from callfold.suggest.source.pointers.system_calls import SystemCalls
 from helpers.support import needs_sdk
 
 SDK_HEADERS = "tcrypto utils tseal tprotected_fs tkey_exchange dh trts thread cpuid spinlock"
@@ -74,7 +75,8 @@ def mistakes(function, model):
 
 IDENTITIES = {"sgx_is_within_enclave", "sgx_is_outside_enclave", "pthread_equal", "towctrans"}
 IDENTITIES |= {"atexit"}  # its handler runs after the last ECall
-READ_ONLY = {"sgx_aes_gcm128_enc_update"}  # its input is not declared const
+IDENTITIES |= {"getc", "fgetc", "fread", "fgets"}  # any stream that is read may wait
+READ_ONLY = {"sgx_aes_gcm128_enc_update", "epoll_ctl"}  # their input is not declared const
 
 
 @needs_sdk
@@ -89,6 +91,22 @@ def test_each_entry_fits_its_declaration():
     assert {name: wrong for name, wrong in found.items() if wrong} == {}
 
 
-@pytest.mark.parametrize("action", sorted({model.action for model in MODELS.values()} - {""}))
+def test_each_entry_for_a_host_fits_the_declaration_in_the_c_library():
+    headers = """stdio stdlib unistd fcntl time signal sched poll netdb utime arpa/inet sys/stat
+        sys/statfs sys/time sys/resource sys/random sys/utsname sys/socket sys/select sys/epoll
+        sys/eventfd sys/file sys/uio sys/sendfile sys/ioctl"""
+    text = "".join(f"#include <{header}.h>\n" for header in headers.split())
+    flags = ["-D_GNU_SOURCE", "-U__GNUC__", f"-idirafter{builtin_headers(find_clang())}"]
+    unit = Index.create().parse("all.c", flags, [("all.c", text)])
+    functions = {each.spelling: each for each in unit.cursor.get_children()}
+    assert [name for name in HOST_MODELS if name not in functions and name[:2] != "__"] == []
+    entries = ((name, each) for name, each in functions.items() if name in HOST_MODELS)
+    found = {name: list(mistakes(each, HOST_MODELS[name])) for name, each in entries}
+    assert {name: wrong for name, wrong in found.items() if wrong} == {}
+
+
+@pytest.mark.parametrize(
+    "action", sorted({model.action for model in (MODELS | HOST_MODELS).values()} - {""})
+)
 def test_each_action_has_its_method(action):
-    assert callable(getattr(LibraryCalls, f"_{action}"))
+    assert callable(getattr(SystemCalls, f"_{action}"))
