@@ -42,7 +42,5 @@ def derive_host_facts(
         survey.watches_memory,
         survey.shares_memory,
         survey.handles_signals,
-        tree.own_files(
-            path for each in files.compiled.values() for path in (each.path, *each.includes)
-        ),
+        files.paths(),
     )

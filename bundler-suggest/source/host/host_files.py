@@ -49,6 +49,13 @@ class HostFiles:
             self._miss("the source has no host with a main function")
         self._check_macros()
 
+    def paths(self) -> tuple[Path, ...]:
+        """Returns its headers and its sources, which may lie outside the tree."""
+        compiled = self.compiled.values()
+        sources = {each.path for each in compiled if not each.path.stem.endswith("_u")}
+        headers = self._tree.own_files(path for each in compiled for path in each.includes)
+        return tuple(sorted(sources.union(headers)))
+
     def _miss(self, why: str) -> None:
         self.missing = self.missing or why
 

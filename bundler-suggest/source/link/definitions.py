@@ -46,7 +46,8 @@ class Definitions:
             if len(everywhere := self._all_files()) <= _MOST_FILES:  # a macro may hide the name
                 attempts += [list(self._linked), list(filter(self._is_worth_a_try, everywhere))]
         elif not word and len(everywhere := self._all_files()) <= _MOST_FILES:
-            attempts.append([path for path in everywhere if "operator" in self._tree.text(path)])
+            small = filter(self._is_worth_a_try, everywhere)
+            attempts.append([path for path in small if "operator" in self._tree.text(path)])
         if self._trusts_commands:
             commands = self._tree.commands
             compiled = [[path for path in paths if path in commands] for paths in attempts]
@@ -65,7 +66,7 @@ class Definitions:
         return bool(model_of(plain)) or (self._is_host and is_of_the_system(plain))
 
     def _is_worth_a_try(self, path: Path) -> bool:
-        """The SDK's own OCalls are in no file, and an enclave's library takes seconds to compile."""
+        """A huge file is most likely a library of the enclave's, and takes seconds to compile."""
         return not self._is_host or len(self._tree.text(path)) < _LARGE_FILE
 
     def _defined_in(self, paths: Iterable[Path], name: str) -> list[Entity]:
@@ -89,7 +90,11 @@ class Definitions:
         return list(filter(self._may_be_ours, self._tree.mentioning(word)))
 
     def _likely(self, word: str, paths: list[Path]) -> list[Path]:
-        return [path for path in paths if _find(word, _MAY_DEFINE, self._tree.text(path)) >= 0]
+        def may_define(path: Path) -> bool:
+            pattern = _MAY_DEFINE if self._is_worth_a_try(path) else _DEFINES
+            return _find(word, pattern, self._tree.text(path)) >= 0
+
+        return list(filter(may_define, paths))
 
     def plainly_defining(self, word: str) -> list[Path]:
         """Returns the files whose text has a function of that name, with no macro to hide it."""

@@ -1,5 +1,6 @@
 """The facts about the function behind each OCall, about the whole host, and about its enclave."""
 
+import json
 import re
 from dataclasses import asdict
 
@@ -206,6 +207,23 @@ def test_a_cxx_stream_that_the_host_changes_is_unknown(change, tmp_path):
     head = f"{CXX_HEAD}void elsewhere() {{ std::cout.{change}; }}\n"
     (prints,) = served(tmp_path, "app.cpp", head, ["std::cout << text;"]).values()
     assert f"the host uses std::ios::{change.partition('(')[0]}" in prints.unknown
+
+
+def test_compile_commands_say_which_files_are_the_hosts(tmp_path):
+    host = tmp_path / "app.c"
+    host.write_text(f"int puts(const char *); int serve(void) {{ return puts(0); }}{MAIN}")
+    commands = [
+        {"directory": ".", "file": str(host), "command": "cc"},
+        {"directory": ".", "file": "libc.c", "command": "cc -nostdinc"},
+    ]
+    files = {
+        "compile_commands.json": json.dumps(commands),
+        "libc.c": "int puts(const char *text) { return 0; }",
+        "unbuilt.c": f"{C_HEAD}void f(void) {{ shmat(1, 0, 0); }}{MAIN}",
+    }
+    facts = facts_of(tmp_path / "build", files)
+    assert (facts.files, facts.shares_memory) == ((host,), "")
+    assert "it calls puts" in facts.functions["serve"].effects
 
 
 def test_a_stand_in_for_a_function_of_the_c_library_is_not_relied_on(tmp_path):
