@@ -1,6 +1,6 @@
 """The context that the modules in `rewrites/` share while they choose their rewrites."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
@@ -16,6 +16,7 @@ from callfold.suggest.advice import Declined, UnfitError
 from callfold.suggest.facts.cacheability import Knowledge
 from callfold.suggest.facts.call_facts import DECLARED, DERIVED, OBSERVED, weakest
 from callfold.suggest.facts.call_profile import CallProfile
+from callfold.suggest.facts.ocall_facts import Terms
 from callfold.suggest.pricing import time_saved
 
 NOT_SHOWN = "neither the source nor a hint shows it"
@@ -24,6 +25,11 @@ _BASIS_ASSUMES = {
     DERIVED: "the enclave was built from the source that was analysed",
     DECLARED: "the hints are right about these calls, and about what the others write",
     OBSERVED: "what only the trace shows about these calls holds on every input",
+}
+_OCALL_BASIS_ASSUMES = {
+    DERIVED: "the host and the enclave were built from the source that was analysed",
+    DECLARED: "the hints are right about these calls",
+    OBSERVED: "what you vouch for is true on every input",
 }
 
 
@@ -63,6 +69,16 @@ class Context:
     def ecalls(self) -> list[CallProfile]:
         """Returns the ECalls that the program itself makes, and whose arguments were recorded."""
         return [profile for profile in self.knowledge.profiles.values() if _is_own_ecall(profile)]
+
+    @property
+    def ocalls(self) -> list[CallProfile]:
+        """Returns the program's own OCalls whose arguments were recorded."""
+        profiles = self.knowledge.profiles.values()
+        return [
+            p
+            for p in profiles
+            if p.function.kind == "ocall" and p.function.signature and not p.function.synchronises
+        ]
 
     def plan(self, rewrites: Iterable[Rewrite]) -> Plan:
         layout = self.knowledge.layout
@@ -133,4 +149,16 @@ def common_fields(
         "assumes": (_BASIS_ASSUMES[basis], *assumes),
         "needs": merge_assumptions(needs),
         **profile.place._asdict(),
+    }
+
+
+def ocall_fields(context: Context, terms: Mapping[str, Terms]) -> Any:
+    """Returns the fields of a rewrite of these OCalls, as keyword arguments."""
+    profile = context.knowledge.profiles[next(iter(terms))]
+    needs = (need for each in terms.values() for need in each.needs)
+    fields = common_fields(profile, (each.basis for each in terms.values()), needs, [])
+    return fields | {
+        "assumes": (_OCALL_BASIS_ASSUMES[fields["basis"]],),
+        "ocalls": tuple(terms),
+        "only_alone": frozenset(name for name, each in terms.items() if each.only_alone),
     }

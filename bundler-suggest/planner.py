@@ -1,9 +1,9 @@
 """Chooses the rewrites for a trace, ranks them, and makes a plan of them.
 
 The planner first collects what is known of each call (`facts/`). It then chooses the rewrites that
-work by preload: the queue and the caches together, and switchless calls for the transitions that
-remain. Bundles are chosen next, and the patcher judges each against the program's source. Every
-saving comes from simulating the rewrites over the trace.
+work by preload: the queue and the caches together, then the OCalls that need no exit, and
+switchless calls for the transitions that remain. Bundles are chosen next, and the patcher judges
+each against the program's source. Every saving comes from simulating the rewrites over the trace.
 """
 
 from collections import Counter
@@ -13,6 +13,7 @@ from dataclasses import replace
 from callfold.analyzer.survey import Survey, survey
 from callfold.edl import Layout
 from callfold.garbage_collector import without_collection
+from callfold.paths import source_digest
 from callfold.predict.coverage import only_enclaves
 from callfold.predict.prediction import predict
 from callfold.predict.trace_index import TraceIndex
@@ -31,6 +32,8 @@ from callfold.suggest.patch import SourceOptions
 from callfold.suggest.patch_verdicts import Patcher
 from callfold.suggest.rewrites.bundle.bundle import find_bundles, suggest_bundles
 from callfold.suggest.rewrites.bundle.estimates import estimate_bundles
+from callfold.suggest.rewrites.ocalls.folds import suggest_ocall_folds
+from callfold.suggest.rewrites.ocalls.hot import suggest_hot_ocalls
 from callfold.suggest.rewrites.patch_only.patch_section import other_loops, patching_for_plan
 from callfold.suggest.rewrites.queue_and_caches import suggest_preloads
 from callfold.suggest.rewrites.switchless import suggest_switchless
@@ -109,7 +112,10 @@ def suggest(
         context = Context(index, knowledge, analysis.costs)
         progress("trying queues and caches")
         preloads = suggest_preloads(context, has_runtime=enclave.runtime_ecall is not None)
+        progress("trying OCalls")
+        preloads += suggest_ocall_folds(context, preloads)
         preloads += suggest_switchless(context, analysis.short_calls, preloads)
+        preloads += suggest_hot_ocalls(context, preloads)
         progress("trying bundles")
         patcher = Patcher(context, host, preloads, progress)
         bundles, loops = _choose_bundles(analysis, context, patcher)
@@ -119,11 +125,19 @@ def suggest(
         patching = patching_for_plan(context, rewrites, loops, source.files if source else ())
         patching = replace(patching, other_enclaves=len(other_files))
         plan = _apply_vouches(replace(context.plan(rewrites), patching=patching), vouches, patcher)
+        plan = replace(plan, host_sources=_host_sources(context, plan))
         ranked = _with_shares_of_whole_plan(context, plan, ranked)
         plan = replace(plan, suggestions=tuple(suggestion.rewrite for suggestion in ranked))
         advice = _advice(context, enclave, plan, ranked)
         progress("trying more hints")
         return replace(advice, missing_hints=find_missing_hints(context, ranked))
+
+
+def _host_sources(context: Context, plan: Plan) -> dict[str, str]:
+    holds = any(hazards.held for hazards in plan.patching.hazards.values())
+    if not (holds or any(rewrite.moves_ocalls for rewrite in plan.suggestions)):
+        return {}
+    return {str(path): source_digest(path) for path in context.knowledge.ocall_facts.host_files}
 
 
 def _choose_bundles(

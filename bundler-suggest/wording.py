@@ -4,6 +4,7 @@ from collections.abc import Iterable, Mapping
 
 from callfold.predict.shares import Share
 from callfold.store import Defer, Memo, Prefetch, Rewrite, Switchless
+from callfold.store.plan.plan import AnswerAhead, Chain, Post
 from callfold.suggest.facts.call_profile import CallProfile
 
 _MOST_NAMES = 4
@@ -29,9 +30,16 @@ def describe(
         return _prefetch(rewrite, share)
     if isinstance(rewrite, Defer):
         return _defer(rewrite, share)
+    if isinstance(rewrite, Post):
+        return _post(rewrite, share)
+    if isinstance(rewrite, AnswerAhead):
+        return _answer_ahead(rewrite, share)
+    if isinstance(rewrite, Chain):
+        return _chain(rewrite, share)
     assert isinstance(rewrite, Switchless)
     return (
-        f"{_join_names(rewrite.calls)}: {share.hot.total():,} calls go through the worker",
+        f"{_join_names(rewrite.calls)}: {share.hot.total():,} calls go through the worker"
+        + (", if a core is idle" if rewrite.ocalls else ""),
         "These calls are short and come in bursts, so nearly all their time goes into crossing. "
         "A thread that stays on the other side takes them from shared memory instead. They are "
         "still round trips, but far cheaper ones; the price is a busy core while they come.",
@@ -84,4 +92,33 @@ def _defer(defer: Defer, share: Share) -> tuple[str, str]:
         "The program needs nothing back from these calls, so it need not wait for them. They are "
         "queued with a copy of their inputs, and enter the enclave in order, ahead of the next "
         f"call that has to{deadline}.",
+    )
+
+
+def _post(post: Post, share: Share) -> tuple[str, str]:
+    return (
+        f"{_join_names(post.calls)}: {share.queued.total():,} OCalls leave with later exits",
+        "The enclave needs nothing back from these OCalls, so it need not wait for them. It writes "
+        "each to a queue outside and goes on. They run in order when any thread next leaves the "
+        "enclave, and also if the enclave crashes or stays inside for 20 ms.",
+    )
+
+
+def _answer_ahead(answer: AnswerAhead, share: Share) -> tuple[str, str]:
+    return (
+        f"{_join_names(answer.calls)}: {share.hits.total():,} OCalls find their answers waiting",
+        "These OCalls only ask, and come at the same places with the same arguments. So the host "
+        "runs them at the exit before, and the enclave takes the answers without leaving. If it "
+        "asks something else, or posts an OCall first, that is an ordinary OCall.",
+    )
+
+
+def _chain(chain: Chain, share: Share) -> tuple[str, str]:
+    (name,), result = chain.ocalls, chain.expectation.result
+    expected = f"its `{result}`" if isinstance(result, str) else result
+    return (
+        f"{name}: {share.queued.total():,} OCalls leave with the next one",
+        f"Unless it fails, {name} returns {expected}. So the enclave is told that at once, and the "
+        "OCall runs at the next exit. If it does fail, the next OCall that has effects is not "
+        "made, and returns -1 with its errno.",
     )

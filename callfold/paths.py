@@ -73,6 +73,11 @@ def file_digest(path: Path) -> str:
     return ""
 
 
+def source_digest(path: Path) -> str:
+    """Returns the short digest by which a plan names the contents of a source file."""
+    return file_digest(path)[:16]
+
+
 def check_input(path: Path) -> None:
     """Raises unless `path` is a readable regular file, because a device may never reach its end."""
     try:

@@ -6,6 +6,7 @@ from callfold.edl import Field, Hints, Layout
 from callfold.store.plan.plan import BASES, Hazards
 from callfold.suggest.advice import UnfitError
 from callfold.suggest.facts.call_profile import CallProfile
+from callfold.suggest.facts.ocall_facts import OCallFacts
 from callfold.suggest.source import Derived, PointerUse, SourceEffects
 
 DERIVED, DECLARED, OBSERVED = BASES
@@ -28,6 +29,7 @@ class CallFacts:
     ) -> None:
         self.layout, self.hints, self.profiles = layout, hints, profiles
         self.source = source
+        self.ocall_facts = OCallFacts(layout, hints, source)
         self._analysed = source.calls if source else {}  # includes calls with unknown effects
         self._derived = {name: call for name, call in self._analysed.items() if not call.unknown}
         # These (ECall, parameter) pairs are the user_check pointers that only name something, so
@@ -54,11 +56,14 @@ class CallFacts:
 
     def basis_of_moving(self, name: str) -> str:
         """Returns the basis for the claim that the call may run later, or on another thread."""
-        derived = self.derived(name)
+        derived, ocalls = self.derived(name), self.ocalls(name)
         # The enclave's source proves nothing about the host's side of an OCall, nor about a loop
         # that may be a wait.
-        if derived and not (self.ocalls(name) or derived.may_spin or derived.doubt):
-            return DERIVED
+        if derived and not (derived.may_spin or derived.doubt):
+            if not ocalls:
+                return DERIVED
+            if all(self.ocall_facts.hinted(ocall).is_posted for ocall in ocalls):
+                return DECLARED
         return DECLARED if name in self.hints.effects else OBSERVED
 
     def is_pure(self, name: str) -> bool:
@@ -101,10 +106,15 @@ class CallFacts:
         failure = "" if name in self.hints.returning else shown.failure
         # An ECall that an OCall makes runs on the same stack.
         may_nest = any(self.layout.by_name[ocall].allows != () for ocall in self.ocalls(name))
+        ocalls = self.ocalls(name)
+        held = tuple(ocalls) if all(map(self.ocall_facts.may_hold, ocalls)) else ()
         return Hazards(
             harm="" if name in self.hints.harmless else shown.harm,
             failure=failure,
-            contact=self._host_contact(name),
+            contact=f"it may make the OCall {ocalls[0]}"
+            if ocalls and not held
+            else self._host_contact(name),
+            held=held,
             fits_stack=bool(failure) and shown.fits_stack and not may_nest,
         )
 
@@ -127,10 +137,8 @@ class CallFacts:
             raise UnfitError("it blocks: it sleeps or wakes a thread by the SDK's synchronisation")
 
     def _host_contact(self, name: str) -> str:
-        """Returns why the ECall may interact with the host's code around it, or "" if it cannot."""
+        """Returns why the ECall may interact with the host's code, other than by an OCall."""
         declared, derived = self.hints.effects.get(name), self.derived(name)
-        if ocalls := self.ocalls(name):
-            return f"it may make the OCall {ocalls[0]}"
         if not (declared or derived):
             return self._analysed[name].unknown if name in self._analysed else Hazards.contact
         if wait := self._why_it_may_wait(name):

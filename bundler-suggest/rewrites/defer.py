@@ -7,6 +7,7 @@ from math import inf
 
 from callfold.store import Defer, Rewrite
 from callfold.store.plan.assumptions import Assumption, AssumptionKind
+from callfold.store.plan.foldable_ocalls import why_not_postable
 from callfold.suggest.advice import LEAST_SAVED, UnfitError
 from callfold.suggest.context import NOT_SHOWN, Context, common_fields
 from callfold.suggest.facts.call_facts import DECLARED, DERIVED, OBSERVED, CallFacts, weakest
@@ -57,7 +58,7 @@ def _safe_beside_queue(facts: CallFacts) -> tuple[str, ...]:
     return tuple(
         call.name
         for call in facts.layout.ecalls
-        if not facts.hazards(call.name).contact
+        if not (facts.ocalls(call.name) or facts.hazards(call.name).contact)
         if all(
             p.buffer.copied or facts.is_untouched(call.name, p.name)
             for p in call.parameters
@@ -158,8 +159,12 @@ def _check_deferrable(context: Context, profile: CallProfile, overlaps: Counter[
     knowledge, derived = context.knowledge, context.knowledge.derived(profile.name)
     knowledge.check_pointers(profile)
     knowledge.check_movable(profile)
-    if ocalls := knowledge.ocalls(profile.name):
-        raise UnfitError(f"its OCall {ocalls[0]} would come late")
+    for ocall in knowledge.ocalls(profile.name):
+        if why_not_postable(knowledge.layout.by_name[ocall]):
+            raise UnfitError(f"its OCall {ocall} would come late")
+        if not knowledge.ocall_facts.hinted(ocall).is_late:
+            advice = f"if the host's own work allows that, hint `calls.{ocall}.late = true`"
+            raise UnfitError(f"its OCall {ocall} would come late; {advice}")
     if derived:
         varies = derived.reads_host if profile.name in knowledge.hints.effects else derived.varies
         if varies:

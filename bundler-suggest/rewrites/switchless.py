@@ -1,4 +1,4 @@
-"""Chooses the calls to make switchless, among the transitions that the other rewrites leave."""
+"""Chooses the ECalls to make switchless, among the transitions that the other rewrites leave."""
 
 import os
 from collections.abc import Sequence
@@ -11,9 +11,10 @@ from callfold.suggest.context import NOT_SHOWN, Context, common_fields
 from callfold.suggest.facts.call_facts import OBSERVED
 from callfold.suggest.facts.call_profile import CallProfile
 
-# The worker spins on a core of its own, which a few calls do not pay for. So an ECall or OCall must
+# The worker spins on a core of its own, which a few calls do not pay for. So an ECall must
 # account for this many of the transitions that the worker could take, and for this share of them.
-_LEAST_CALLS, _LEAST_SHARE = 100, 0.05
+LEAST_HOT_CALLS, _LEAST_SHARE = 100, 0.05
+NEEDS_CORE = "a core is free for the worker while calls come"
 
 
 def suggest_switchless(
@@ -21,9 +22,7 @@ def suggest_switchless(
 ) -> list[Rewrite]:
     """Returns at most two rewrites: one that is on, for the calls that are proven safe on the
     worker's thread, and one that is off, for the rest."""
-    traced = context.knowledge.profiles.values()
-    ocalls = [p for p in traced if p.function.kind == "ocall" and p.function.signature]
-    profiles = [profile for profile in context.ecalls if profile.function.fits_runtime] + ocalls
+    profiles = [profile for profile in context.ecalls if profile.function.fits_runtime]
     if not profiles:
         return []
     share = context.simulate([*others, _switchless(context, profiles)]).shares[-1]
@@ -31,7 +30,7 @@ def suggest_switchless(
     proven: list[CallProfile] = []
     unproven: list[CallProfile] = []
     for profile in profiles:
-        if share.hot[profile.name] >= max(_LEAST_CALLS, _LEAST_SHARE * share.hot.total()):
+        if share.hot[profile.name] >= max(LEAST_HOT_CALLS, _LEAST_SHARE * share.hot.total()):
             with context.declining(Switchless.kind, profile):
                 _check_switchless(context, profile, is_worthwhile=profile.name in worthwhile)
                 if context.knowledge.basis_of_moving(profile.name) == OBSERVED:
@@ -49,18 +48,20 @@ def _check_switchless(context: Context, profile: CallProfile, *, is_worthwhile: 
         declared = context.knowledge.hints.effects.get(ocall)
         if declared and (declared.blocks or declared.thread_bound):
             raise UnfitError(f"the hints keep its OCall {ocall} from the worker")
-    if profile.function.kind == "ocall" and any(call.children for call in profile.calls):
-        raise UnfitError("it depends on its thread: it calls back into the enclave")
     if any(call.switchless for call in profile.calls):
         raise UnfitError("it is one of Intel's switchless calls already")
-    if context.costs.hot_call_ns >= context.costs.crossing_ns(profile.function.kind):
-        raise UnfitError("by these costs, a hot call is no faster")
+    check_worker_pays(context, "ecall")
     if not is_worthwhile:
         if profile.synchronising:
             raise UnfitError("it blocks at times, by the SDK's own synchronisation")
         if profile.work_ns > context.costs.ecall_ns:
             raise UnfitError(f"it works or blocks for {profile.work_ns / 1000:,.0f} µs")
         raise UnfitError("its calls are too few or too far apart to pay for a polling worker")
+
+
+def check_worker_pays(context: Context, kind: str) -> None:
+    if context.costs.hot_call_ns >= context.costs.crossing_ns(kind):
+        raise UnfitError("by these costs, a hot call is no faster")
     if (os.cpu_count() or 1) < 2:
         raise UnfitError("this machine has no second core for the worker")
 
@@ -72,9 +73,7 @@ def _switchless(context: Context, profiles: list[CallProfile]) -> Switchless:
         for name, basis in bases.items()
         if basis == OBSERVED
     ]
-    assumes = ["a core is free for the worker while calls come"]
     return Switchless(
-        **common_fields(profiles[0], bases.values(), needs, assumes),
-        ecalls=tuple(profile.name for profile in profiles if profile.function.kind == "ecall"),
-        ocalls=tuple(profile.name for profile in profiles if profile.function.kind == "ocall"),
+        **common_fields(profiles[0], bases.values(), needs, [NEEDS_CORE]),
+        ecalls=tuple(profile.name for profile in profiles),
     )

@@ -12,16 +12,13 @@ from callfold.suggest.source.effects import (
 from callfold.suggest.source.host.derive_host import derive_host_facts
 from callfold.suggest.source.host.host_facts import HostFacts, OcallFunction
 
-# The class has another name, since patch/parse has a HostFunction for a function's source text.
-HostFunction = OcallFunction
-
 __all__ = [
     "ANYTHING",
     "Access",
     "Derived",
     "HostFacts",
-    "HostFunction",
     "Invalidation",
+    "OcallFunction",
     "PointerUse",
     "SourceEffects",
     "derive_effects",

@@ -1,12 +1,14 @@
 """From a source tree to the effects of each ECall."""
 
 from collections.abc import Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from callfold.edl import Layout
 from callfold.garbage_collector import without_collection
 from callfold.progress import Progress, silently
 from callfold.suggest.source.effects import SourceEffects
+from callfold.suggest.source.host.derive_host import derive_host_facts
 from callfold.suggest.source.ir.compilation import Compilations
 from callfold.suggest.source.link.linked_program import LinkedProgram
 from callfold.suggest.source.pointers.whole_program import WholeProgram
@@ -33,4 +35,6 @@ def derive_effects(
         program = LinkedProgram(compilations, *names)
         whole = WholeProgram(program, layout, layout.ecalls, progress)
         derived = Verdicts(whole, layout, list(layout.ecalls)).of_all()
-    return SourceEffects(derived, tuple(program.problems), program.files(), host_access(whole))
+    read_host = cache(partial(derive_host_facts, source_dir, layout, include_dirs, progress))
+    problems = tuple(program.problems)
+    return SourceEffects(derived, problems, program.files(), host_access(whole), read_host)

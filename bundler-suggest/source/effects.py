@@ -1,9 +1,11 @@
 """What the enclave's source says about each ECall."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
+
+from callfold.suggest.source.host.host_facts import HostFacts
 
 ANYTHING, HEAP, UNTYPED = "anything", "the heap", "untyped memory"
 
@@ -112,6 +114,8 @@ class SourceEffects:
     problems: tuple[str, ...] = ()  # what the user could fix to have fewer unknown calls
     files: tuple[Path, ...] = ()  # those of the tree that these verdicts rest on
     host_access: str = ""  # what `touches_host` returns
+    # Analyses the host in the same tree. That takes time, and only rewrites of OCalls need it.
+    read_host: Callable[[], HostFacts] | None = field(default=None, compare=False)
 
     def touches_host(self) -> str:
         """Returns why some ECall may read or write the host's memory, or "".

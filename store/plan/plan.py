@@ -111,6 +111,11 @@ class Rewrite:
         raise NotImplementedError
 
     @property
+    def moves_ocalls(self) -> bool:
+        """Whether the rewrite runs an OCall at another time, or on another thread."""
+        return isinstance(self, OCallFold | Switchless) and bool(self.ocalls)
+
+    @property
     def unvouched(self) -> list[Assumption]:
         """The assumptions that the user must still vouch for."""
         return not_vouched_for(self.needs, self.vouched)
@@ -390,6 +395,8 @@ class Plan:
     patching: Patching = field(default_factory=Patching)
     image_digest: str = ""  # a digest of what the enclave file loads into memory
     code_digest: str = ""  # a digest of the enclave's own code and data, whatever their addresses
+    # The digest of each source file of the host on which a rewrite of OCalls rests.
+    host_sources: dict[str, str] = field(default_factory=dict)
 
     @property
     def rewrites(self) -> list[Rewrite]:

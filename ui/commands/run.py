@@ -17,7 +17,7 @@ from callfold.store import Bundle, Defer, Memo, Plan, Prefetch, read_plan, vouch
 from callfold.store.plan.plan import AnswerAhead, Chain, Post
 from callfold.ui.display.text import counted
 from callfold.ui.options.common import PATH, note, note_unneeded, vouch_option
-from callfold.ui.plans.applicable import ApplicablePlan, select
+from callfold.ui.plans.applicable import ApplicablePlan, select, without_stale_ocalls
 
 
 @click.command(epilog="Example: callfold run plan.toml --verify -- ./app")
@@ -49,7 +49,7 @@ def run(
     whole_plan = vouch(read_plan(plan_file), vouches)
     note_unneeded(vouches, whole_plan.rewrites)
     chosen = select(whole_plan, only, enabled=not everything)
-    plan = _preloadable(chosen)
+    plan = without_stale_ocalls(_preloadable(chosen), note)
     # The preloaded library does not apply these rewrites, but a patched program may hold them.
     in_patch = [
         r

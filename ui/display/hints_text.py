@@ -6,6 +6,7 @@ from dataclasses import asdict
 from callfold.edl import Buffer, Hints, Signature
 from callfold.edl.hints.effect_hints import Effects
 from callfold.edl.hints.hints import Handle
+from callfold.edl.hints.ocall_hints import OCallHints
 
 
 def describe_handle(handle: Handle) -> str:
@@ -25,6 +26,8 @@ def describe_hints(hints: Hints, call: Signature) -> Iterator[str]:
         yield "always returns"
     if call.name in hints.harmless:
         yield "harmless for any argument"
+    if call.name in hints.ocalls:
+        yield from _ocall_hints(hints.ocalls[call.name])
     roles = hints.pointers.get(call.name, {})
     for value in filter(None, (call.result, *call.parameters)):
         name = "its result" if value is call.result else value.name
@@ -50,6 +53,7 @@ def hints_as_data(hints: Hints, call: Signature) -> dict[str, object]:
         "effects": asdict(declared) | pieces if declared and pieces else None,
         "returns": call.name in hints.returning,
         "harmless": call.name in hints.harmless,
+        "ocall": asdict(hints.ocalls[call.name]) if call.name in hints.ocalls else None,
         "roles": {name: _role_name(role) for name, role in roles.items()},
         "no_role": roleless_pointers(hints, call),
     }
@@ -65,6 +69,15 @@ def _effects(declared: Effects) -> Iterator[str]:
         yield "may block"
     if declared.thread_bound:
         yield "depends on its thread"
+
+
+def _ocall_hints(hinted: OCallHints) -> Iterator[str]:
+    if hinted.is_posted:
+        yield f"may run {'after the host’s later work' if hinted.is_late else 'at the next exit'}"
+    if expected := hinted.expectation:
+        condition = ", if {} is {}".format(*expected.guard) if expected.guard else ""
+        yield f"returns {expected.result} unless it fails{condition}"
+    yield from (f"{name}: overwritten, never read" for name in hinted.overwritten)
 
 
 def _role_name(role: Buffer | None) -> str:

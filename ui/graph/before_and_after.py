@@ -8,11 +8,13 @@ import graphviz
 from callfold.store import Frame, Rewrite
 from callfold.store.plan.caches import Getter
 from callfold.store.plan.plan import (
+    AnswerAhead,
     Bundle,
     CallStep,
     Defer,
     ForEach,
     Memo,
+    OCallFold,
     Prefetch,
     Step,
     Switchless,
@@ -126,7 +128,7 @@ def _draw_before(pen: _Pen, into: graphviz.Digraph, rewrite: Rewrite) -> None:
     if steps := _steps_of(rewrite):
         pen.steps(into, steps, "ecall")
         return
-    ocalls = rewrite.ocalls if isinstance(rewrite, Switchless) else ()
+    ocalls = rewrite.ocalls if isinstance(rewrite, Switchless | OCallFold) else ()
     ecalls = [name for name in rewrite.calls if name not in ocalls]
     for caller, node_style, names in (
         ("the program", "ecall", ecalls),
@@ -161,6 +163,17 @@ def _draw_after(pen: _Pen, into: graphviz.Digraph, rewrite: Rewrite) -> None:
         pen.edge(queue, queued, "with the next call", lhead=frame.name)
         pen.edge(queued, pen.node(frame, "function", "that call"))
         into.subgraph(frame)
+    elif isinstance(rewrite, OCallFold):
+        enclave = pen.node(into, "function", "the enclave")
+        host = pen.node(into, "function", *_names(rewrite.calls))
+        if isinstance(rewrite, AnswerAhead):
+            store = pen.node(into, "store", "answers")
+            pen.edge(host, store, "at the exit before")
+            pen.edge(store, enclave, "no transition")
+        else:
+            store = pen.node(into, "store", "queue of OCalls")
+            pen.edge(enclave, store, "no transition")
+            pen.edge(store, host, "at the next exit")
     else:
         worker = pen.node(into, "store", "polling worker")
         pen.edge(pen.node(into, "function", "the caller"), worker, "no crossing")

@@ -10,6 +10,7 @@ from pathlib import Path
 from callfold.edl import Hints
 from callfold.errors import CallfoldError
 from callfold.hotcall.run.run_session import NO_RUNTIME, REFUSED, FoldQuery, file_version
+from callfold.paths import source_digest
 from callfold.store import Memo, Plan
 from callfold.store.plan.plan import R
 from callfold.store.trace.writing.trace_writer import Description
@@ -39,6 +40,19 @@ def select(plan: Plan, only: Collection[int], *, enabled: bool) -> Plan:
         own, loops=chosen(own.loops), guesses=chosen(own.guesses), origins=chosen(own.origins)
     )
     return replace(plan, suggestions=chosen(plan.suggestions), patching=patching)
+
+
+def without_stale_ocalls(plan: Plan, note: Callable[[str], None]) -> Plan:
+    """Leaves out the rewrites of OCalls if the host's source has changed since it was analysed.
+
+    A file that is gone, as on a machine without the source, shows no change."""
+    paths = ((Path(name), digest) for name, digest in plan.host_sources.items())
+    changed = [path for path, digest in paths if path.is_file() and source_digest(path) != digest]
+    kept = tuple(suggestion for suggestion in plan.suggestions if not suggestion.moves_ocalls)
+    if not changed or kept == plan.suggestions:
+        return plan
+    note(f"no OCall is folded: {changed[0]} has changed, so run `callfold suggest` again")
+    return replace(plan, suggestions=kept)
 
 
 class ApplicablePlan:

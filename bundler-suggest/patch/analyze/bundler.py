@@ -245,7 +245,9 @@ class Bundler:
         site, loop = code.site, code.loop
         written = code.footprint.writes if loop else set()
         state = WalkState(site.function, written, loop, handle_sources)
-        walker = Walker(self._footprints, state, is_loop=site.is_loop)
+        walker = Walker(
+            self._footprints, state, self._hazards.with_held_ocalls, is_loop=site.is_loop
+        )
         if loop:
             state.footprint.add(self._footprints.of(loop.around, site.function))
             declared = (n for each in loop.around for n in each.walk() if n.kind == "VAR_DECL")

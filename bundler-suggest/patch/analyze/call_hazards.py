@@ -28,6 +28,10 @@ class CallHazards:
     def of(self, name: str) -> Hazards:
         return self._patching.hazards.get(name, Hazards())
 
+    @property
+    def with_held_ocalls(self) -> set[str]:
+        return {name for name, hazards in self._patching.hazards.items() if hazards.held}
+
     def needs(self, ahead: AheadCalls, between: Footprint, doubt: str) -> Iterator[Assumption]:
         """Yields the assumptions that the hazards of the graph's calls require.
 
@@ -41,9 +45,13 @@ class CallHazards:
                 yield Assumption(AssumptionKind.HARMLESS, name, f"{hazards.harm}, and {doubt}")
             elif hazards.failure and not (fails_alike and hazards.fits_stack):
                 yield Assumption(AssumptionKind.ALWAYS_RETURNS, name, hazards.failure)
-            if hazards.contact:
+            contact = hazards.contact
+            if hazards.held and not ahead.is_irreversible:
+                # The program may never come to this call, so its OCalls have nothing to wait for.
+                contact = f"it may make the OCall {hazards.held[0]}"
+            if contact:
                 self._check_contact(call, replace(between, reads=between.reads | inputs))
-                yield Assumption(AssumptionKind.SELF_CONTAINED, name, hazards.contact)
+                yield Assumption(AssumptionKind.SELF_CONTAINED, name, contact)
         if ahead.made and (why := self._handlers.at_signal):
             yield Assumption(AssumptionKind.QUIET_HANDLERS, why=why)
         if not ahead.is_irreversible:

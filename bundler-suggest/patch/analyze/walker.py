@@ -6,6 +6,7 @@ loops and other callees are skipped: their footprints are applied, and whatever 
 unknown. `walk_state` describes the state that the walk keeps.
 """
 
+from collections.abc import Collection
 from functools import partial
 
 from clang.cindex import Cursor, TypeKind
@@ -48,9 +49,13 @@ def type_of(field: Field | None) -> ClangType:
 
 
 class Walker(Evaluator):
-    def __init__(self, footprints: Footprints, state: WalkState, *, is_loop: bool) -> None:
+    def __init__(
+        self, footprints: Footprints, state: WalkState, printing: Collection[str], *, is_loop: bool
+    ) -> None:
+        """`printing` has the ECalls whose OCalls the engine holds. Those run when the program comes
+        to its call, so they count as the host's own output."""
         super().__init__(footprints, state)
-        self._is_loop, self._entered = is_loop, 0
+        self._printing, self._is_loop, self._entered = printing, is_loop, 0
 
     def run(self, node: SyntaxNode) -> Value:
         """Executes a statement. A block has the value of its last statement, for `({ ... })`."""
@@ -327,6 +332,7 @@ class Walker(Evaluator):
         call = WalkedCall(signature, proxy, state.guard, eid, arguments, result, before)
         call.is_locked = bool(state.locks)
         state.events.append(call)
+        state.footprint.prints |= name in self._printing
         for p in signature.parameters:
             pointer = arguments[p.name]
             if p.buffer and p.buffer.inward and pointer.kind != "constant":

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Iterator
 
 from callfold.store import Defer, Memo, Plan, Prefetch, Rewrite
-from callfold.store.plan.plan import Guess, Origin
+from callfold.store.plan.plan import AnswerAhead, Chain, Guess, Origin, Post
 from callfold.suggest.patch.analyze.bundler import PatchGraph
 from callfold.suggest.patch.style import listed, safe
 
@@ -119,6 +119,23 @@ def _describe(rewrite: Rewrite, graph: PatchGraph | None) -> tuple[str, str]:
         return (
             f"Ask in advance what follows {rewrite.after}",
             f"The same transition makes {getters}, and caches the answers.",
+        )
+    if isinstance(rewrite, Post):
+        return (
+            "Post the OCalls that give nothing back",
+            f"Calls of {calls} run in order when any thread next leaves the enclave.",
+        )
+    if isinstance(rewrite, AnswerAhead):
+        return (
+            "Answer the OCalls that only ask before they come",
+            f"The host runs {calls} at the exit before, and the enclave takes an answer if its "
+            "arguments match.",
+        )
+    if isinstance(rewrite, Chain):
+        return (
+            f"Chain {calls} to the OCall after it",
+            "The enclave gets the expected result at once. If the real one differs, the next OCall "
+            "that has effects fails in its place.",
         )
     if isinstance(rewrite, Defer):
         return (

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 from callfold.errors import CallfoldError
+from callfold.paths import source_digest
 from callfold.store import Plan
 from callfold.suggest.patch.file_edits import best_matches, source_files
 from callfold.suggest.patch.series.workspace import Workspace
-from callfold.suggest.rewrites.patch_only.patch_section import source_digest
 
 
 def check_fresh(plan: Plan, workspace: Workspace) -> None:
@@ -16,11 +16,12 @@ def check_fresh(plan: Plan, workspace: Workspace) -> None:
             f"{', '.join(changed)} changed since the program was traced: build and record it "
             "again, or pass --force"
         )
-    if changed := _changed_enclave_files(plan.patching.analysed, workspace.root):
-        raise CallfoldError(
-            f"the enclave's {', '.join(changed)} changed since the plan was made: run "
-            "`callfold suggest` again, or pass --force"
-        )
+    for side, digests in (("enclave", plan.patching.analysed), ("host", plan.host_sources)):
+        if changed := _changed_files(digests, workspace.root):
+            raise CallfoldError(
+                f"the {side}'s {', '.join(changed)} changed since the plan was made: run "
+                "`callfold suggest` again, or pass --force"
+            )
     if other := _other_enclave(plan, workspace):
         raise CallfoldError(
             f"{other}, and a patch folds every enclave of {workspace.edl.name}: give that one an "
@@ -49,8 +50,8 @@ def _other_enclave(plan: Plan, workspace: Workspace) -> str:
     return ""
 
 
-def _changed_enclave_files(digests: dict[str, str], root: Path) -> list[str]:
-    """Returns the names of the enclave's source files that have changed since they were analysed.
+def _changed_files(digests: dict[str, str], root: Path) -> list[str]:
+    """Returns the names of the source files that have changed since they were analysed.
 
     The tree may be a copy, so each file is looked for in the tree first, and else at the path where
     it was analysed."""

@@ -10,13 +10,13 @@ from clang.cindex import Diagnostic
 
 from callfold.edl import Interface
 from callfold.edl.header import bridge_header
+from callfold.paths import source_digest
 from callfold.progress import Progress
 from callfold.store import Plan
 from callfold.suggest.patch.emit.edl_import import find_edl, with_runtime
 from callfold.suggest.patch.emit.gate_setup import GateSetup
 from callfold.suggest.patch.file_edits import best_matches, source_files, to_bytes
 from callfold.suggest.patch.parse.host_program import HostProgram
-from callfold.suggest.rewrites.patch_only.patch_section import source_digest
 from callfold.suggest.source.tree import SourceTree
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from callfold.analyzer import Survey
 from callfold.analyzer.structure.shapes import Pass, Term, rounds
-from callfold.paths import file_digest
+from callfold.paths import source_digest
 from callfold.predict.prediction import predict
 from callfold.predict.shares import Share
 from callfold.predict.simulated_caches import number
@@ -35,10 +35,6 @@ from callfold.suggest.rewrites.patch_only.handle_origins import find_origins
 from callfold.suggest.source.libraries.library_table import DISPATCHERS
 
 CHANGED = "changed"  # stands for the digest of a file that is newer than the trace
-
-
-def source_digest(path: Path) -> str:
-    return file_digest(path)[:16]
 
 
 def _patching_for_graphs(context: Context, bundles: Sequence[Bundle]) -> Patching:

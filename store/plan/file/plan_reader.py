@@ -66,7 +66,16 @@ def read_plan(path: Path, layouts: Sequence[Layout] | None = None) -> Plan:
     if not 1 <= version <= PLAN_VERSION:
         advice = ": upgrade callfold" if version > PLAN_VERSION else ""
         root.fail(f"it has format {version}, and this callfold reads 1 to {PLAN_VERSION}{advice}")
-    root.allow("version", "interface", "enclaves", *_DIGESTS, "suggestion", "patch", "layout")
+    root.allow(
+        "version",
+        "interface",
+        "enclaves",
+        *_DIGESTS,
+        "host_sources",
+        "suggestion",
+        "patch",
+        "layout",
+    )
     root.get("version", int)  # The key is required, but a misspelt key is reported first.
     interface = root.get("interface", str)
     embedded, identities = None, None
@@ -99,7 +108,9 @@ def read_plan(path: Path, layouts: Sequence[Layout] | None = None) -> Plan:
     )
     plan = replace(plan, patching=_patching(root.table("patch"), layout, set(suggestions)))
     image, code = (root.get(key, str, "") for key in _DIGESTS)
-    plan = replace(plan, image_digest=image, code_digest=code)
+    files = root.table("host_sources")
+    host_sources = {name: files.get(name, str) for name in files.data}
+    plan = replace(plan, image_digest=image, code_digest=code, host_sources=host_sources)
     _check_overlaps(root, plan)
     return plan
 

@@ -46,6 +46,9 @@ def format_plan(plan: Plan) -> str:
         lines.append(f"enclaves = {_toml(list(plan.enclaves))}")
     digests = {"image_digest": plan.image_digest, "code_digest": plan.code_digest}
     lines += [f"{key} = {_toml(digest)}" for key, digest in digests.items() if digest]
+    lines += [
+        f"host_sources.{_key(path)} = {_toml(sha)}" for path, sha in plan.host_sources.items()
+    ]
     for suggestion in plan.suggestions:
         lines += ["", "[[suggestion]]", *_common(suggestion), *format_rewrite(suggestion)]
     if plan.patching.transitions:

@@ -42,6 +42,12 @@ def draw(choice: Choice) -> RenderableType:
         return Group(
             text(f"a queue of {keys['capacity']:,} calls"), _arrow("with the next call"), box
         )
+    if choice.kind in ("post", "chain"):
+        box = _box("one transition", Group(_names(choice.calls), text("then that exit")))
+        return Group(text("a queue of OCalls"), _arrow("at the next exit"), box)
+    if choice.kind == "answer":
+        box = _box("one transition", Group(text("the exit before, then"), _names(choice.calls)))
+        return Group(box, _arrow("the answers"), text("the enclave, which need not leave again"))
     return _box("a polling worker: no crossing", _names(choice.calls))
 
 
