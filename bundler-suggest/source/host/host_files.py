@@ -20,7 +20,9 @@ _INCLUDE = r'#[ \t]*include[ \t]*["<](?:.*/)?'
 _SURELY_HOST = re.compile(rf'{_INCLUDE}(?:\w+_u|sgx_urts)\.h[">]')
 _SURELY_TRUSTED = re.compile(rf'{_INCLUDE}(?:\w+_t|sgx_(?:trts|thread|tseal|spinlock))\.h[">]')
 _MAIN = re.compile(r"main\s*\([^;{}]*\)[^;{}()]*\{")
-_MAY_RUN_AT_START = re.compile(r"(?:con|de)structor_*\s*[(),\]]|init_array|\.ctors")
+_MAY_RUN_AT_START = re.compile(
+    r"(?:__attribute(?:__)?\s*\([^;{]*|gnu\w*::_*)(?:con|de)structor|(?:init|fini)_array|\.ctors"
+)
 _SMALL_FILE, _FEW_FILES = 100_000, 32  # Such files are compiled on the off chance.
 # OpenSSL's ciphers, digests and random numbers only compute.
 _OF_OPENSSL = re.compile(r"(?:EVP|RAND|HMAC|AES|SHA\d*|MD5|BN|ERR|CRYPTO|OPENSSL)(?:_\w+)?")
