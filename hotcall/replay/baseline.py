@@ -7,7 +7,7 @@ from itertools import pairwise
 from callfold.hotcall.packed.packing import pack_plan
 from callfold.hotcall.replay.call_order import Entry, calls_of
 from callfold.hotcall.replay.fidelity import PlainPlay, explain_failure, why_unfaithful
-from callfold.hotcall.replay.image.assembler import Assembled, assemble
+from callfold.hotcall.replay.image.assembler import Assembled, Unread, assemble
 from callfold.hotcall.replay.image.handles import Handles
 from callfold.hotcall.replay.image.memory_image import MemoryImage, Mode
 from callfold.hotcall.replay.outcomes import CallOutcome, agrees_with_trace, read_outcomes
@@ -26,12 +26,14 @@ class Baseline:
     of all comparisons. If the runs do not do what the recorded program did, nothing is measured.
     """
 
-    def __init__(self, roots: Sequence[Call], window: tuple[int, int], player: Player) -> None:
+    def __init__(
+        self, roots: Sequence[Call], window: tuple[int, int], player: Player, unread: Unread
+    ) -> None:
         self.calls = [call for root in roots for call in with_nested(root)]
         self._handles = Handles(self.calls)
         check_replayable(self.calls, self._handles)
         self._window = window
-        self._player = player
+        self._player, self._unread = player, unread
         self._pauses = _pauses([call for call in roots if window[0] <= call.start <= window[1]])
 
         self.plain = self.assemble(roots)
@@ -64,7 +66,9 @@ class Baseline:
             for index, entry in enumerate(entries)
             if calls_of(entry)[0].start <= end and calls_of(entry)[-1].start >= start
         ]
-        return assemble(entries, range(inside[0], inside[-1] + 1), self._pauses, self._handles)
+        return assemble(
+            entries, range(inside[0], inside[-1] + 1), self._pauses, self._handles, self._unread
+        )
 
     def play(
         self, assembled: Assembled, plan: Plan | None = None, mode: Mode = Mode.WARM

@@ -23,7 +23,7 @@ from callfold.predict.prediction import predict
 from callfold.predict.trace_index import TraceIndex
 from callfold.progress import Progress
 from callfold.store import Bundle, Call, Plan, Trace
-from callfold.store.plan.plan import Guess, Origin, Patching
+from callfold.store.plan.plan import AnswerAhead, Guess, Origin, Patching
 
 _MAX_SINGLE_CUTS = 8  # after this many, all graphs that overtake another thread are cut at once
 # The machine counts as busy if the elapsed time exceeds the CPU time by this ratio and margin.
@@ -59,7 +59,9 @@ def replay_calls(
 
     with tempfile.TemporaryDirectory(prefix="callfold-") as folder, without_collection():
         progress("replaying the calls as they were")
-        baseline = Baseline(roots, (start, end), Player(roots, Path(folder)))
+        answers = (fold for fold in plan.ocall_folds if isinstance(fold, AnswerAhead))
+        unread = dict(pair for answer in answers for pair in answer.overwritten.items())
+        baseline = Baseline(roots, (start, end), Player(roots, Path(folder)), unread)
         runners = [_VariantRunner(Variant("plain"), baseline.plain)]
         builder = _VariantBuilder(trace, roots, baseline, note, predicts=not options.window)
         wanted = list(variants_of(plan, options))

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 
-from callfold.suggest.source import HostFacts, HostFunction, SourceEffects
+from callfold.suggest.source import HostFacts, OcallFunction, SourceEffects
 
 _OF_A_FUNCTION = {
     "effects": "has effects",
@@ -22,7 +22,7 @@ _OF_THE_HOST = {
 }
 
 
-def describe_function(function: HostFunction) -> Iterator[str]:
+def describe_function(function: OcallFunction) -> Iterator[str]:
     if function.unknown:
         yield f"unknown: {function.unknown}"
         return
@@ -40,7 +40,7 @@ def describe_host(host: HostFacts, effects: SourceEffects) -> list[str]:
     return lines or ["watches no memory, shares none, and handles no signals"]
 
 
-def function_as_data(function: HostFunction) -> dict[str, object]:
+def function_as_data(function: OcallFunction) -> dict[str, object]:
     return {**asdict(function), "overwritten": sorted(function.overwritten)}
 
 

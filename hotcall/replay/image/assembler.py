@@ -7,9 +7,10 @@ Before an ECall that made OCalls comes a script, from which the player answers t
 
 import os
 from collections import defaultdict
-from collections.abc import Iterator, Sequence, Set
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, replace
 
+from callfold.edl import Field, Layout, Signature
 from callfold.edl.marshalling.packed_layout import pack_layout
 from callfold.hotcall.replay.call_order import Entry, calls_of
 from callfold.hotcall.replay.image.graph_layout import lay_out
@@ -21,6 +22,10 @@ from callfold.predict.graph_runs import GraphRun
 from callfold.store import Call, Enclave
 from callfold.store.plan.bundle_graph import BundleGraph
 from callfold.store.trace.calls import is_synchronisation
+
+# Maps an OCall to its [in, out] buffers that the host never reads. They often hold whatever was on
+# the enclave's stack, which differs from variant to variant.
+Unread = Mapping[str, Collection[str]]
 
 
 @dataclass
@@ -35,13 +40,14 @@ class Assembled:
 
 
 def assemble(
-    entries: Sequence[Entry], measured: range, pauses: Set[Call], handles: Handles
+    entries: Sequence[Entry], measured: range, pauses: Set[Call], handles: Handles, unread: Unread
 ) -> Assembled:
     """Lays out the entries, of which those with an index in `measured` are timed.
 
-    `pauses` holds the calls before which the program was idle.
+    `pauses` holds the calls before which the program was idle. The `unread` buffers are left out
+    when the inputs of OCalls are compared.
     """
-    assembler = _Assembler(handles)
+    assembler = _Assembler(handles, unread)
     ops: list[Op | GraphRun] = []
     for index, entry in enumerate(entries):
         if index == measured.start:
@@ -59,8 +65,21 @@ def assemble(
     return Assembled(assembler.image, assembler.placer.placed, timed)
 
 
+def _as_outputs(layout: Layout, unread: Unread) -> Layout:
+    def changed(ocall: Signature, p: Field) -> Field:
+        is_unread = p.name in unread.get(ocall.name, ())
+        return replace(p, buffer=replace(p.buffer, inward=False)) if p.buffer and is_unread else p
+
+    ocalls = (
+        replace(ocall, parameters=tuple(changed(ocall, p) for p in ocall.parameters))
+        for ocall in layout.ocalls
+    )
+    return Layout(layout.ecalls, tuple(ocalls))
+
+
 class _Assembler:
-    def __init__(self, handles: Handles) -> None:
+    def __init__(self, handles: Handles, unread: Unread) -> None:
+        self._unread = unread
         self.image = MemoryImage()
         self.placer = Placer(self.image, handles)
         self._handles = handles
@@ -74,7 +93,9 @@ class _Assembler:
         for enclave, slot in self._slots.items():
             paths = (self.image.add(os.fsencode(p) + b"\0") for p in (enclave.path, enclave.urts))
             entry = -1 if enclave.runtime_ecall is None else enclave.runtime_ecall
-            layout = self.image.add(pack_layout(enclave.layout))
+            layout = self.image.add(
+                pack_layout(enclave.layout and _as_outputs(enclave.layout, self._unread))
+            )
             ops.append((Opcode.CREATE, slot, *paths, layout, entry))
             ocalls = enumerate(enclave.layout.ocalls if enclave.layout else ())
             ops += [(Opcode.IGNORE, n) for n, ocall in ocalls if is_synchronisation(ocall.name)]
