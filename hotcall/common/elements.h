@@ -5,8 +5,8 @@
 #ifndef HOTCALL_ELEMENTS_H
 #define HOTCALL_ELEMENTS_H
 
-#include "words.h"
 #include "hotcall_wire.h"
+#include "words.h"
 
 /* Cuts `word` to the size of `type`, and extends it to 64 bits again, with the sign if the type is
  * signed. */

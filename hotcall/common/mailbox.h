@@ -46,7 +46,7 @@ enum permission {
 
 /* Says how the enclave may spare one OCall its exit. */
 struct post_rule {
-    uint64_t needs; /* the permission that posting it takes, or 0 if it is never posted */
+    uint64_t needs;     /* the permission that posting it takes, or 0 if it is never posted */
     uint64_t hot_needs; /* likewise for sending it to the worker */
     /* A chained OCall is posted only if the field `guard` equals `guard_value`. The enclave's
      * `result` then gets the value of the field `source`, or `constant` if there is none. */
@@ -79,8 +79,9 @@ struct post_queue {
  * if each of the first pieces equals the OCall's memory, and the others are then written there.
  *
  * A piece begins with the words `pointer` and `size`. It covers the first `size` bytes of the
- * marshalling struct if `pointer` is 0, and otherwise of the buffer whose address lies at the offset
- * `pointer - 1`. A mask and a value follow for each 8 bytes, and only the mask's bits count. */
+ * marshalling struct if `pointer` is 0, and otherwise of the buffer whose address lies at the
+ * offset `pointer - 1`. A mask and a value follow for each 8 bytes, and only the mask's bits count.
+ */
 struct answer_head {
     uint64_t id, host_errno, n_checks, n_writes;
 };

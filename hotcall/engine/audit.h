@@ -12,17 +12,17 @@
 /* The reasons for which a suggestion is turned off. run/tally.py has a message for each. */
 enum failure {
     FAILURE_NONE,
-    FAILURE_LATE_RESULT,   /* a deferred call returned another result than the program was given */
-    FAILURE_LATE_STATUS,   /* a deferred call failed */
-    FAILURE_STALE,         /* under --verify, a cached answer differed from the real one */
-    FAILURE_OCALL,         /* under --verify, a call with a cached answer made an OCall */
-    FAILURE_GETTER_STATUS, /* a graph failed in the getters after its trigger */
-    FAILURE_REFUSED,       /* the enclave's runtime refused a graph */
-    FAILURE_OVERTAKEN,     /* an ECall from inside an OCall ran before the queued calls */
-    FAILURE_NO_TCS,        /* queued calls never ran, because no TCS became free */
-    FAILURE_WRONG_ANSWER,  /* under --verify, an answer given ahead differed from the real one */
+    FAILURE_LATE_RESULT,    /* a deferred call returned another result than the program was given */
+    FAILURE_LATE_STATUS,    /* a deferred call failed */
+    FAILURE_STALE,          /* under --verify, a cached answer differed from the real one */
+    FAILURE_OCALL,          /* under --verify, a call with a cached answer made an OCall */
+    FAILURE_GETTER_STATUS,  /* a graph failed in the getters after its trigger */
+    FAILURE_REFUSED,        /* the enclave's runtime refused a graph */
+    FAILURE_OVERTAKEN,      /* an ECall from inside an OCall ran before the queued calls */
+    FAILURE_NO_TCS,         /* queued calls never ran, because no TCS became free */
+    FAILURE_WRONG_ANSWER,   /* under --verify, an answer given ahead differed from the real one */
     FAILURE_CHAINED_RESULT, /* a chained OCall succeeded, with another result than predicted */
-    FAILURE_CHAIN_END,     /* a chained OCall failed, and no OCall came to fail in its place */
+    FAILURE_CHAIN_END,      /* a chained OCall failed, and no OCall came to fail in its place */
 };
 
 /* The counters of one suggestion. A nonzero `failure` turns it off in every process. In it, the ids
@@ -42,7 +42,7 @@ struct total_counts {
     /* Each OCall counts as one of these four. The first are those that left the enclave. */
     _Atomic uint64_t ocalls, hot_ocalls, posted_ocalls, answered_ocalls;
     _Atomic uint64_t missed_ocalls; /* those of `ocalls` that the worker should have taken */
-    _Atomic uint64_t lost;     /* deferred calls that never ran, because their enclave ended */
+    _Atomic uint64_t lost;          /* deferred calls that never ran, because their enclave ended */
     _Atomic uint64_t unfolded; /* enclaves not folded: `run` gave no verdict, or memory ran out */
     _Atomic uint64_t shared;   /* calls not deferred because another process had the enclave */
 };

@@ -102,7 +102,7 @@ struct ecall {
     bool is_sdk_worker;   /* a worker of the SDK's own switchless calls enters by this ECall */
     bool allows_deferral; /* other calls may be deferred while it runs: the plan's `beside` */
     bool is_hot;
-    bool takes_mailbox; /* the enclave's runtime can make the call, and so fold its OCalls */
+    bool takes_mailbox;     /* the enclave's runtime can make the call, and so fold its OCalls */
     bool is_result_checked; /* a deferred call that does not return `deferred_result` has failed */
     bool needs_memory;      /* the bridge copies buffers to the enclave's heap, which may be full */
     uint8_t queue_bit;

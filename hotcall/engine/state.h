@@ -49,9 +49,9 @@ struct transition {
     /* These facts may have been changed by calls that overlapped this transition. What it learned
      * about them, such as a getter's answer, may be stale already and must not be stored. */
     facts changed_by_others;
-    size_t n_others;   /* how many transitions were under way when this one began */
+    size_t n_others;              /* how many transitions were under way when this one began */
     struct host_mailbox *mailbox; /* NULL unless the transition's OCalls may be folded */
-    int host_errno;    /* the program's errno, which the transition's OCalls read and write */
+    int host_errno; /* the program's errno, which the transition's OCalls read and write */
     bool allows_deferral, is_nested, is_in_ocall, made_ocall;
     bool is_announced; /* counted in the word that forked processes share (host/sharing.c) */
 };
@@ -133,8 +133,8 @@ struct engine {
     bool has_hot_ecalls;
     atomic_bool has_hot_ocalls;
     _Atomic unsigned n_worker_threads;
-    atomic_bool is_worker_dismissed;  /* the worker was stopped to free its TCS for the program */
-    _Atomic uint64_t borrowed_until;  /* until this time, a thread of the engine may hold a TCS */
+    atomic_bool is_worker_dismissed; /* the worker was stopped to free its TCS for the program */
+    _Atomic uint64_t borrowed_until; /* until this time, a thread of the engine may hold a TCS */
 };
 
 enum {
@@ -150,14 +150,14 @@ struct thread {
     struct engine *serving;        /* the engine whose ECall worker this thread is, if any */
     struct detour *detour;         /* set while the thread offers a request to the worker */
     /* The thread is inside this many stray OCalls. An OCall is stray if it arrives on a thread that
-     * did not enter the enclave through the engine, such as a switchless worker. One that is posted,
-     * held or answered ahead counts too, since it runs apart from its own exit. */
+     * did not enter the enclave through the engine, such as a switchless worker. One that is
+     * posted, held or answered ahead counts too, since it runs apart from its own exit. */
     unsigned n_stray_ocalls;
-    int host_errno;    /* the errno that the program will see when the engine returns */
-    bool is_busy;      /* the thread is using `loops`, so a signal handler must not */
-    bool drops_rounds; /* a round was not gathered, so no later one of its loop may be */
-    bool uses_workers; /* the thread is counted among those that keep the workers running */
-    bool is_timer;     /* this is the thread that flushes the queue at its deadline */
+    int host_errno;        /* the errno that the program will see when the engine returns */
+    bool is_busy;          /* the thread is using `loops`, so a signal handler must not */
+    bool drops_rounds;     /* a round was not gathered, so no later one of its loop may be */
+    bool uses_workers;     /* the thread is counted among those that keep the workers running */
+    bool is_timer;         /* this is the thread that flushes the queue at its deadline */
     bool has_crash_stack;  /* crashes_prepare_thread() has run */
     void *own_crash_stack; /* the signal stack that it mapped, if the thread had none */
     size_t answer_number;  /* as engine_answer_number() says */

@@ -113,7 +113,8 @@ void enclaves_count(uint64_t figures[N_FIGURES])
     for (sgx_enclave_id_t number = 1; number <= MAX_ENCLAVES; number++) {
         const struct hotcall *workers = engine_workers(number);
         if (workers) {
-            figures[TRANSITIONS] += hotcall_count(workers, HOTCALL_HOT) + hotcall_count_ocalls(workers);
+            figures[TRANSITIONS] +=
+                hotcall_count(workers, HOTCALL_HOT) + hotcall_count_ocalls(workers);
         }
     }
 }

@@ -85,7 +85,7 @@ struct enclave {
     bool ignored[MAX_OCALLS];
 };
 extern struct enclave *enclave; /* the enclave that the current operations are for */
-extern _Atomic uint64_t exits; /* how many OCalls have left the enclave */
+extern _Atomic uint64_t exits;  /* how many OCalls have left the enclave */
 extern struct total_counts totals;
 /* Returns the number that the engine is given as both the enclave's id and its interface. */
 sgx_enclave_id_t number_of(const struct enclave *each);

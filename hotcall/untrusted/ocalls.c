@@ -54,7 +54,8 @@ static struct ocalls *start(struct hotcall *runtime)
     if (!ocalls) {
         return NULL;
     }
-    *ocalls = (struct ocalls){.worker = {.serve = serve, .is_wanted = is_wanted}, .runtime = runtime};
+    *ocalls =
+        (struct ocalls){.worker = {.serve = serve, .is_wanted = is_wanted}, .runtime = runtime};
     if (!hotcall_worker_start(&ocalls->worker, runtime->dedicated)) {
         free(ocalls);
         return NULL;

@@ -31,7 +31,7 @@ struct hotcall {
     _Atomic sgx_status_t failure;
     pthread_mutex_t choosing; /* serializes hotcall_choose_ocall() */
     struct ocalls *_Atomic ocalls;
-    hotcall_ocall_server *ocall_server; /* NULL unless the engine owns this runtime */
+    hotcall_ocall_server *ocall_server;          /* NULL unless the engine owns this runtime */
     _Alignas(128) atomic_bool is_channel_locked; /* only this lock's holder may use the channel */
     _Atomic uint64_t n_hot;                      /* how many requests the worker has answered */
     _Alignas(128) struct request_counter counters[1 << COUNTER_BITS];

@@ -12,9 +12,9 @@ struct batch {
     struct queue queue; /* the queued calls that the batch took from the engine */
     struct words bound; /* this run's copy of the graph's values and lists */
     struct words log, outputs;
-    uint64_t state[N_STATES]; /* the enclave writes these words while the graph runs */
-    size_t noted;             /* how far log_note_ocall() has read the log */
-    size_t last_tag;          /* the position of the last tag that it found */
+    uint64_t state[N_STATES];            /* the enclave writes these words while the graph runs */
+    size_t noted;                        /* how far log_note_ocall() has read the log */
+    size_t last_tag;                     /* the position of the last tag that it found */
     struct held_ocall *held, *last_held; /* the OCalls that wait for the program (ocalls/held.c) */
     sgx_status_t status;
 };

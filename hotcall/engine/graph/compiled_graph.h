@@ -42,7 +42,15 @@ struct rounds {
 
 /* Every graph begins with these values. The first three are cursors into the log, the outputs and
  * the queue's rows. The own call's arguments start at OWN_ARGUMENTS. */
-enum { LOG_AT = POSITION_VALUE, OUTPUT_AT, QUEUE_AT, N_QUEUED, N_ROUNDS, N_ELEMENTS, OWN_ARGUMENTS };
+enum {
+    LOG_AT = POSITION_VALUE,
+    OUTPUT_AT,
+    QUEUE_AT,
+    N_QUEUED,
+    N_ROUNDS,
+    N_ELEMENTS,
+    OWN_ARGUMENTS
+};
 /* Every graph begins with these lists, which batch.c points at each run's memory. */
 enum { LIST_LOG, LIST_OUTPUTS, LIST_STATE, LIST_QUEUE, LIST_ELEMENTS, N_FIXED_LISTS };
 /* The enclave reports a graph's progress in these words of LIST_STATE. */

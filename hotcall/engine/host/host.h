@@ -38,8 +38,8 @@ bool workers_claim(struct transition *transition, const struct ecall *ecall);
 void workers_end_hot_ocalls(struct engine *engine);
 /* Ends the worker threads, but leaves their runtime allocated for threads that still use it. */
 void workers_stop(struct engine *engine);
-/* Ends the worker threads and the watchdog, and frees their runtime if no other thread can be using it. The caller
- * must be counted in `n_users`. */
+/* Ends the worker threads and the watchdog, and frees their runtime if no other thread can be using
+ * it. The caller must be counted in `n_users`. */
 void workers_end(struct engine *engine);
 /* Calls workers_end() for a caller that is not counted in `n_users`, if the engine is open. */
 void workers_end_if_open(struct engine *engine);

@@ -35,7 +35,8 @@ static void add_piece(struct host_mailbox *mailbox, uint64_t pointer, struct spa
     add_word(mailbox, span.size);
     for (size_t at = 0; at < span.size; at += 8) {
         unsigned size = chunk_size(span.size, at);
-        add_word(mailbox, mask ? read_element((uintptr_t)mask + at, size) : narrow(UINT64_MAX, size));
+        add_word(mailbox,
+                 mask ? read_element((uintptr_t)mask + at, size) : narrow(UINT64_MAX, size));
         add_word(mailbox, read_element((uintptr_t)span.bytes + at, size));
     }
 }
@@ -76,7 +77,8 @@ static uint64_t add_writes(const struct answering *answering)
     unsigned char mask[MAX_OCALL_STRUCT] = {0};
     memset(mask, 0xff, size_of_type((uint16_t)rule->result));
     memset(mask + (rule->errno_field >> FIELD_SHIFT), 0xff, rule->errno_field ? sizeof(int) : 0);
-    add_piece(mailbox, 0, (struct span){(unsigned char *)mailbox->first, layout->struct_size}, mask);
+    add_piece(mailbox, 0, (struct span){(unsigned char *)mailbox->first, layout->struct_size},
+              mask);
     uint64_t n = 1;
     EACH_BIT (i, answering->ocall->outputs) {
         /* The size is the question's, since the function may have shortened a string. */
@@ -130,14 +132,16 @@ static bool make_masks(const struct answering *answering)
         struct span second = buffer_of(&rule->layout, mailbox->second, i);
         for (size_t at = 0; first.bytes && second.bytes && at < first.size; at++) {
             bool is_written = first.bytes[at] == second.bytes[at];
-            agree &= is_written || (first.bytes[at] == FIRST_FILL && second.bytes[at] == SECOND_FILL);
+            agree &=
+                is_written || (first.bytes[at] == FIRST_FILL && second.bytes[at] == SECOND_FILL);
             second.bytes[at] = is_written ? 0xff : 0;
         }
     }
     return agree;
 }
 
-/* Runs the OCall in the mailbox's `question`, without the lock. Returns whether it has an answer. */
+/* Runs the OCall in the mailbox's `question`, without the lock. Returns whether it has an answer.
+ */
 static bool run_question(struct answering *answering)
 {
     struct host_mailbox *mailbox = answering->mailbox;
@@ -161,7 +165,8 @@ static void add_answer(const struct answering *answering)
     store(&head->host_errno, (uint64_t)answering->host_errno);
     store(&head->n_checks, add_checks(answering));
     store(&head->n_writes, add_writes(answering));
-    mailbox->given[mailbox->n_given++] = (struct given_answer){answering->id, answering->host_errno};
+    mailbox->given[mailbox->n_given++] =
+        (struct given_answer){answering->id, answering->host_errno};
 }
 
 /* Answers the OCall of which `n_words` lie in the mailbox's `question`. */
@@ -200,8 +205,8 @@ void answers_give(struct host_mailbox *mailbox, bool is_alone)
     const void *ms;
     for (int id; mailbox->n_given < most && (id = questions_predict(engine, history, &ms)) >= 0;) {
         struct answering answering = {
-            mailbox, engine, (unsigned)id, &engine->ocalls[id], &engine->post_rules[id], host_errno,
-            false,
+            mailbox,    engine, (unsigned)id, &engine->ocalls[id], &engine->post_rules[id],
+            host_errno, false,
         };
         if (!is_on(engine, answering.ocall->owner) ||
             (answering.ocall->is_answered_only_alone && !is_alone) ||

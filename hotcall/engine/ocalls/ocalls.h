@@ -111,7 +111,8 @@ hotcall_ocall_server ocalls_serve_hot;
 
 /* ---- mailboxes.c ---- */
 
-/* Prepares the folding of OCalls, once the rules are loaded. Returns false if memory has run out. */
+/* Prepares the folding of OCalls, once the rules are loaded. Returns false if memory has run out.
+ */
 bool mailboxes_prepare(struct engine *engine);
 /* Gives a mailbox to a transition that is about to enter, if one can be had. `direct` is its ECall,
  * or NULL for a graph. */
@@ -137,7 +138,8 @@ INLINE void answers_expire(const struct engine *engine)
     }
 }
 
-/* ---- posts.c: no function here needs the engine's lock, and only posts_close() may have it. ---- */
+/* ---- posts.c: no function here needs the engine's lock, and only posts_close() may have it. ----
+ */
 
 INLINE uint64_t posts_end(const struct engine *engine)
 {
@@ -192,7 +194,8 @@ void answers_give(struct host_mailbox *mailbox, bool is_alone);
 /* Accounts for the answers that the enclave has taken, and wipes them all. */
 void answers_settle(struct host_mailbox *mailbox);
 /* Under --verify the enclave takes no answer. This returns where the outputs of the answer lie that
- * it would have taken for this OCall, or 0. answers_compare() checks them once the OCall has run. */
+ * it would have taken for this OCall, or 0. answers_compare() checks them once the OCall has run.
+ */
 uint64_t answers_find(const struct host_mailbox *mailbox, unsigned id, const void *ms);
 void answers_compare(struct host_mailbox *mailbox, uint64_t outputs, unsigned id, const void *ms);
 

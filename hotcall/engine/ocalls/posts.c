@@ -23,7 +23,8 @@ static void run_chained(struct host_mailbox *mailbox, unsigned id, void *ms)
     if (mailbox->failed_errno) {
         return;
     }
-    uint64_t told = narrow(field_of(rule, ms, rule->source, rule->constant), (uint16_t)rule->result);
+    uint64_t told =
+        narrow(field_of(rule, ms, rule->source, rule->constant), (uint16_t)rule->result);
     sgx_status_t status = ocalls_run(engine, id, ms, &transition->host_errno);
     int64_t result = (int64_t)field_of(rule, ms, rule->result, 0);
     count(engine, &tally_of(engine, engine->ocalls[id].owner)->checked);
@@ -45,7 +46,8 @@ void posts_pass_failure(struct host_mailbox *mailbox, unsigned id, void *ms)
     const struct post_rule *rule = &transition->engine->post_rules[id];
     memset(ms, 0xff, size_of_type((uint16_t)rule->result));
     if (rule->errno_field) {
-        memcpy((char *)ms + (rule->errno_field >> FIELD_SHIFT), &mailbox->failed_errno, sizeof(int));
+        memcpy((char *)ms + (rule->errno_field >> FIELD_SHIFT), &mailbox->failed_errno,
+               sizeof(int));
     }
     transition->host_errno = mailbox->failed_errno;
     mailbox->failed_errno = 0;
