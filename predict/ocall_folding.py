@@ -37,6 +37,16 @@ def _copied_words(call: Call) -> int:
     return sum((size + 15) // 16 * 2 for size in sizes)
 
 
+def _is_chained(chain: Chain, call: Call) -> bool:
+    """An argument below 0 is never promised as the result, since it would pass for a failure."""
+    name = chain.expectation.result
+    if isinstance(name, str):
+        source = call.parameters[call.function.positions[name]]
+        if not 0 <= int(source.value(call.arguments)) < 1 << 63:
+            return False
+    return chain.applies_to(call)
+
+
 def _history_after(history: int, call: Call) -> int:
     return (history << 8 | (call.function.number + 1) & 0xFF) & _HISTORY_MASK
 
@@ -101,7 +111,7 @@ class OCallFolding:
         fold = self._folds.get(call.name)
         if not fold or isinstance(fold, AnswerAhead):
             return False
-        if isinstance(fold, Chain) and not (self._is_direct and fold.applies_to(call)):
+        if isinstance(fold, Chain) and not (self._is_direct and _is_chained(fold, call)):
             return False
         words = _POST_HEAD_WORDS + _copied_words(call)
         if words > min(_MAX_POST_WORDS, _QUEUE_WORDS - self._posted_words):

@@ -63,12 +63,14 @@ struct post_head {
 };
 enum { POST_HEAD_WORDS = sizeof(struct post_head) / 8, POSITION_VALUE = 1 };
 
-enum { QUEUE_CLOSED, QUEUE_FREE, QUEUE_TAKEN };
+/* The bits of a queue's `lock`. The host changes only the first and the enclave only the second, so
+ * a queue that is closed and opened again under a stalled thread stays that thread's. */
+enum { QUEUE_OPEN = 1, QUEUE_TAKEN = 2 };
 
 /* A ring of posted OCalls. `tail` and `head` count words and only grow. A post is never split: one
  * that begins near the ring's end runs on into the spare words behind it. */
 struct post_queue {
-    _Alignas(64) uint64_t lock; /* a thread of the enclave takes it to post, the host to close */
+    _Alignas(64) uint64_t lock; /* a thread of the enclave takes it to post, if it is open */
     uint64_t tail;              /* where the posted OCalls end */
     uint64_t head;              /* where those that have run end */
     uint64_t epoch;             /* goes up whenever a thread enters or returns to the enclave */

@@ -8,10 +8,12 @@
 
 /* Blocks this thread's signals, and saves the previous mask in `before`. The signals that a thread
  * brings on itself stay as they are: the SDK must handle faults, and an OCall that writes to a
- * closed pipe must end the program on whichever thread it runs. */
+ * closed pipe, or uses the terminal from the background, must end or stop the program on whichever
+ * thread it runs. */
 static inline void block_signals(sigset_t *before)
 {
-    static const int own[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGPIPE, SIGXFSZ};
+    static const int own[] = {SIGSEGV, SIGBUS,  SIGFPE,  SIGILL, SIGTRAP,
+                              SIGPIPE, SIGXFSZ, SIGTTIN, SIGTTOU};
     sigset_t blocked;
     sigfillset(&blocked);
     for (size_t i = 0; i < sizeof own / sizeof *own; i++) {

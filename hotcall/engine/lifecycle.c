@@ -303,6 +303,7 @@ void engine_free(struct engine *engine)
     workers_end(engine);
     hotcall_close(engine->runtime);
     lock(&engine->lock);
+    posts_wipe(engine);
     allocator_free_all(&engine->allocator);
     sharing_free(engine);
     free((void *)engine->file.path);

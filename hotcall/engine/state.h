@@ -153,14 +153,14 @@ struct thread {
      * did not enter the enclave through the engine, such as a switchless worker. One that is
      * posted, held or answered ahead counts too, since it runs apart from its own exit. */
     unsigned n_stray_ocalls;
-    int host_errno;        /* the errno that the program will see when the engine returns */
-    bool is_busy;          /* the thread is using `loops`, so a signal handler must not */
-    bool drops_rounds;     /* a round was not gathered, so no later one of its loop may be */
-    bool uses_workers;     /* the thread is counted among those that keep the workers running */
-    bool is_timer;         /* this is the thread that flushes the queue at its deadline */
-    bool has_crash_stack;  /* crashes_prepare_thread() has run */
-    void *own_crash_stack; /* the signal stack that it mapped, if the thread had none */
-    size_t answer_number;  /* as engine_answer_number() says */
+    int host_errno;    /* the errno that the program will see when the engine returns */
+    bool is_busy;      /* the thread is using `loops`, so a signal handler must not */
+    bool drops_rounds; /* a round was not gathered, so no later one of its loop may be */
+    bool uses_workers; /* the thread is counted among those that keep the workers running */
+    bool is_timer;     /* this is the thread that flushes the queue at its deadline */
+    bool has_sought_crash_stack;     /* crashes_prepare_thread() has run */
+    struct crash_stack *crash_stack; /* what it mapped, if the thread had no signal stack */
+    size_t answer_number;            /* as engine_answer_number() says */
 };
 
 /* Returns the calling thread's state, from host/threads.c. A __thread variable would be overwritten

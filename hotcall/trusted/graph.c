@@ -151,6 +151,9 @@ static bool execute(struct run *run, const struct hotcall_node *loop, size_t fir
             const struct hotcall_node *node = &run->nodes[clamp(next++, run->n_nodes)];
             bool succeeded = true;
             if (node->op == HOTCALL_OP_CALL) {
+                if (run->attachment) {
+                    run->attachment->position = values[POSITION_VALUE];
+                }
                 values[node->target] = thunk_of(node->function)(values, node->in, &run->context);
                 succeeded = run->context.status == SGX_SUCCESS;
                 run->calls += succeeded; /* counts the call without a branch */
@@ -203,14 +206,8 @@ static sgx_status_t run_in(struct run *run, const struct hotcall_program *progra
     run->context.status = hotcall_load(run, program);
     if (run->context.status == SGX_SUCCESS) {
         sgx_lfence(); /* no node may run speculatively before the validation is done */
-        struct attachment *attachment = hotcall_attachment();
-        if (attachment && run->n_values > POSITION_VALUE) {
-            attachment->position = &run->values[POSITION_VALUE];
-        }
+        run->attachment = run->n_values > POSITION_VALUE ? hotcall_attachment() : NULL;
         execute(run, NULL, 0, run->n_nodes, 1);
-        if (attachment) {
-            attachment->position = NULL;
-        }
     }
     outcome->node = run->failed ? (uint64_t)(run->failed - run->nodes) : 0;
     outcome->calls = run->calls;

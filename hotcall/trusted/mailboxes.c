@@ -66,7 +66,7 @@ struct attachment *hotcall_attach(uint64_t address)
     place->queue = (struct post_queue *)queue;
     place->rules = (const struct post_rule *)rules;
     place->n_rules = n_rules;
-    place->position = NULL;
+    place->position = 0;
     if (!__atomic_load_n(&has_attached, __ATOMIC_RELAXED)) {
         __atomic_store_n(&has_attached, true, __ATOMIC_RELAXED);
     }

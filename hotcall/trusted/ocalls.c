@@ -7,6 +7,11 @@
 sgx_status_t __real_sgx_ocall(unsigned id, void *ms);
 sgx_status_t __wrap_sgx_ocall(unsigned id, void *ms);
 
+/* Intel's SDK has this function. On the embedded simulator, a crash ends the process. */
+int sgx_is_enclave_crashed(
+    void); // NOLINT(readability-redundant-declaration): the simulator lacks it
+#pragma weak sgx_is_enclave_crashed
+
 /* Has one bit for each OCall id, which is set if the OCall is hot. */
 static uint64_t chosen[HOTCALL_MAX_OCALLS / 64];
 
@@ -122,6 +127,10 @@ static bool may_go_hot(const struct attachment *attachment, unsigned id)
 
 sgx_status_t __wrap_sgx_ocall(unsigned id, void *ms)
 {
+    /* Once another thread has crashed the enclave, the SDK lets no OCall return into it. */
+    if (sgx_is_enclave_crashed && sgx_is_enclave_crashed()) {
+        return __real_sgx_ocall(id, ms);
+    }
     const struct attachment *attachment = hotcall_attachment();
     if (attachment && (hotcall_take_answer(attachment, id, (uintptr_t)ms) ||
                        hotcall_post(attachment, id, (uintptr_t)ms))) {

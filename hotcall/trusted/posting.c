@@ -10,12 +10,12 @@ enum { LOCK_ATTEMPTS = 64 };
 static bool lock_queue(struct post_queue *queue)
 {
     for (unsigned attempt = 0; attempt < LOCK_ATTEMPTS; attempt++) {
-        uint64_t state = QUEUE_FREE;
-        if (__atomic_compare_exchange_n(&queue->lock, &state, QUEUE_TAKEN, false, __ATOMIC_ACQUIRE,
-                                        __ATOMIC_RELAXED)) {
+        uint64_t state = QUEUE_OPEN;
+        if (__atomic_compare_exchange_n(&queue->lock, &state, QUEUE_OPEN | QUEUE_TAKEN, false,
+                                        __ATOMIC_ACQUIRE, __ATOMIC_RELAXED)) {
             return true;
         }
-        if (state == QUEUE_CLOSED) {
+        if (!(state & QUEUE_OPEN)) {
             break;
         }
         __builtin_ia32_pause();
@@ -23,12 +23,9 @@ static bool lock_queue(struct post_queue *queue)
     return false;
 }
 
-/* A host that tired of waiting for the lock has closed the queue meanwhile, and it stays so. */
 static void unlock_queue(struct post_queue *queue)
 {
-    uint64_t taken = QUEUE_TAKEN;
-    __atomic_compare_exchange_n(&queue->lock, &taken, QUEUE_FREE, false, __ATOMIC_RELEASE,
-                                __ATOMIC_RELAXED);
+    __atomic_fetch_and(&queue->lock, ~(uint64_t)QUEUE_TAKEN, __ATOMIC_RELEASE);
 }
 
 static bool append(const struct attachment *attachment, const struct post_rule *rule, unsigned id,
@@ -51,7 +48,7 @@ static bool append(const struct attachment *attachment, const struct post_rule *
     store(&head->n_words, POST_HEAD_WORDS + used);
     store(&head->id, id);
     store(&head->mailbox, (uintptr_t)attachment->mailbox);
-    store(&head->position, attachment->position ? *attachment->position : 0);
+    store(&head->position, attachment->position);
     __atomic_store_n(&queue->tail, tail + POST_HEAD_WORDS + used, __ATOMIC_RELEASE);
     return true;
 }
@@ -63,6 +60,20 @@ static void set_field(uint64_t ms, uint64_t struct_size, uint64_t field, uint64_
     }
 }
 
+/* Returns whether this call of a chained OCall has an expected result, and sets `*result` to it. An
+ * argument below 0 is none, since the enclave would take it for a failure that has no errno. */
+static bool has_expected_result(const struct post_rule *rule, uint64_t ms, uint64_t struct_size,
+                                uint64_t *result)
+{
+    uint64_t wanted = load(&rule->guard_value), source = load(&rule->source);
+    if (struct_size > MAX_OCALL_STRUCT || !is_readable(ms, struct_size + OVERHANG) ||
+        field_value(ms, struct_size, load(&rule->guard), wanted) != wanted) {
+        return false;
+    }
+    *result = field_value(ms, struct_size, source, load(&rule->constant));
+    return !source || (int64_t)*result >= 0;
+}
+
 bool hotcall_post(const struct attachment *attachment, unsigned id, uint64_t ms)
 {
     const struct mailbox *mailbox = attachment->mailbox;
@@ -71,22 +82,15 @@ bool hotcall_post(const struct attachment *attachment, unsigned id, uint64_t ms)
     if (id >= attachment->n_rules || !needs) {
         return false;
     }
-    uint64_t size = load(&rule->layout.struct_size);
+    uint64_t size = load(&rule->layout.struct_size), result = 0;
     bool is_chained = needs & MAY_CHAIN;
-    if (is_chained) {
-        uint64_t wanted = load(&rule->guard_value);
-        if (size > MAX_OCALL_STRUCT || !is_readable(ms, size + OVERHANG) ||
-            field_value(ms, size, load(&rule->guard), wanted) != wanted) {
-            return false;
-        }
-    }
-    if (!lock_queue(attachment->queue)) {
+    if ((is_chained && !has_expected_result(rule, ms, size, &result)) ||
+        !lock_queue(attachment->queue)) {
         return false;
     }
     bool is_posted = append(attachment, rule, id, ms, size);
     unlock_queue(attachment->queue);
     if (is_posted && is_chained) {
-        uint64_t result = field_value(ms, size, load(&rule->source), load(&rule->constant));
         set_field(ms, size, load(&rule->result), result);
         set_field(ms, size, load(&rule->errno_field), load(&mailbox->host_errno));
     }

@@ -49,7 +49,10 @@ struct attachment {
     struct post_queue *queue;
     const struct post_rule *rules;
     uint64_t n_rules;
-    const uint64_t *position; /* the running graph's value at POSITION_VALUE, or NULL */
+    /* This is a copy of the running graph's value at POSITION_VALUE. A pointer to that value would
+     * dangle if an ECall ended by pthread_exit, and a later post would give away what lies there.
+     */
+    uint64_t position;
 };
 
 /* A graph's copy inside the enclave, and the state of its run. */
@@ -60,6 +63,7 @@ struct run {
     uint64_t round;       /* the round in which `failed` failed */
     struct hotcall_context context;
     const struct hotcall_node *failed;
+    struct attachment *attachment; /* is told the position of each call, unless it is NULL */
     uint64_t values[HOTCALL_MAX_VALUES];
     struct hotcall_node nodes[HOTCALL_MAX_NODES];
     struct hotcall_array lists[HOTCALL_MAX_LISTS];

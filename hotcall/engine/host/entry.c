@@ -82,6 +82,9 @@ static sgx_status_t enter_for_service(struct engine *engine, void *request)
      * worker itself. */
     if (!this_thread.uses_workers) {
         this_thread.serving = engine;
+        if (engine->has_posts) {
+            crashes_prepare_thread();
+        }
     }
     sgx_status_t status = entry_detour(&detour);
     this_thread.serving = NULL;

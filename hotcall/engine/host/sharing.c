@@ -121,6 +121,7 @@ static void begin_sharing(struct engine *engine)
     }
     if (engine->posts) { /* another thread may have opened the queue since it was flushed */
         posts_close(engine);
+        answers_expire(engine);
     }
     if (!engine->is_shared) {
         engine->is_shared = true;

@@ -11,13 +11,19 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "../../untrusted/undumped.h"
 #include "ocalls.h"
 
 #define EXPORT __attribute__((visibility("default")))
 
-enum { CRASH_STACK_BYTES = 64 * 1024 };
+/* A stack for the handler, for a thread that has none of the program's. Its odd size lets the
+ * handler tell it from the program's without thread-local storage. */
+struct crash_stack {
+    atomic_bool is_withdrawn;
+    char bytes[256 * 1024 - 71];
+};
 
-static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+static const int crash_signals[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGTRAP, SIGABRT};
 enum { N_CRASH_SIGNALS = sizeof crash_signals / sizeof *crash_signals };
 
 static struct lock guard; /* its holder may change the actions of those signals */
@@ -47,17 +53,27 @@ static void step_aside(int number)
     actions[number].is_installed = false;
 }
 
+/* The program's own handler must not find a stack that the program never gave it. The kernel takes
+ * `*stack` for the thread's when the running handler returns. */
+static void withdraw_stack(stack_t *stack)
+{
+    if (stack->ss_size == sizeof(struct crash_stack)) {
+        ((struct crash_stack *)stack->ss_sp)->is_withdrawn = true;
+        *stack = (stack_t){.ss_flags = SS_DISABLE};
+    }
+}
+
 static void on_crash(int number, siginfo_t *info, void *context)
 {
-    (void)context;
     int saved = errno;
     bool has_lock = lock(&guard);
     step_aside(number);
     if (has_lock) {
         unlock(&guard);
     }
+    withdraw_stack(&((ucontext_t *)context)->uc_stack);
     /* A fault happens again when its instruction does. Any other signal must be sent again. */
-    if (info->si_code <= 0) {
+    if (info->si_code <= 0 || number == SIGTRAP) {
         syscall(SYS_rt_tgsigqueueinfo, getpid(), gettid(), number, info);
     }
     errno = saved;
@@ -78,7 +94,7 @@ static void install(int number)
 
 void crashes_open_queue(const struct engine *engine)
 {
-    if (load(&engine->posts->lock) != QUEUE_CLOSED || !try_to_lock(&guard)) {
+    if (load(&engine->posts->lock) & QUEUE_OPEN || !try_to_lock(&guard)) {
         return;
     }
     was_ever_installed = true;
@@ -90,7 +106,7 @@ void crashes_open_queue(const struct engine *engine)
         is_guarded &= actions[crash_signals[i]].is_installed;
     }
     if (is_guarded) {
-        __atomic_store_n(&engine->posts->lock, QUEUE_FREE, __ATOMIC_RELEASE);
+        __atomic_fetch_or(&engine->posts->lock, QUEUE_OPEN, __ATOMIC_RELEASE);
     }
     unlock(&guard);
 }
@@ -148,26 +164,32 @@ EXPORT sighandler_t __sysv_signal(int number, sighandler_t handler)
 
 void crashes_prepare_thread(void)
 {
-    this_thread.has_crash_stack = true;
-    stack_t stack;
-    if (sigaltstack(NULL, &stack) || !(stack.ss_flags & SS_DISABLE)) {
+    struct thread *thread = &this_thread;
+    struct crash_stack *own = thread->crash_stack;
+    if (own ? !own->is_withdrawn : thread->has_sought_crash_stack) {
         return;
     }
-    void *pages =
-        mmap(NULL, CRASH_STACK_BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    if (pages != MAP_FAILED) {
-        this_thread.own_crash_stack = pages;
-        sigaltstack(&(stack_t){.ss_sp = pages, .ss_size = CRASH_STACK_BYTES}, NULL);
+    thread->has_sought_crash_stack = true;
+    stack_t stack;
+    bool has_none = !sigaltstack(NULL, &stack) && stack.ss_flags & SS_DISABLE;
+    if (has_none && !own) {
+        own = thread->crash_stack = map_undumped(sizeof *own);
+    }
+    if (own) {
+        own->is_withdrawn = false;
+    }
+    if (own && has_none) {
+        sigaltstack(&(stack_t){.ss_sp = own, .ss_size = sizeof *own}, NULL);
     }
 }
 
 void crashes_forget_thread(void)
 {
-    void *own = this_thread.own_crash_stack;
+    struct crash_stack *own = this_thread.crash_stack;
     stack_t stack;
     if (own && !sigaltstack(NULL, &stack) &&
         (stack.ss_sp != own || !sigaltstack(&(stack_t){.ss_flags = SS_DISABLE}, NULL))) {
-        munmap(own, CRASH_STACK_BYTES);
+        munmap(own, sizeof *own);
     }
 }
 

@@ -31,6 +31,7 @@ static void renew(struct host_mailbox *mailbox)
     bool is_alone = process_is_alone(engine);
     uint64_t permissions = MAY_GO_HOT | (is_alone ? MAY_GO_HOT_ALONE : 0);
     if (engine->has_posts && watchdog_expect_posts(engine)) {
+        crashes_prepare_thread();
         crashes_open_queue(engine);
         permissions |= MAY_POST | (is_alone ? MAY_POST_ALONE : 0);
         permissions |= mailbox->is_direct ? MAY_CHAIN : 0;
@@ -61,9 +62,6 @@ void mailbox_begin(struct transition *transition, const struct ecall *direct)
     mailbox->failed_errno = 0;
     transition->mailbox = mailbox;
     engine->n_mailboxes++;
-    if (engine->has_posts && !this_thread.has_crash_stack) {
-        crashes_prepare_thread();
-    }
     renew(mailbox);
 }
 

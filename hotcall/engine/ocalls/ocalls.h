@@ -138,7 +138,8 @@ INLINE void answers_expire(const struct engine *engine)
     }
 }
 
-/* ---- posts.c: no function here needs the engine's lock, and only posts_close() may have it. ----
+/* ---- posts.c: no function here needs the engine's lock, and none that runs OCalls may have it.
+ * ----
  */
 
 INLINE uint64_t posts_end(const struct engine *engine)
@@ -163,6 +164,9 @@ INLINE void posts_drain(struct engine *engine)
 /* Keeps the enclave from posting, until the next mailbox opens the queue again. A signal handler
  * may call it. */
 void posts_close(const struct engine *engine);
+/* Wipes the queue of an enclave that has ended. It may hold the start of an OCall that did not fit.
+ */
+void posts_wipe(const struct engine *engine);
 /* Drops the posts of a forked child, which are its parent's to run. */
 void posts_forget_in_child(struct engine *engine);
 /* Fails an OCall in the place of the chained one that failed before it. */

@@ -98,20 +98,24 @@ void posts_run_until(struct engine *engine, uint64_t end)
     unlock(&engine->draining);
 }
 
-/* The wait for the queue's lock is bounded, since its holder may be the thread that crashed. */
+/* The wait for a post that is being written is bounded, since its thread may be the one that a
+ * signal has interrupted. */
 void posts_close(const struct engine *engine)
 {
     uint64_t *state = &engine->posts->lock;
-    for (unsigned attempt = 0, times = 0; attempt < CLOSE_ATTEMPTS; attempt++) {
-        uint64_t seen = QUEUE_FREE;
-        if (__atomic_compare_exchange_n(state, &seen, QUEUE_CLOSED, false, __ATOMIC_ACQ_REL,
-                                        __ATOMIC_ACQUIRE) ||
-            seen == QUEUE_CLOSED) {
-            return;
-        }
+    __atomic_fetch_and(state, ~(uint64_t)QUEUE_OPEN, __ATOMIC_ACQ_REL);
+    for (unsigned attempt = 0, times = 0;
+         attempt < CLOSE_ATTEMPTS && __atomic_load_n(state, __ATOMIC_ACQUIRE) == QUEUE_TAKEN;
+         attempt++) {
         hotcall_pause(&times);
     }
-    store(state, QUEUE_CLOSED);
+}
+
+void posts_wipe(const struct engine *engine)
+{
+    if (engine->has_posts && engine->posts) {
+        explicit_bzero(engine->posts->words, sizeof engine->posts->words);
+    }
 }
 
 void posts_forget_in_child(struct engine *engine)
@@ -119,7 +123,7 @@ void posts_forget_in_child(struct engine *engine)
     if (engine->posts && engine->draining.holder != host_thread()) {
         engine->draining.holder = NULL;
         engine->posts->head = engine->posts->tail;
-        engine->posts->lock = QUEUE_CLOSED;
+        engine->posts->lock = 0;
     }
     engine->n_mailboxes = 0;
     for (const struct transition *own = engine->transitions; own; own = own->next) {
