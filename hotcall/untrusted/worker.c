@@ -9,7 +9,6 @@
 #endif
 #include "worker.h"
 
-#include <errno.h>
 #include <linux/futex.h>
 #include <sched.h>
 #include <sys/syscall.h>
@@ -43,12 +42,17 @@ uint64_t hotcall_now(void)
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
 }
 
+/* This makes the system call itself, so as not to touch errno. In the handler of a crash, Intel's
+ * simulation gives errno an address in the enclave that may not be mapped. */
 void hotcall_sleep_on(atomic_int *word, int value, uint64_t ns)
 {
-    int before = errno;
     struct timespec limit = {0, (long)ns};
-    syscall(SYS_futex, word, FUTEX_WAIT_PRIVATE, value, ns ? &limit : NULL, NULL, 0);
-    errno = before;
+    long number = SYS_futex;
+    register const struct timespec *fourth __asm__("r10") = ns ? &limit : NULL;
+    __asm__ volatile("syscall"
+                     : "+a"(number)
+                     : "D"(word), "S"((long)FUTEX_WAIT_PRIVATE), "d"((long)value), "r"(fourth)
+                     : "rcx", "r11", "memory");
 }
 
 void hotcall_wake_on(atomic_int *word)

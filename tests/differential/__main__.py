@@ -12,6 +12,7 @@ import click
 
 from differential.generator.recipe import Recipe
 from differential.registry import FEATURES
+from differential.runner.comparison import OCALL_FOLDS
 from differential.runner.trial import shrink, try_seed
 
 
@@ -32,6 +33,8 @@ def _features(_context, _option, text):
 
 def _print_trial(trial):
     counts = ", ".join(f"{count} {stage}" for stage, count in trial.report.ecalls.items())
+    if trial.report.ocall_folds:
+        counts += f"; OCalls: {', '.join(sorted(trial.report.ocall_folds))}"
     verdict = "FAILED" if trial.report.findings else "same"
     print(f"seed {trial.recipe.seed}: {verdict}; ECalls: {counts}; {trial.seconds:.1f} s")
     if trial.report.findings:
@@ -50,6 +53,9 @@ def _print_summary(trials):
     share("folded", lambda report: report.folds("run") or report.folds("patch"))
     share("  under run", lambda report: report.folds("run"))
     share("  by the patch", lambda report: report.folds("patch"))
+    share("folded OCalls", lambda report: report.ocall_folds)
+    for way in OCALL_FOLDS:
+        share(f"  {way}", lambda report, way=way: way in report.ocall_folds)
     print(f"{sum(trial.seconds for trial in trials) / len(trials):.1f} s a program")
 
 

@@ -27,3 +27,8 @@ def test_most_programs_are_folded(trial_of):
     """To fold nothing would pass the test above."""
     reports = [trial_of(seed).report for seed in SEEDS]
     assert sum(report.folds("run") or report.folds("patch") for report in reports) > len(SEEDS) / 2
+
+
+def test_some_programs_have_their_ocalls_folded(trial_of):
+    used = {way for seed in SEEDS for way in trial_of(seed).report.ocall_folds}
+    assert used >= {"posted", "answered ahead"}

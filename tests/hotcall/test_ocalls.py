@@ -127,7 +127,12 @@ def test_posts_keep_their_order_across_threads(alike):
 @pytest.mark.parametrize("how", CRASHES)
 @pytest.mark.parametrize(
     "case",
-    ["crash", "crash_with_handlers", "crash_with_late_handlers", "crash_with_handlers_but_no_stack"],
+    [
+        "crash",
+        "crash_with_handlers",
+        "crash_with_late_handlers",
+        "crash_with_handlers_but_no_stack",
+    ],
 )
 def test_a_crash_loses_no_post_and_ends_as_before(alike, case, how):
     done = alike(case, PLAYS[how])
@@ -137,7 +142,7 @@ def test_a_crash_loses_no_post_and_ends_as_before(alike, case, how):
 
 
 @not_sanitized
-def test_a_handler_that_signal_installs_late_sees_the_posts_run(alike):
+def test_a_handler_that_signal_installs_late_waits_for_slow_posts(alike):
     done = alike("crash_with_late_signal")
     assert done.printed.endswith(f"{LAST_WORDS}handled\n")
     assert done.counts.posted_ocalls == 4
@@ -241,6 +246,13 @@ def test_another_threads_ocall_makes_the_answers_stale(alike):
     assert done.counts.answered_ocalls > 10
 
 
+@pytest.mark.skipif(not CHILD_KEEPS_ENCLAVE, reason="a forked child loses the enclave")
+def test_a_fork_makes_the_answers_stale(alike):
+    done = alike("stale_by_child")
+    assert done.lines == ["sizes 1", "child 0"]
+    assert done.counts.answered_ocalls > 0
+
+
 def test_an_answer_keeps_the_bytes_that_its_function_leaves_alone(alike):
     done = alike("missing_file")
     assert len(set(done.lines)) == 12
@@ -260,7 +272,10 @@ def test_an_argument_below_zero_is_never_promised_as_the_result(alike):
 
 
 def test_without_a_follower_the_ecall_fails_and_the_chain_is_turned_off(app, full_plan, patched):
-    folded, in_patch = run_folded(app, full_plan, "bad_last_seek"), run_plain(patched, "bad_last_seek")
+    folded, in_patch = (
+        run_folded(app, full_plan, "bad_last_seek"),
+        run_plain(patched, "bad_last_seek"),
+    )
     assert folded.lines == in_patch.lines == [f"status {UNEXPECTED}", "sought -1"]
     assert "no OCall followed, so its ECall failed" in folded.tallies[2].failure
     assert "did not behave as the patch assumes" in in_patch.complaints

@@ -16,6 +16,10 @@
 
 #define EXPORT __attribute__((visibility("default")))
 
+/* This is Linux's SS_AUTODISARM, which glibc does not define. Without it, a handler could not
+ * withdraw the stack that it runs on. */
+enum { DISARMS_ITSELF = INT32_MIN };
+
 /* A stack for the handler, for a thread that has none of the program's. Its odd size lets the
  * handler tell it from the program's without thread-local storage. */
 struct crash_stack {
@@ -179,7 +183,8 @@ void crashes_prepare_thread(void)
         own->is_withdrawn = false;
     }
     if (own && has_none) {
-        sigaltstack(&(stack_t){.ss_sp = own, .ss_size = sizeof *own}, NULL);
+        stack = (stack_t){.ss_sp = own, .ss_flags = DISARMS_ITSELF, .ss_size = sizeof *own};
+        sigaltstack(&stack, NULL);
     }
 }
 

@@ -4,6 +4,7 @@ Its entry function runs `before`, the scene, and `after`. It may run many times 
 so it sets up what it needs and leaves no thread behind.
 """
 
+import re
 from random import Random
 
 from differential.generator.block import Block
@@ -50,7 +51,8 @@ class Part:
 
     def ocall(self, declaration, body, attributes="", **values):
         self.enclave.ocalls.append(f"{declaration} {attributes}".strip() + ";")
-        self.host_code.append(function(declaration, [code(body, **values)]))
+        in_c = re.sub(r"\[.*?\] ", "", declaration)
+        self.host_code.append(function(in_c, [code(body, **values)]))
 
     def host(self, text, **values):
         self.host_code.append(code(text, **values))

@@ -23,6 +23,7 @@ class Behaviour:
     files: dict[str, bytes]
     ecalls: int | None = field(compare=False)  # those that reached the uRTS, if they were counted
     seconds: float = field(compare=False)
+    summary: str = field(compare=False)  # the standard error stream, on which `run` reports
 
     @property
     def signal(self):
@@ -73,7 +74,8 @@ def observe(commands, name, build, variables, *, plan=None, counts=False, usual_
         done = commands.other(*command, cwd=cwd, variables=variables)
     files = {path.name: path.read_bytes() for path in cwd.iterdir()}
     ecalls = int.from_bytes(count.read_bytes(), sys.byteorder) if counts else None
-    return Behaviour(done.returncode, output.read_bytes(), files, ecalls, time.monotonic() - start)
+    seconds = time.monotonic() - start
+    return Behaviour(done.returncode, output.read_bytes(), files, ecalls, seconds, done.stderr)
 
 
 def _counter(commands):

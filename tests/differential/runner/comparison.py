@@ -14,6 +14,13 @@ from differential.runner.commands import Commands
 from helpers.support import STRICT
 
 _SIGNALS_OF_ABORT = ("SIGABRT", "SIGILL")  # on the simulator, and on Intel's SDK
+# How the summary of `run` shows each rewrite. On a busy machine, the worker misses hot OCalls.
+_IN_SUMMARY = {
+    "posted": r"OCalls took .* posted",
+    "answered ahead": r"OCalls took .* answered ahead",
+    "hot": r"OCalls took .* through the worker|missed .* hot OCall",
+}
+OCALL_FOLDS = (*_IN_SUMMARY, "held")
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Report:
     findings: list[Finding] = field(default_factory=list)
     # On the traced input, by stage. A run that differs there may have ended early, and has none.
     ecalls: dict[str, int] = field(default_factory=dict)
+    ocall_folds: set[str] = field(default_factory=set)  # those of OCALL_FOLDS that were used
 
     def folds(self, stage):
         return stage in self.ecalls and self.ecalls[stage] < self.ecalls["plain"]
@@ -76,6 +84,8 @@ class _Comparison:
             self.compare_revised()
         if self.patch():
             self.seek_secret("patch", sorted((self.folder / "src").rglob("*")))
+            if any(b"HOTCALL_HOLD(" in text for text in _contents(self.folder / "src").values()):
+                self.report.ocall_folds.add("held")
             self.build("patched", "patch")
             self.compare_on_inputs("patch", "patched")
 
@@ -134,6 +144,8 @@ class _Comparison:
                 kind, place = folded.difference_from(plain)
                 self.add(stage, kind, f"on the input '{name}', {place}")
                 return
+            used = (way for way, words in _IN_SUMMARY.items() if re.search(words, folded.summary))
+            self.report.ocall_folds.update(used)
             if folded.ecalls == 0:
                 raise _CannotGoOn("generator", "count", f"under {stage}, no ECall was counted")
             if folded.ecalls:

@@ -9,6 +9,7 @@
 
 #include "hotcall_cache.h"
 #include "hotcall_thunk.h"
+#include "sgx_thread.h"
 #include "sgx_trts.h"
 
 enum { PAGE = 4096, GUARD = 1 << 20, REQUEST_BYTES = 512, FUNCTIONS = 5 };
@@ -64,6 +65,14 @@ const struct hotcall_function hotcall_functions[FUNCTIONS] = {
     {take_wide, 1, SGX_SUCCESS},
 };
 const size_t hotcall_n_functions = FUNCTIONS;
+
+/* One page holds no mailbox, and no request here needs a bridge. hostile_mailbox.c has both. */
+const struct hotcall_bridge_table g_ecall_table = {0};
+
+sgx_thread_t sgx_thread_self(void)
+{
+    return 1;
+}
 
 /* So that the fuzzer need not guess where the page is, addresses count from its start. */
 static uint64_t from_page(const uint8_t *offset)

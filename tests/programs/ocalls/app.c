@@ -158,6 +158,7 @@ static void crash_with_handlers_but_no_stack(void)
 
 static void crash_with_late_signal(void)
 {
+    delay_us = 50000;
     ask_to(SAY, 1);
     say("had a handler", signal(SIGSEGV, on_signal) != SIG_DFL);
     ask_to(FAULT, 0);
@@ -169,14 +170,33 @@ static void *wait_inside(void *unused)
     return unused;
 }
 
+static void stay_in_handler(int number)
+{
+    (void)number;
+    sem_post(&woken);
+    for (;;) {
+        pause();
+    }
+}
+
+static void *abort_inside(void *unused)
+{
+    ask_to(ABORT, 0);
+    return unused;
+}
+
+/* The ECall after the crash fails, but it lets the enclave post again. */
 static void crash_beside_thread(void)
 {
+    signal(SIGILL, stay_in_handler);
     pthread_t other = start(wait_inside, 0);
     await_waking();
-    ask_to(ABORT, 0);
+    start(abort_inside, 0);
+    await_waking();
     ask_to(SAY, 1);
     __atomic_store_n(&flag, 1, __ATOMIC_RELEASE);
     pthread_join(other, NULL);
+    _exit(0);
 }
 
 static void *set_flag(void *unused)
@@ -363,6 +383,27 @@ static void stale_by_thread(void)
     }
 }
 
+static void *ask_around_other(void *round)
+{
+    say("sizes", ask_to(ASK_AROUND_THREAD, (long)round));
+    return NULL;
+}
+
+static void stale_by_child(void)
+{
+    for (int lesson = 0; lesson < 3; lesson++) {
+        ask_to(ASK_AROUND_THREAD, 0);
+    }
+    pthread_t asker = start(ask_around_other, 1);
+    usleep(50000); /* the hazard needs that thread to have its answers before the fork */
+    pid_t child = fork();
+    if (!child) {
+        _exit((int)ask_to(RESIZE_FOR_OTHER, 1));
+    }
+    pthread_join(asker, NULL);
+    await_child(child);
+}
+
 static void missing_file(void)
 {
     static const long fills[] = {0, 1, 2, 0xa5, 0x5a, 0xff};
@@ -441,6 +482,7 @@ int main(int argc, char **argv)
         CASE(questions),
         CASE(stale_by_post),
         CASE(stale_by_thread),
+        CASE(stale_by_child),
         CASE(missing_file),
         CASE(bad_seek),
         CASE(negative_seek),

@@ -14,12 +14,16 @@ static int data_file;
 static pid_t first_process;
 static sem_t woken;
 static void (*on_visit)(void);
-static long seek_error; /* seek() lands this far from where it should */
-static int is_counting; /* widen() has an effect, and so its answers differ */
+static unsigned delay_us; /* say() takes this long */
+static long seek_error;   /* seek() lands this far from where it should */
+static int is_counting;   /* widen() has an effect, and so its answers differ */
 
 void say(const char *text, long number)
 {
     int saved = errno;
+    if (delay_us) {
+        usleep(delay_us);
+    }
     dprintf(STDOUT_FILENO, "%s %ld\n", text, number);
     errno = saved;
 }

@@ -1,0 +1,120 @@
+"""What is done to OCalls with default settings, and to the ECalls that make them."""
+
+import re
+
+import pytest
+
+from helpers.folding_case import ABORTED, TRACED, UNTRACED, Case, lines
+from helpers.support import callfold, needs_simulator
+
+LOG_EDL = """
+    trusted { public void add(int key); public int total(void); };
+    untrusted { void note([in, string] const char *text, int number); };
+"""
+ADDER = """
+    static int sum;
+    void add(int key)
+    {
+        note("adding", key);
+        sum += key & 255;
+        if (key % 4 == 0) note("sum", sum);
+        %s
+    }
+    int total(void) { return sum; }
+"""
+NOTE = """
+    void note(const char *text, int number) { printf("%s %d\\n", text, number); fflush(stdout); }
+"""
+
+
+def adder(ending=""):
+    return ADDER.replace("%s", ending)
+
+
+def notes(key):
+    return [f"adding {key}", *([f"sum {key * (key + 1) // 2}"] if key % 4 == 0 else [])]
+
+
+def ocall_transitions(case, command):
+    said = callfold("run", case.plan, "--", *command, TRACED, cwd=case.folder).stderr
+    return int(re.search(r"OCalls took ([\d,]+)", said)[1].replace(",", ""))
+
+
+def test_a_bundle_keeps_its_ocalls_in_their_places_among_the_hosts_own_output(tmp_path):
+    app = """
+        static void work(int untraced)
+        {
+            int n = untraced ? 250 : 40;
+            for (int i = 0; i < n; i++) {
+                printf("before %d\\n", i);
+                check(add(eid, i));
+                printf("after %d\\n", i);
+            }
+        }
+    """
+    case = Case(tmp_path, edl=LOG_EDL, enclave=adder(), app=NOTE + app)
+    assert {"post note", "bundle add"} <= case.on()
+    for which, n in ((TRACED, 40), (UNTRACED, 250)):
+        rounds = ([f"before {i}", *notes(i), f"after {i}"] for i in range(n))
+        case.expect(which, lines(line for each in rounds for line in each))
+    assert case.transitions(TRACED) == (40, 40, 1)
+    assert ocall_transitions(case, case.patched_command) == 0
+
+
+def test_a_held_ocall_gives_the_host_its_errno_at_its_own_call(tmp_path):
+    app = """
+        void note(const char *text, int number) { errno += number + (text[0] == 's'); }
+        static void work(int untraced)
+        {
+            for (int i = 0; i < 40 + untraced; i++) {
+                errno = 1000;
+                check(add(eid, i));
+                printf("%d\\n", errno);
+            }
+        }
+    """
+    case = Case(tmp_path, edl=LOG_EDL, enclave=adder(), app=app)
+    assert "bundle add" in case.on()
+    after = (1000 + i + (i * (i + 1) // 2 + 1 if i % 4 == 0 else 0) for i in range(41))
+    case.expect(UNTRACED, lines(after))
+
+
+@needs_simulator
+@pytest.mark.parametrize(
+    "calls",
+    [
+        "for (int i = 0; i < 20; i++) add(eid, i + first);",
+        "for (int i = 0; i < 20; i++) { rest(); add(eid, first); add(eid, 1 + first); }",
+    ],
+)
+def test_an_ecall_that_may_abort_after_it_prints_loses_nothing(tmp_path, calls):
+    app = f"""
+        static inline void rest(void) {{ usleep(1); }}
+        static void work(int untraced) {{ int first = 1000 * untraced; {calls} }}
+    """
+    case = Case(tmp_path, edl=LOG_EDL, enclave=adder("if (key == 1001) abort();"), app=NOTE + app)
+    assert "post note" in case.on()
+    case.expect(UNTRACED, "adding 1000\nsum 232\nadding 1001\n", ABORTED)
+
+
+@pytest.mark.parametrize("is_late", [False, True])
+def test_an_ecall_with_ocalls_is_deferred_only_if_they_may_come_late(tmp_path, is_late):
+    app = """
+        static void work(int untraced)
+        {
+            for (int i = 0; i < 60 + untraced; i++) {
+                int sum = 0;
+                check(add(eid, getpid() > 0 ? i : 0));
+                if (i % 20 == 19 && total(eid, &sum) == SGX_SUCCESS) printf("total %d\\n", sum);
+            }
+        }
+    """
+    hints = {"hints.toml": "[calls.note]\nlate = true\n"} if is_late else {}
+    case = Case(tmp_path, edl=LOG_EDL, enclave=adder(), app=NOTE + app, files=hints)
+    if is_late:
+        assert "defer add" in case.on()
+        assert case.transitions(TRACED).run < 40
+    else:
+        assert "calls.note.late = true" in case.why_not("defer add")
+    rounds = ([*notes(i), *[f"total {i * (i + 1) // 2}"][: i % 20 == 19]] for i in range(61))
+    case.expect(UNTRACED, lines(line for each in rounds for line in each))
