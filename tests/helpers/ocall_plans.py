@@ -12,7 +12,7 @@ from callfold.hotcall.run.run_session import Counts, open_session
 from callfold.store import read_plan
 from helpers.support import PROGRAMS
 
-_POSTED = "say tick dump set_errno resize wake_host leave say_if_stoppable".split()
+_POSTED = ["say", "tick", "dump", "set_errno", "resize", "wake_host", "leave", "say_if_stoppable"]
 POST = f"""kind = "post"
     calls = [{", ".join(f'{{ call = "{name}" }}' for name in _POSTED)}]"""
 ANSWER = """kind = "answer"

@@ -53,7 +53,7 @@ def logs_then_aborts(part, ecall):
 
 @ecall_twist(0.1)
 def logs_buffers(part, ecall):
-    """Now and then a buffer is null or empty, or the buffers fill the queue, or one is too large."""
+    """A buffer may be null, empty or too large, and several may fill the queue."""
     body = 'show(bytes ? "bytes" : "no bytes", bytes ? digest(bytes, size) : size);'
     part.ocall("void log_bytes([in, size=size] const uint8_t *bytes, size_t size)", body)
     part.enclave.declarations.append("static const uint8_t plenty[70000] = {1, 2, 3, 4, 5, 6};")
