@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 
 from callfold.edl import Field, Hints, Layout
+from callfold.store.plan.foldable_ocalls import why_not_postable
 from callfold.store.plan.plan import BASES, Hazards
 from callfold.suggest.advice import UnfitError
 from callfold.suggest.facts.call_profile import CallProfile
@@ -87,6 +88,16 @@ class CallFacts:
         traced = self.profiles[name].ocalls if name in self.profiles else ()
         in_source = self._analysed[name].ocalls if name in self._analysed else ()
         return sorted({*traced, *in_source})
+
+    def ignores_result(self, ocall: str) -> bool:
+        """Returns whether the source or a hint says that the enclave never uses an OCall's result."""
+        is_unused = bool(self.source and ocall in self.source.unused_results)
+        return is_unused or self.ocall_facts.hinted(ocall).is_posted
+
+    def fits_post_queue(self, ocall: str) -> bool:
+        """Returns whether the enclave needs nothing back from an OCall, which can be copied."""
+        signature = self.layout.by_name[ocall]
+        return not why_not_postable(signature, ignores_result=self.ignores_result(ocall))
 
     def needs_memory(self, name: str) -> bool:
         """Returns whether the ECall's bridge may fail to allocate its copy of a buffer."""

@@ -58,7 +58,8 @@ def line_for(
     """
     knowledge, name = context.knowledge, profile.name
     roles = {p.name: _role(context, profile, p) for p in _opaque_pointers(context, profile)}
-    if not all(roles.values()) or knowledge.ocalls(name):
+    is_late = (knowledge.ocall_facts.hinted(ocall).is_late for ocall in knowledge.ocalls(name))
+    if not (all(roles.values()) and all(is_late)):
         return None
     if knowledge.is_pure(name) or _may_be_getter(context, profile, fetched):
         settings = _getter_settings(context, name)

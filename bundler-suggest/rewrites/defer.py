@@ -7,7 +7,6 @@ from math import inf
 
 from callfold.store import Defer, Rewrite
 from callfold.store.plan.assumptions import Assumption, AssumptionKind
-from callfold.store.plan.foldable_ocalls import why_not_postable
 from callfold.suggest.advice import LEAST_SAVED, UnfitError
 from callfold.suggest.context import NOT_SHOWN, Context, common_fields
 from callfold.suggest.facts.call_facts import DECLARED, DERIVED, OBSERVED, CallFacts, weakest
@@ -160,7 +159,7 @@ def _check_deferrable(context: Context, profile: CallProfile, overlaps: Counter[
     knowledge.check_pointers(profile)
     knowledge.check_movable(profile)
     for ocall in knowledge.ocalls(profile.name):
-        if why_not_postable(knowledge.layout.by_name[ocall]):
+        if not knowledge.fits_post_queue(ocall):
             raise UnfitError(f"its OCall {ocall} would come late")
         if not knowledge.ocall_facts.hinted(ocall).is_late:
             advice = f"if the host's own work allows that, hint `calls.{ocall}.late = true`"

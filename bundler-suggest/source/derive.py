@@ -15,6 +15,7 @@ from callfold.suggest.source.pointers.whole_program import WholeProgram
 from callfold.suggest.source.tree import SourceTree
 from callfold.suggest.source.verdicts.call_verdicts import Verdicts
 from callfold.suggest.source.verdicts.host_access import host_access
+from callfold.suggest.source.verdicts.unused_results import unused_results
 
 
 def derive_effects(
@@ -37,4 +38,11 @@ def derive_effects(
         derived = Verdicts(whole, layout, list(layout.ecalls)).of_all()
     read_host = cache(partial(derive_host_facts, source_dir, layout, include_dirs, progress))
     problems = tuple(program.problems)
-    return SourceEffects(derived, problems, program.files(), host_access(whole), read_host)
+    return SourceEffects(
+        derived,
+        problems,
+        program.files(),
+        host_access(whole),
+        unused_results(program, layout, derived),
+        read_host,
+    )

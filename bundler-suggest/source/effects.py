@@ -114,6 +114,7 @@ class SourceEffects:
     problems: tuple[str, ...] = ()  # what the user could fix to have fewer unknown calls
     files: tuple[Path, ...] = ()  # those of the tree that these verdicts rest on
     host_access: str = ""  # what `touches_host` returns
+    unused_results: frozenset[str] = frozenset()  # the OCalls whose results the enclave ignores
     # Analyses the host in the same tree. That takes time, and only rewrites of OCalls need it.
     read_host: Callable[[], HostFacts] | None = field(default=None, compare=False)
 

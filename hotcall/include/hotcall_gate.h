@@ -254,8 +254,8 @@ typename Map::mapped_type *hotcall_find_(Map &map, const typename Map::key_type 
 #define HOTCALL_SWITCHLESS_OCALL_ALONE(function)                                                   \
     HOTCALL_RULE_(HOT_OCALL, HOTCALL_OCALL_ID_##function, true)
 
-/* Posts the OCall `function`, which has no result and no output: the enclave queues it and goes on,
- * and it runs when any thread next leaves the enclave, or after 20 ms. */
+/* Posts the OCall `function`, from which the enclave needs nothing back: it is queued, and
+ * runs when any thread next leaves the enclave, or after 20 ms. */
 #define HOTCALL_POST(function) HOTCALL_RULE_(POST, HOTCALL_OCALL_ID_##function, false)
 /* Posts `function` as HOTCALL_POST does, but only while the process has one thread. */
 #define HOTCALL_POST_ALONE(function) HOTCALL_RULE_(POST, HOTCALL_OCALL_ID_##function, true)

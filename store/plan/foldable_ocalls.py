@@ -36,9 +36,11 @@ def output_buffers(ocall: Signature) -> list[str]:
     return [p.name for p in ocall.parameters if p.buffer and p.buffer.outward]
 
 
-def why_not_postable(ocall: Signature) -> str:
-    if ocall.result or ocall.errno_offset is not None:
-        return "the enclave needs its result" if ocall.result else "the enclave needs its errno"
+def why_not_postable(ocall: Signature, *, ignores_result: bool = False) -> str:
+    if ocall.result and not ignores_result:
+        return "the enclave needs its result"
+    if ocall.errno_offset is not None:
+        return "the enclave needs its errno"
     return _why_has_output(ocall) or why_not_copyable(ocall)
 
 

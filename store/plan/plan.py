@@ -239,6 +239,7 @@ class Post(OCallFold):
     """Has the enclave queue OCalls that return nothing, to run at its next exit."""
 
     kind: ClassVar[str] = "post"
+    ignored: frozenset[str] = frozenset()  # the OCalls that have a result, which nothing looks at
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

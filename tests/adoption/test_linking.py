@@ -139,6 +139,18 @@ def test_cmake_links_the_runtime_by_two_lines(project, prefix):
     assert has_swapped_ecalls(project.root / "build/Tally_t.h")
 
 
+def test_cmake_finds_a_file_that_is_generated_in_the_source_folder(project, prefix):
+    use_a_graph(project)
+    use_package(project, prefix)
+    generated = "OUTPUT ${PROJECT_SOURCE_DIR}/Tally_t.c WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}"
+    project.replace("CMakeLists.txt", "OUTPUT Tally_t.c Tally_t.h", generated)
+    project.replace(
+        "CMakeLists.txt", "include_directories(Include", "include_directories(. Include"
+    )
+    cmake(project)
+    assert recorded(project, CMAKE_MADE) == (GRAPH_OUTPUT, 3)
+
+
 def test_cmake_links_the_gate_once_the_program_is_patched(project, prefix):
     project.import_runtime()
     use_package(project, prefix)

@@ -52,7 +52,9 @@ function(_hotcall_use_glue target glue_target glue edl)
       # A project's own rule may not even depend on the EDL.
       get_source_file_property(is_generated "${source}" GENERATED)
       if(is_generated)
-        add_custom_command(OUTPUT "${source}" APPEND
+        # A relative name may stand for a file that is generated in the source folder.
+        get_source_file_property(location "${source}" LOCATION)
+        add_custom_command(OUTPUT "${location}" APPEND
           DEPENDS "${edl}" "${glue}/${name}_gate_u.h" "${glue}/${name}_hotcall_u.h")
       endif()
     endif()

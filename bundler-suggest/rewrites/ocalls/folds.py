@@ -1,7 +1,7 @@
 """Chooses the OCalls that need no exit of their own: those to post, answer ahead or chain."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import Any
 
@@ -12,7 +12,6 @@ from callfold.store.plan.foldable_ocalls import (
     why_not_answerable,
     why_not_chain_end,
     why_not_chainable,
-    why_not_postable,
 )
 from callfold.store.plan.plan import AnswerAhead, Chain, OCallFold, Post
 from callfold.suggest.advice import LEAST_SAVED, UnfitError
@@ -26,22 +25,28 @@ _LEAST_EQUAL_RESULTS = 8  # the trace suggests a chain only after this many call
 
 def suggest_ocall_folds(context: Context, others: Sequence[Rewrite]) -> list[Rewrite]:
     """Returns the rewrites that still save enough beside `others`."""
-    facts = context.knowledge.ocall_facts
-    posted = _terms_of(context, Post.kind, _is_postable, facts.posting)
+    knowledge, facts = context.knowledge, context.knowledge.ocall_facts
+    posted = _terms_of(
+        context, Post.kind, lambda p: knowledge.fits_post_queue(p.name), facts.posting
+    )
+    with_result = {name for name in posted if knowledge.layout.by_name[name].result}
     answered = _terms_of(
         context,
         AnswerAhead.kind,
-        lambda profile: _is_repeated(profile) and not facts.surely_has_effects(profile.name),
+        lambda p: p.name not in posted and _is_repeated(p) and not facts.surely_has_effects(p.name),
         facts.answering,
     )
     folds: list[OCallFold] = [
-        *(Post(**fields) for fields in by_proof(context, posted)),
+        *(
+            Post(**fields, ignored=frozenset(with_result & {*fields["ocalls"]}))
+            for fields in by_proof(context, posted)
+        ),
         *(
             AnswerAhead(**fields, overwritten={n: facts.overwritten(n) for n in fields["ocalls"]})
             for fields in by_proof(context, answered)
         ),
     ]
-    folds += _chains(context, answered)
+    folds += _chains(context, {*posted, *answered})
     if not folds:
         return []
     shares = context.simulate([*others, *folds]).shares[len(others) :]
@@ -73,10 +78,6 @@ def checked_for_threads(context: Context, profile: CallProfile, terms: Terms) ->
     return terms
 
 
-def _is_postable(profile: CallProfile) -> bool:
-    return not why_not_postable(profile.signature)
-
-
 def _is_repeated(profile: CallProfile) -> bool:
     """Returns whether the OCall has an answer, and is mostly made with values that it had before.
 
@@ -88,7 +89,7 @@ def _is_repeated(profile: CallProfile) -> bool:
     return len(profile.calls) - len(distinct) >= LEAST_SAVED
 
 
-def _chains(context: Context, answered: Mapping[str, Terms]) -> Iterator[Chain]:
+def _chains(context: Context, taken: Collection[str]) -> Iterator[Chain]:
     """Yields a rewrite for each OCall by itself, since each takes the user's own decision."""
     facts = context.knowledge.ocall_facts
     for profile in context.ocalls:
@@ -99,12 +100,13 @@ def _chains(context: Context, answered: Mapping[str, Terms]) -> Iterator[Chain]:
                     raise UnfitError(why)
                 continue
             expectation = hinted or _echoed_parameter(profile)
-            if not expectation or name in answered:
+            if not expectation or name in taken:
                 continue
             ends = tuple(
                 ocall.name
                 for ocall in context.knowledge.layout.ocalls
                 if not (why_not_chain_end(ocall) or facts.has_no_effects(ocall.name))
+                if not context.knowledge.ignores_result(ocall.name)
             )
             terms = Terms(DECLARED) if hinted else _unproven_chain(profile, ends)
             chain = Chain(

@@ -31,13 +31,16 @@ def suggest_hot_ocalls(context: Context, others: Sequence[Rewrite]) -> list[Rewr
         with context.declining(Switchless.kind, profile):
             _check_hot(context, profile)
             found = context.knowledge.ocall_facts.going_hot(profile.name)
-            terms[profile.name] = checked_for_threads(context, profile, found)
+            # Nobody is asked to vouch for an OCall that adds little.
+            if not found.needs or left[profile.name] >= LEAST_HOT_CALLS:
+                terms[profile.name] = checked_for_threads(context, profile, found)
     chosen: list[Rewrite] = []
     for fields in by_proof(context, terms):
         hot = Switchless(**fields | {"assumes": (*fields["assumes"], NEEDS_CORE)})
-        if context.simulate([*on, *chosen, hot]).shares[-1].hot.total() >= LEAST_HOT_CALLS:
+        rivals = on if hot.enabled else others
+        if context.simulate([*rivals, *chosen, hot]).shares[-1].hot.total() >= LEAST_HOT_CALLS:
             chosen.append(hot)
-        elif left[hot.ocalls[0]] >= LEAST_HOT_CALLS:
+        elif hot.enabled and left[hot.ocalls[0]] >= LEAST_HOT_CALLS:
             reason = "its calls are too few or too far apart to pay for a polling worker"
             context.decline(Switchless.kind, context.knowledge.profiles[hot.ocalls[0]], reason)
     return chosen

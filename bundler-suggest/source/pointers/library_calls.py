@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from callfold.edl import Field, Layout, Signature
+from callfold.store.plan.foldable_ocalls import why_not_postable
 from callfold.suggest.source.ir.ir_types import BYTE, WORD, array
 from callfold.suggest.source.ir.operations import Symbol, Variable
 from callfold.suggest.source.libraries.cxx_streams import STANDARD_STREAMS
@@ -319,7 +320,8 @@ class LibraryCalls(Accesses, ABC):
     ) -> Values:
         self.ocalls.add(call.name)
         is_ecall = call in self._layout.ecalls
-        for reason in ("varies", "leaves"):
+        gives_nothing = not (is_ecall or why_not_postable(call))
+        for reason in ("leaves",) if gives_nothing else ("varies", "leaves"):
             self.note(reason, step, f"it makes the {'ECall' if is_ecall else 'OCall'} {call.name}")
         given = list(arguments[1:] if is_ecall else arguments)  # an ECall's first is the enclave
         if call.result and given:

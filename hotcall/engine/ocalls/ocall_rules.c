@@ -58,6 +58,7 @@ static void add_to_described(struct engine *engine, unsigned owner, struct hotca
         break;
     case HOTCALL_RULE_CHAIN:
         add_chain(rule, rest);
+        ocall->is_chained = true;
         ocall->owner = owner;
         break;
     case HOTCALL_RULE_CHAIN_END:

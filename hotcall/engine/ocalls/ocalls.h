@@ -13,7 +13,7 @@
 /* What the rules say about one OCall, beyond its post_rule. */
 struct ocall {
     bool is_described; /* its post_rule has a layout that capture() can follow */
-    bool is_answered, is_answered_only_alone;
+    bool is_chained, is_answered, is_answered_only_alone;
     bool is_held;    /* a graph that makes calls ahead keeps it until the program gets that far */
     bool ends_chain; /* it fails in the place of a chained OCall that failed before it */
     /* These are sets of indexes into the layout's buffers. The host's function writes the first,

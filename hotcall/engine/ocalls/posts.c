@@ -68,7 +68,7 @@ static void run_post(struct engine *engine, struct post_head *post)
     if (held_note_ocall(mailbox->transition, id, ms, post->position)) {
         return;
     }
-    if (rule->result) {
+    if (engine->ocalls[id].is_chained) {
         run_chained(mailbox, id, ms);
     } else {
         ocalls_run(engine, id, ms, &mailbox->transition->host_errno);

@@ -1,6 +1,7 @@
 """Reads the suggestions that fold OCalls: post, answer and chain."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from callfold.edl import Layout, Signature
@@ -43,9 +44,14 @@ def _only_alone(entries: list[tuple[TomlTable, Signature]]) -> frozenset[str]:
 
 
 def read_post(table: TomlTable, layout: Layout, common: dict[str, Any]) -> Post:
-    entries = list(_entries(table, layout, why_not_postable, "be posted", "only_alone"))
+    obstacle = partial(why_not_postable, ignores_result=True)
+    entries = list(_entries(table, layout, obstacle, "be posted", "only_alone", "ignored"))
+    ignored = frozenset(call.name for entry, call in entries if entry.get("ignored", bool, False))
+    for entry, call in entries:
+        if call.result and call.name not in ignored:
+            entry.fail(f"{call.name} has a result, so it can be posted only with `ignored = true`")
     names = tuple(call.name for _, call in entries)
-    return Post(**common, ocalls=names, only_alone=_only_alone(entries))
+    return Post(**common, ocalls=names, only_alone=_only_alone(entries), ignored=ignored)
 
 
 def read_answer(table: TomlTable, layout: Layout, common: dict[str, Any]) -> AnswerAhead:

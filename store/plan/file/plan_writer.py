@@ -22,6 +22,7 @@ from callfold.store.plan.plan import (
     OCallFold,
     Patching,
     Plan,
+    Post,
     Prefetch,
     Rewrite,
     Spare,
@@ -118,8 +119,12 @@ def _chain(chain: Chain) -> Iterator[str]:
 
 def _folded_ocall(fold: OCallFold, name: str) -> str:
     unread = fold.overwritten.get(name, ()) if isinstance(fold, AnswerAhead) else ()
-    only_alone = name in fold.only_alone or None
-    return _inline({"call": name, "overwrites": list(unread) or None, "only_alone": only_alone})
+    flags = {
+        "ignored": fold.ignored if isinstance(fold, Post) else (),
+        "only_alone": fold.only_alone,
+    }
+    raised = {key: True for key, calls in flags.items() if name in calls}
+    return _inline({"call": name, "overwrites": list(unread) or None, **raised})
 
 
 def _common(rewrite: Rewrite) -> Iterator[str]:
