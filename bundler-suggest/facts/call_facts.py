@@ -90,7 +90,7 @@ class CallFacts:
         return sorted({*traced, *in_source})
 
     def ignores_result(self, ocall: str) -> bool:
-        """Returns whether the source or a hint says that the enclave never uses an OCall's result."""
+        """Returns whether the source or a hint says that an OCall's result is never used."""
         is_unused = bool(self.source and ocall in self.source.unused_results)
         return is_unused or self.ocall_facts.hinted(ocall).is_posted
 

@@ -15,7 +15,6 @@ from callfold.suggest.source.pointers.whole_program import WholeProgram
 from callfold.suggest.source.tree import SourceTree
 from callfold.suggest.source.verdicts.call_verdicts import Verdicts
 from callfold.suggest.source.verdicts.host_access import host_access
-from callfold.suggest.source.verdicts.unused_results import unused_results
 
 
 def derive_effects(
@@ -43,6 +42,6 @@ def derive_effects(
         problems,
         program.files(),
         host_access(whole),
-        unused_results(program, layout, derived),
+        program.unused_results,
         read_host,
     )

@@ -45,18 +45,18 @@ enclave {
 
 
 @cache
-def layout():
+def layout(edl=EDL):
     with tempfile.TemporaryDirectory() as folder:
-        (path := Path(folder) / "scripted.edl").write_text(EDL)
+        (path := Path(folder) / "scripted.edl").write_text(edl)
         return lay_out(read_edl(path))
 
 
 class Script:
     """`script.get(3, returns=7)` records a call. A list or bytes is what it left in a buffer."""
 
-    def __init__(self, hints="", *, has_runtime=True):
-        parsed = parse_hints(TomlTable(tomlkit.parse(hints).unwrap(), "hints"), layout())
-        self.layout = apply_hints(layout(), parsed)
+    def __init__(self, hints="", *, has_runtime=True, edl=EDL):
+        parsed = parse_hints(TomlTable(tomlkit.parse(hints).unwrap(), "hints"), layout(edl))
+        self.layout = apply_hints(layout(edl), parsed)
         runtime = len(self.layout.ecalls) - 1 if has_runtime else None
         self.enclave = Enclave(
             1, "scripted.so", "", "", "scripted", 0, runtime, self.layout, parsed
@@ -83,6 +83,8 @@ class Script:
         values = list(zip(function.signature.parameters, arguments, strict=True))
         for index, (parameter, value) in enumerate(values):
             if parameter.buffer and isinstance(value, list | bytes):
+                if parameter.buffer.inward and parameter.buffer.outward:
+                    buffers += _record(index, value, after=False)
                 buffers += _record(index, value, after=parameter.buffer.outward)
                 values[index] = parameter, 0x1000
         for field, value in [*values, (function.signature.result, returns)]:

@@ -23,6 +23,8 @@ from callfold.suggest.source.link.aborts import drop_abort_paths, spread_failure
 from callfold.suggest.source.link.build_macros import BuildMacros
 from callfold.suggest.source.link.definitions import Definitions
 from callfold.suggest.source.link.mangling import shown_name
+from callfold.suggest.source.link.reach import pointed_to
+from callfold.suggest.source.link.unused_results import unused_results
 
 _STAND_INS = Path(__file__).parents[1] / "libraries" / "stand_ins.c"
 _HAS_STAND_IN = re.compile(r"@_ZSt\d+_Rb_tree_\w+|@_ZNSt8__detail15_List_node_base\w+")
@@ -59,6 +61,9 @@ class LinkedProgram:
         if not is_host:  # all of a host's globals may hold anything, whatever these do
             self._link_constructors()
         self.hidden_constructors = "" if is_host else self._definitions.hidden_constructors()
+        self.unused_results: frozenset[str] = frozenset()
+        if not (is_host or self.hidden_constructors or self.compiler_doubt):
+            self.unused_results = unused_results(self.routines, self.entries.values())
         spread_failures(self.routines)
         if not is_host:  # what a host does on its way to an abort stays in its files
             drop_abort_paths(self.routines)
@@ -83,13 +88,7 @@ class LinkedProgram:
 
     @cached_property
     def pointed_to(self) -> list[Symbol]:
-        """The functions whose address is used for something else than a call."""
-        found: list[Symbol] = []
-        for routine in self.routines:
-            used = {arg for op in routine.ops for arg in op.args}
-            named = (each for register, each in routine.addresses.items() if register in used)
-            found += (each for each in named if isinstance(each, Symbol))
-        return list(dict.fromkeys(found))
+        return pointed_to(self.routines)
 
     @cached_property
     def _structs_in_unions(self) -> set[str]:

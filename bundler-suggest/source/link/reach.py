@@ -31,3 +31,13 @@ def reachable(symbols: Iterable[Symbol]) -> Reach:
             reach.routines += (other for other in inner if other not in seen)
             seen.update(inner)
     return reach
+
+
+def pointed_to(routines: Iterable[Routine]) -> list[Symbol]:
+    """Returns the functions whose address is used for something else than a call."""
+    found: list[Symbol] = []
+    for routine in routines:
+        used = {arg for op in routine.ops for arg in op.args}
+        named = (each for register, each in routine.addresses.items() if register in used)
+        found += (each for each in named if isinstance(each, Symbol))
+    return list(dict.fromkeys(found))

@@ -5,50 +5,44 @@ returns it. Any other use counts, and so does any call that cannot be seen.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Sequence
 
-from callfold.edl import Layout
-from callfold.suggest.source.effects import Derived
 from callfold.suggest.source.ir.operations import Op, Routine, Symbol, Variable
-from callfold.suggest.source.libraries.library_table import DISPATCHERS, MODELS, model_of
-from callfold.suggest.source.link.linked_program import LinkedProgram
-from callfold.suggest.source.link.reach import reachable
+from callfold.suggest.source.libraries.library_table import MODELS, model_of
+from callfold.suggest.source.link.reach import pointed_to
 
 _LIBRARY_OCALLS = tuple({model.ocalls for model in MODELS.values() if model.ocalls})
 
 
-def unused_results(
-    program: LinkedProgram, layout: Layout, ecalls: Mapping[str, Derived]
-) -> frozenset[str]:
-    if program.hidden_constructors or program.compiler_doubt:
+def unused_results(routines: Sequence[Routine], entries: Iterable[Symbol]) -> frozenset[str]:
+    """Returns the OCalls whose first argument, if it is a `retval`, receives nothing that is used.
+
+    `routines` must still have their paths to `abort`, on which a result may be printed."""
+    pointers = pointed_to(routines)
+    named = {op.detail for routine in routines for op in routine.calls if op.detail}.union(pointers)
+    if any(routine.is_unknown for routine in routines) or not all(map(_is_known, named)):
         return frozenset()
-    has_unknown = any(call.unknown for name, call in ecalls.items() if name not in DISPATCHERS)
-    if has_unknown or _has_unseen_constructor(program):
-        return frozenset()
-    uses = _Uses(program)
-    names = (ocall.name for ocall in layout.ocalls if ocall.result)
-    return frozenset(n for n in names if not n.startswith(_LIBRARY_OCALLS) and uses.ignores(n))
+    uses = _Uses(routines, [*pointers, *entries])
+    ocalls = (symbol.name for symbol in named if symbol.leaves_side)
+    return frozenset(n for n in ocalls if not n.startswith(_LIBRARY_OCALLS) and uses.ignores(n))
 
 
-def _has_unseen_constructor(program: LinkedProgram) -> bool:
-    reach = reachable([Symbol("constructors", program.constructors)])
-    missing = (each for each in reach.externals if not (each.leaves_side or each.is_pure))
-    return any(r.is_unknown for r in reach.routines) or not all(model_of(s.name) for s in missing)
+def _is_known(symbol: Symbol) -> bool:
+    return bool(symbol.definitions or symbol.leaves_side or symbol.is_pure or model_of(symbol.name))
 
 
 class _Uses:
-    def __init__(self, program: LinkedProgram) -> None:
+    def __init__(self, routines: Sequence[Routine], exposed: Iterable[Symbol]) -> None:
+        """The callers of the `exposed` functions cannot be listed."""
         self._calls: dict[str | Routine, list[Op]] = defaultdict(list)  # by proxy or definition
-        for op in (op for routine in program.routines for op in routine.calls if op.detail):
+        for op in (op for routine in routines for op in routine.calls if op.detail):
             for callee in _callees(op.detail):
                 self._calls[callee].append(op)
-        # The callers of these cannot be listed.
-        exposed = [*program.pointed_to, *program.entries.values()]
         self._exposed = {callee for symbol in exposed for callee in _callees(symbol)}
 
     def ignores(self, ocall: str) -> bool:
         calls = self._calls[ocall]
-        return bool(calls) and ocall not in self._exposed and all(map(self._drops_retval, calls))
+        return ocall not in self._exposed and all(map(self._drops_retval, calls))
 
     def _drops_retval(self, call: Op) -> bool:
         """Returns whether the proxy's first argument is null, or a local that nothing examines."""
