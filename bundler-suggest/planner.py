@@ -32,8 +32,8 @@ from callfold.suggest.patch import SourceOptions
 from callfold.suggest.patch_verdicts import Patcher
 from callfold.suggest.rewrites.bundle.bundle import find_bundles, suggest_bundles
 from callfold.suggest.rewrites.bundle.estimates import estimate_bundles
-from callfold.suggest.rewrites.ocalls.folds import suggest_ocall_folds
 from callfold.suggest.rewrites.ocalls.hot import suggest_hot_ocalls
+from callfold.suggest.rewrites.ocalls.without_exit import suggest_ocall_folds
 from callfold.suggest.rewrites.patch_only.patch_section import other_loops, patching_for_plan
 from callfold.suggest.rewrites.queue_and_caches import suggest_preloads
 from callfold.suggest.rewrites.switchless import suggest_switchless

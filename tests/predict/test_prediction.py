@@ -250,6 +250,11 @@ def test_an_element_that_is_zero_gets_no_getters(script):
 
 
 def test_switchless_saves_no_transition(script):
-    script.note(1, inside=script.get(1))
+    for n_ocalls in (20, 100):
+        call = script.get(1)
+        for n in range(n_ocalls):
+            script.note(n, inside=call)
+        script.wait(1000)
     prediction = run(script, 'kind = "switchless"\necalls = ["get"]\nocalls = ["note"]')
-    assert (prediction.saved, prediction.shares[1].hot) == (0, {"get": 1, "note": 1})
+    # The worker misses the first burst, which is too short, and wakes eight calls into the second.
+    assert (prediction.saved, prediction.shares[1].hot) == (0, {"get": 2, "note": 92})

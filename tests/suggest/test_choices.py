@@ -350,9 +350,10 @@ def test_short_calls_go_hot_but_not_the_sdks_synchronisation():
         script.sgx_thread_wait_untrusted_event_ocall(0, inside=script.poke(n, returns=n))
     advice = script.advice()
     hot = {tuple(rewrite.calls): rewrite.enabled for rewrite in of_kind(advice, "switchless")}
-    assert hot == {("receive",): True, ("note",): False}
+    assert hot == {("receive",): True}
+    assert "calls back into the enclave" in reason(advice, "switchless", "note")
     assert "it blocks" in reason(advice, "switchless", "poke")
-    assert "SDK's own" in reason(advice, "switchless", "sgx_thread_wait_untrusted_event_ocall")
+    assert not any("sgx_thread_wait_untrusted_event_ocall" in d.calls for d in advice.declined)
 
 
 @pytest.mark.parametrize("options", [{"takes": 500_000}, {"takes": 1000, "pause": 50_000}])

@@ -149,6 +149,7 @@ def replay(
         if command:
             applicable = ApplicablePlan(plan, plan_file, note)
             applicable.check_program(command[0])
+            plan = plan if patched_build else applicable.plan
             workload = Workload(plain_build, applicable, traced_part(trace, plan), patched_build)
             result = replay_command(workload, plan, options, note, progress)
         else:

@@ -17,7 +17,7 @@ from callfold.store import Bundle, Defer, Memo, Plan, Prefetch, read_plan, vouch
 from callfold.store.plan.plan import AnswerAhead, Chain, Post
 from callfold.ui.display.text import counted
 from callfold.ui.options.common import PATH, note, note_unneeded, vouch_option
-from callfold.ui.plans.applicable import ApplicablePlan, select, without_stale_ocalls
+from callfold.ui.plans.applicable import ApplicablePlan, select
 
 
 @click.command(epilog="Example: callfold run plan.toml --verify -- ./app")
@@ -49,14 +49,14 @@ def run(
     whole_plan = vouch(read_plan(plan_file), vouches)
     note_unneeded(vouches, whole_plan.rewrites)
     chosen = select(whole_plan, only, enabled=not everything)
-    plan = without_stale_ocalls(_preloadable(chosen), note)
+    applicable = ApplicablePlan(_preloadable(chosen), plan_file, note)
+    plan = applicable.plan
     # The preloaded library does not apply these rewrites, but a patched program may hold them.
     in_patch = [
         r
         for r in (*whole_plan.suggestions, *whole_plan.patching.rewrites)
         if r not in plan.suggestions
     ]
-    applicable = ApplicablePlan(plan, plan_file, note)
     applicable.check_program(command[0])
     with open_session(
         plan, applicable, verify=verify, in_patch=in_patch, on_failure=_note_failure

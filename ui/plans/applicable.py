@@ -42,17 +42,10 @@ def select(plan: Plan, only: Collection[int], *, enabled: bool) -> Plan:
     return replace(plan, suggestions=chosen(plan.suggestions), patching=patching)
 
 
-def without_stale_ocalls(plan: Plan, note: Callable[[str], None]) -> Plan:
-    """Leaves out the rewrites of OCalls if the host's source has changed since it was analysed.
-
-    A file that is gone, as on a machine without the source, shows no change."""
+def _changed_host_sources(plan: Plan) -> list[Path]:
+    """A file that is gone, as on a machine without the source, shows no change."""
     paths = ((Path(name), digest) for name, digest in plan.host_sources.items())
-    changed = [path for path, digest in paths if path.is_file() and source_digest(path) != digest]
-    kept = tuple(suggestion for suggestion in plan.suggestions if not suggestion.moves_ocalls)
-    if not changed or kept == plan.suggestions:
-        return plan
-    note(f"no OCall is folded: {changed[0]} has changed, so run `callfold suggest` again")
-    return replace(plan, suggestions=kept)
+    return [path for path, digest in paths if path.is_file() and source_digest(path) != digest]
 
 
 class ApplicablePlan:
@@ -63,6 +56,10 @@ class ApplicablePlan:
         self.accepted = self.refused = 0
         self._plan, self._layout, self._path, self._note = plan, plan.layout, path, cache(note)
         self._options = RecordOptions(descriptions=[Description(path, plan.layout, Hints())])
+        self._changed = _changed_host_sources(plan)
+        kept = (s for s in plan.suggestions if not (self._changed and s.moves_ocalls))
+        # This lacks the rewrites of OCalls if the host's source has changed since it was analysed.
+        self.plan = replace(plan, suggestions=tuple(kept))
 
     def check_program(self, name: str) -> None:
         """Raises before the program starts, if its own file shows that it has another interface."""
@@ -102,6 +99,11 @@ class ApplicablePlan:
         if problem:
             return self._refuse(f"{enclave} is not folded: {problem}")
         self.accepted += 1
+        if self.plan.suggestions != self._plan.suggestions:
+            changed = self._changed[0]
+            self._note(
+                f"no OCall is folded: {changed} has changed, so run `callfold suggest` again"
+            )
         if verdict.runtime_ecall is not None:
             return verdict.runtime_ecall
         if not all(isinstance(suggestion, Memo) for suggestion in self._plan.suggestions):

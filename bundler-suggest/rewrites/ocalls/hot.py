@@ -8,7 +8,7 @@ from callfold.suggest.advice import LEAST_SAVED, UnfitError
 from callfold.suggest.context import Context
 from callfold.suggest.facts.call_profile import CallProfile
 from callfold.suggest.facts.ocall_facts import Terms
-from callfold.suggest.rewrites.ocalls.folds import by_proof, checked_for_threads
+from callfold.suggest.rewrites.ocalls.without_exit import by_proof, checked_for_threads
 from callfold.suggest.rewrites.switchless import LEAST_HOT_CALLS, NEEDS_CORE, check_worker_pays
 
 # The enclave's thread spins while its OCall runs. One that takes no longer than this is still worth
