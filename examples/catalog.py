@@ -6,6 +6,7 @@ from pathlib import Path
 from callfold.errors import CallfoldError
 
 ROOT = Path(__file__).parent
+_SYSTEM_HEADERS_LAST = "--cflags=-idirafter /usr/include"
 
 
 @dataclass(frozen=True)
@@ -16,7 +17,7 @@ class Library:
     """
 
     package: str
-    headers: Path
+    headers: Path | None  # None if they lie among the system's own
     binary: Path
 
 
@@ -26,6 +27,7 @@ BEARSSL = Library(
 PCAP = Library(
     "libpcap-dev", Path("/usr/include/pcap"), Path("/usr/lib/x86_64-linux-gnu/libpcap.so")
 )
+SQLITE = Library("libsqlite3-dev", None, Path("/usr/lib/x86_64-linux-gnu/libsqlite3.a"))
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,10 @@ class Example:
     def takes_pcap(self) -> bool:
         return PCAP in self.app_libraries
 
+    @property
+    def takes_database(self) -> bool:
+        return SQLITE in self.enclave_libraries
+
     def build_options(self) -> list[str | Path]:
         """Returns the options with which `callfold build` builds this example."""
         self._require_libraries()
@@ -61,7 +67,11 @@ class Example:
         return ["--source", self.edl.parent, *self._include_options()]
 
     def _include_options(self) -> list[str | Path]:
-        return [word for each in self.enclave_libraries for word in ("-I", each.headers)]
+        options: list[str | Path] = []
+        for library in self.enclave_libraries:
+            # With -I, the system's headers would hide those of the enclave's own libc.
+            options += ["-I", library.headers] if library.headers else [_SYSTEM_HEADERS_LAST]
+        return options
 
     def _require_libraries(self) -> None:
         libraries = self.enclave_libraries + self.app_libraries
@@ -109,5 +119,11 @@ EXAMPLES = {
         _files("kv", "enclave.c"),
         _files("kv", "app.c", "store.c"),
         enclave_libraries=(BEARSSL,),
+    ),
+    "sqlite": Example(
+        ROOT / "sqlite/sqlite.edl",
+        _files("sqlite", "enclave.c", "system_calls.c", "stubs.c"),
+        _files("sqlite", "app.c", "ocalls.c"),
+        enclave_libraries=(SQLITE,),
     ),
 }

@@ -21,6 +21,8 @@ from callfold.ui.display.output import say
 from callfold.ui.display.text import plain
 from callfold.ui.options.common import PATH, note
 
+_ORDERS = 50  # for the example with a database, where each is a transaction
+
 
 @click.command(epilog="Example: callfold demo flows -o out")
 @click.argument("name", type=click.Choice(list(EXAMPLES)), default="flows")
@@ -37,7 +39,7 @@ def demo(name: str, output: Path | None, pcap: Path | None) -> None:
         raise click.UsageError(f"the example '{name}' reads no capture")
     with ExitStack() as stack:
         out = output or Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="callfold-")))
-        program = [out.absolute() / "app", out / "enclave.signed.so"]
+        program: list[object] = [out.absolute() / "app", out / "enclave.signed.so"]
         forwarded = out / "forwarded.pcap"
         if pcap and forwarded.exists() and pcap.samefile(forwarded):
             raise click.UsageError(f"the example would overwrite {pcap}: choose another -o")
@@ -47,6 +49,8 @@ def demo(name: str, output: Path | None, pcap: Path | None) -> None:
                 pcap = out / "generated/traffic.pcap"
                 write_capture(pcap)
             program += [pcap, forwarded]
+        if example.takes_database:
+            program += [_ORDERS, out / "orders.db"]
         run_the_flow(
             out,
             example.edl,
