@@ -54,14 +54,14 @@ int ocall_unlink(const char *path)
     return unlink(path);
 }
 
-int ocall_stat(const char *path, struct file_status *status)
+int ocall_stat(const char *path, struct file_status *info)
 {
-    return stat(path, (struct stat *)status);
+    return stat(path, (struct stat *)info);
 }
 
-int ocall_fstat(int fd, struct file_status *status)
+int ocall_fstat(int fd, struct file_status *info)
 {
-    return fstat(fd, (struct stat *)status);
+    return fstat(fd, (struct stat *)info);
 }
 
 int ocall_getpid(void)

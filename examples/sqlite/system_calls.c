@@ -83,20 +83,20 @@ int unlink(const char *path)
     RETURN_OCALL(int, ocall_unlink, path);
 }
 
-int stat64(const char *path, struct file_status *status)
+int stat64(const char *path, struct file_status *info)
 {
-    RETURN_OCALL(int, ocall_stat, path, status);
+    RETURN_OCALL(int, ocall_stat, path, info);
 }
 
 /* SQLite then sees no symbolic links, and leaves it to the host to follow them. */
-int lstat64(const char *path, struct file_status *status)
+int lstat64(const char *path, struct file_status *info)
 {
-    return stat64(path, status);
+    return stat64(path, info);
 }
 
-int fstat64(int fd, struct file_status *status)
+int fstat64(int fd, struct file_status *info)
 {
-    RETURN_OCALL(int, ocall_fstat, fd, status);
+    RETURN_OCALL(int, ocall_fstat, fd, info);
 }
 
 int getpid(void)
