@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from of_analyzer import analyzer
+from of_ocalls import ocalls
 from of_patterns import patterns
 from of_prediction import prediction
 from of_runtime import runtime
@@ -18,6 +19,7 @@ BENCHMARKS = {
     "tracer": tracer,
     "flood": flood,
     "runtime": runtime,
+    "ocalls": ocalls,
     "analyzer": analyzer,
     "prediction": prediction,
     "patterns": patterns,
