@@ -6,7 +6,6 @@ from pathlib import Path
 from callfold.errors import CallfoldError
 
 ROOT = Path(__file__).parent
-_SYSTEM_HEADERS_LAST = "--cflags=-idirafter /usr/include"
 
 
 @dataclass(frozen=True)
@@ -58,6 +57,9 @@ class Example:
         options: list[str | Path] = ["--edl", self.edl, "--enclave", *self.enclave_sources]
         options += [library.binary for library in self.enclave_libraries]
         options += ["--app", *self.app_sources, *self._include_options()]
+        if not all(each.headers for each in self.enclave_libraries):
+            # With -I, the system's headers would hide those of the enclave's own libc.
+            options += ["--cflags", "-idirafter /usr/include"]
         if self.app_libraries:
             options += ["--ldflags", " ".join(str(each.binary) for each in self.app_libraries)]
         return options
@@ -67,11 +69,8 @@ class Example:
         return ["--source", self.edl.parent, *self._include_options()]
 
     def _include_options(self) -> list[str | Path]:
-        options: list[str | Path] = []
-        for library in self.enclave_libraries:
-            # With -I, the system's headers would hide those of the enclave's own libc.
-            options += ["-I", library.headers] if library.headers else [_SYSTEM_HEADERS_LAST]
-        return options
+        folders = (each.headers for each in self.enclave_libraries if each.headers)
+        return [word for folder in folders for word in ("-I", folder)]
 
     def _require_libraries(self) -> None:
         libraries = self.enclave_libraries + self.app_libraries

@@ -1,5 +1,5 @@
-/* A shop that keeps its orders in SQLite. Each order is a transaction of its own, which is one ECall
- * and dozens of OCalls. */
+/* A shop that keeps its orders in SQLite. Each order is a transaction of its own, which is one
+ * ECall and dozens of OCalls. */
 #include <limits.h>
 #include <stdbool.h>
 #include <stdio.h>

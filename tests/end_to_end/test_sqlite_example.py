@@ -20,10 +20,12 @@ from callfold.store import read_plan, read_trace
 from callfold.toolchain.tools import compiler
 from helpers.support import PROGRAMS, STRICT, callfold, callfold_json, needs_simulator
 
+pytestmark = pytest.mark.skipif(os.cpu_count() == 1, reason="a plan for one core has no hot OCalls")
+
 EXAMPLE = EXAMPLES["sqlite"]
 TRACED_ORDERS, ORDERS = 20, 2
 FAULTS = ("once", "from", "stat")  # tests/programs/failing_files.c says what each does
-# What the enclave may take from the host's libraries: the C runtime, and functions that only compute.
+# The enclave may import only the C runtime's own symbols, and functions that just compute.
 HARMLESS_IMPORT = re.compile(
     r"_ITM_\w+|__(cxa_finalize|gmon_start__|tls_get_addr|errno_location|stack_chk_fail)"
     r"|(__)?mem(cmp|cpy|move|set)(_chk)?|str(n?cmp|c?spn|len|r?chr|tod)|wcslen|qsort"
@@ -72,7 +74,7 @@ def shop(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def recorded(shop):
-    """A trace with no hints, and the lines that its run printed."""
+    """A trace with no hints, and the lines that its run printed. There is no point 0 to fail."""
     trace = shop.folder / "trace.db"
     record = ["record", "-o", trace, "--edl", EXAMPLE.edl, "--payloads", "--lossless"]
     outcome, said = shop.run(record, ["once-0.db"], TRACED_ORDERS)
@@ -220,7 +222,9 @@ def test_each_point_fails_and_leaves_only_whole_transactions(plain, tmp_path):
             db.execute("PRAGMA synchronous = OFF")
             assert db.execute("PRAGMA integrity_check").fetchall() == [("ok",)], name
             if db.execute("SELECT * FROM sqlite_schema").fetchall():
-                ordered = db.execute("SELECT item, sum(amount) FROM orders GROUP BY item").fetchall()
+                ordered = db.execute(
+                    "SELECT item, sum(amount) FROM orders GROUP BY item"
+                ).fetchall()
                 assert ordered == db.execute("SELECT * FROM sold").fetchall(), name
                 (kept,) = db.execute("SELECT count(*) FROM orders").fetchone()
                 assert kept >= int(printed[-1].split()[1]), f"{name} lost an order that was placed"
@@ -244,7 +248,6 @@ def test_one_rewrite_changes_nothing_at_any_point(shop, hinted_plan, plain, kind
     )
     outcome, said = shop.run(["run", hinted_plan, "--only", rewrite.id], plain.printed)
     assert_same(outcome, plain)
-    print(kind, rewrite.calls, rewrite.enabled, said)
     assert set(folded(said)) - {"through the worker"} == {WAYS[kind]} - {None}, said
 
 
@@ -252,7 +255,6 @@ def test_one_rewrite_changes_nothing_at_any_point(shop, hinted_plan, plain, kind
 def test_a_whole_plan_changes_nothing_at_any_point(shop, plain, which, request):
     outcome, said = shop.run(["run", request.getfixturevalue(which)], plain.printed)
     assert_same(outcome, plain)
-    print(said)
     assert {"posted", "answered ahead"} <= set(folded(said)), said
 
 
@@ -275,5 +277,4 @@ def test_a_patch_changes_nothing_at_any_point(shop, source, plain, which, rules,
 
     assert_same(shop.run([], plain.printed, built=tmp_path / "built")[0], plain)
     said = shop.run(["run", plan], ["once-0.db"], TRACED_ORDERS, tmp_path / "built")[1]
-    print(said, (copy / "sqlite_rules.h").read_text())
     assert {"posted", "answered ahead"} <= set(folded(said)), said

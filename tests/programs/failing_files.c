@@ -1,5 +1,6 @@
-/* A preloaded library that prints each system call with effects on the files in $FAILING_FOLDER, and
- * makes some fail. Opening a database there starts the count anew, and its name says what fails:
+/* A preloaded library that prints each system call with effects on the files in $FAILING_FOLDER,
+ * and makes some fail. Opening a database there starts the count anew, and its name says what
+ * fails:
  *
  *     once-N.db   the Nth call with effects
  *     from-N.db   that call and every later one, which leaves the files as a crash would
@@ -92,7 +93,8 @@ int open(const char *path, int flags, ...)
     va_end(arguments);
     if (!is_in_folder(path)) {
         /* With the same seed, SQLite writes the same journals in every run. */
-        return (int)syscall(SYS_open, strcmp(path, "/dev/urandom") ? path : "/dev/zero", flags, mode);
+        return (int)syscall(SYS_open, strcmp(path, "/dev/urandom") ? path : "/dev/zero", flags,
+                            mode);
     }
     notice_database(path);
     int fd = fails("open", flags) ? -1 : (int)syscall(SYS_open, path, flags, mode);
