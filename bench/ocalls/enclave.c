@@ -1,3 +1,5 @@
+#include <stdbool.h>
+
 #include "ocalls_t.h"
 
 enum { QUESTION = 41 };
@@ -13,21 +15,27 @@ uint64_t log_lines(uint64_t n)
     return done;
 }
 
+/* The result is used, since an OCall whose result is ignored could be posted. */
+static bool add(uint64_t number)
+{
+    uint64_t sum;
+    return ocall_add(&sum, number) == SGX_SUCCESS && sum >= number;
+}
+
 uint64_t add_numbers(uint64_t n)
 {
-    uint64_t done = 0, sum;
+    uint64_t done = 0;
     for (uint64_t i = 0; i < n; i++) {
-        done += ocall_add(&sum, i) == SGX_SUCCESS;
+        done += add(i);
     }
     return done;
 }
 
 uint64_t add_and_ask(uint64_t n)
 {
-    uint64_t done = 0, sum, answer;
+    uint64_t done = 0, answer;
     for (uint64_t i = 0; i < n; i++) {
-        done += ocall_add(&sum, i) == SGX_SUCCESS && ocall_ask(&answer, QUESTION) == SGX_SUCCESS &&
-                answer == QUESTION + 1;
+        done += add(i) && ocall_ask(&answer, QUESTION) == SGX_SUCCESS && answer == QUESTION + 1;
     }
     return done;
 }
