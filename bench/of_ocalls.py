@@ -50,8 +50,10 @@ def _plan(app: list[str], folder: Path) -> Path:
 
 
 def _yardstick(program: str, plan: Path, folder: Path) -> Path:
-    """Builds the same enclave with its code at other addresses, so the plan does not fit it."""
-    spec = EnclaveSpec(EDL, [SOURCE / "enclave.c"], cflags=["-falign-functions=128"])
+    """Builds the same enclave with an empty constructor added, so the plan does not fit it."""
+    added = folder / "constructor.c"
+    added.write_text('__attribute__((constructor)) static void differ(void) { __asm__("nop"); }\n')
+    spec = EnclaveSpec(EDL, [SOURCE / "enclave.c", added])
     enclave = build_enclave(spec, folder / "yardstick").enclave
     command = [*CALLFOLD, "run", str(plan), "--", program, str(enclave)]
     if b"is not folded" not in subprocess.run(command, capture_output=True, check=False).stderr:
