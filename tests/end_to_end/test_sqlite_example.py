@@ -191,6 +191,11 @@ def test_each_system_call_is_one_ocall(recorded):
     assert made == {name: ocalls[name] for name in made}
 
 
+def test_a_chain_is_offered_for_the_seek_and_not_for_the_write(unhinted_plan):
+    offered = [each for each in read_plan(unhinted_plan).suggestions if each.kind == "chain"]
+    assert [each.calls for each in offered] == [["ocall_lseek"]]
+
+
 def test_post_and_answer_ahead_need_no_hints(unhinted_plan):
     on = switched_on(unhinted_plan)
     assert "chain" not in on

@@ -119,7 +119,10 @@ def _echoed_parameter(profile: CallProfile) -> Expectation | None:
     """Returns the parameter that the OCall always returned, as lseek does its offset.
 
     A constant result is not offered. That of fsync or of taking a lock is always 0 in a good run,
-    and yet it is the whole point of the call."""
+    and yet it is the whole point of the call. Nor is an OCall that hands over data, as write does.
+    An enclave that takes lost data for written may go on to destroy its other copy."""
+    if any(p.buffer for p in profile.signature.parameters):
+        return None
     if len(profile.calls) < _LEAST_EQUAL_RESULTS or profile.results <= {0, 1}:
         return None
     for p in profile.signature.parameters:
