@@ -15,16 +15,18 @@ from callfold.analyzer.patterns.branch_patterns import branch_patterns
 from callfold.analyzer.patterns.buffers import buffer_pattern, buffer_uses
 from callfold.analyzer.patterns.contention import contention_patterns
 from callfold.analyzer.patterns.loops_and_sequences import fold_pattern
-from callfold.analyzer.patterns.ocall_patterns import ocall_patterns
+from callfold.analyzer.patterns.ocalls.ocall_patterns import ocall_patterns
 from callfold.analyzer.patterns.pattern import Pattern
 from callfold.analyzer.patterns.repeats import repeat_patterns
 from callfold.analyzer.patterns.short_calls import short_call_patterns
+from callfold.analyzer.structure.ocall_structure import OCallStructure, ocall_structure
 from callfold.analyzer.survey import Survey, deep_recursion, survey
 from callfold.garbage_collector import without_collection
 from callfold.progress import Progress, silently
 from callfold.store import Stack, Trace
 
 EXAMINED = 50_000  # So many calls can be examined one by one in a few seconds.
+_SEQUENCES = ("sequence", "ocall-sequence")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Analysis(Survey):
     graph: CallNode
     patterns: list[Pattern]  # the patterns of every kind, with the costliest first
     branches: list[Branch]
+    ocalls: list[OCallStructure]  # kept apart from `folds`, from which the planner makes bundles
     waits: list[Waits]
     paging: list[Paging]
     examined: int | None  # the number of ECalls in the excerpt; None if every call was examined
@@ -70,10 +73,12 @@ def _analyze(found: Survey, most: int | None, progress: Progress) -> Analysis:
         *found.polls,
         *repeat_patterns(found.repeats, costs),
     ]
+    progress("finding patterns of OCalls")
+    ocalls = list(ocall_structure(table, costs, most))
+    patterns += ocall_patterns(trace, ocalls, places, costs, most)
     progress("counting")
     buffers = list(buffer_uses(table, places, most))
     patterns += [
-        *ocall_patterns(table, places, costs),
         *filter(None, (buffer_pattern(use, costs) for use in buffers)),
         *contention_patterns(table, places, costs),
     ]
@@ -86,10 +91,11 @@ def _analyze(found: Survey, most: int | None, progress: Progress) -> Analysis:
         # A worker makes transitions cheaper but removes none, so short calls are listed last.
         patterns=[*_ranked(patterns), *short_call_patterns(found.short_calls, costs)],
         branches=branches,
+        ocalls=ocalls,
         waits=find_waits(trace, most),
         paging=paging_statistics(trace),
         examined=sum(map(len, excerpt.runs)) if most else None,
-        is_estimate=not excerpt.is_exact,
+        is_estimate=not all(part.is_exact for part in (excerpt, *(o.excerpt for o in ocalls))),
     )
 
 
@@ -100,10 +106,12 @@ def _ranked(patterns: Sequence[Pattern]) -> list[Pattern]:
     """
     polls = [p for p in patterns if p.kind == "polling"]
     polled = {name for poll in polls for name in poll.calls}
-    branches = {(p.place, frozenset(p.calls)) for p in patterns if p.kind == "branch"}
+    branches = {
+        (p.place, frozenset(p.calls)) for p in patterns if p.kind in ("branch", "ocall-branch")
+    }
 
     def is_redundant(p: Pattern) -> bool:
-        if p.kind == "sequence":
+        if p.kind in _SEQUENCES:
             own = (poll for poll in polls if poll.place.function == p.place.function)
             is_polled = any(set(p.calls) == set(poll.calls) for poll in own)
             return is_polled or (p.place, frozenset(p.calls)) in branches
@@ -119,7 +127,7 @@ def _ranked(patterns: Sequence[Pattern]) -> list[Pattern]:
     first: list[Pattern] = []
     last: list[Pattern] = []
     for pattern in kept:
-        if pattern.kind == "sequence" and pattern.place.function and pattern.stacks <= covered:
+        if pattern.kind in _SEQUENCES and pattern.place.function and pattern.stacks <= covered:
             last.append(pattern)
         else:
             first.append(pattern)

@@ -13,9 +13,9 @@ from callfold.analyzer.metrics.costs import PUBLISHED, Costs
 from callfold.analyzer.metrics.totals import count_totals
 from callfold.analyzer.patterns.pattern import Pattern
 from callfold.analyzer.patterns.polling import polling_patterns
-from callfold.analyzer.patterns.repeats import Repeat, find_repeats
+from callfold.analyzer.patterns.repeats import Repeat, ecall_readers, find_repeats
 from callfold.analyzer.patterns.short_calls import ShortCalls, find_short_calls
-from callfold.analyzer.sampling.excerpt import Excerpt, take_excerpt
+from callfold.analyzer.sampling.excerpt import Excerpt, own_ecalls, take_excerpt
 from callfold.analyzer.structure.activations import build_forest
 from callfold.analyzer.structure.bursts import burst_folds
 from callfold.analyzer.structure.folds import Fold, find_folds
@@ -56,7 +56,7 @@ def survey(
         table = trace.table
         places = SourcePlaces(table)
         progress("finding loops and sequences")
-        excerpt = take_excerpt(table, most)
+        excerpt = take_excerpt(table, own_ecalls(table), most)
         progress("finding loops and sequences", 0.3)
         shapes, folds = _shapes_and_folds(excerpt, costs)
         polls = list(polling_patterns(excerpt, costs))
@@ -70,7 +70,7 @@ def survey(
             shapes,
             sorted(folds, key=lambda fold: (-fold.transitions, fold.place)),
             polls,
-            list(find_repeats(table, places, most)),
+            list(find_repeats(table, ecall_readers(table), places, most)),
             list(find_short_calls(table, places, costs)),
         )
 

@@ -3,6 +3,7 @@
 #define CALLFOLD_EDL_URTS_H
 
 #include <dlfcn.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "sgx_edger8r.h"
@@ -38,6 +39,21 @@ struct urts_ocall_table {
 /* A uRTS that is not Intel's can give its own label by exporting a function of this name. */
 #define URTS_DESCRIBE "callfold_describe_backend"
 
+#define URTS_SDK_SIMULATION "Intel SGX SDK, simulation mode"
+
+/* Where in a debug enclave the OCall that a thread is serving was made. */
+struct urts_ocall_origin {
+    const void *frame; /* a saved frame pointer, with a return address above it */
+    const void *stack_top;
+    const void *image; /* the enclave's ELF header */
+    const char *file;
+};
+
+/* Such a uRTS can also export a function of this name and type. It returns false unless the thread
+ * is serving the OCall `number` for a debug enclave that was loaded from a file. */
+#define URTS_FIND_ORIGIN "callfold_find_ocall_origin"
+typedef bool urts_find_origin(int number, struct urts_ocall_origin *origin);
+
 /* Returns the label for figures that were measured on the uRTS `library`, loaded from `path`. */
 static inline const char *urts_describe(void *library, const char *path)
 {
@@ -49,7 +65,7 @@ static inline const char *urts_describe(void *library, const char *path)
     const char *name = strrchr(path, '/');
     name = name ? name + 1 : path;
     if (strstr(name, "sgx_urts_sim")) {
-        return "Intel SGX SDK, simulation mode";
+        return URTS_SDK_SIMULATION;
     }
     return strstr(name, "sgx_urts") ? "Intel SGX SDK, hardware mode" : "unknown runtime";
 }

@@ -13,6 +13,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from callfold.analyzer.dataflow import value_evidence
+from callfold.analyzer.dataflow.ocall_roles import descriptor_of, opens
 from callfold.analyzer.dataflow.value_evidence import Moment
 from callfold.analyzer.structure.shapes import Shape, Term, rounds, sample
 from callfold.edl import Field
@@ -24,7 +25,7 @@ _NEARLY_ALWAYS = 0.8
 
 class ArgumentSource(NamedTuple):
     term: Term
-    buffer: str = ""  # the parameter that the call filled; empty if the source is its result
+    buffer: str = ""  # the parameter that the call filled or was given; empty for its result
     element: bool = False  # whether the argument is this round's element of that buffer
 
     def __str__(self) -> str:
@@ -133,15 +134,41 @@ class ArgumentSources:
                 continue
             for parameter in reached[0].call(term).parameters:
                 if parameter.buffer is None or parameter.buffer.inward:
-                    source = self.of(term, parameter, reached, scope)
+                    source = _descriptor_source(term, parameter, reached, scope)
+                    source = source or self.of(term, parameter, reached, scope)
                     source = source or self._for_report_only(term, parameter, reached, scope)
                     if source or _comes_from_hosts_list(term, parameter, reached):
                         yield Edge(source, term, parameter.name)
 
 
+def _descriptor_source(
+    term: Term, parameter: Field, moments: Sequence[Moment], scope: Sequence[Term]
+) -> ArgumentSource | None:
+    """Finds the earlier OCall that returned a descriptor, or else the first that was given it.
+
+    A descriptor is often the same small number every time, which no other argument may be.
+    """
+    calls = [moment.call(term) for moment in moments]
+    if parameter != descriptor_of(calls[0].function):
+        return None
+    values = [call.input(parameter) for call in calls]
+    for earlier in reversed(scope):
+        if all(opens(m.call(earlier), value) for m, value in zip(moments, values, strict=True)):
+            return ArgumentSource(earlier)
+    for earlier in scope:
+        given = descriptor_of(moments[0].call(earlier).function)
+        if not given or values != [moment.call(earlier).input(given) for moment in moments]:
+            continue
+        if given.name == parameter.name or len(set(values)) > 1:
+            return ArgumentSource(earlier, given.name)
+    return None
+
+
 def _comes_from_hosts_list(term: Term, parameter: Field, moments: Sequence[Moment]) -> bool:
     """Returns whether an argument changes in nearly every round, and is not just a counter."""
     calls = [moment.call(term) for moment in moments]
+    if calls[0].function.kind == "ocall":
+        return False
     values = [call.input(parameter) for call in calls]
     pairs = [
         (a, b)

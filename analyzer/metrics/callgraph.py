@@ -1,4 +1,4 @@
-"""The tree from source functions down to ECalls, and on to the calls nested in them."""
+"""The tree from source functions down to ECalls, and on through the enclave to OCalls."""
 
 from collections import Counter
 from dataclasses import dataclass, field
@@ -17,11 +17,17 @@ _NodeKey = tuple[str, str, str]  # a node's name, kind and enclave
 class CallNode:
     name: str
     kind: str  # "function", "ecall" or "ocall"
-    enclave: str = ""  # the file of a call's enclave
+    enclave: str = ""  # the file of the enclave that has the call or the function
     count: int = 0  # the number of calls; 0 for a source function
     duration_ns: int = 0  # the total time of those calls, including the calls nested in them
     transitions: int = 0  # at and below this node
     children: dict[_NodeKey, "CallNode"] = field(default_factory=dict)
+
+    @property
+    def nested_ns(self) -> int:
+        """The total time of the nearest calls below this node."""
+        below = self.children.values()
+        return sum(node.duration_ns if node.count else node.nested_ns for node in below)
 
 
 def program_frames(stack: Stack, name: str) -> list[Frame]:
@@ -32,6 +38,13 @@ def program_frames(stack: Stack, name: str) -> list[Frame]:
         frames.pop()
     functions = [frame.function for frame in frames]
     return frames[functions.index("main") :] if "main" in functions else frames
+
+
+def frames_to(stack: Stack, function: Function) -> list[Frame]:
+    """Returns the user's frames that lead to a call: the host's, or for an OCall the enclave's."""
+    if function.kind == "ecall":
+        return program_frames(stack, function.name)
+    return stack.in_enclave.user_frames if stack.in_enclave else []
 
 
 def _is_proxy_by_another_name(last: Frame, name: str, stack: Stack) -> bool:
@@ -60,13 +73,23 @@ def call_graph(table: CallTable, *, with_libraries: bool = False) -> CallNode:
     path_of = np.zeros(len(table), np.int32)
     path_of[roots] = labels
     for rows in table.levels:
-        pairs, labels = paired(
-            path_of[table.parent[rows]], table.function[rows], len(table.functions)
-        )
-        paths = [_extended(paths[above], [_call_key(table.functions[f])]) for above, f in pairs]
+        calls, call_of = paired(table.stack[rows], table.function[rows], len(table.functions))
+        keys = [
+            _keys_from_source(table.stacks[s], called, with_libraries)
+            if (called := table.functions[f]).kind == "ocall"
+            else [_call_key(called)]
+            for s, f in calls
+        ]
+        pairs, labels = paired(path_of[table.parent[rows]], call_of, len(calls))
+        paths = [_extended(paths[above], _below(paths[above][-1], keys[n])) for above, n in pairs]
         _count(paths, labels, table.duration[rows])
         path_of[rows] = labels
     return root
+
+
+def _below(parent: CallNode, keys: list[_NodeKey]) -> list[_NodeKey]:
+    """Leaves out the enclave's function that has the ECall's name, as the ECall stands for it."""
+    return keys[1:] if keys[0][:2] == (parent.name, "function") else keys
 
 
 def _count(paths: list[list[CallNode]], labels: Ints, durations: Ints) -> None:
@@ -86,12 +109,12 @@ def _extended(path: list[CallNode], keys: list[_NodeKey]) -> list[CallNode]:
 
 
 def _keys_from_source(stack: Stack, function: Function, with_libraries: bool) -> list[_NodeKey]:
-    frames = []
-    if function.kind == "ecall":
-        frames = stack.frames if with_libraries else program_frames(stack, function.name)
+    is_ecall = function.kind == "ecall"
+    frames = stack.frames if with_libraries and is_ecall else frames_to(stack, function)
+    enclave = "" if is_ecall else function.enclave.path
     # A name repeats in recursion, and in a function that the compiler split.
     names = [name for name, _ in groupby(frame.function for frame in frames)]
-    return [*((name, "function", "") for name in names), _call_key(function)]
+    return [*((name, "function", enclave) for name in names), _call_key(function)]
 
 
 def _call_key(function: Function) -> _NodeKey:

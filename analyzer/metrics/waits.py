@@ -20,6 +20,8 @@ SLEEPS = {
     "sgx_thread_wait_untrusted_event_ocall": 0,
     "sgx_thread_setwait_untrusted_events_ocall": 1,
     "pthread_wait_timeout_ocall": 0,
+    "u_thread_wait_event_ocall": 1,
+    "u_thread_setwait_events_ocall": 2,
 }
 # For each OCall that wakes, the index of the parameter that names the thread or threads to wake.
 _WAKES = {
@@ -27,6 +29,9 @@ _WAKES = {
     "sgx_thread_setwait_untrusted_events_ocall": 0,
     "sgx_thread_set_multiple_untrusted_events_ocall": 0,
     "pthread_wakeup_ocall": 0,
+    "u_thread_set_event_ocall": 1,
+    "u_thread_setwait_events_ocall": 1,
+    "u_thread_set_multiple_events_ocall": 1,
 }
 
 

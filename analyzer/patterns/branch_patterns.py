@@ -12,6 +12,7 @@ from callfold.analyzer.structure.shapes import (
     Shape,
     count_calls,
     count_passes,
+    first_call,
 )
 
 
@@ -44,7 +45,8 @@ def branch_patterns(branches: Sequence[Branch], costs: Costs) -> Iterator[Patter
             agreeing=count_passes(agreeing),
             agreement="went as the test says",
             transitions=transitions,
-            wasted_ns=(transitions - instances) * costs.ecall_ns,
+            wasted_ns=(transitions - instances)
+            * costs.crossing_ns(first_call(passes[0]).function.kind),
             remarks=[
                 f"{', '.join(Shape(arm.then, []).names)} if {arm.condition}, "
                 f"which holds {100 * share:.3g}% of the time"

@@ -66,7 +66,7 @@ def fold_pattern(fold: Fold, excerpt: Excerpt, sources: ArgumentSources, costs: 
         ),
         agreement="ran back to back",
         transitions=excerpt.count(calls_in(list(passes))),
-        wasted_ns=saved * costs.ecall_ns,
+        wasted_ns=saved * costs.crossing_ns(first_call(passes[0]).function.kind),
         stacks=frozenset(call.stack for pass_ in sample(passes) for call in calls_in(pass_)),
         remarks=remarks,
         details=details,

@@ -1,6 +1,6 @@
-"""Finds the ECalls that give the same outputs for the same inputs, and their invalidators."""
+"""Finds the calls that give the same outputs for the same inputs, and their invalidators."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,10 +28,10 @@ _STATUS_CODES = {(0,), (1,), (0xFFFFFFFF,)}
 
 @dataclass(frozen=True)
 class Repeat:
-    """An ECall that was called with the same inputs more than once."""
+    """An ECall or an OCall that was called with the same inputs more than once."""
 
     function: Function
-    place: Frame  # where the ECall is made most often
+    place: Frame  # where the call is made most often
     calls: int
     # The fields below describe the examined calls. Those are all the calls that a cache could
     # answer or, in a long trace, a consecutive range from the middle of them.
@@ -50,16 +50,27 @@ class Repeat:
         return len(self.distinct_outputs) == 1 and self.distinct_outputs <= _STATUS_CODES
 
 
-def find_repeats(table: CallTable, places: SourcePlaces, most: int | None) -> Iterator[Repeat]:
-    """Yields each ECall that repeated an answer at least twice. `most` limits the calls read."""
-    cacheable = (table.status == 0) & (table.parent_id == NONE)
-    # A call that made OCalls did more than return a value.
-    parents = table.parent[table.where(lambda f: f.kind == "ocall" and not f.synchronises)]
-    cacheable[parents[parents != NONE]] = False
-    ecalls = {f: rows for f, rows in table.by_function.items() if f.kind == "ecall"}
-    readers = [function for function in ecalls if function.has_outputs]
+def ecall_readers(table: CallTable) -> list[Function]:
+    return [f for f in table.by_function if f.kind == "ecall" and f.has_outputs]
+
+
+def find_repeats(
+    table: CallTable, readers: Collection[Function], places: SourcePlaces, most: int | None
+) -> Iterator[Repeat]:
+    """Yields each of `readers` that repeated an answer at least twice.
+
+    Its invalidators are sought among the calls of its own kind. `most` limits the calls read.
+    """
+    if not readers:
+        return
+    is_ocall = table.where(lambda f: f.kind == "ocall")
+    cacheable = (table.status == 0) & ((table.parent_id == NONE) | is_ocall)
+    # A call that made other calls did more than return a value.
+    parents = table.parent[table.where(lambda f: not f.synchronises) & (table.parent != NONE)]
+    cacheable[parents] = False
     for function in readers:
-        rows = ecalls[function][looked_up(cacheable, ecalls[function])]
+        alike = {f: rows for f, rows in table.by_function.items() if f.kind == function.kind}
+        rows = alike[function][looked_up(cacheable, alike[function])]
         limit = max(most // (2 * len(readers)), _MIN_EXAMINED) if most else None
         if limit and len(rows) > limit:
             rows = rows[(len(rows) - limit) // 2 :][:limit]
@@ -75,8 +86,8 @@ def find_repeats(table: CallTable, places: SourcePlaces, most: int | None) -> It
         intervals = _intervals(reader, keys, outputs)
         if (unchanged := int((~intervals.changed).sum())) < 2:
             continue
-        others = (f for f in ecalls if f.enclave.identity == function.enclave.identity)
-        during = {f: _during(ecalls[f], reader) for f in others if f is not function}
+        others = (f for f in alike if f.enclave.identity == function.enclave.identity)
+        during = {f: _during(alike[f], reader) for f in others if f is not function}
         writers = {f.name: CallRows(table, f, own) for f, own in during.items() if len(own)}
         suspects = {name: own for name, own in writers.items() if _may_change(function, name)}
         rules = infer_invalidators(intervals, suspects, limit)
@@ -84,8 +95,8 @@ def find_repeats(table: CallTable, places: SourcePlaces, most: int | None) -> It
             rules = infer_invalidators(intervals, writers, limit)
         yield Repeat(
             function,
-            places.usual_place(ecalls[function]),
-            calls=len(ecalls[function]),
+            places.usual_place(alike[function]),
+            calls=len(alike[function]),
             examined=len(keys),
             repeated=len(intervals.changed),
             unchanged=unchanged,
@@ -163,7 +174,7 @@ def repeat_patterns(repeats: Sequence[Repeat], costs: Costs) -> Iterator[Pattern
             agreeing=repeat.unchanged,
             agreement="calls with earlier inputs gave the earlier outputs",
             transitions=repeat.calls,
-            wasted_ns=rate * repeat.calls * costs.ecall_ns,
+            wasted_ns=rate * repeat.calls * costs.crossing_ns(repeat.function.kind),
             remarks=[
                 f"invalidated by {'; '.join(map(_in_words, rules)) or 'no call in this trace'}",
                 f"hits by a cache's entries: {'; '.join(rates)}",

@@ -96,7 +96,8 @@ def short_call_patterns(found: Sequence[ShortCalls], costs: Costs) -> Iterator[P
             wasted_ns=group.saved_ns,
             remarks=[
                 f"a polling worker would be awake for {group.caught:,} of them, "
-                f"and cost {group.worker_cores:.2f} cores over the trace"
+                f"and cost {group.worker_cores:.2f} cores over the trace",
+                *(["`callfold suggest` may make them hot"] if group.kind == "ocall" else []),
             ],
             details={"caught": group.caught, "worker_cores": round(group.worker_cores, 4)},
         )

@@ -4,8 +4,8 @@ Rounds of a loop that make the same calls from the same places are alike. A few 
 kept, and their calls get weights, so that every count still comes out as in the whole trace. For
 example, ten rounds of weight 100 may stand for 1,000 rounds.
 
-This module orders the ECalls into runs, marks the boundary before each call, and builds the kept
-calls. thinning.py chooses which calls to keep.
+This module orders the ECalls or the OCalls into runs, marks the boundary before each call, and
+builds the kept calls. thinning.py chooses which calls to keep.
 """
 
 from collections.abc import Iterable, Mapping
@@ -45,8 +45,8 @@ _CHUNK = 1 << 18
 
 @dataclass(frozen=True)
 class Excerpt:
-    # A run is a series of ECalls that follow one another: the outermost ECalls of one thread, or
-    # the ECalls nested in one OCall.
+    # A run is a series of calls that follow one another: the outermost calls of one thread, or the
+    # calls nested in one other call.
     runs: list[list[Call]]
     steps: Steps
     is_exact: bool = True  # False if some rounds stand for others that are not quite alike.
@@ -73,9 +73,23 @@ def _place_key(call: Call) -> object:
     return call.stack if call.stack.sites else call.function
 
 
-def take_excerpt(table: CallTable, most: int | None) -> Excerpt:
-    """Returns an excerpt of about `most` ECalls. It has them all if they fit, or `most` is None."""
-    rows, begins_run = _in_runs(table)
+def own_ecalls(table: CallTable) -> Ints:
+    """Returns the rows of the program's own ECalls: those with a stack, if there are any."""
+    own = table.where(lambda f: f.kind == "ecall" and not f.serves_switchless)
+    with_stack = own & has_stack(table)
+    return rows_of(with_stack if with_stack.any() else own)
+
+
+def has_stack(table: CallTable) -> Mask:
+    return looked_up(np.array([bool(stack.sites) for stack in table.stacks], bool), table.stack)
+
+
+def take_excerpt(table: CallTable, rows: Ints, most: int | None) -> Excerpt:
+    """Returns an excerpt of about `most` of the calls in `rows`, which are of one kind.
+
+    It has them all if they fit, or if `most` is None.
+    """
+    rows, begins_run = _in_runs(table, rows)
     stacks = looked_up(table.stack, rows)
     steps = Steps([table.stacks[n] for n in np.flatnonzero(counted(stacks, len(table.stacks)))])
     if most is None or len(rows) <= most:
@@ -111,14 +125,8 @@ def _cut(calls: list[Call], starts: Ints) -> list[list[Call]]:
     return [calls[a:b] for a, b in pairwise([*starts.tolist(), len(calls)])]
 
 
-def _in_runs(table: CallTable) -> tuple[Ints, Mask]:
-    """Returns the rows of the program's own ECalls, run by run, and a mask of each run's start.
-
-    If any ECall has a stack, the ECalls that have none are left out.
-    """
-    own = table.where(lambda f: f.kind == "ecall" and not f.serves_switchless)
-    with_stack = own & looked_up(np.array([bool(s.sites) for s in table.stacks], bool), table.stack)
-    rows = rows_of(with_stack if with_stack.any() else own)
+def _in_runs(table: CallTable, rows: Ints) -> tuple[Ints, Mask]:
+    """Returns the rows sorted run by run, and a mask of each run's start."""
     owners = looked_up(table.thread, rows)
     if (nested := looked_up(table.parent_id != NONE, rows)).any():
         owners = owners.astype(np.int32)

@@ -41,10 +41,17 @@ class _Alphabet(dict[object, str]):
         return self[key]
 
 
-def burst_folds(runs: Sequence[Sequence[Call]], costs: Costs) -> Iterator[Fold]:
+def burst_folds(
+    runs: Sequence[Sequence[Call]], costs: Costs, *, may_be_random: bool = True
+) -> Iterator[Fold]:
+    """Yields the folds of the runs.
+
+    Requests may bring a thread's ECalls in any order. The OCalls of one ECall follow its code, so
+    for them `may_be_random` is false, and whatever repeats counts.
+    """
     alphabet = _Alphabet()
     plain = [_spell(calls, alphabet) for run in runs for calls in _between_pauses(run)]
-    nested = _with_loops(plain, alphabet)
+    nested = _with_loops(plain, alphabet, may_be_random)
     looping = [burst for burst in nested if _has_repeating_loop(burst.items)]
     straight = [
         old for old, new in zip(plain, nested, strict=True) if not _has_repeating_loop(new.items)
@@ -64,7 +71,8 @@ def burst_folds(runs: Sequence[Sequence[Call]], costs: Costs) -> Iterator[Fold]:
 
     model = RandomModel(Counter(burst.text for burst in plain))
     for text, passes in _by_text(straight).items():
-        if not model.explains_text(text, len(passes)):
+        recurs = sum(first_call_of(items[0]).weight for items in passes) > 1
+        if not model.explains_text(text, len(passes)) if may_be_random else recurs:
             for start, end in _back_to_back_spans(passes, costs):
                 if end - start > 1:
                     shape = merge_without_stacks(items[start:end] for items in passes)
@@ -81,11 +89,11 @@ def _spell(calls: Sequence[Call], alphabet: _Alphabet) -> _Burst:
     return _Burst(text, list(calls))
 
 
-def _with_loops(bursts: list[_Burst], alphabet: _Alphabet) -> list[_Burst]:
+def _with_loops(bursts: list[_Burst], alphabet: _Alphabet, may_be_random: bool) -> list[_Burst]:
     """Replaces each loop in the bursts by one item and one letter, from the innermost outwards."""
     for _ in range(_MAX_NESTING):
         texts = Counter(burst.text for burst in bursts)
-        if not (bodies := learn_bodies(texts)):
+        if not (bodies := learn_bodies(texts, RandomModel(texts) if may_be_random else None)):
             break
         parsed = {text: parse(text, bodies) for text in texts}
         bursts = [_respell(burst, parsed[burst.text], alphabet) for burst in bursts]

@@ -66,13 +66,12 @@ class RandomModel:
         return sum(map(self._surprise.__getitem__, text))
 
 
-def learn_bodies(texts: Mapping[str, int]) -> Bodies:
+def learn_bodies(texts: Mapping[str, int], model: RandomModel | None) -> Bodies:
     """Finds the bodies of the innermost loops. `texts` says how often each text occurs.
 
     A body that holds another loop is left out. A later call finds it, once the caller has
-    replaced the inner loop by a letter.
+    replaced the inner loop by a letter. Without a `model`, no repetition is put down to chance.
     """
-    model = RandomModel(texts)
     found: Bodies = defaultdict(set)
     for text in texts:
         for body, forms in _repetitions(text, model):

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from callfold.analyzer.metrics.callgraph import program_frames
+from callfold.analyzer.metrics.callgraph import frames_to
 from callfold.analyzer.structure.shapes import NOWHERE
 from callfold.arrays import Ints, spread
 from callfold.store import Frame, Site, Stack
@@ -18,11 +18,12 @@ _SAMPLE = 100_000
 class SourcePlaces:
     def __init__(self, table: CallTable) -> None:
         self._table = table
-        # For each function, the lines from which it reaches an ECall.
+        # For each function, the lines from which it reaches an ECall or an OCall.
         self._lines: dict[str, set[int]] = defaultdict(set)
         # For each call site, the functions that it called. Several mean a call through a pointer.
         self._callees: dict[Site, set[int]] = defaultdict(set)
-        for stack in table.stacks:
+        inside = dict.fromkeys(stack.in_enclave for stack in table.stacks)
+        for stack in [*table.stacks, *filter(None, inside)]:
             for site, callee in pairwise(stack.sites):
                 _, owner = site.owned_frames()[-1]
                 # A library such as cgo passes all calls on through one site. Its callees are
@@ -33,21 +34,23 @@ class SourcePlaces:
                 self._lines[frame.function].add(frame.line)
 
     def usual_place(self, rows: Ints) -> Frame:
-        """Returns where most of these calls are made. An OCall is placed where its ECall is made.
+        """Returns where most of these calls are made.
+
+        An OCall is placed in the enclave or, if it has no stack there, where its ECall is made.
 
         The place is the innermost frame above the proxy that is not a wrapper's. A wrapper reaches
-        ECalls from only one line, and has no loop around that line. A handler, which its caller
+        calls from only one line, and has no loop around that line. A handler, which its caller
         chooses through a pointer, never counts as a wrapper.
         """
         table, rows = self._table, spread(rows, _SAMPLE)
-        if table.functions[table.function[rows[0]]].kind == "ocall":
-            rows = table.parent[rows][table.parent[rows] != NONE]
-            if not len(rows):
-                return NOWHERE
         commonest_stack = np.bincount(table.stack[rows]).argmax()
         row = rows[np.argmax(table.stack[rows] == commonest_stack)]
         stack = table.stacks[table.stack[row]]
-        frames = program_frames(stack, table.functions[table.function[row]].name)
+        function = table.functions[table.function[row]]
+        if function.kind == "ocall" and not stack.in_enclave:
+            parents = table.parent[rows][table.parent[rows] != NONE]
+            return self.usual_place(parents) if len(parents) else NOWHERE
+        frames, stack = frames_to(stack, function), stack.in_enclave or stack
         looping = {site.frames[loop.depth].function for site in stack.sites for loop in site.loops}
         looping |= self._callers_of_library_loops(stack)
         handlers = {b.frames[0] for a, b in pairwise(stack.sites) if len(self._callees[a]) > 1}

@@ -76,6 +76,20 @@ class CallTable(Sequence[Call]):
         source = self.source if callable(self.source) else self.at(np.flatnonzero(kept))
         return replace(self, **columns, source=source)
 
+    @cached_property
+    def in_enclave(self) -> "CallTable":
+        """The same rows, with each call's stack inside the enclave in place of the host's.
+
+        Only OCalls have such a stack. The other calls get an empty one.
+        """
+        none, numbers = Stack(), dict[Stack, int]()
+        own = [numbers.setdefault(stack.in_enclave or none, len(numbers)) for stack in self.stacks]
+        stacks, source = list(numbers), self.source
+        stack = looked_up(narrowed(np.array(own, np.int64)), self.stack)
+        if not callable(source):
+            source = _values_of(source)  # The existing objects have the host's stacks.
+        return replace(self, stacks=stacks, stack=stack, source=source)
+
     def where(self, holds: Callable[[Function], bool]) -> Mask:
         """Returns a mask of the rows whose function satisfies `holds`."""
         chosen = np.array(list(map(holds, self.functions)), bool)
@@ -196,3 +210,8 @@ class CallTable(Sequence[Call]):
     def __getitem__(self, index: slice) -> list[Call]: ...
     def __getitem__(self, index: int | slice) -> Call | list[Call]:
         return self._all[index]
+
+
+def _values_of(calls: Sequence[Call]) -> ValueReader:
+    values = {call.id: (call.arguments, call.buffers) for call in calls}
+    return lambda _: values

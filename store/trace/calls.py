@@ -17,6 +17,13 @@ _MAX_ARGUMENTS, _MAX_BRIDGE_STRUCT = 16, 256
 # Intel's switchless library makes these ECalls for itself.
 SWITCHLESS_ECALLS = ("sl_init_switchless", "sl_run_switchless_tworker")
 
+# The OCalls by which threads sleep and wake one another in Intel's SDK, and in Teaclave's.
+_SYNCHRONISATION = (
+    *("sgx_thread_", "pthread_wait_timeout_ocall", "pthread_wakeup_ocall"),
+    *("u_thread_wait_event_ocall", "u_thread_setwait_events_ocall"),
+    *("u_thread_set_event_ocall", "u_thread_set_multiple_events_ocall"),
+)
+
 
 def fits_runtime(ecall: Signature) -> bool:
     """Whether the ECall is public and within the limits of what the HotCall runtime can pass."""
@@ -30,8 +37,8 @@ def fits_runtime(ecall: Signature) -> bool:
 
 
 def is_synchronisation(ocall: str) -> bool:
-    """Whether the OCall is one of the SDK's own, by which threads sleep and wake one another."""
-    return ocall.startswith(("sgx_thread_", "pthread_wait_timeout_ocall", "pthread_wakeup_ocall"))
+    """Whether the OCall is one of an SDK's own, by which threads sleep and wake one another."""
+    return ocall.startswith(_SYNCHRONISATION)
 
 
 @dataclass(frozen=True, eq=False)

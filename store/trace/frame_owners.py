@@ -40,6 +40,16 @@ _LIBRARY_FILES = _any_of(
 )
 # The stubs that Go and cffi generate may be given the file of the code that they wrap.
 _STUBS = re.compile(r"_cgo(exp)?_[0-9a-f]{12}_|_cffi_[df]_|.*\.(_C2?func_|(go|defer)wrap\d+$)")
+# In an enclave, the generated bridges and proxies, the tRTS and callfold's runtime only pass a call
+# on. They are known by their files or, as they often have no debug information, by their names.
+_CROSSING_FILES = re.compile(r"_t\.[ch]$|(^|/)(hotcall/trusted|sim/trts|sdk/trts|sdk/switchless)/")
+_CROSSING_FUNCTIONS = _any_of(
+    r"(__wrap_|__real_)?sgx_ocall(_switchless)?\b|hotcall_",
+    r"(__morestack|do_ocall|enclave_entry|enter_enclave|do_ecall|trts_ecall)\b",
+)
+_SDK_FILES = re.compile(r"/sgxsdk/include/|/include/(tlibc|libcxx)/|(^|/)sdk/(tlib|pthread|prot)")
+_SDK_FUNCTIONS = re.compile(r"_?(sgx|pthread)_|protected_fs_file::|init_global_object|do_init_")
+_NO_NAME = re.compile(r".*\+0x[0-9a-f]+")
 _LIBRARY_NAMESPACES = ("std::", "__gnu_cxx::", "runtime.")
 _INNERMOST_ARGUMENTS = re.compile(r"<[^<>()]*>|\([^<>()]*\)")
 _V8_NAMESPACES = ("v8::internal::", "v8impl::", "Builtins_")
@@ -113,6 +123,23 @@ class ModuleOwners:
         if self._is_rust and _RUST_NAMESPACES.match(frame.function):
             return True
         return _qualified_name(frame.function).startswith(_LIBRARY_NAMESPACES)
+
+
+class EnclaveOwners(ModuleOwners):
+    """Finds the owners of the frames inside an enclave. `ocalls` names its OCalls."""
+
+    def __init__(self, path: str, frames: Collection[Frame], ocalls: Collection[str]) -> None:
+        super().__init__(path, frames)
+        self._ocalls = ocalls
+
+    def of(self, frame: Frame) -> Owner:
+        name, file = frame.function, frame.file
+        if _CROSSING_FILES.search(file) or _CROSSING_FUNCTIONS.match(name) or name in self._ocalls:
+            return Owner.CALLFOLD
+        # A frame without a name may be a proxy, so it cannot serve as a place.
+        if _SDK_FILES.search(file) or _NO_NAME.fullmatch(name):
+            return Owner.LIBRARY
+        return Owner.LIBRARY if not frame.line and _SDK_FUNCTIONS.match(name) else super().of(frame)
 
 
 def _qualified_name(function: str) -> str:

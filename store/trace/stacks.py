@@ -24,7 +24,7 @@ class Owner(Enum):
     LIBRARY = auto()  # a language's standard library, runtime or generated stubs
     # An interpreter or virtual machine, whose frames do not show the program that it runs.
     INTERPRETER = auto()
-    CALLFOLD = auto()  # callfold's own code, or the uRTS
+    CALLFOLD = auto()  # callfold's own code, the uRTS, or what leads into and out of an enclave
 
 
 class CodeLoop(NamedTuple):
@@ -61,7 +61,10 @@ class Stack:
     A trace has one object for each distinct stack, so stacks are compared by identity.
     """
 
-    sites: tuple[Site, ...] = ()
+    sites: tuple[Site, ...] = ()  # the host's
+    # An OCall's stack inside a debug enclave, if it was recorded and has a frame of the user's.
+    # OCalls that were made from the same place share this object, wherever their ECalls were made.
+    in_enclave: "Stack | None" = None
 
     @property
     def frames(self) -> list[Frame]:

@@ -12,6 +12,14 @@
 #define LONGEST_NS (UINT64_C(1) << 55)
 enum { ADDRESS_BITS = 47 };
 
+/* A stack that a ring's records refer to by its slot. */
+struct slot {
+    uint32_t n_frames;
+    struct stack_frame *frames; /* the innermost comes first */
+    /* The stack that these frames were last put on top of, and the stack that resulted. */
+    int64_t below, joined;
+};
+
 /* The collector's state for one ring. `rows` holds the calls that are in progress. */
 struct reader {
     int64_t thread;
@@ -19,10 +27,7 @@ struct reader {
     uint64_t n_calls;
     bool corrupt;
     size_t depth;
-    struct {
-        int64_t id;
-        struct stack_frame innermost;
-    } stacks[STACK_SLOTS];
+    struct slot stacks[STACK_SLOTS];
     struct row rows[MAX_NESTING];
 };
 
@@ -34,6 +39,18 @@ static int64_t last_id;
 static bool is_plausible(uint64_t nanoseconds)
 {
     return nanoseconds < LONGEST_NS;
+}
+
+/* Returns the id of the stack that has a slot's frames on top of the stack `below`. */
+static int64_t on_top_of(int64_t below, struct slot *slot)
+{
+    if (!slot->joined || slot->below != below) {
+        slot->below = slot->joined = below;
+        for (uint32_t i = slot->n_frames; i-- > 0;) {
+            slot->joined = database_stack(slot->joined, slot->frames[i]);
+        }
+    }
+    return slot->joined;
 }
 
 /* Writes out the calls at `depth` and deeper, finished or not. */
@@ -74,12 +91,9 @@ static bool on_enter(struct reader *reader, const struct enter_record *record)
     row->thread = reader->thread;
     row->function = database_function(record);
     row->parent = parent ? parent->id : 0;
-    row->stack = reader->stacks[record->stack_slot].id;
-    if (is_ocall && parent) {
-        /* Nothing unwinds through an enclave, so an OCall's stack is its ECall's stack with the
-         * OCall's bridge on top. */
-        row->stack = database_stack(parent->stack, reader->stacks[record->stack_slot].innermost);
-    }
+    /* An OCall's own frames are those in the enclave, and its bridge. They go on its ECall's. */
+    row->stack =
+        on_top_of(is_ocall && parent ? parent->stack : 0, &reader->stacks[record->stack_slot]);
     row->start = record->time;
     row->end = 0;
     row->causes = (struct exit_causes){0};
@@ -155,12 +169,10 @@ static bool on_stack(struct reader *reader, const struct stack_record *record)
         record->slot >= STACK_SLOTS || !record->n_frames || record->n_frames > MAX_FRAMES) {
         return false;
     }
-    int64_t id = 0;
-    for (uint32_t i = record->n_frames; i-- > 0;) {
-        id = database_stack(id, record->frames[i]);
-    }
-    reader->stacks[record->slot].id = id;
-    reader->stacks[record->slot].innermost = record->frames[0];
+    struct slot *slot = &reader->stacks[record->slot];
+    size_t bytes = record->n_frames * sizeof *record->frames;
+    *slot = (struct slot){record->n_frames, .frames = check_allocated(realloc(slot->frames, bytes))};
+    memcpy(slot->frames, record->frames, bytes);
     return true;
 }
 
@@ -252,6 +264,9 @@ static void close_reader(size_t index)
     pop_to(readers[index], 0);
     for (size_t depth = 0; depth < MAX_NESTING && readers[index]->rows[depth].id; depth++) {
         free(readers[index]->rows[depth].buffers);
+    }
+    for (size_t slot = 0; slot < STACK_SLOTS; slot++) {
+        free(readers[index]->stacks[slot].frames);
     }
     free(readers[index]);
     readers[index] = NULL;

@@ -103,6 +103,8 @@ static void bind(void *argument)
             await_answer(self->session,
                          find_or_post_pairing(self->session, ocalls_original(lookup->table), path));
         binding->layout = session_layout(self->session, binding->pairing);
+        binding->module = module_number(self->session, path);
+        binding->is_debug = enclave_is_debug(lookup->eid) && binding->module != UNKNOWN_MODULE;
         binding->eid = lookup->eid;
         binding->table = lookup->table;
         binding->used = true; /* set last, because other threads search without the lock */

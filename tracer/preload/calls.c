@@ -102,15 +102,20 @@ static struct call *enter(struct thread *self, const struct request *request)
         exits_pause(&self->calls[self->depth - 1]);
     }
 
-    struct taken_stack stack = request->flags & CALL_OCALL
-                                   ? stack_of_function(self, request->bridge)
-                                   : stack_of_caller(self, &request->site);
+    bool is_ocall = request->flags & CALL_OCALL;
+    struct taken_stack stack = {.slot = NO_SLOT};
+    if (!is_ocall) {
+        stack = stack_of_caller(self, &request->site);
+    }
     struct call *call = push(self, request, stack.is_root);
     if (call && self->session->samples_pages) {
         working_set_begin(self, call->binding);
     }
     if (call && is_skipped(self, call, request->number)) {
         return call;
+    }
+    if (call && is_ocall) {
+        stack = stack_of_ocall(self, call, request); /* the call's binding says what may be read */
     }
     uint64_t start = 0;
     if (call && !call->dropped && stack.slot != NO_SLOT && !self->session->full) {

@@ -10,21 +10,21 @@ enum { MAX_LIVE_ENCLAVES = 1024 };
 static struct enclave {
     sgx_enclave_id_t eid; /* 0 if the entry is free */
     char *path;
+    bool is_debug;
     uint64_t serial; /* the serial number of the link in which `number` is valid */
     uint32_t number;
 } live[MAX_LIVE_ENCLAVES];
 
-static const struct urts {
-    const char *backend;
-    char path[PATH_MAX];
-} * _Atomic urts;
+static atomic_bool has_other_than_debug;
+
+const struct urts *_Atomic described_urts;
 
 void enclaves_describe_urts(void *function)
 {
     static struct urts described;
     static atomic_flag is_taken = ATOMIC_FLAG_INIT;
     Dl_info place;
-    if (urts || !dladdr(function, &place)) {
+    if (described_urts || !dladdr(function, &place)) {
         return;
     }
     int saved = errno;
@@ -32,10 +32,15 @@ void enclaves_describe_urts(void *function)
     const char *backend = library ? urts_describe(library, place.dli_fname) : "";
     if (!atomic_flag_test_and_set(&is_taken)) {
         described.backend = backend;
+        described.is_sdk_simulation = strcmp(backend, URTS_SDK_SIMULATION) == 0;
+        described.find_origin = library ? (urts_find_origin *)dlsym(library, URTS_FIND_ORIGIN) : NULL;
+        if (!described.find_origin) {
+            (void)dlerror(); /* clear the error, or the program would take it for its own */
+        }
         if (!realpath(place.dli_fname, described.path)) {
             *described.path = '\0';
         }
-        urts = &described;
+        described_urts = &described;
     }
     errno = saved;
 }
@@ -53,7 +58,7 @@ static struct enclave *find(sgx_enclave_id_t eid)
 static void send(struct thread *self, enum record_type type, const struct enclave *enclave,
                  uint64_t time)
 {
-    const struct urts *known = type == RECORD_CREATE ? urts : NULL;
+    const struct urts *known = type == RECORD_CREATE ? described_urts : NULL;
     const char *strings[3] = {enclave->path ? enclave->path : "", known ? known->path : "",
                               known ? known->backend : ""};
     size_t size = sizeof(struct enclave_record);
@@ -92,6 +97,17 @@ uint32_t enclave_announce(struct thread *self, sgx_enclave_id_t eid, const char 
     return enclave->number;
 }
 
+bool enclave_is_debug(sgx_enclave_id_t eid)
+{
+    const struct enclave *known = eid ? find(eid) : NULL;
+    return known && known->is_debug;
+}
+
+bool enclaves_are_all_debug(void)
+{
+    return !has_other_than_debug && !injected;
+}
+
 static void forget(struct enclave *enclave)
 {
     if (active) {
@@ -101,7 +117,7 @@ static void forget(struct enclave *enclave)
     *enclave = (struct enclave){0};
 }
 
-static void on_created_or_destroyed(sgx_enclave_id_t eid, const char *file, bool created)
+static void on_created_or_destroyed(sgx_enclave_id_t eid, const char *file, bool created, bool is_debug)
 {
     int saved = errno;
     struct mark mark;
@@ -117,6 +133,7 @@ static void on_created_or_destroyed(sgx_enclave_id_t eid, const char *file, bool
         enclave = created ? find(0) : NULL;
         if (enclave) {
             *enclave = (struct enclave){.eid = eid, .path = file ? realpath(file, NULL) : NULL};
+            enclave->is_debug = is_debug;
             control_create_doorbell();
         }
         if (enclave && self) {
@@ -140,12 +157,16 @@ void enclave_creation_failed(sgx_status_t status)
     }
 }
 
-void enclave_created(sgx_enclave_id_t eid, const char *file)
+void enclave_created(sgx_enclave_id_t eid, const char *file, bool is_debug)
 {
-    on_created_or_destroyed(eid, file, true);
+    if (!is_debug) {
+        has_other_than_debug = true;
+    }
+    unload_count++; /* it may lie where another enclave lay, whose stacks are remembered */
+    on_created_or_destroyed(eid, file, true, is_debug);
 }
 
 void enclave_destroyed(sgx_enclave_id_t eid)
 {
-    on_created_or_destroyed(eid, NULL, false);
+    on_created_or_destroyed(eid, NULL, false, false);
 }

@@ -70,7 +70,7 @@ EXPORT sgx_status_t callfold_trace_detour(struct detour *detour)
         detour->table,
         detour->ms,
         detour->is_ocall ? (void *)ocalls_original(detour->table)->bridges[detour->id] : NULL,
-        {frame + 1, frame},
+        {frame + 1, detour->is_ocall ? NULL : frame},
     };
     detour->ecall = untraced_ecall;
     struct call *call = call_enter(&request);
@@ -85,7 +85,7 @@ EXPORT sgx_status_t callfold_trace_detour(struct detour *detour)
 /* Notes the result of any form of sgx_create_enclave. One form may call another, and the outer
  * form's record then replaces the inner one's, which no call refers to. */
 static sgx_status_t after_creation(void *real, sgx_status_t status, const sgx_enclave_id_t *eid,
-                                   const char *file)
+                                   const char *file, bool is_debug)
 {
     control_start();
     if (status == SGX_SUCCESS) {
@@ -93,7 +93,7 @@ static sgx_status_t after_creation(void *real, sgx_status_t status, const sgx_en
          * for the loader. */
         void *ecall = urts_real(URTS_sgx_ecall);
         enclaves_describe_urts(ecall ? ecall : real);
-        enclave_created(*eid, file);
+        enclave_created(*eid, file, is_debug);
     } else {
         enclave_creation_failed(status);
     }
@@ -106,7 +106,7 @@ EXPORT sgx_status_t sgx_create_enclave(const char *file_name, int debug, sgx_lau
 {
     FIND_REAL(real, sgx_create_enclave)
     sgx_status_t status = real(file_name, debug, token, token_updated, eid, attributes);
-    return after_creation((void *)real, status, eid, file_name);
+    return after_creation((void *)real, status, eid, file_name, debug);
 }
 
 EXPORT sgx_status_t sgx_create_enclave_ex(const char *file_name, int debug,
@@ -117,7 +117,7 @@ EXPORT sgx_status_t sgx_create_enclave_ex(const char *file_name, int debug,
     FIND_REAL(real, sgx_create_enclave_ex)
     sgx_status_t status =
         real(file_name, debug, token, token_updated, eid, attributes, features, feature_data);
-    return after_creation((void *)real, status, eid, file_name);
+    return after_creation((void *)real, status, eid, file_name, debug);
 }
 
 EXPORT sgx_status_t sgx_create_enclave_from_buffer_ex(uint8_t *image, size_t size, int debug,
@@ -128,7 +128,7 @@ EXPORT sgx_status_t sgx_create_enclave_from_buffer_ex(uint8_t *image, size_t siz
 {
     FIND_REAL(real, sgx_create_enclave_from_buffer_ex)
     sgx_status_t status = real(image, size, debug, eid, attributes, features, feature_data);
-    return after_creation((void *)real, status, eid, NULL);
+    return after_creation((void *)real, status, eid, NULL, debug);
 }
 
 EXPORT sgx_status_t sgx_create_encrypted_enclave(const char *file_name, int debug,
@@ -139,17 +139,19 @@ EXPORT sgx_status_t sgx_create_encrypted_enclave(const char *file_name, int debu
 {
     FIND_REAL(real, sgx_create_encrypted_enclave)
     sgx_status_t status = real(file_name, debug, token, token_updated, eid, attributes, sealed_key);
-    return after_creation((void *)real, status, eid, file_name);
+    return after_creation((void *)real, status, eid, file_name, debug);
 }
 
 EXPORT sgx_status_t sgx_destroy_enclave(sgx_enclave_id_t eid)
 {
     FIND_REAL(real, sgx_destroy_enclave)
     working_set_end(eid);
+    enclave_stacks_suspend();
     sgx_status_t status = real(eid);
     if (status == SGX_SUCCESS) {
         enclave_destroyed(eid);
     }
+    enclave_stacks_resume();
     return status;
 }
 

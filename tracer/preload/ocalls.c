@@ -33,9 +33,13 @@ __attribute__((used)) static sgx_status_t ocall_dispatch(void *ms, uint32_t thun
     }
     const struct watched *table = targets[thunk].table;
     struct request request = {
-        CALL_OCALL, targets[thunk].number,
-        table->eid, table->original,
-        ms,         .bridge = (void *)targets[thunk].original,
+        .flags = CALL_OCALL,
+        .number = targets[thunk].number,
+        .eid = table->eid,
+        .table = table->original,
+        .ms = ms,
+        .bridge = (void *)targets[thunk].original,
+        .site.frame = __builtin_frame_address(0),
     };
     struct call *call = call_enter(&request);
     sgx_status_t status = bridge(ms);

@@ -14,6 +14,7 @@
 #pragma GCC visibility push(hidden)
 
 enum { KNOWN_PAGES = 1024, MAX_BINDINGS = 1024, STACK_BUCKETS = 1024, STACK_POOL_WORDS = 1 << 16 };
+enum { KNOWN_ENCLAVES = 7 };
 
 /* How calls to one enclave through one OCall table are recorded. */
 struct binding {
@@ -23,6 +24,8 @@ struct binding {
     uint32_t enclave;                /* the enclave's number in the session */
     uint16_t pairing;                /* MAX_PAIRINGS if the recorder did not answer */
     const struct edl_layout *layout; /* NULL unless an EDL fits */
+    uint32_t module;                 /* the number of the enclave's file in the session */
+    bool is_debug;                   /* it is known to be a debug enclave, and its file is known */
 };
 
 /* This process's connection to one session. It lasts while it is the active link, or while any
@@ -60,6 +63,26 @@ struct call {
 struct ecall_site {
     void *const *return_place; /* the stack slot of the hook's return address */
     const void *frame;         /* the hook's frame pointer, where unwinding begins */
+};
+
+/* An enclave's ELF file, as it lies in memory. */
+struct enclave_image {
+    uintptr_t base, size;
+    const uint8_t *eh_frame_header; /* NULL if the file has none */
+};
+
+/* Where an OCall came from. */
+struct enclave_stack {
+    struct urts_ocall_origin origin;
+    struct enclave_image image;
+};
+
+/* What a thread has found out about a debug enclave. It holds while unload_count is unchanged. */
+struct known_enclave {
+    const void *key; /* a TCS of the SDK's, or an image of the embedded simulator's */
+    unsigned unload_count;
+    const uintptr_t *thread_data; /* the SDK's data for that TCS */
+    struct enclave_image image;
 };
 
 /* A word that the unwinding of a stack relied on. While all such words keep their values, the stack
@@ -114,6 +137,7 @@ struct thread {
     uintptr_t stack_bottom, stack_top;
     struct call calls[MAX_NESTING];
     uintptr_t readable_pages[KNOWN_PAGES];
+    struct known_enclave enclaves[KNOWN_ENCLAVES];
     struct stack_cache stacks;
     /* The kernel clears this page in a child, also in one that pthread_atfork() does not see. */
     _Alignas(PAGE_BYTES) bool is_in_own_process;
@@ -176,6 +200,9 @@ void modules_locate(struct session *session, void *const *addresses, struct stac
 
 /* unwind.c */
 void unwind(struct thread *self, const struct ecall_site *site, struct unwound *stack);
+/* Gives the bridge, and then the return addresses that lie in the enclave. */
+void unwind_enclave(struct thread *self, void *bridge, const struct enclave_stack *from,
+                    struct unwound *stack);
 
 /* stack.c */
 enum { NO_SLOT = STACK_SLOTS }; /* the stack could not be sent, as when the ring is full */
@@ -186,6 +213,8 @@ struct taken_stack {
 void stack_forget_all(struct stack_cache *cache);
 struct taken_stack stack_of_caller(struct thread *self, const struct ecall_site *site);
 struct taken_stack stack_of_function(struct thread *self, void *function);
+struct taken_stack stack_in_enclave(struct thread *self, void *bridge,
+                                    const struct enclave_stack *from);
 
 /* memory.c: `proven` says that the bridge has just used this memory without a fault. */
 bool memory_on_stack(const struct thread *self, const void *address, size_t size);
@@ -206,10 +235,16 @@ struct request {
     const struct urts_ocall_table *table;
     const void *ms;
     void *bridge;           /* only for an OCall */
-    struct ecall_site site; /* only for an ECall */
+    struct ecall_site site; /* an OCall has only the frame, and only if the uRTS called it */
 };
 struct call *call_enter(const struct request *request);
 void call_exit(struct call *call, const struct request *request, sgx_status_t status);
+
+/* enclave_stacks.c: no enclave's memory is read between suspending and resuming. */
+struct taken_stack stack_of_ocall(struct thread *self, const struct call *call,
+                                  const struct request *request);
+void enclave_stacks_suspend(void);
+void enclave_stacks_resume(void);
 
 /* exits.c: these are called only if the session counts exits. Pausing or resuming twice does no
  * harm. */
@@ -224,14 +259,24 @@ void working_set_begin(struct thread *self, const struct binding *binding);
 void working_set_end(sgx_enclave_id_t eid);
 
 /* enclaves.c */
+struct urts {
+    const char *backend;
+    char path[PATH_MAX];
+    urts_find_origin *find_origin; /* NULL unless the uRTS offers it */
+    bool is_sdk_simulation;
+};
+extern const struct urts *_Atomic described_urts; /* NULL until an enclave is created or found */
 /* `function` is any function of the uRTS. This takes the loader's lock. */
 void enclaves_describe_urts(void *function);
 void enclave_creation_failed(sgx_status_t status);
-void enclave_created(sgx_enclave_id_t eid, const char *file);
+void enclave_created(sgx_enclave_id_t eid, const char *file, bool is_debug);
 void enclave_destroyed(sgx_enclave_id_t eid);
 /* Returns the enclave's number in the session, and sets `path` to its file or "". Needs the
  * lock. */
 uint32_t enclave_announce(struct thread *self, sgx_enclave_id_t eid, const char **path);
+bool enclave_is_debug(sgx_enclave_id_t eid); /* needs the lock */
+/* Returns whether every enclave that the process has had is known to be a debug enclave. */
+bool enclaves_are_all_debug(void);
 
 /* bindings.c */
 const struct binding *binding_for(struct thread *self, sgx_enclave_id_t eid,

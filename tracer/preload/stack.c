@@ -8,6 +8,7 @@
 
 struct known_stack {
     void *const *return_place;
+    const void *bridge; /* NULL for an ECall's stack */
     uint32_t next; /* the next entry of the bucket, as an index into the pool plus one */
     uint16_t slot, n_checks;
     bool is_root;
@@ -17,17 +18,26 @@ struct known_stack {
 struct locate_job {
     struct session *session;
     void *const *addresses;
+    const struct enclave_stack *enclave; /* if not NULL, all but the first address lie in it */
     struct stack_record *record;
 };
 
 static void locate(void *argument)
 {
     const struct locate_job *stack = argument;
-    modules_locate(stack->session, stack->addresses, stack->record->frames,
-                   stack->record->n_frames);
+    struct stack_record *record = stack->record;
+    size_t n_outside = stack->enclave ? 1 : record->n_frames;
+    modules_locate(stack->session, stack->addresses, record->frames, n_outside);
+    if (stack->enclave) {
+        uint32_t module = module_number(stack->session, stack->enclave->origin.file);
+        for (size_t i = n_outside; i < record->n_frames; i++) {
+            uintptr_t offset = (uintptr_t)stack->addresses[i] - stack->enclave->image.base;
+            record->frames[i] = (struct stack_frame){module, offset};
+        }
+    }
 }
 
-static bool send(struct thread *self, uint32_t slot, void *const *addresses, size_t n)
+static bool send(struct thread *self, uint32_t slot, void *const *addresses, size_t n, const struct enclave_stack *enclave)
 {
     size_t size = sizeof(struct stack_record) + n * sizeof(struct stack_frame);
     struct stack_record *record = ring_reserve(self, RECORD_STACK, size, false);
@@ -36,7 +46,7 @@ static bool send(struct thread *self, uint32_t slot, void *const *addresses, siz
     }
     record->slot = slot;
     record->n_frames = (uint32_t)n;
-    if (!tracer_locked(locate, &(struct locate_job){self->session, addresses, record})) {
+    if (!tracer_locked(locate, &(struct locate_job){self->session, addresses, enclave, record})) {
         return false;
     }
     ring_publish(self, &record->head);
@@ -67,7 +77,7 @@ static inline void forget_if_unloaded(struct stack_cache *cache)
 }
 
 /* Returns the slot for these return addresses, and sends them to the collector if they are new. */
-static struct taken_stack intern(struct thread *self, void *const *addresses, size_t n)
+static struct taken_stack intern(struct thread *self, void *const *addresses, size_t n, const struct enclave_stack *enclave)
 {
     struct stack_cache *cache = &self->stacks;
     uint64_t hash = n;
@@ -85,7 +95,7 @@ static struct taken_stack intern(struct thread *self, void *const *addresses, si
     if (cache->hashes[slot]) {
         return (struct taken_stack){.slot = slot, .was_known = true};
     }
-    if (!send(self, slot, addresses, n)) {
+    if (!send(self, slot, addresses, n, enclave)) {
         return (struct taken_stack){.slot = NO_SLOT};
     }
     cache->hashes[slot] = hash;
@@ -93,7 +103,7 @@ static struct taken_stack intern(struct thread *self, void *const *addresses, si
     return (struct taken_stack){.slot = slot};
 }
 
-static uint32_t *bucket_of(struct stack_cache *cache, void *const *return_place)
+__attribute__((no_sanitize("address", "thread"))) static uint32_t *bucket_of(struct stack_cache *cache, void *const *return_place)
 {
     uint64_t hash = ((uintptr_t)return_place ^ (uintptr_t)*return_place << 16) * 0x9e3779b97f4a7c15;
     return &cache->buckets[(hash >> 40) % STACK_BUCKETS];
@@ -110,7 +120,7 @@ still_holds(const struct known_stack *known)
     return true;
 }
 
-static void remember(struct stack_cache *cache, void *const *return_place, uint16_t slot)
+static void remember(struct stack_cache *cache, uint32_t *bucket, void *const *return_place, const void *bridge, uint16_t slot)
 {
     const struct unwound *stack = &cache->latest;
     size_t bytes = stack->n_checks * sizeof *stack->checks;
@@ -119,8 +129,7 @@ static void remember(struct stack_cache *cache, void *const *return_place, uint1
         forget_call_sites(cache);
     }
     struct known_stack *known = (struct known_stack *)&cache->pool[cache->pool_used];
-    uint32_t *bucket = bucket_of(cache, return_place);
-    *known = (struct known_stack){return_place, *bucket, slot, (uint16_t)stack->n_checks,
+    *known = (struct known_stack){return_place, bridge, *bucket, slot, (uint16_t)stack->n_checks,
                                   stack->is_root};
     memcpy(known->checks, stack->checks, bytes);
     *bucket = (uint32_t)cache->pool_used + 1;
@@ -133,22 +142,22 @@ unwind_and_remember(struct thread *self, const struct ecall_site *site)
     struct unwound *stack = &self->stacks.latest;
     thread_start_delay(self);
     unwind(self, site, stack);
-    uint16_t slot = intern(self, stack->addresses, stack->n).slot;
+    uint16_t slot = intern(self, stack->addresses, stack->n, NULL).slot;
     if (slot != NO_SLOT) {
-        remember(&self->stacks, site->return_place, slot);
+        remember(&self->stacks, bucket_of(&self->stacks, site->return_place), site->return_place, NULL, slot);
     }
     return (struct taken_stack){slot, stack->is_root, false};
 }
 
-struct taken_stack stack_of_caller(struct thread *self, const struct ecall_site *site)
+static inline const struct known_stack *recall(struct thread *self, void *const *return_place,
+                                               const void *bridge)
 {
-    void *const *return_place = site->return_place;
     forget_if_unloaded(&self->stacks);
     uint32_t *bucket = bucket_of(&self->stacks, return_place);
     for (uint32_t *link = bucket; *link;) {
         uint32_t index = *link;
         struct known_stack *known = (struct known_stack *)&self->stacks.pool[index - 1];
-        if (known->return_place != return_place || !still_holds(known)) {
+        if (known->return_place != return_place || known->bridge != bridge || !still_holds(known)) {
             link = &known->next;
             continue;
         }
@@ -158,14 +167,41 @@ struct taken_stack stack_of_caller(struct thread *self, const struct ecall_site 
             known->next = *bucket;
             *bucket = index;
         }
-        return (struct taken_stack){known->slot, known->is_root, true};
+        return known;
     }
-    return unwind_and_remember(self, site);
+    return NULL;
+}
+
+struct taken_stack stack_of_caller(struct thread *self, const struct ecall_site *site)
+{
+    const struct known_stack *known = recall(self, site->return_place, NULL);
+    return known ? (struct taken_stack){known->slot, known->is_root, true}
+                 : unwind_and_remember(self, site);
+}
+
+struct taken_stack stack_in_enclave(struct thread *self, void *bridge,
+                                    const struct enclave_stack *from)
+{
+    void *const *return_place = (void *const *)from->origin.frame + 1;
+    const struct known_stack *known = recall(self, return_place, bridge);
+    if (known) {
+        return (struct taken_stack){.slot = known->slot, .was_known = true};
+    }
+    struct unwound *stack = &self->stacks.latest;
+    thread_start_delay(self);
+    unwind_enclave(self, bridge, from, stack);
+    /* Sending may wait for long, so the enclave's memory is not read after it. */
+    uint32_t *bucket = bucket_of(&self->stacks, return_place);
+    uint16_t slot = intern(self, stack->addresses, stack->n, from).slot;
+    if (slot != NO_SLOT) {
+        remember(&self->stacks, bucket, return_place, bridge, slot);
+    }
+    return (struct taken_stack){.slot = slot};
 }
 
 struct taken_stack stack_of_function(struct thread *self, void *function)
 {
     void *inside = (char *)function + 1; /* frames are looked up one byte back */
     forget_if_unloaded(&self->stacks);
-    return intern(self, &inside, 1);
+    return intern(self, &inside, 1, NULL);
 }

@@ -20,6 +20,7 @@ struct walk {
     struct unwound *stack;
     struct value registers[CFI_REGISTERS + 1]; /* the last is the CFA */
     uintptr_t readable_page;
+    const struct enclave_stack *enclave; /* NULL on the host's stack */
 };
 
 /* These rules serve for code that has no CFI but keeps a frame pointer, such as Go's. */
@@ -28,12 +29,22 @@ static const struct cfi_row by_frame_pointer = {
     .registers = {[CFI_RBP] = {CFI_LOAD, CFI_CFA, -16}, [CFI_RIP] = {CFI_LOAD, CFI_CFA, -8}},
 };
 
+static bool is_readable(struct walk *walk, const uintptr_t *place)
+{
+    uintptr_t address = (uintptr_t)place;
+    if (walk->enclave) {
+        const struct urts_ocall_origin *origin = &walk->enclave->origin;
+        return address >= (uintptr_t)origin->frame && address < (uintptr_t)origin->stack_top;
+    }
+    return address / PAGE_BYTES == walk->readable_page ||
+           memory_readable(walk->thread, place, sizeof *place, false);
+}
+
 __attribute__((no_sanitize("address", "thread"))) static struct value load(struct walk *walk,
                                                                            uintptr_t address)
 {
     const uintptr_t *place = (const uintptr_t *)address;
-    if (address % sizeof *place || (address / PAGE_BYTES != walk->readable_page &&
-                                    !memory_readable(walk->thread, place, sizeof *place, false))) {
+    if (address % sizeof *place || !is_readable(walk, place)) {
         return (struct value){0};
     }
     walk->readable_page = address / PAGE_BYTES;
@@ -143,16 +154,56 @@ static void walk_up(struct walk *walk)
     }
 }
 
-__attribute__((no_sanitize("address", "thread"))) void
-unwind(struct thread *self, const struct ecall_site *site, struct unwound *stack)
+/* The walk ends where it would leave the enclave's stack. On the embedded simulator, that stack also
+ * holds frames of the uRTS and of the host's libc, which are passed over. */
+static void walk_up_enclave(struct walk *walk)
 {
-    const uintptr_t *frame = site->frame;
-    struct walk walk = {self, stack, .readable_page = (uintptr_t)frame / PAGE_BYTES};
-    walk.registers[CFI_RBP] = (struct value){frame[0], &frame[0], true};
-    walk.registers[CFI_RIP] = (struct value){frame[1], &frame[1], true};
-    walk.registers[CFI_RSP] = (struct value){(uintptr_t)&frame[2], NULL, true};
-    stack->n = stack->n_checks = 0;
-    stack->is_root = false;
+    const struct enclave_image *image = &walk->enclave->image;
+    struct unwound *stack = walk->stack;
+    struct value *pc = &walk->registers[CFI_RIP];
+    for (size_t turns = 0; turns < OWN_FRAMES + MAX_FRAMES && stack->n < MAX_FRAMES; turns++) {
+        struct object object = {.eh_frame_header = image->eh_frame_header};
+        if (!rely_on(walk, pc)) {
+            return;
+        }
+        if (pc->bits - image->base < image->size) {
+            stack->addresses[stack->n++] = (void *)pc->bits;
+        } else if (!object_at(pc->bits - 1, &object)) {
+            return;
+        }
+        struct cfi_row found;
+        bool has_cfi = cfi_find(object.eh_frame_header, pc->bits - 1, &found);
+        if (!step(walk, has_cfi ? &found : &by_frame_pointer)) {
+            return;
+        }
+    }
+}
+
+/* `frame` points to a saved frame pointer, with a return address above it. */
+__attribute__((no_sanitize("address", "thread"))) static void start_at(struct walk *walk,
+                                                                       const uintptr_t *frame)
+{
+    walk->readable_page = (uintptr_t)frame / PAGE_BYTES;
+    walk->registers[CFI_RBP] = (struct value){frame[0], &frame[0], true};
+    walk->registers[CFI_RIP] = (struct value){frame[1], &frame[1], true};
+    walk->registers[CFI_RSP] = (struct value){(uintptr_t)&frame[2], NULL, true};
+    walk->stack->n = walk->stack->n_checks = 0;
+    walk->stack->is_root = false;
+}
+
+void unwind_enclave(struct thread *self, void *bridge, const struct enclave_stack *from,
+                    struct unwound *stack)
+{
+    struct walk walk = {self, stack, .enclave = from};
+    start_at(&walk, from->origin.frame);
+    stack->addresses[stack->n++] = (char *)bridge + 1; /* frames are looked up one byte back */
+    walk_up_enclave(&walk);
+}
+
+void unwind(struct thread *self, const struct ecall_site *site, struct unwound *stack)
+{
+    struct walk walk = {.thread = self, .stack = stack};
+    start_at(&walk, site->frame);
     walk_up(&walk);
     if (!stack->n) {
         stack->addresses[stack->n++] = *site->return_place;

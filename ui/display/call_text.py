@@ -15,7 +15,9 @@ _CHUNK = 20_000
 
 
 def placed_calls(table: CallTable, progress: Progress) -> Iterator[tuple[Call, Frame]]:
-    """Yields every call with its source line, which is an empty frame for an OCall.
+    """Yields every call with its source line, which for an OCall lies in the enclave.
+
+    That is an empty frame if the OCall has no stack there.
 
     The `Call` objects are made a few thousand at a time, so that a long trace fits in memory.
     """
@@ -24,10 +26,10 @@ def placed_calls(table: CallTable, progress: Progress) -> Iterator[tuple[Call, F
         progress("writing the calls", at / len(table))
         rows = np.arange(at, min(at + _CHUNK, len(table)))
         for index, call in enumerate(table.at(rows)):
-            is_ecall = call.function.kind == "ecall"
-            if is_ecall and call.stack not in place_by_stack:
+            has_place = call.function.kind == "ecall" or call.stack.in_enclave
+            if has_place and call.stack not in place_by_stack:
                 place_by_stack[call.stack] = places.usual_place(rows[index : index + 1])
-            yield call, place_by_stack[call.stack] if is_ecall else Frame("")
+            yield call, place_by_stack[call.stack] if has_place else Frame("")
 
 
 def outcome(call: Call) -> str:

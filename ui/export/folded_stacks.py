@@ -22,8 +22,7 @@ def write_folded(trace: Trace, path: Path, weight: str) -> None:
     lines = []
     pending = [(node, _frame(node)) for node in call_graph(table).children.values()]
     for node, stack in pending:
-        nested = sum(child.duration_ns for child in node.children.values())
-        number = node.count if weight == "transitions" else node.duration_ns - nested
+        number = node.count if weight == "transitions" else node.duration_ns - node.nested_ns
         if number > 0:
             lines.append(f"{stack} {number}\n")
         pending += [(child, f"{stack};{_frame(child)}") for child in node.children.values()]

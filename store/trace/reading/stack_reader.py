@@ -3,11 +3,17 @@
 import json
 import sqlite3
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
+from itertools import takewhile
 from pathlib import Path
 
 from callfold.edl.marshalling.layout import WORD_MASK
-from callfold.store.trace.frame_owners import ModuleOwners, calls_cgo_stubs, is_c_library
+from callfold.store.trace.frame_owners import (
+    EnclaveOwners,
+    ModuleOwners,
+    calls_cgo_stubs,
+    is_c_library,
+)
 from callfold.store.trace.stacks import CodeLoop, Frame, Owner, Site, Stack
 
 _MAX_FRAMES = 2048  # in one stack, counting inlined frames
@@ -23,7 +29,12 @@ class Stacks(dict[int | None, Stack]):
     def __init__(self, db: sqlite3.Connection) -> None:
         rows = db.execute("SELECT id, parent, module, address FROM stacks")
         self._nodes = {key: (parent, (module, address)) for key, parent, module, address in rows}
-        self._sites = _sites(db, self._nodes)
+        rows = db.execute(
+            "SELECT id FROM modules WHERE path IN (SELECT nullif(path, '') FROM enclaves)"
+        )
+        self._enclaves = {key for (key,) in rows}
+        self._sites = _sites(db, self._nodes, self._enclaves)
+        self._in_enclave: dict[tuple[Site, ...], Stack] = {}
 
     def __missing__(self, key: int | None) -> Stack:
         sites, node, frames = [], key, 0
@@ -33,11 +44,15 @@ class Stacks(dict[int | None, Stack]):
             frames += len(sites[-1].frames)
             if frames > _MAX_FRAMES:
                 raise ValueError(f"a stack is circular, or has more than {_MAX_FRAMES:,} frames")
-        self[key] = Stack(tuple(reversed(sites)))
+        outside = tuple(site for site in reversed(sites) if site.module not in self._enclaves)
+        # After the bridge of an OCall come the frames that made it.
+        inside = tuple(takewhile(lambda site: site.module in self._enclaves, sites[1:]))[::-1]
+        in_enclave = self._in_enclave.setdefault(inside, Stack(inside))
+        self[key] = Stack(outside, in_enclave if in_enclave.user_frames else None)
         return self[key]
 
 
-def _sites(db: sqlite3.Connection, nodes: _Nodes) -> dict[_Place, Site]:
+def _sites(db: sqlite3.Connection, nodes: _Nodes, enclaves: Collection[int]) -> dict[_Place, Site]:
     modules = dict(db.execute("SELECT id, ifnull(CAST(path AS TEXT), '') FROM modules"))
     frames, in_module = defaultdict(list), defaultdict(list)
     for module, address, *frame in db.execute(
@@ -50,6 +65,9 @@ def _sites(db: sqlite3.Connection, nodes: _Nodes) -> dict[_Place, Site]:
     rows = db.execute("SELECT module, address, entry, loops, reaches FROM sites")
     flow = {(module, address): rest for module, address, *rest in rows}
     module_owners = {key: ModuleOwners(path, in_module[key]) for key, path in modules.items()}
+    rows = db.execute("SELECT CAST(name AS TEXT) FROM functions WHERE kind = 'ocall'")
+    ocalls = {name for (name,) in rows}
+    module_owners |= {key: EnclaveOwners(modules[key], in_module[key], ocalls) for key in enclaves}
     stubs = _entry_points(nodes, modules) | _cgo_stubs(nodes, frames)
 
     def site(module: int, address: int) -> Site:

@@ -50,6 +50,19 @@ EXPORT const char *callfold_describe_backend(void)
     return description;
 }
 
+EXPORT urts_find_origin callfold_find_ocall_origin;
+
+bool callfold_find_ocall_origin(int number, struct urts_ocall_origin *origin)
+{
+    const struct visit *visit = innermost;
+    if (!visit || visit->ocall != number || !visit->enclave->debug_file) {
+        return false;
+    }
+    *origin = (struct urts_ocall_origin){visit->enclave_stack, visit->tcs->stack_top,
+                                         visit->enclave->debug_image, visit->enclave->debug_file};
+    return true;
+}
+
 /* Spins for the cost of one direction, which is half of a transition's cycles. */
 static void charge(void)
 {

@@ -58,6 +58,9 @@ struct enclave {
     void *holders;
     /* The first OCall table that an ECall passed. The SDK's uRTS too ignores any later table. */
     const struct urts_ocall_table *_Atomic ocalls;
+    /* Only a debug enclave has these, and shows a tracer where its OCalls are made. */
+    char *debug_file;
+    const void *debug_image;
 };
 
 /* memory.c: Maps the enclave's heap, stacks and shared state, and makes its globals shared. The

@@ -56,6 +56,7 @@ static void unload(struct enclave *enclave)
     }
     dlclose(enclave->library);
     memory_unmap(enclave);
+    free(enclave->debug_file);
     free(enclave);
 }
 
@@ -102,7 +103,8 @@ static void *load_copy(const void *bytes, size_t size, int lowest_fd)
 
 /* Creates an enclave from a library's bytes. `path` is the file that they came from, or NULL. The
  * library is loaded from that file where possible, so that debuggers find its symbols. */
-static sgx_status_t create(const char *path, const void *bytes, size_t size, sgx_enclave_id_t *id)
+static sgx_status_t create(const char *path, const void *bytes, size_t size, bool is_debug,
+ sgx_enclave_id_t *id)
 {
     /* A library that is no enclave must be refused before dlopen(), which would run its
      * constructors. */
@@ -129,6 +131,11 @@ static sgx_status_t create(const char *path, const void *bytes, size_t size, sgx
         return is_compatible ? SGX_ERROR_OUT_OF_MEMORY : SGX_ERROR_INVALID_VERSION;
     }
     enclave->image->load(enclave->memory, enclave->memory_size);
+    Dl_info loaded;
+    if (is_debug && path && dladdr(enclave->image, &loaded)) {
+        enclave->debug_file = strdup(path);
+        enclave->debug_image = loaded.dli_fbase;
+    }
 
     pthread_rwlock_wrlock(&lock);
     *id = enclave->id = (uint64_t)getpid() << 32 | ++last_number;
@@ -138,7 +145,7 @@ static sgx_status_t create(const char *path, const void *bytes, size_t size, sgx
     return SGX_SUCCESS;
 }
 
-static sgx_status_t create_from_file(const char *name, sgx_enclave_id_t *id)
+static sgx_status_t create_from_file(const char *name, bool is_debug, sgx_enclave_id_t *id)
 {
     char path[PATH_MAX];
     struct stat file;
@@ -155,7 +162,7 @@ static sgx_status_t create_from_file(const char *name, sgx_enclave_id_t *id)
     if (bytes == MAP_FAILED) {
         return SGX_ERROR_INVALID_ENCLAVE;
     }
-    sgx_status_t status = create(path, bytes, size, id);
+    sgx_status_t status = create(path, bytes, size, is_debug, id);
     munmap(bytes, size);
     return status;
 }
@@ -169,7 +176,7 @@ EXPORT sgx_status_t sgx_create_enclave(const char *file_name, int debug, sgx_lau
                                        int *token_updated, sgx_enclave_id_t *eid,
                                        sgx_misc_attribute_t *attributes)
 {
-    return create_from_file(file_name, eid);
+    return create_from_file(file_name, debug, eid);
 }
 
 EXPORT sgx_status_t sgx_create_enclave_ex(const char *file_name, int debug,
@@ -177,7 +184,7 @@ EXPORT sgx_status_t sgx_create_enclave_ex(const char *file_name, int debug,
                                           sgx_enclave_id_t *eid, sgx_misc_attribute_t *attributes,
                                           uint32_t features, const void *feature_data[32])
 {
-    return create_from_file(file_name, eid);
+    return create_from_file(file_name, debug, eid);
 }
 
 EXPORT sgx_status_t sgx_create_enclave_from_buffer_ex(uint8_t *image, size_t size, int debug,
@@ -186,7 +193,7 @@ EXPORT sgx_status_t sgx_create_enclave_from_buffer_ex(uint8_t *image, size_t siz
                                                       uint32_t features,
                                                       const void *feature_data[32])
 {
-    return image && eid ? create(NULL, image, size, eid) : SGX_ERROR_INVALID_PARAMETER;
+    return image && eid ? create(NULL, image, size, debug, eid) : SGX_ERROR_INVALID_PARAMETER;
 }
 
 // NOLINTEND(misc-unused-parameters)

@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from callfold.analyzer import EXAMINED, Analysis, Costs, Pattern, analyze
-from callfold.analyzer.metrics.callgraph import program_frames
+from callfold.analyzer.metrics.callgraph import frames_to
 from callfold.analyzer.metrics.working_sets import DEFAULT_EPC_BYTES
 from callfold.analyzer.structure.source_places import SourcePlaces
 from callfold.arrays import Ints, chunks, counted, paired
@@ -147,12 +147,12 @@ def _tree_rows(analysis: Analysis) -> list[TreeRow]:
 
 
 def _call_sites(table: CallTable) -> dict[tuple[str, str], Frame]:
-    """Finds, for each (caller, callee) pair, the call site that leads to the most ECalls."""
+    """Finds, for each (caller, callee) pair, the call site that leads to the most calls."""
     pairs, labels = paired(table.stack, table.function, len(table.functions))
     lines: dict[tuple[str, str], Counter[Frame]] = defaultdict(Counter)
     for (stack, function), count in zip(pairs, counted(labels, len(pairs)).tolist(), strict=True):
         called = table.functions[function]
-        frames = program_frames(table.stacks[stack], called.name) if called.kind == "ecall" else []
+        frames = frames_to(table.stacks[stack], called)
         callees = [*(frame.function for frame in frames[1:]), called.name]
         for frame, callee in zip(frames, callees, strict=False):
             lines[frame.function, callee][frame] += count

@@ -1,0 +1,1 @@
+"""The patterns of OCalls, and the advice that goes with them."""
