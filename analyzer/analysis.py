@@ -26,6 +26,8 @@ from callfold.progress import Progress, silently
 from callfold.store import Stack, Trace
 
 EXAMINED = 50_000  # So many calls can be examined one by one in a few seconds.
+# An enclave's stacks branch at many levels, and each level examines the OCalls below it again.
+_OCALL_COST = 5
 _SEQUENCES = ("sequence", "ocall-sequence")
 
 
@@ -74,7 +76,7 @@ def _analyze(found: Survey, most: int | None, progress: Progress) -> Analysis:
         *repeat_patterns(found.repeats, costs),
     ]
     progress("finding patterns of OCalls")
-    ocalls = list(ocall_structure(table, costs, most))
+    ocalls = list(ocall_structure(table, costs, most and most // _OCALL_COST))
     patterns += ocall_patterns(trace, ocalls, places, costs, most)
     progress("counting")
     buffers = list(buffer_uses(table, places, most))

@@ -3,10 +3,13 @@
 These are guesses for the report. No rewrite rests on them.
 """
 
+from collections.abc import Sequence
 from functools import lru_cache
 
 from callfold.edl import Field
 from callfold.store import Call, Function
+
+_NEARLY_ALWAYS = 0.95
 
 
 def _parameters(function: Function) -> tuple[Field, ...]:
@@ -67,12 +70,38 @@ def read_length(function: Function) -> Field | None:
 @lru_cache(maxsize=4096)
 def sends_data(function: Function) -> bool:
     """Returns whether an OCall hands the host a buffer of a given length, as `write` does."""
-    return any(p.buffer and p.buffer.inward and _extents(p) for p in _parameters(function))
+    return any(p.buffer and not p.buffer.outward and _extents(p) for p in _parameters(function))
 
 
 @lru_cache(maxsize=4096)
 def filled_buffers(function: Function) -> list[Field]:
     return [p for p in _parameters(function) if p.buffer and p.buffer.outward]
+
+
+def only_acknowledges(calls: Sequence[Call]) -> bool:
+    """Returns whether these calls of one OCall tell the enclave nothing but that they succeeded.
+
+    They fill no buffer, and nearly all return 0, 1, an argument or the length of their string.
+    """
+    function = calls[0].function
+    if filled_buffers(function) not in ([], [descriptor_of(function)]):
+        return False
+    if not function.has_outputs or sends_data(function):
+        return True
+    if filled_buffers(function) or not calls[0].parameters:
+        return False
+    guesses: list[list[object]] = [[0] * len(calls), [1] * len(calls)]
+    for parameter in calls[0].parameters:
+        if parameter.buffer:
+            given = (call.contents(parameter, after=False) for call in calls)
+            guesses.append([contents and contents.used for contents in given])
+        else:
+            guesses.append([call.input(parameter) for call in calls])
+    return any(
+        sum(call.result == value for call, value in zip(calls, guess, strict=True))
+        >= _NEARLY_ALWAYS * len(calls)
+        for guess in guesses
+    )
 
 
 def has_unchecked_pointer(function: Function) -> bool:

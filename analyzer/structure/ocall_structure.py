@@ -17,6 +17,7 @@ from callfold.analyzer.structure.activations import build_forest
 from callfold.analyzer.structure.bursts import burst_folds
 from callfold.analyzer.structure.folds import Fold, find_folds
 from callfold.analyzer.structure.merging import function_shapes
+from callfold.analyzer.structure.retry_loops import steps_without_retries
 from callfold.analyzer.structure.shapes import Shape
 from callfold.arrays import Ints, Mask, grouped, rows_of
 from callfold.store.trace.call_table import NONE, CallTable
@@ -50,7 +51,8 @@ def ocall_structure(table: CallTable, costs: Costs, most: int | None) -> Iterato
     placed = own & has_stack(inside)
     if len(rows := rows_of(placed)):
         excerpt = excerpt_of(rows)
-        shapes = function_shapes(build_forest(excerpt.runs, excerpt.steps), explains_choices)
+        forest = build_forest(excerpt.runs, steps_without_retries(excerpt.runs, excerpt.steps))
+        shapes = function_shapes(forest, explains_choices)
         folds = [fold for shape in shapes for fold in find_folds(shape, costs)]
         yield OCallStructure(rows, excerpt, shapes, folds)
 

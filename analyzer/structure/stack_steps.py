@@ -27,10 +27,14 @@ class Steps(dict[tuple[Stack, Stack], Step]):
     """`steps[before, after]` is the step between two stacks, worked out on first use.
 
     A step counts the levels in `levels`. Those are the user's own, with recursion read as a loop.
+    The loops at the places in `ignored` are read as if they were not there.
     """
 
-    def __init__(self, stacks: Collection[Stack]) -> None:
-        self._all_levels = stack_levels(stacks)
+    def __init__(self, stacks: Collection[Stack], ignored: Collection[Frame] = ()) -> None:
+        self._all_levels = {
+            stack: [level for level in own if level.loop is None or level.frame not in ignored]
+            for stack, own in stack_levels(stacks).items()
+        }
         self._user_levels = user_levels(self._all_levels)
         self.levels = {stack: own.levels for stack, own in self._user_levels.items()}
         self._recursions = find_recursions(self.levels)

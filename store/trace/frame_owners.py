@@ -46,6 +46,7 @@ _CROSSING_FILES = re.compile(r"_t\.[ch]$|(^|/)(hotcall/trusted|sim/trts|sdk/trts
 _CROSSING_FUNCTIONS = _any_of(
     r"(__wrap_|__real_)?sgx_ocall(_switchless)?\b|hotcall_",
     r"(__morestack|do_ocall|enclave_entry|enter_enclave|do_ecall|trts_ecall)\b",
+    r".*\b(_random_stack_noinline_wrapper|random_stack_advance)<",
 )
 _SDK_FILES = re.compile(r"/sgxsdk/include/|/include/(tlibc|libcxx)/|(^|/)sdk/(tlib|pthread|prot)")
 _SDK_FUNCTIONS = re.compile(r"_?(sgx|pthread)_|protected_fs_file::|init_global_object|do_init_")

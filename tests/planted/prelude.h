@@ -2,6 +2,8 @@
 #include <pthread.h>
 #include <stdint.h>
 
+/* The plants mark lines of the host. A production enclave's OCalls are placed there too. */
+#define IS_DEBUG_ENCLAVE 0
 #include "../programs/host.h"
 
 enum { ROUNDS = 40, THREADS = 3, LARGEST = 12, PAUSE_US = 1200 };

@@ -21,6 +21,10 @@ static inline void require(int holds, const char *text)
     }
 }
 
+#ifndef IS_DEBUG_ENCLAVE
+#define IS_DEBUG_ENCLAVE 1
+#endif
+
 /* Loads the enclave that lies beside the program. */
 static inline sgx_enclave_id_t open_enclave(void)
 {
@@ -29,7 +33,7 @@ static inline sgx_enclave_id_t open_enclave(void)
     sgx_enclave_id_t eid = 0;
     REQUIRE(readlink("/proc/self/exe", path, PATH_MAX) > 0);
     memcpy(strrchr(path, '/') + 1, name, sizeof name);
-    OK(sgx_create_enclave(path, 1, NULL, NULL, &eid, NULL));
+    OK(sgx_create_enclave(path, IS_DEBUG_ENCLAVE, NULL, NULL, &eid, NULL));
     return eid;
 }
 

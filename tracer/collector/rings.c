@@ -171,7 +171,8 @@ static bool on_stack(struct reader *reader, const struct stack_record *record)
     }
     struct slot *slot = &reader->stacks[record->slot];
     size_t bytes = record->n_frames * sizeof *record->frames;
-    *slot = (struct slot){record->n_frames, .frames = check_allocated(realloc(slot->frames, bytes))};
+    *slot =
+        (struct slot){record->n_frames, .frames = check_allocated(realloc(slot->frames, bytes))};
     memcpy(slot->frames, record->frames, bytes);
     return true;
 }

@@ -80,7 +80,8 @@ UNCHECKED static bool read_image(struct thread *self, uintptr_t base, struct enc
         if (segment->p_type == PT_GNU_EH_FRAME &&
             memory_readable(self, start, segment->p_memsz, false)) {
             image->eh_frame_header = start;
-        } else if (segment->p_type == PT_LOAD && segment->p_vaddr + segment->p_memsz > image->size) {
+        } else if (segment->p_type == PT_LOAD &&
+                   segment->p_vaddr + segment->p_memsz > image->size) {
             image->size = segment->p_vaddr + segment->p_memsz;
         }
     }

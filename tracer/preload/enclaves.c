@@ -33,7 +33,8 @@ void enclaves_describe_urts(void *function)
     if (!atomic_flag_test_and_set(&is_taken)) {
         described.backend = backend;
         described.is_sdk_simulation = strcmp(backend, URTS_SDK_SIMULATION) == 0;
-        described.find_origin = library ? (urts_find_origin *)dlsym(library, URTS_FIND_ORIGIN) : NULL;
+        described.find_origin =
+            library ? (urts_find_origin *)dlsym(library, URTS_FIND_ORIGIN) : NULL;
         if (!described.find_origin) {
             (void)dlerror(); /* clear the error, or the program would take it for its own */
         }
@@ -117,7 +118,8 @@ static void forget(struct enclave *enclave)
     *enclave = (struct enclave){0};
 }
 
-static void on_created_or_destroyed(sgx_enclave_id_t eid, const char *file, bool created, bool is_debug)
+static void on_created_or_destroyed(sgx_enclave_id_t eid, const char *file, bool created,
+                                    bool is_debug)
 {
     int saved = errno;
     struct mark mark;

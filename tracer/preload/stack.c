@@ -9,7 +9,7 @@
 struct known_stack {
     void *const *return_place;
     const void *bridge; /* NULL for an ECall's stack */
-    uint32_t next; /* the next entry of the bucket, as an index into the pool plus one */
+    uint32_t next;      /* the next entry of the bucket, as an index into the pool plus one */
     uint16_t slot, n_checks;
     bool is_root;
     struct stack_check checks[];
@@ -37,7 +37,8 @@ static void locate(void *argument)
     }
 }
 
-static bool send(struct thread *self, uint32_t slot, void *const *addresses, size_t n, const struct enclave_stack *enclave)
+static bool send(struct thread *self, uint32_t slot, void *const *addresses, size_t n,
+                 const struct enclave_stack *enclave)
 {
     size_t size = sizeof(struct stack_record) + n * sizeof(struct stack_frame);
     struct stack_record *record = ring_reserve(self, RECORD_STACK, size, false);
@@ -77,7 +78,8 @@ static inline void forget_if_unloaded(struct stack_cache *cache)
 }
 
 /* Returns the slot for these return addresses, and sends them to the collector if they are new. */
-static struct taken_stack intern(struct thread *self, void *const *addresses, size_t n, const struct enclave_stack *enclave)
+static struct taken_stack intern(struct thread *self, void *const *addresses, size_t n,
+                                 const struct enclave_stack *enclave)
 {
     struct stack_cache *cache = &self->stacks;
     uint64_t hash = n;
@@ -103,7 +105,8 @@ static struct taken_stack intern(struct thread *self, void *const *addresses, si
     return (struct taken_stack){.slot = slot};
 }
 
-__attribute__((no_sanitize("address", "thread"))) static uint32_t *bucket_of(struct stack_cache *cache, void *const *return_place)
+__attribute__((no_sanitize("address", "thread"))) static uint32_t *
+bucket_of(struct stack_cache *cache, void *const *return_place)
 {
     uint64_t hash = ((uintptr_t)return_place ^ (uintptr_t)*return_place << 16) * 0x9e3779b97f4a7c15;
     return &cache->buckets[(hash >> 40) % STACK_BUCKETS];
@@ -120,7 +123,8 @@ still_holds(const struct known_stack *known)
     return true;
 }
 
-static void remember(struct stack_cache *cache, uint32_t *bucket, void *const *return_place, const void *bridge, uint16_t slot)
+static void remember(struct stack_cache *cache, uint32_t *bucket, void *const *return_place,
+                     const void *bridge, uint16_t slot)
 {
     const struct unwound *stack = &cache->latest;
     size_t bytes = stack->n_checks * sizeof *stack->checks;
@@ -129,7 +133,7 @@ static void remember(struct stack_cache *cache, uint32_t *bucket, void *const *r
         forget_call_sites(cache);
     }
     struct known_stack *known = (struct known_stack *)&cache->pool[cache->pool_used];
-    *known = (struct known_stack){return_place, bridge, *bucket, slot, (uint16_t)stack->n_checks,
+    *known = (struct known_stack){return_place,  bridge, *bucket, slot, (uint16_t)stack->n_checks,
                                   stack->is_root};
     memcpy(known->checks, stack->checks, bytes);
     *bucket = (uint32_t)cache->pool_used + 1;
@@ -144,7 +148,8 @@ unwind_and_remember(struct thread *self, const struct ecall_site *site)
     unwind(self, site, stack);
     uint16_t slot = intern(self, stack->addresses, stack->n, NULL).slot;
     if (slot != NO_SLOT) {
-        remember(&self->stacks, bucket_of(&self->stacks, site->return_place), site->return_place, NULL, slot);
+        remember(&self->stacks, bucket_of(&self->stacks, site->return_place), site->return_place,
+                 NULL, slot);
     }
     return (struct taken_stack){slot, stack->is_root, false};
 }

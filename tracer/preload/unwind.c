@@ -154,8 +154,8 @@ static void walk_up(struct walk *walk)
     }
 }
 
-/* The walk ends where it would leave the enclave's stack. On the embedded simulator, that stack also
- * holds frames of the uRTS and of the host's libc, which are passed over. */
+/* The walk ends where it would leave the enclave's stack. On the embedded simulator, that stack
+ * also holds frames of the uRTS and of the host's libc, which are passed over. */
 static void walk_up_enclave(struct walk *walk)
 {
     const struct enclave_image *image = &walk->enclave->image;

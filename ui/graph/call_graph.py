@@ -33,7 +33,8 @@ class _Drawing:
         self._total = max(analysis.graph.transitions, 1)
         self._ids = map("n{}".format, count())
         self._loops: dict[str, list[Fold]] = defaultdict(list)
-        for fold in sorted(analysis.folds, key=lambda fold: fold.transitions):
+        folds = [*analysis.folds, *(fold for part in analysis.ocalls for fold in part.folds)]
+        for fold in sorted(folds, key=lambda fold: fold.transitions):
             if fold.loop and fold.place.function:
                 self._loops[fold.place.function].append(fold)
         self._shown = set(self._heaviest(analysis.graph, most))
@@ -61,8 +62,8 @@ class _Drawing:
         """Returns the nodes that share one box: `node`, and its descendants while each has one
         child.
 
-        The chain ends at a function with a loop. If it ends in an ECall or OCall, its functions are
-        only wrappers, and the box names just that call.
+        The chain ends at a function with a loop. If it ends in an ECall, its functions are only
+        wrappers, and the box names just that call.
         """
         chain = [node]
         while chain[-1].kind == "function" and len(chain[-1].children) == 1:
@@ -118,8 +119,6 @@ def _calls(fold: Fold, callee: str) -> bool:
 
 def _caption(chain: list[CallNode]) -> str:
     first, last = chain[0], chain[-1]
-    if last.kind != "function":
+    if last.kind == "ecall" or len(chain) == 1:
         return label(last.name)
-    if len(chain) == 1:
-        return label(first.name)
     return label(first.name, f"… › {last.name}" if len(chain) > 2 else f"› {last.name}")

@@ -15,7 +15,9 @@ def show_patterns(analysis: Analysis, limit: int | None) -> None:
         say("Where no stack shows a loop, calls are grouped by their names and their pauses.")
     if analysis.examined:
         counts = "are estimates" if analysis.is_estimate else "are of the whole trace"
-        say(f"Found in an excerpt of {analysis.examined:,} ECalls; counts {counts}. See --exact.")
+        ocalls = sum(len(run) for part in analysis.ocalls for run in part.excerpt.runs)
+        calls = f"{analysis.examined:,} ECalls" + (f" and {ocalls:,} OCalls" if ocalls else "")
+        say(f"Found in an excerpt of {calls}; counts {counts}. See --exact.")
     for pattern in analysis.patterns[:limit]:
         _show_pattern(pattern)
     say_hidden(len(analysis.patterns), limit)

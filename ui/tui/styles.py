@@ -20,6 +20,7 @@ from callfold.ui.tui.data.summary import PatternRow
 KINDS = {"function": "", "ecall": "cyan", "ocall": "italic magenta"}
 CODE, LOOP, GOOD, WARNING, BAD = "cyan", "yellow", "green", "yellow", "bold red"
 MARKS = {"loop": "↻", "polling": "↻", "sequence": "→", "branch": "?"}
+MARKS |= {"ocall-burst": "↻", "ocall-sequence": "→", "ocall-branch": "?"}
 
 
 def text(words: object = "", style: str = "") -> Text:

@@ -20,12 +20,14 @@ from callfold.analyzer.patterns.repeats import find_repeats, repeat_patterns
 from callfold.analyzer.sampling.ocall_window import take_window
 from callfold.analyzer.structure.folds import Fold
 from callfold.analyzer.structure.ocall_structure import OCallStructure
-from callfold.analyzer.structure.shapes import Pass, first_call, sample
+from callfold.analyzer.structure.shapes import Shape, first_call, sample
 from callfold.analyzer.structure.source_places import SourcePlaces
 from callfold.store import Trace
 from callfold.store.trace.call_table import CallTable
 
 _MIN_TRANSITIONS = 8  # An enclave's start-up has many short sequences, which are not worth a line.
+# A longer expression, as of an interpreter's main loop, says less than those of its callees do.
+_MAX_TERMS = 16
 
 
 def ocall_patterns(
@@ -55,7 +57,8 @@ def ocall_patterns(
     reloads = list(reload_patterns(window, costs))
     reloaded = {name for reload in reloads for name in reload.calls}
     queries = [query for query in rewrites.queries if query.name not in reloaded]
-    for repeat in repeat_patterns(list(find_repeats(table, queries, places, most)), costs):
+    repeats = list(find_repeats(table, queries, places, most and most // 4))
+    for repeat in repeat_patterns(repeats, costs):
         patterns.append(rewrites.advise(replace(repeat, kind="ocall-repeat"), repeat.calls, ()))
     return [*patterns, *reloads, *read_ahead_patterns(window, costs)]
 
@@ -65,8 +68,8 @@ def _structure_patterns(
 ) -> Iterator[Pattern]:
     sources, ecalls = ArgumentSources(trace), _ecall_names(trace.table, structure)
 
-    def in_its_ecall(pattern: Pattern, kind: str, passes: Sequence[Pass]) -> Pattern:
-        parents = [first_call(pass_).parent_id for pass_ in sample(passes)]
+    def in_its_ecall(pattern: Pattern, kind: str, shape: Shape) -> Pattern:
+        parents = [first_call(pass_).parent_id for pass_ in sample(shape.passes)]
         ecall = Counter(map(ecalls.get, parents)).most_common(1)[0][0]
         # The formula counts the ECall too if each instance has an ECall to itself.
         has_own_ecall = ecall and kind == "ocall-burst" and len(set(parents)) == len(parents)
@@ -78,18 +81,19 @@ def _structure_patterns(
             formula=_plus_one(pattern.formula) if has_own_ecall else pattern.formula,
             details={**pattern.details, "inside": ecall},
         )
-        followed = pattern.calls if kind == "ocall-burst" else pattern.calls[:-1]
+        # Another OCall follows each term but the last, and each call in a loop.
+        followed = shape.names if shape.terms[-1].is_loop else Shape(shape.terms[:-1], []).names
         return rewrites.advise(pattern, pattern.calls, followed)
 
     for fold in structure.folds:
-        if fold.gap_ns <= costs.close_ns:
-            shown = fold if fold.place.function else _without_surroundings(fold)
+        shown = fold if fold.place.function else _without_surroundings(fold)
+        if fold.gap_ns <= costs.close_ns and (_is_brief(shown.shape) or not fold.place.function):
             pattern = fold_pattern(shown, structure.excerpt, sources, costs)
             kind = "ocall-burst" if fold.loop else "ocall-sequence"
-            yield in_its_ecall(pattern, kind, shown.shape.passes)
-    for shape in structure.shapes:
+            yield in_its_ecall(pattern, kind, shown.shape)
+    for shape in filter(_is_brief, structure.shapes):
         for pattern in branch_patterns(list(find_branches(shape)), costs):
-            yield in_its_ecall(pattern, "ocall-branch", shape.passes)
+            yield in_its_ecall(pattern, "ocall-branch", shape)
 
 
 def _ecall_names(table: CallTable, structure: OCallStructure) -> dict[int | None, str]:
@@ -98,6 +102,10 @@ def _ecall_names(table: CallTable, structure: OCallStructure) -> dict[int | None
     rows = np.flatnonzero(np.isin(table.id, [key for key in parents if key is not None]))
     names = (table.functions[index].name for index in table.function[rows].tolist())
     return dict(zip(table.id[rows].tolist(), names, strict=True))
+
+
+def _is_brief(shape: Shape) -> bool:
+    return sum(not inner.is_loop for term in shape.terms for inner in term.walk()) <= _MAX_TERMS
 
 
 def _without_surroundings(fold: Fold) -> Fold:

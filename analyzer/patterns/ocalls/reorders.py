@@ -100,7 +100,7 @@ def _advice(ocall: Function, pairs: _Pairs, side: str) -> str:
         if not _host_knows_inputs(ocall, pairs):
             return ""
         return "before the ECall" + (", and pass its answer in" if ocall.has_outputs else "")
-    if not _gives_only_a_status(ocall, pairs):
+    if not ocall_roles.only_acknowledges([call for call, _ in pairs]):
         return ""
     advice = "after the ECall"
     if not all(_is_passed_on(parameter, pairs) for parameter in ocall.signature.parameters):
@@ -115,7 +115,9 @@ def _host_knows_inputs(ocall: Function, pairs: _Pairs) -> bool:
     only if the OCall asks for something.
     """
     inputs = [p for p in pairs[0][0].parameters if not p.buffer or p.buffer.inward]
-    emits = ocall_roles.sends_data(ocall) or _gives_only_a_status(ocall, pairs)
+    emits = ocall_roles.sends_data(ocall) or ocall_roles.only_acknowledges(
+        [call for call, _ in pairs]
+    )
     return all(
         _is_passed_on(p, pairs) or (not emits and len({o.input(p) for o, _ in pairs}) == 1)
         for p in inputs
@@ -129,11 +131,3 @@ def _is_passed_on(parameter: Field, pairs: _Pairs) -> bool:
         for given in pairs[0][1].parameters
         if not given.buffer or given.buffer.inward
     )
-
-
-def _gives_only_a_status(ocall: Function, pairs: _Pairs) -> bool:
-    """Returns whether an OCall has no output, apart from a result that tells only of success."""
-    filled = ocall_roles.filled_buffers(ocall)
-    if ocall_roles.sends_data(ocall):
-        return filled in ([], [ocall_roles.descriptor_of(ocall)])
-    return not filled and {call.result for call, _ in pairs} in ({None}, {0}, {1})

@@ -15,7 +15,6 @@ from callfold.store.trace.call_table import CallTable
 
 POST, ANSWER_AHEAD, CHAIN, HOT = "post", "answer ahead", "chain", "hot"
 _SAMPLE = 200
-_NEARLY_ALWAYS = 0.95
 _WORDS = {
     POST: "post {}",
     CHAIN: "chain {} to the next OCall",
@@ -64,28 +63,19 @@ def _best_rewrite(function: Function, calls: Sequence[Call]) -> str:
     is_query = not declared.writes if declared else _seems_to_be_a_query(function, calls)
     if is_query:
         return ANSWER_AHEAD
-    is_predictable = _returns_an_argument(calls) or _returns_a_status(calls)
+    is_predictable = ocall_roles.only_acknowledges(calls)
     return CHAIN if is_predictable and not ocall_roles.filled_buffers(function) else HOT
 
 
 def _seems_to_be_a_query(function: Function, calls: Sequence[Call]) -> bool:
     """Returns whether an OCall asks the same few questions, and neither sends nor reads data."""
-    if ocall_roles.sends_data(function) or ocall_roles.read_length(function):
+    reads = ocall_roles.read_length(function) and any(call.signed_result > 0 for call in calls)
+    if reads or ocall_roles.sends_data(function):
         return False
-    if len({call.inputs() for call in calls}) > max(len(calls) // 2, 1):
+    # A buffer that is copied both ways often goes in with whatever it held.
+    filled = ocall_roles.filled_buffers(function)
+    asked = [parameter for parameter in calls[0].parameters if parameter not in filled]
+    if len({tuple(map(call.input, asked)) for call in calls}) > max(len(calls) // 2, 1):
         return False
-    if ocall_roles.filled_buffers(function):
-        return True
     # A result that depends on arguments may as well be the outcome of an action, as that of `open`.
-    return not calls[0].parameters and not _returns_a_status(calls)
-
-
-def _returns_an_argument(calls: Sequence[Call]) -> bool:
-    return any(
-        sum(call.result == call.input(p) for call in calls) >= _NEARLY_ALWAYS * len(calls)
-        for p in calls[0].parameters
-    )
-
-
-def _returns_a_status(calls: Sequence[Call]) -> bool:
-    return sum(call.result == 0 for call in calls) >= _NEARLY_ALWAYS * len(calls)
+    return any(p != ocall_roles.descriptor_of(function) for p in filled) or not calls[0].parameters

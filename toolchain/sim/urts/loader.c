@@ -104,7 +104,7 @@ static void *load_copy(const void *bytes, size_t size, int lowest_fd)
 /* Creates an enclave from a library's bytes. `path` is the file that they came from, or NULL. The
  * library is loaded from that file where possible, so that debuggers find its symbols. */
 static sgx_status_t create(const char *path, const void *bytes, size_t size, bool is_debug,
- sgx_enclave_id_t *id)
+                           sgx_enclave_id_t *id)
 {
     /* A library that is no enclave must be refused before dlopen(), which would run its
      * constructors. */
