@@ -47,10 +47,11 @@ def burst_folds(
     """Yields the folds of the runs.
 
     Requests may bring a thread's ECalls in any order. The OCalls of one ECall follow its code, so
-    for them `may_be_random` is false, and whatever repeats counts.
+    for them `may_be_random` is false: whatever repeats counts, and each run is one burst.
     """
     alphabet = _Alphabet()
-    plain = [_spell(calls, alphabet) for run in runs for calls in _between_pauses(run)]
+    bursts = [calls for run in runs for calls in _between_pauses(run)] if may_be_random else runs
+    plain = [_spell(calls, alphabet) for calls in bursts]
     nested = _with_loops(plain, alphabet, may_be_random)
     looping = [burst for burst in nested if _has_repeating_loop(burst.items)]
     straight = [

@@ -19,6 +19,7 @@ from callfold.analyzer.structure.folds import Fold, find_folds
 from callfold.analyzer.structure.merging import function_shapes
 from callfold.analyzer.structure.retry_loops import steps_without_retries
 from callfold.analyzer.structure.shapes import Shape
+from callfold.analyzer.structure.unplaced_ocall_loops import joined_loops
 from callfold.arrays import Ints, Mask, grouped, rows_of
 from callfold.store.trace.call_table import NONE, CallTable
 
@@ -64,5 +65,5 @@ def ocall_structure(table: CallTable, costs: Costs, most: int | None) -> Iterato
     ecalls = np.where(parents == NONE, 0, table.canonical[table.function[parents]] + np.int32(1))
     for _, positions in grouped(ecalls):
         excerpt = excerpt_of(unplaced[positions])
-        folds = list(burst_folds(excerpt.runs, costs, may_be_random=False))
+        folds = list(joined_loops(list(burst_folds(excerpt.runs, costs, may_be_random=False))))
         yield OCallStructure(unplaced[positions], excerpt, [fold.shape for fold in folds], folds)

@@ -1,8 +1,8 @@
 """Keeps a loop that only retries a call from taking the rounds of the loops around it.
 
-Code often wraps an OCall in `do ... while (errno == EINTR)`. If a caller's loop then makes that call
-twice in a row, the stacks cannot say which loop went round, and the innermost is assumed. A retry
-gives itself away by having just one round nearly every time.
+Code often wraps an OCall in `do ... while (errno == EINTR)`. If a caller's loop then makes that
+call twice in a row, the stacks cannot say which loop went round, and the innermost is assumed. A
+retry gives itself away by having just one round nearly every time.
 """
 
 from collections import Counter

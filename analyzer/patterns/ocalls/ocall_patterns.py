@@ -18,7 +18,6 @@ from callfold.analyzer.patterns.ocalls.rewrites import Rewrites
 from callfold.analyzer.patterns.pattern import Pattern
 from callfold.analyzer.patterns.repeats import find_repeats, repeat_patterns
 from callfold.analyzer.sampling.ocall_window import take_window
-from callfold.analyzer.structure.folds import Fold
 from callfold.analyzer.structure.ocall_structure import OCallStructure
 from callfold.analyzer.structure.shapes import Shape, first_call, sample
 from callfold.analyzer.structure.source_places import SourcePlaces
@@ -86,11 +85,10 @@ def _structure_patterns(
         return rewrites.advise(pattern, pattern.calls, followed)
 
     for fold in structure.folds:
-        shown = fold if fold.place.function else _without_surroundings(fold)
-        if fold.gap_ns <= costs.close_ns and (_is_brief(shown.shape) or not fold.place.function):
-            pattern = fold_pattern(shown, structure.excerpt, sources, costs)
+        if fold.gap_ns <= costs.close_ns and (_is_brief(fold.shape) or not fold.place.function):
+            pattern = fold_pattern(fold, structure.excerpt, sources, costs)
             kind = "ocall-burst" if fold.loop else "ocall-sequence"
-            yield in_its_ecall(pattern, kind, shown.shape)
+            yield in_its_ecall(pattern, kind, fold.shape)
     for shape in filter(_is_brief, structure.shapes):
         for pattern in branch_patterns(list(find_branches(shape)), costs):
             yield in_its_ecall(pattern, "ocall-branch", shape)
@@ -106,14 +104,6 @@ def _ecall_names(table: CallTable, structure: OCallStructure) -> dict[int | None
 
 def _is_brief(shape: Shape) -> bool:
     return sum(not inner.is_loop for term in shape.terms for inner in term.walk()) <= _MAX_TERMS
-
-
-def _without_surroundings(fold: Fold) -> Fold:
-    """Drops the calls before and after a fold's loops. No stack shows that they belong to them."""
-    loops = [at for at, term in enumerate(fold.shape.terms) if term.is_loop]
-    if not loops:
-        return fold
-    return replace(fold, shape=fold.shape.only(fold.shape.terms[loops[0] : loops[-1] + 1]))
 
 
 def _plus_one(formula: str) -> str:

@@ -80,6 +80,7 @@ def broker_redelivery(p):
         }
     """)
     p.expect("ocall-burst", "call", "send spool", inside="resume")
+    p.allow("ocall-branch", "call", "send spool")
     p.allow("reorder", "call", "send resume")
     p.allow("branch", "call", "send spool")
 

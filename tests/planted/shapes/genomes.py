@@ -95,6 +95,7 @@ def genome_variants(p):
         }
     """)
     p.expect("ocall-burst", "call", "line emit", inside="annotate")
+    p.allow("ocall-branch", "call", "line emit")
     p.allow("reorder", "call", "line annotate")
     p.allow("reorder", "call", "line annotate")
     p.allow("branch", "call", "line emit")
