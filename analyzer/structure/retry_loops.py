@@ -9,11 +9,12 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
+from callfold.analyzer.structure.stack_levels import Level
 from callfold.analyzer.structure.stack_steps import Steps
 from callfold.store import Call, Frame, Stack
 
 _MAX_NESTED_RETRIES = 4
-_MAX_FURTHER_ROUNDS = 0.25  # on average, for each execution of the loop
+_MAX_REPEATING = 0.25  # the share of a retry's executions that may have a second round
 
 _Successions = Mapping[tuple[Stack | None, Stack], int]  # None comes before a run's first call
 
@@ -35,15 +36,22 @@ def steps_without_retries(runs: Sequence[Sequence[Call]], steps: Steps) -> Steps
 
 
 def _retries(successions: _Successions, steps: Steps) -> set[Frame]:
-    executions, further_rounds = Counter[Frame](), Counter[Frame]()
+    # A loop is counted apart for each way to it, which is the levels down to its own.
+    executions, further_rounds = Counter[tuple[Level, ...]](), Counter[tuple[Level, ...]]()
     for (before, after), times in successions.items():
         kept, new_round = steps[before, after] if before else (0, False)
-        levels = steps.levels[after]
+        levels = tuple(steps.levels[after])
         if new_round:
-            further_rounds[levels[kept - 1].frame] += times
-        for level in levels[kept:]:
-            if level.loop is not None:
-                executions[level.frame] += times
-    return {
-        loop for loop, n in further_rounds.items() if n < _MAX_FURTHER_ROUNDS * executions[loop]
-    }
+            further_rounds[levels[:kept]] += times
+        for depth in range(kept, len(levels)):
+            if levels[depth].loop is not None:
+                executions[levels[: depth + 1]] += times
+    total, repeating = Counter[Frame](), Counter[Frame]()
+    for way, times in executions.items():
+        *outer, loop = way
+        total[loop.frame] += times
+        # The rounds may be those of a loop further out, so their number says nothing of this one.
+        is_doubtful = any(level.loop is not None for level in outer)
+        further = further_rounds[way]
+        repeating[loop.frame] += min(further, times) if is_doubtful else further
+    return {loop for loop, n in repeating.items() if 0 < n < _MAX_REPEATING * total[loop]}

@@ -6,6 +6,7 @@ from callfold.analyzer import analyze
 from callfold.store import read_trace
 
 WAIT = "sgx_thread_wait_untrusted_event_ocall"
+TEACLAVE_WAIT = "u_thread_wait_event_ocall"
 MS = 1_000_000
 
 
@@ -40,12 +41,38 @@ def test_ocalls_in_a_tight_loop_are_a_burst(found):
     [
         [("next_batch", 100_000 * n, 1000) for n in range(12)],
         [(WAIT, 4000 * n, 1000) for n in range(12)],
+        [(TEACLAVE_WAIT, 4000 * n, 1000) for n in range(12)],
         [("open", 4000, 1000), ("close", 8000, 1000)],
     ],
-    ids=["long work between", "synchronisation", "no loop"],
+    ids=["long work between", "synchronisation", "Teaclave's synchronisation", "no loop"],
 )
 def test_other_ocalls_are_no_burst(found, ocalls):
     assert found("ocall-burst", ecalls(10, 1_500_000, *ocalls)) == []
+
+
+def test_a_loop_with_an_optional_ocall_is_one_burst(found):
+    rows = []
+    for number, text in enumerate(["aaabaab", "abaaaab", "aaaaaba", "abababa"]):
+        rows.append({"name": "work", "start": MS * number, "duration": 100_000})
+        inside = {"kind": "ocall", "parent": len(rows)}
+        starts = range(MS * number + 4000, MS * (number + 1), 4000)
+        rows += [{"name": n, "start": at, **inside} for n, at in zip(text, starts, strict=False)]
+    (burst,) = found("ocall-burst", rows)
+    assert (burst.expression, burst.transitions) == ("work { ( a · [ b ] )ⁿ }", 28)
+
+
+def test_ocalls_on_a_thread_of_the_enclave_are_a_burst(found):
+    names = ["poll", "fetch"] * 20
+    rows = [{"name": n, "kind": "ocall", "start": 4000 * at} for at, n in enumerate(names)]
+    (burst,) = found("ocall-burst", rows)
+    assert (burst.expression, burst.formula) == ("( poll · fetch )ⁿ", "2n")
+    assert burst.details["inside"] is None
+
+
+def test_the_same_ocalls_in_ecall_after_ecall_are_a_sequence(found):
+    ocalls = ("open", 4000, 1000), ("close", 8000, 1000)
+    (sequence,) = found("ocall-sequence", ecalls(10, 100_000, *ocalls))
+    assert (sequence.expression, sequence.transitions) == ("work { open · close }", 20)
 
 
 def test_an_ocall_at_either_end_can_be_reordered(found):
@@ -62,9 +89,10 @@ def test_an_ocall_in_the_middle_cannot(found):
 
 
 @pytest.mark.parametrize(("sleep", "patterns"), [(20_000, 1), (900_000, 0)])
-def test_only_short_sleeps_are_contention(found, sleep, patterns):
-    contended = found("contention", ecalls(20, MS, (WAIT, 5000, sleep)))
-    assert [(p.calls, p.agreeing) for p in contended] == [(["work", WAIT], 20)] * patterns
+@pytest.mark.parametrize("wait", [WAIT, TEACLAVE_WAIT])
+def test_only_short_sleeps_are_contention(found, sleep, patterns, wait):
+    contended = found("contention", ecalls(20, MS, (wait, 5000, sleep)))
+    assert [(p.calls, p.agreeing) for p in contended] == [(["work", wait], 20)] * patterns
 
 
 def test_short_calls_come_with_the_workers_cost(found):

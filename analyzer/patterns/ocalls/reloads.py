@@ -34,11 +34,15 @@ def reload_patterns(window: OCallWindow, costs: Costs) -> Iterator[Pattern]:
             names = tuple(dict.fromkeys(call.name for call in load))
             groups[names].setdefault(_question(load), []).append(load)
     for names, by_question in groups.items():
-        pairs = [pair for loads in by_question.values() for pair in pairwise(loads)]
-        pairs = [(a, b) for a, b in pairs if a[0].parent_id != b[0].parent_id]
-        same = [after for before, after in pairs if _answer(before) == _answer(after)]
-        if len(same) >= max(_MIN_REPEATS, _USUALLY * len(pairs)):
-            yield _pattern(names, same, len(pairs), window, costs)
+        unchanged, repeated = list[_Load](), 0
+        for loads in by_question.values():
+            pairs = [(a, b) for a, b in pairwise(loads) if a[0].parent_id != b[0].parent_id]
+            same = [after for before, after in pairs if _answer(before) == _answer(after)]
+            if len(same) >= max(_MIN_REPEATS, _USUALLY * len(pairs)):
+                unchanged += same
+                repeated += len(pairs)
+        if unchanged:
+            yield _pattern(names, unchanged, repeated, window, costs)
 
 
 def _by_descriptor(calls: Sequence[Call]) -> list[_Load]:
