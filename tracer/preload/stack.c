@@ -106,9 +106,11 @@ static struct taken_stack intern(struct thread *self, void *const *addresses, si
 }
 
 __attribute__((no_sanitize("address", "thread"))) static uint32_t *
-bucket_of(struct stack_cache *cache, void *const *return_place)
+bucket_of(struct stack_cache *cache, void *const *return_place, const void *bridge)
 {
-    uint64_t hash = ((uintptr_t)return_place ^ (uintptr_t)*return_place << 16) * 0x9e3779b97f4a7c15;
+    /* All of an enclave's OCalls may return to one address, so the bridge tells them apart. */
+    uintptr_t site = (uintptr_t)*return_place + (uintptr_t)bridge;
+    uint64_t hash = ((uintptr_t)return_place ^ site << 16) * 0x9e3779b97f4a7c15;
     return &cache->buckets[(hash >> 40) % STACK_BUCKETS];
 }
 
@@ -148,8 +150,8 @@ unwind_and_remember(struct thread *self, const struct ecall_site *site)
     unwind(self, site, stack);
     uint16_t slot = intern(self, stack->addresses, stack->n, NULL).slot;
     if (slot != NO_SLOT) {
-        remember(&self->stacks, bucket_of(&self->stacks, site->return_place), site->return_place,
-                 NULL, slot);
+        remember(&self->stacks, bucket_of(&self->stacks, site->return_place, NULL),
+                 site->return_place, NULL, slot);
     }
     return (struct taken_stack){slot, stack->is_root, false};
 }
@@ -158,7 +160,7 @@ static inline const struct known_stack *recall(struct thread *self, void *const 
                                                const void *bridge)
 {
     forget_if_unloaded(&self->stacks);
-    uint32_t *bucket = bucket_of(&self->stacks, return_place);
+    uint32_t *bucket = bucket_of(&self->stacks, return_place, bridge);
     for (uint32_t *link = bucket; *link;) {
         uint32_t index = *link;
         struct known_stack *known = (struct known_stack *)&self->stacks.pool[index - 1];
@@ -196,7 +198,7 @@ struct taken_stack stack_in_enclave(struct thread *self, void *bridge,
     thread_start_delay(self);
     unwind_enclave(self, bridge, from, stack);
     /* Sending may wait for long, so the enclave's memory is not read after it. */
-    uint32_t *bucket = bucket_of(&self->stacks, return_place);
+    uint32_t *bucket = bucket_of(&self->stacks, return_place, bridge);
     uint16_t slot = intern(self, stack->addresses, stack->n, from).slot;
     if (slot != NO_SLOT) {
         remember(&self->stacks, bucket, return_place, bridge, slot);
