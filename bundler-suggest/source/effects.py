@@ -1,9 +1,11 @@
 """What the enclave's source says about each ECall."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from itertools import product
 from pathlib import Path
+
+from callfold.suggest.source.host.host_facts import HostFacts
 
 ANYTHING, HEAP, UNTYPED = "anything", "the heap", "untyped memory"
 
@@ -62,7 +64,6 @@ class Derived:
     blocks: str = ""  # why it may wait for another thread; a lock only if there is no other reason
     thread_bound: str = ""  # why it matters which thread runs it
     varies: str = ""  # why its result may change though no ECall wrote what it reads
-    system: str = ""  # where a function of the host's acts on the world, as by writing a file
     unknown: str = ""  # why the analysis gave up; the other three reasons are then set too
     constant: int | None = None  # its result, if that is always the same
     # If set, it has written nothing unless it returns one of these.
@@ -92,7 +93,7 @@ class Derived:
     @property
     def has_no_effects(self) -> bool:
         """Whether an extra call, or one call less, would go unnoticed."""
-        return not (self.writes or self.ocalls or self.system or self.unknown)
+        return not (self.writes or self.ocalls or self.unknown)
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,15 @@ class SourceEffects:
     calls: Mapping[str, Derived]  # every ECall of the layout
     problems: tuple[str, ...] = ()  # what the user could fix to have fewer unknown calls
     files: tuple[Path, ...] = ()  # those of the tree that these verdicts rest on
+    host_access: str = ""  # what `touches_host` returns
+    # Analyses the host in the same tree. That takes time, and only rewrites of OCalls need it.
+    read_host: Callable[[], HostFacts] | None = field(default=None, compare=False)
+
+    def touches_host(self) -> str:
+        """Returns why some ECall may read or write the host's memory, or "".
+
+        The buffers that a bridge copies do not count."""
+        return self.host_access
 
     def invalidation(
         self, writer: str, reader: str, *, is_repeated: bool = False
