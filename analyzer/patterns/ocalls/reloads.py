@@ -104,7 +104,8 @@ def _pattern(
     names: Sequence[str], same: list[_Load], repeated: int, window: OCallWindow, costs: Costs
 ) -> Pattern:
     firsts, lengths = [load[0] for load in same], list(map(len, same))
-    gain, ecall = round(sum(lengths) * window.scale(firsts[0])), window.ecall(firsts)
+    scale, ecall = window.scale(firsts[0]), window.ecall(firsts)
+    gain, about = round(sum(lengths) * scale), "" if scale == 1 else "about "
     steps = [(name, len(list(own))) for name, own in groupby(call.name for call in same[0])]
     body = " · ".join(name if times == 1 else f"( {name} )*" for name, times in steps)
     size = max(map(_size, same))
@@ -122,7 +123,7 @@ def _pattern(
         wasted_ns=gain * costs.ocall_ns,
         remarks=[
             f"by hand: load these {size:,} bytes once and keep them in the enclave, "
-            f"which saves {gain:,} OCalls",
+            f"which saves {about}{gain:,} OCalls",
             "no rewrite does this, since only you know that nothing else changes them",
         ],
         details={"inside": ecall, "saved": gain, "bytes": size},
