@@ -43,8 +43,10 @@ _STUBS = re.compile(r"_cgo(exp)?_[0-9a-f]{12}_|_cffi_[df]_|.*\.(_C2?func_|(go|de
 # In an enclave, the generated bridges and proxies, the tRTS and callfold's runtime only pass a call
 # on. They are known by their files or, as they often have no debug information, by their names.
 _CROSSING_FILES = re.compile(r"_t\.[ch]$|(^|/)(hotcall/trusted|sim/trts|sdk/trts|sdk/switchless)/")
+_OCALL_FUNCTION = r"(__wrap_|__real_)?sgx_ocall(_switchless)?\b"
 _CROSSING_FUNCTIONS = _any_of(
-    r"(__wrap_|__real_)?sgx_ocall(_switchless)?\b|hotcall_",
+    _OCALL_FUNCTION,
+    r"hotcall_",
     r"(__morestack|do_ocall|enclave_entry|enter_enclave|do_ecall|trts_ecall)\b",
     r".*\b(_random_stack_noinline_wrapper|random_stack_advance)<",
 )
@@ -82,6 +84,11 @@ def is_c_library(path: str) -> bool:
 
 def calls_cgo_stubs(frame: Frame) -> bool:
     return frame.function.startswith("runtime.asmcgocall")
+
+
+def leaves_enclave(frame: Frame) -> bool:
+    """Returns whether this is the function that an OCall's proxy calls."""
+    return bool(re.fullmatch(_OCALL_FUNCTION, frame.function))
 
 
 def _file_name(path: str) -> str:

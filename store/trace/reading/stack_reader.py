@@ -4,7 +4,7 @@ import json
 import sqlite3
 from collections import defaultdict
 from collections.abc import Collection, Mapping
-from itertools import takewhile
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 from callfold.edl.marshalling.layout import WORD_MASK
@@ -13,6 +13,7 @@ from callfold.store.trace.frame_owners import (
     ModuleOwners,
     calls_cgo_stubs,
     is_c_library,
+    leaves_enclave,
 )
 from callfold.store.trace.stacks import CodeLoop, Frame, Owner, Site, Stack
 
@@ -44,12 +45,30 @@ class Stacks(dict[int | None, Stack]):
             frames += len(sites[-1].frames)
             if frames > _MAX_FRAMES:
                 raise ValueError(f"a stack is circular, or has more than {_MAX_FRAMES:,} frames")
-        outside = tuple(site for site in reversed(sites) if site.module not in self._enclaves)
+        outside = tuple(site for site in reversed(sites) if not self._is_in_enclave(site))
         # After the bridge of an OCall come the frames that made it.
-        inside = tuple(takewhile(lambda site: site.module in self._enclaves, sites[1:]))[::-1]
+        inside = _between_crossings(list(takewhile(self._is_in_enclave, sites[1:])))
         in_enclave = self._in_enclave.setdefault(inside, Stack(inside))
         self[key] = Stack(outside, in_enclave if in_enclave.user_frames else None)
         return self[key]
+
+    def _is_in_enclave(self, site: Site) -> bool:
+        return site.module in self._enclaves
+
+
+def _between_crossings(sites: list[Site]) -> tuple[Site, ...]:
+    """Returns an enclave's sites between the ECall's bridge and the OCall's proxy, outermost first.
+
+    `sites` begins with the innermost. The runtime's static functions lie beyond those two, and
+    without debug information nothing else would tell them from the user's.
+    """
+
+    def is_crossing(site: Site) -> bool:
+        return set(site.owners) == {Owner.CALLFOLD}
+
+    exits = (n for n, site in enumerate(sites) if leaves_enclave(site.frames[-1]))
+    above_proxy = dropwhile(is_crossing, sites[max(exits, default=0) :])
+    return tuple(takewhile(lambda site: not is_crossing(site), above_proxy))[::-1]
 
 
 def _sites(db: sqlite3.Connection, nodes: _Nodes, enclaves: Collection[int]) -> dict[_Place, Site]:

@@ -43,6 +43,28 @@ def test_enclaves_that_replace_one_another_each_show_their_stack(programs, trace
     assert {frames(call)[0][0] for call in calls} == {"descend"}
 
 
+def insert_above(db, node, function):
+    """Gives a stack node a caller in the enclave that has no debug information."""
+    (module,) = db.execute("SELECT modules.id FROM modules JOIN enclaves USING (path)").fetchone()
+    (address,) = db.execute("SELECT max(address) + 1 FROM stacks").fetchone()
+    query = "INSERT INTO stacks SELECT NULL, parent, ?, ? FROM stacks WHERE id = ?"
+    caller = db.execute(query, [module, address, node]).lastrowid
+    db.execute("UPDATE stacks SET parent = ? WHERE id = ?", [caller, node])
+    db.execute("INSERT INTO frames VALUES (?, ?, 0, ?, '', 0)", [module, address, function])
+
+
+def test_the_runtimes_static_functions_are_not_the_users(programs, trace_path):
+    ocalls(programs("storage", "-O0"), trace_path, "square")
+    with closing(sqlite3.connect(trace_path)) as db, db:
+        (outside,) = db.execute("SELECT stack FROM named_calls WHERE kind = 'ocall'").fetchone()
+        query = "SELECT id FROM stacks JOIN frames USING (module, address) WHERE function = ?"
+        insert_above(db, db.execute(query, ["sgx_square"]).fetchone()[0], "run_step")
+        insert_above(db, outside, "__wrap_sgx_ocall")
+        insert_above(db, outside, "leave")
+    emit = read_trace(trace_path).calls[1]
+    assert frames(emit) == [("square", line_of(SOURCE, "/* emit */"))]
+
+
 def test_a_production_enclave_shows_nothing(programs, trace_path):
     calls = ocalls(programs("storage", "-DIS_DEBUG_ENCLAVE=0"), trace_path, "save", "descend")
     assert {call.stack.in_enclave for call in calls} == {None}
