@@ -37,4 +37,11 @@ def derive_effects(
         derived = Verdicts(whole, layout, list(layout.ecalls)).of_all()
     read_host = cache(partial(derive_host_facts, source_dir, layout, include_dirs, progress))
     problems = tuple(program.problems)
-    return SourceEffects(derived, problems, program.files(), host_access(whole), read_host)
+    return SourceEffects(
+        derived,
+        problems,
+        program.files(),
+        host_access(whole),
+        program.unused_results,
+        read_host,
+    )
