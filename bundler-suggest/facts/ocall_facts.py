@@ -62,7 +62,7 @@ class OCallFacts:
         """Returns the terms on which the OCall may run at the next exit of any thread."""
         if self.hinted(name).is_posted:
             return Terms(DECLARED)
-        return self._any_thread(name) & self._returning(name) & self._unwatched(name)
+        return self._any_thread(name) & self._returning(name) & self._unwatched_if_late(name)
 
     def going_hot(self, name: str) -> Terms:
         """Returns the terms on which the worker may run the OCall while the enclave waits."""
@@ -115,7 +115,7 @@ class OCallFacts:
             return False
         function = self._host.functions[name]
         obstacle = function.state or function.failure or function.blocks
-        return not obstacle and self._unwatched(name) in (Terms(), Terms(DECLARED))
+        return not obstacle and self._unwatched_if_late(name) in (Terms(), Terms(DECLARED))
 
     def _returning(self, name: str) -> Terms:
         if not (failure := self._host.functions[name].failure):
@@ -147,8 +147,6 @@ class OCallFacts:
         The enclave could see or change what the function works on. Another thread, a signal handler
         or another process could see how far the enclave has come, or tell it something."""
         function, host = self._host.functions[name], self._host
-        if why := function.state and self._why_outputs_may_be_shared(name):
-            return _vouched(AssumptionKind.UNWATCHED, name, f"{function.state}, and {why}")
         touches = self._source.touches_host() if self._source else _NO_SOURCE
         if not touches:
             return Terms()
@@ -163,9 +161,15 @@ class OCallFacts:
         )
         return _vouched(AssumptionKind.UNWATCHED, name, ", and ".join(reasons))
 
-    def _why_outputs_may_be_shared(self, name: str) -> str:
+    def _unwatched_if_late(self, name: str) -> Terms:
         """An ECall's bridge writes its outputs before the exit at which a posted OCall runs."""
-        if name in self._hints.effects or why_not_postable(self._layout.by_name[name]):
+        state = self._host.functions[name].state
+        if why := state and self._why_outputs_may_be_shared(name):
+            return _vouched(AssumptionKind.UNWATCHED, name, f"{state}, and {why}")
+        return self._unwatched(name)
+
+    def _why_outputs_may_be_shared(self, name: str) -> str:
+        if name in self._hints.effects:
             return ""
         for ecall in self._layout.ecalls:
             derived = self._source and self._source.calls.get(ecall.name)

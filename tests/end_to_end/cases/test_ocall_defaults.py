@@ -27,6 +27,16 @@ NOTE = """
 """
 
 
+class KeptSourceCase(Case):
+    """Undoes the patch once it is built, since `run` folds no OCall after the host has changed."""
+
+    def fold(self, *options):
+        texts = {path: path.read_bytes() for path in self.src.iterdir()}
+        super().fold(*options)
+        for path, text in texts.items():
+            path.write_bytes(text)
+
+
 def adder(ending=""):
     return ADDER.replace("%s", ending)
 
@@ -52,12 +62,13 @@ def test_a_bundle_keeps_its_ocalls_in_their_places_among_the_hosts_own_output(tm
             }
         }
     """
-    case = Case(tmp_path, edl=LOG_EDL, enclave=adder(), app=NOTE + app)
+    case = KeptSourceCase(tmp_path, edl=LOG_EDL, enclave=adder(), app=NOTE + app)
     assert {"post note", "bundle add"} <= case.on()
     for which, n in ((TRACED, 40), (UNTRACED, 250)):
         rounds = ([f"before {i}", *notes(i), f"after {i}"] for i in range(n))
         case.expect(which, lines(line for each in rounds for line in each))
     assert case.transitions(TRACED) == (40, 40, 1)
+    assert ocall_transitions(case, case.plain_command) == 0
     assert ocall_transitions(case, case.patched_command) == 0
 
 
@@ -73,7 +84,7 @@ def test_a_held_ocall_gives_the_host_its_errno_at_its_own_call(tmp_path):
             }
         }
     """
-    case = Case(tmp_path, edl=LOG_EDL, enclave=adder(), app=app)
+    case = KeptSourceCase(tmp_path, edl=LOG_EDL, enclave=adder(), app=app)
     assert "bundle add" in case.on()
     after = (1000 + i + (i * (i + 1) // 2 + 1 if i % 4 == 0 else 0) for i in range(41))
     case.expect(UNTRACED, lines(after))
@@ -92,7 +103,7 @@ def test_an_ecall_that_may_abort_after_it_prints_loses_nothing(tmp_path, calls):
         static inline void rest(void) {{ usleep(1); }}
         static void work(int untraced) {{ int first = 1000 * untraced; {calls} }}
     """
-    case = Case(tmp_path, edl=LOG_EDL, enclave=adder("if (key == 1001) abort();"), app=NOTE + app)
+    case = KeptSourceCase(tmp_path, edl=LOG_EDL, enclave=adder("if (key == 1001) abort();"), app=NOTE + app)
     assert "post note" in case.on()
     case.expect(UNTRACED, "adding 1000\nsum 232\nadding 1001\n", ABORTED)
 
@@ -109,8 +120,8 @@ def test_an_ecall_with_ocalls_is_deferred_only_if_they_may_come_late(tmp_path, i
             }
         }
     """
-    hints = {"hints.toml": "[calls.note]\nlate = true\n"} if is_late else {}
-    case = Case(tmp_path, edl=LOG_EDL, enclave=adder(), app=NOTE + app, files=hints)
+    hints = {"hints.toml": "calls.note.late = true\n"} if is_late else {}
+    case = KeptSourceCase(tmp_path, edl=LOG_EDL, enclave=adder(), app=NOTE + app, files=hints)
     if is_late:
         assert "defer add" in case.on()
         assert case.transitions(TRACED).run < 40
@@ -118,3 +129,40 @@ def test_an_ecall_with_ocalls_is_deferred_only_if_they_may_come_late(tmp_path, i
         assert "calls.note.late = true" in case.why_not("defer add")
     rounds = ([*notes(i), *[f"total {i * (i + 1) // 2}"][: i % 20 == 19]] for i in range(61))
     case.expect(UNTRACED, lines(line for each in rounds for line in each))
+
+
+@pytest.mark.parametrize(
+    ("result", "giving"), [("void", ""), ("int", "return 0;")], ids=["void", "unused result"]
+)
+def test_an_ocall_that_may_look_at_its_ecalls_output_is_not_posted(tmp_path, result, giving):
+    """The bridge writes the output before the exit at which a posted OCall would run."""
+    edl = f"""
+        trusted {{ public void next([out] int *number); }};
+        untrusted {{ {result} report(void); }};
+    """
+    call = "report();" if result == "void" else "report(NULL);"
+    enclave = f"static int last; void next(int *number) {{ {call} *number = ++last; }}"
+    app = f"""
+        static int latest;
+        {result} report(void) {{ printf("%d\\n", latest); {giving} }}
+        static void work(int untraced)
+        {{
+            for (int i = 0; i < 30 + untraced; i++) check(next(eid, &latest));
+        }}
+    """
+    case = KeptSourceCase(tmp_path, edl=edl, enclave=enclave, app=app)
+    case.expect(UNTRACED, lines(range(31)))
+    assert "may be the output 'number' of next" in case.why_not("post report")
+
+
+def test_a_held_ocall_may_change_the_errno_that_the_next_call_is_given(tmp_path):
+    app = """
+        void note(const char *text, int number) { printf("%s %d\\n", text, number); errno++; }
+        static void work(int untraced)
+        {
+            errno = 1;
+            for (int i = 0; i < 30 + untraced; i++) check(add(eid, 4 * errno + 1));
+        }
+    """
+    case = KeptSourceCase(tmp_path, edl=LOG_EDL, enclave=adder(), app=app)
+    case.expect(UNTRACED, lines(f"adding {4 * i + 5}" for i in range(31)))
