@@ -25,7 +25,9 @@ from helpers.support import (
     not_sanitized,
 )
 
-CRASHES = ["ABORT", "TRAP", "BREAK", "FAULT", "DIVIDE", "OVERFLOW"]
+# A sanitizer reports the last three itself.
+CRASHES = ["ABORT", "TRAP", "BREAK"]
+CRASHES += [pytest.param(how, marks=not_sanitized) for how in ("FAULT", "DIVIDE", "OVERFLOW")]
 LAST_WORDS = "aine 0\nbine 1\ncine 2\n"
 UNEXPECTED, ENCLAVE_CRASHED = 1, 0x1006  # as in sgx_error.h
 # Every ECall and hot OCall then goes through its worker, however busy the cores are.
@@ -123,7 +125,6 @@ def test_posts_keep_their_order_across_threads(alike):
     assert done.counts.posted_ocalls == 24
 
 
-@not_sanitized
 @pytest.mark.parametrize("how", CRASHES)
 @pytest.mark.parametrize(
     "case",

@@ -200,6 +200,7 @@ static void start_honestly(void)
     host->rules[0] = (struct post_rule){.needs = MAY_POST, .layout = layout};
     host->rules[1] = (struct post_rule){MAY_CHAIN, 0, number, number, 0, number, 5, number, layout};
     host->rules[2].hot_needs = MAY_GO_HOT;
+    host->rules[3].needs = MAY_POST;
     uint64_t buffer = (uintptr_t)(host->arguments + 8);
     memcpy(host->arguments, (uint64_t[]){buffer + 1, buffer, 5}, 3 * sizeof(uint64_t));
     uint64_t answer[] = {3, 0, 1, 1, 0, 8, 0, 0, 1 + 8, 8, UINT64_MAX, 1};
@@ -207,7 +208,7 @@ static void start_honestly(void)
     host->mailbox.n_answers = 1;
 }
 
-/* The enclave's state must not carry over to the next input, or no failure could be repeated. */
+/* No mailbox or channel may carry over to the next input, or a failure could not be repeated. */
 static void forget_everything(void)
 {
     next_step = end_of_steps;
