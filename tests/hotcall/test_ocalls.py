@@ -105,6 +105,11 @@ def test_errno_passes_through_every_kind_of_ocall(alike, case):
     assert done.counts.answered_ocalls > 0 or case == "errno_on_threads"
 
 
+def test_an_ocall_that_runs_ahead_leaves_the_enclaves_errno_alone(alike):
+    done = alike("kept_errno")
+    assert (done.lines, done.counts.answered_ocalls) == (["errno 77"] * 4, 2)
+
+
 def test_several_threads_share_the_worker_and_keep_their_errno(alike):
     done = alike("hot_on_threads")
     assert done.printed == "wrong 0\n"

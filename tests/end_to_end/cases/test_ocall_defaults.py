@@ -5,7 +5,7 @@ import re
 import pytest
 
 from helpers.folding_case import ABORTED, TRACED, UNTRACED, Case, lines
-from helpers.support import callfold, needs_simulator
+from helpers.support import callfold, callfold_json, needs_simulator
 
 LOG_EDL = """
     trusted { public void add(int key); public int total(void); };
@@ -50,6 +50,18 @@ def ocall_transitions(case, command):
     return int(re.search(r"OCalls took ([\d,]+)", said)[1].replace(",", ""))
 
 
+def replayed_saving(case):
+    """Returns what the whole plan saves in a replay, which must be just what was predicted."""
+    trace, command = case.folder / "payloads.db", [*case.plain_command, TRACED]
+    options = ["--payloads", "--lossless", "--edl", case.src / "e.edl", "-o", trace]
+    callfold("record", *options, "--", *command, cwd=case.folder)
+    result = callfold_json("replay", trace, case.plan, "--rounds", 1)
+    assert result["same_results"]
+    for variant in result["variants"][1:]:
+        assert variant["transitions_saved"] == variant["predicted_transitions_saved"]
+    return max(variant["transitions_saved"] for variant in result["variants"][1:])
+
+
 def test_a_bundle_keeps_its_ocalls_in_their_places_among_the_hosts_own_output(tmp_path):
     app = """
         static void work(int untraced)
@@ -70,6 +82,7 @@ def test_a_bundle_keeps_its_ocalls_in_their_places_among_the_hosts_own_output(tm
     assert case.transitions(TRACED) == (40, 40, 1)
     assert ocall_transitions(case, case.plain_command) == 0
     assert ocall_transitions(case, case.patched_command) == 0
+    assert replayed_saving(case) == 39 + 50
 
 
 def test_a_held_ocall_gives_the_host_its_errno_at_its_own_call(tmp_path):
@@ -124,7 +137,7 @@ def test_an_ecall_with_ocalls_is_deferred_only_if_they_may_come_late(tmp_path, i
     case = KeptSourceCase(tmp_path, edl=LOG_EDL, enclave=adder(), app=NOTE + app, files=hints)
     if is_late:
         assert "defer add" in case.on()
-        assert case.transitions(TRACED).run < 40
+        assert replayed_saving(case) > 75 + 50
     else:
         assert "calls.note.late = true" in case.why_not("defer add")
     rounds = ([*notes(i), *[f"total {i * (i + 1) // 2}"][: i % 20 == 19]] for i in range(61))

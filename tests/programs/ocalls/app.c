@@ -78,6 +78,13 @@ static void errno_on_threads(void)
     say("wrong", sum_of_lanes(pass_errnos));
 }
 
+static void kept_errno(void)
+{
+    for (int round = 0; round < 4; round++) {
+        say("errno", ask_to(KEEP_ERRNO, 77));
+    }
+}
+
 static void *swap_errnos(void *lane)
 {
     long wrong = 0, number = 1000 + 100 * (long)lane;
@@ -461,6 +468,7 @@ int main(int argc, char **argv)
         CASE(records),
         CASE(errno_alone),
         CASE(errno_on_threads),
+        CASE(kept_errno),
         CASE(hot_on_threads),
         CASE(turns),
         CASE(crash),

@@ -88,6 +88,17 @@ static long swap_errnos(long number)
     return wrong;
 }
 
+/* The last OCall is answered ahead at the exit of the one before it, and fails. */
+static long keep_errno(long number)
+{
+    int result = 0;
+    swap_errno(&result, (int)number);
+    resize_now(&result, 0);
+    long kept = errno;
+    size_of_file("missing");
+    return kept;
+}
+
 static void take_turns(long lane)
 {
     for (long i = lane; i < 8L * N_LANES; i += N_LANES) {
@@ -237,6 +248,8 @@ long play(enum play which, long n)
         return pass_errno(n);
     case SWAP_ERRNO:
         return swap_errnos(n);
+    case KEEP_ERRNO:
+        return keep_errno(n);
     case TAKE_TURNS:
         take_turns(n);
         break;

@@ -7,6 +7,7 @@ enum play {
     WRITE_RECORDS,
     PASS_ERRNO,
     SWAP_ERRNO,
+    KEEP_ERRNO,
     TAKE_TURNS,
     ABORT,
     TRAP,
