@@ -15,6 +15,8 @@
 #include "ocalls.h"
 
 #define EXPORT __attribute__((visibility("default")))
+/* TSan calls sigaction() while it starts, before any code that it has instrumented can run. */
+#define BEFORE_TSAN __attribute__((no_sanitize("thread")))
 
 /* This is Linux's SS_AUTODISARM, which glibc does not define. Without it, a handler could not
  * withdraw the stack that it runs on. */
@@ -40,7 +42,7 @@ static struct {
 static __typeof__(sigaction) *next_sigaction;
 static __typeof__(signal) *next_signal, *next_sysv_signal;
 
-__attribute__((constructor)) static void find_signal_functions(void)
+BEFORE_TSAN __attribute__((constructor)) static void find_signal_functions(void)
 {
     next_sigaction = (__typeof__(sigaction) *)dlsym(RTLD_NEXT, "sigaction");
     next_signal = (__typeof__(signal) *)dlsym(RTLD_NEXT, "signal");
@@ -115,14 +117,10 @@ void crashes_open_queue(const struct engine *engine)
     unlock(&guard);
 }
 
-/* Returns whether it took the guard, which the caller then holds until the action is set. */
-static bool before_changing(int number)
+static bool step_aside_with_guard(int number)
 {
-    if (!next_sigaction) {
-        find_signal_functions();
-    }
     bool is_crash = false;
-    for (size_t i = 0; was_ever_installed && i < N_CRASH_SIGNALS; i++) {
+    for (size_t i = 0; i < N_CRASH_SIGNALS; i++) {
         is_crash |= number == crash_signals[i];
     }
     bool has_lock = is_crash && lock(&guard);
@@ -132,15 +130,30 @@ static bool before_changing(int number)
     return has_lock;
 }
 
-static void after_changing(bool has_lock)
+static void drop_guard(void)
+{
+    unlock(&guard);
+}
+
+/* Returns whether it took the guard, which the caller then holds until the action is set. */
+BEFORE_TSAN static bool before_changing(int number)
+{
+    if (!next_sigaction) {
+        find_signal_functions();
+    }
+    return was_ever_installed && step_aside_with_guard(number);
+}
+
+BEFORE_TSAN static void after_changing(bool has_lock)
 {
     if (has_lock) {
-        unlock(&guard);
+        drop_guard();
     }
 }
 
 // NOLINTBEGIN(readability-inconsistent-declaration-parameter-name): glibc's names are reserved
-EXPORT int sigaction(int number, const struct sigaction *action, struct sigaction *before)
+BEFORE_TSAN EXPORT int sigaction(int number, const struct sigaction *action,
+                                 struct sigaction *before)
 {
     bool has_lock = before_changing(number);
     int result = next_sigaction(number, action, before);
