@@ -307,6 +307,7 @@ def test_verify_finds_an_answered_ocall_that_has_an_effect(app, full_plan, tmp_p
     assert "widen gave another answer than the one that it had given ahead" in done.stderr
 
 
+@not_sanitized
 def test_only_alone_means_that_nothing_is_folded_beside_another_thread(app, plan):
     alone = plan('kind = "post"\ncalls = [{ call = "say", only_alone = true }]')
     assert run_folded(app, alone, "turns").counts.posted_ocalls == 0

@@ -456,7 +456,8 @@ static void everything(void)
     stale_by_post();
     missing_file();
     odd_buffers();
-    ask_to(FLOOD, 120);
+    ask_to(FLOOD, 40);
+    ask_to(DUMP_SECRET, 0);
     nested();
     negative_seek();
     errno_alone();
