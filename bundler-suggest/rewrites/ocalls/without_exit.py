@@ -67,8 +67,17 @@ def _terms_of(
     found = {}
     for profile in filter(fits, context.ocalls):
         with context.declining(kind, profile):
-            found[profile.name] = checked_for_threads(context, profile, judge(profile.name))
+            terms = judge(profile.name)
+            _check_for_shared_memory(profile, terms)
+            found[profile.name] = checked_for_threads(context, profile, terms)
     return found
+
+
+def _check_for_shared_memory(profile: CallProfile, terms: Terms) -> None:
+    """Raises UnfitError for a doorbell, such as an OCall that has the host refill a ring."""
+    is_bare = not (profile.signature.parameters or profile.signature.result)
+    if is_bare and any(need.kind == AssumptionKind.UNWATCHED for need in terms.needs):
+        raise UnfitError("it passes nothing either way, so it probably works on shared memory")
 
 
 def checked_for_threads(context: Context, profile: CallProfile, terms: Terms) -> Terms:
