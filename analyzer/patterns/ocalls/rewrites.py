@@ -63,8 +63,8 @@ def _best_rewrite(function: Function, calls: Sequence[Call]) -> str:
     is_query = not declared.writes if declared else _seems_to_be_a_query(function, calls)
     if is_query:
         return ANSWER_AHEAD
-    is_predictable = ocall_roles.only_acknowledges(calls)
-    return CHAIN if is_predictable and not ocall_roles.filled_buffers(function) else HOT
+    has_buffer = any(parameter.buffer for parameter in signature.parameters)
+    return CHAIN if not has_buffer and ocall_roles.only_acknowledges(calls) else HOT
 
 
 def _seems_to_be_a_query(function: Function, calls: Sequence[Call]) -> bool:
