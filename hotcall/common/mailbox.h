@@ -46,7 +46,7 @@ enum permission {
 
 /* Says how the enclave may spare one OCall its exit. */
 struct post_rule {
-    uint64_t needs; /* the permission that posting it takes, or 0 if it is never posted */
+    uint64_t needs;     /* the permission that posting it takes, or 0 if it is never posted */
     uint64_t hot_needs; /* likewise for sending it to the worker */
     /* A chained OCall is posted only if the field `guard` equals `guard_value`. The enclave's
      * `result` then gets the value of the field `source`, or `constant` if there is none. */
@@ -63,12 +63,14 @@ struct post_head {
 };
 enum { POST_HEAD_WORDS = sizeof(struct post_head) / 8, POSITION_VALUE = 1 };
 
-enum { QUEUE_CLOSED, QUEUE_FREE, QUEUE_TAKEN };
+/* The bits of a queue's `lock`. The host changes only the first and the enclave only the second, so
+ * a queue that is closed and opened again under a stalled thread stays that thread's. */
+enum { QUEUE_OPEN = 1, QUEUE_TAKEN = 2 };
 
 /* A ring of posted OCalls. `tail` and `head` count words and only grow. A post is never split: one
  * that begins near the ring's end runs on into the spare words behind it. */
 struct post_queue {
-    _Alignas(64) uint64_t lock; /* a thread of the enclave takes it to post, the host to close */
+    _Alignas(64) uint64_t lock; /* a thread of the enclave takes it to post, if it is open */
     uint64_t tail;              /* where the posted OCalls end */
     uint64_t head;              /* where those that have run end */
     uint64_t epoch;             /* goes up whenever a thread enters or returns to the enclave */
@@ -79,8 +81,9 @@ struct post_queue {
  * if each of the first pieces equals the OCall's memory, and the others are then written there.
  *
  * A piece begins with the words `pointer` and `size`. It covers the first `size` bytes of the
- * marshalling struct if `pointer` is 0, and otherwise of the buffer whose address lies at the offset
- * `pointer - 1`. A mask and a value follow for each 8 bytes, and only the mask's bits count. */
+ * marshalling struct if `pointer` is 0, and otherwise of the buffer whose address lies at the
+ * offset `pointer - 1`. A mask and a value follow for each 8 bytes, and only the mask's bits count.
+ */
 struct answer_head {
     uint64_t id, host_errno, n_checks, n_writes;
 };
