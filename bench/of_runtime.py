@@ -56,8 +56,16 @@ def runtime(folder: Path) -> None:
         contended = figures([*app, cores, callers])
         what = f"each call; callers: {callers}, cores: {cores}"
         _against(what, contended["hot"], contended["hot/plain"], "plain ECalls", 1.1)
+    lone = figures([*app, "lone"])
+    print(f"\nIdle workers ({backend}; with its usual cost for a crossing)")
+    row("a call after 1 ms without one, hot route", f"{lone['hot']:.1f} ns")
+    row("the same, dedicated route", f"{lone['dedicated']:.1f} ns", f"{lone['dedicated/hot']:.2f}×")
     idle = 100 * figures([*app, 2, 0])["idle"]
-    row("both workers, idle for a second", f"{idle:.2f}% of a core", verdict(idle, 1, "%"))
+    row(
+        "the hot route's workers, for a second",
+        f"{idle:.2f}% of a core",
+        verdict(idle, 1, "%"),
+    )
 
 
 def _against(what: str, time: float, ratio: float, name: str, limit: float) -> None:

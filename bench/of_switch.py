@@ -2,14 +2,15 @@
 
 import sys
 from collections.abc import Sequence
+from itertools import product
 from pathlib import Path
 
 from callfold.ovs.builds.switch_build import build_switch
 from callfold.ovs.builds.switch_variants import build_variant
 from callfold.ovs.commands.switch_options import report_progress
-from callfold.ovs.study.markdown import GOAL, PUBLISHED_BUNDLE, PUBLISHED_SIZES, RIVALS
+from callfold.ovs.study.markdown import GOALS, title
 from callfold.ovs.study.study import SIZES, Study, run_study
-from callfold.ovs.study.trials import CHANGES
+from callfold.ovs.study.trials import CASES
 from callfold.toolchain import select_backend
 from harness import HERE, figures, row, verdict
 
@@ -32,23 +33,15 @@ def folded(folder: Path) -> None:
 
 
 def patched(_: Path) -> None:
-    names = ["baseline", *(name for pair in RIVALS.values() for name in pair)]
+    names = dict.fromkeys(name for goal in GOALS for name in (goal.variant, goal.rival))
     builds = {name: build_variant(name, None, report_progress, probed=True) for name in names}
     study = run_study(builds, SIZES, SECONDS, True, report_progress)
     print(f"\nThe patched switch, for n = 1 to {SIZES[-1]:,} ({study.backend})")
     _transitions(study)
-    for channel, pair in RIVALS.items():
-        for name, figure in (("own function", "own_cycles"), ("drained", "drained_ns")):
-            for case in CHANGES:
-                ratios = study.ratios(case, SIZES, *pair, figure)
-                what = f"{case}, {channel} channel, {name}, against Refactor"
-                row(what, _span(ratios, "×"), verdict(max(ratios), GOAL, "×"))
-    sizes = [n for n in SIZES if n in PUBLISHED_SIZES]
-    for case, published in PUBLISHED_BUNDLE.items():
-        limit = round(100 * max(published))
-        overhead = 100 * (max(study.ratios(case, sizes, "bundle-hot", "baseline")) - 1)
-        what = f"{case}, hot channel, over Baseline, to n = {sizes[-1]}"
-        row(what, f"{overhead:,.0f}%", f"published, on hardware; {verdict(overhead, limit, '%')}")
+    for (variant, rival, limit), case in product(GOALS, CASES):
+        ratios = study.ratios(case, SIZES, variant, rival)
+        what = f"{case}: {title(variant)} against {title(rival)}"
+        row(what, _span(ratios, "×"), verdict(max(ratios), limit, "×"))
 
 
 def _transitions(study: Study) -> None:

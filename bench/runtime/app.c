@@ -1,4 +1,5 @@
 /* app ENCLAVE: times the HotCall runtime and its yardsticks. Graphs are built anew for each run.
+ * app ENCLAVE lone: times a call that comes after a pause, on each route with a worker.
  * app ENCLAVE CORES CALLERS: times it with no core to spare, or with no callers, idle. */
 #include <sched.h>
 
@@ -10,7 +11,7 @@ enum { CALLS = 5000, GRAPH_CALLS = 16, ELEMENTS = 1000, RUNS = 100, KEYS = 64, M
 
 static long callers;
 static sgx_enclave_id_t eid;
-static struct hotcall *runtime;
+static struct hotcall *runtime, *dedicated;
 static struct hotcall_report report;
 static uint64_t elements[ELEMENTS], results[ELEMENTS];
 
@@ -172,6 +173,36 @@ static void print_idle(void)
     printf("idle %.4f\n", ((double)clock() - used) * 1e9 / CLOCKS_PER_SEC / (now() - start));
 }
 
+/* The pause is long enough for the hot route's worker to fall asleep. This thread stays awake. */
+static double time_lone_call(struct hotcall *through)
+{
+    for (double end = now() + 1e6; now() < end;) {
+    }
+    double start = now();
+    check(HOTCALL_NOW(through, increment, results, 1));
+    return now() - start;
+}
+
+static double time_lone_hot(void)
+{
+    return time_lone_call(runtime);
+}
+
+static double time_lone_dedicated(void)
+{
+    return time_lone_call(dedicated);
+}
+
+static void time_lone_calls(void)
+{
+    static const struct timed lone[] = {{"hot", time_lone_hot}, {"dedicated", time_lone_dedicated}};
+    dedicated = hotcall_open(eid, hotcall_enter, HOTCALL_DEDICATED);
+    check(HOTCALL_NOW(dedicated, increment, results, 1));
+    usleep(50000); /* for the scheduler to give the worker its own core */
+    time_cases(lone, sizeof lone / sizeof *lone);
+    hotcall_close(dedicated);
+}
+
 static void keep_cores(long n)
 {
     cpu_set_t cores;
@@ -200,7 +231,7 @@ int main(int argc, char **argv)
     };
     static const struct timed crowd[] = {{"plain", time_crowd_plain}, {"hot", time_crowd_hot}};
     callers = argc == 4 ? strtol(argv[3], NULL, 10) : 0;
-    if ((argc != 2 && argc != 4) || callers > MAX_CALLERS) {
+    if (argc < 2 || argc > 4 || callers > MAX_CALLERS) {
         return 2;
     }
     if (argc == 4) {
@@ -210,6 +241,8 @@ int main(int argc, char **argv)
     runtime = hotcall_open(eid, hotcall_enter, HOTCALL_HOT);
     if (argc == 2) {
         time_cases(alone, sizeof alone / sizeof *alone);
+    } else if (argc == 3) {
+        time_lone_calls();
     } else if (callers) {
         time_cases(crowd, sizeof crowd / sizeof *crowd);
     } else {

@@ -31,8 +31,8 @@ enum hotcall_route {
      * on a TCS of its own. If the worker is asleep, busy or not scheduled on a core, the request
      * falls back to one ECall. */
     HOTCALL_HOT,
-    /* A request wakes the worker and waits for it, and falls back to an ECall only if the worker is
-     * busy. Use this route if a core is set aside for the worker. */
+    /* From the first request on, the worker polls and never sleeps. A request waits for it, and
+     * falls back to an ECall only if it is busy. Use this route if a core is set aside for it. */
     HOTCALL_DEDICATED,
 };
 

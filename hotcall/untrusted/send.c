@@ -34,6 +34,7 @@ uint64_t hotcall_serve_ecalls(struct worker *worker)
         /* The ECall may have failed halfway through a request. Publish the failure, and wait for
          * the channel's lock, which shows that no sender is left waiting for an answer. */
         store(&worker->channel.open, 0);
+        store(&worker->channel.withdrawn, 1);
         runtime->failure = status;
         for (unsigned times = 0; !try_lock_channel(runtime);) {
             hotcall_pause(&times);
@@ -41,7 +42,7 @@ uint64_t hotcall_serve_ecalls(struct worker *worker)
         store(&worker->channel.claimed, load(&worker->channel.serial));
         runtime->failure = SGX_SUCCESS;
         unlock_channel(runtime);
-    } else if (runtime->is_channel_locked) {
+    } else if (runtime->is_channel_locked && !runtime->dedicated) {
         /* A sender holds the channel's lock though the worker saw no request, so that sender has
          * probably been descheduled. */
         store(&worker->channel.withdrawn, 1);

@@ -3,7 +3,9 @@
  * The worker alternates between sleep and "turns", in each of which it polls until the channel is
  * idle. A turn is wasted if it answered few requests, or if a sender gave up on it, which suggests
  * that the worker has no core to itself. After a wasted turn the worker rests, and ignores attempts
- * to wake it. The rest grows fourfold with each wasted turn, and halves with each good one. */
+ * to wake it. The rest grows fourfold with each wasted turn, and halves with each good one.
+ *
+ * A dedicated worker has a core to itself, so each of its turns follows the last at once. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
 #endif
@@ -21,6 +23,9 @@
 enum {
     SENDER_PATIENCE_NS = 20000,
     WORKER_PATIENCE_NS = 2 * WORTHWHILE_GAP_NS,
+    /* A dedicated worker leaves the enclave for a moment when it has been idle for this long, so
+     * that it keeps nobody from destroying the enclave or from taking its TCS. */
+    DEDICATED_PATIENCE_NS = 2000000,
     WORTHWHILE_REQUESTS = 16, /* a turn with fewer is not worth waking the worker for */
     /* These bound the rest after a wasted turn. */
     SHORTEST_REST_NS = 250000,
@@ -109,9 +114,20 @@ static bool await_work(struct worker *worker)
     return !worker_is(worker, WORKER_STOPPING);
 }
 
-static void *work(void *argument)
+/* Sleeps only before the first request, and when the worker has been dismissed or its ECall has
+ * failed. The next request then wakes it. */
+static void work_on_own_core(struct worker *worker)
 {
-    struct worker *worker = argument;
+    while (await_work(worker)) {
+        store(&worker->channel.withdrawn, 0);
+        while (!load(&worker->channel.withdrawn) && !worker_is(worker, WORKER_STOPPING)) {
+            worker->serve(worker);
+        }
+    }
+}
+
+static void work_while_worthwhile(struct worker *worker)
+{
     for (uint64_t rest = 0; await_work(worker);) {
         uint64_t start = hotcall_now();
         store(&worker->channel.withdrawn, 0);
@@ -119,8 +135,7 @@ static void *work(void *argument)
         if (served >= UNDISTURBED_REQUESTS && hotcall_now() - start > UNDISTURBED_NS) {
             rest = 0;
         }
-        bool was_worthwhile = served >= WORTHWHILE_REQUESTS && !load(&worker->channel.withdrawn);
-        if (was_worthwhile || load(&worker->channel.dedicated)) {
+        if (served >= WORTHWHILE_REQUESTS && !load(&worker->channel.withdrawn)) {
             rest /= 2;
             continue;
         }
@@ -131,6 +146,16 @@ static void *work(void *argument)
         rest = rest < SHORTEST_REST_NS ? SHORTEST_REST_NS : 4 * rest;
         rest = rest < LONGEST_REST_NS ? rest : LONGEST_REST_NS;
         hotcall_sleep_on(&worker->state, WORKER_WORKING, rest);
+    }
+}
+
+static void *work(void *argument)
+{
+    struct worker *worker = argument;
+    if (load(&worker->channel.dedicated)) {
+        work_on_own_core(worker);
+    } else {
+        work_while_worthwhile(worker);
     }
     atomic_store(&worker->ended, true);
     return NULL;
@@ -163,7 +188,8 @@ bool hotcall_worker_start(struct worker *worker, bool dedicated)
     pthread_once(&once, set_up);
     worker->forks = hotcall_forks;
     worker->avoided_core = -1;
-    worker->patience = pauses_per_ms * WORKER_PATIENCE_NS / 1000000;
+    uint64_t patience_ns = dedicated ? DEDICATED_PATIENCE_NS : WORKER_PATIENCE_NS;
+    worker->patience = pauses_per_ms * patience_ns / 1000000;
     worker->channel.patience = pauses_per_ms * SENDER_PATIENCE_NS / 1000000;
     worker->channel.dedicated = dedicated;
     worker->started = start_thread(&worker->thread, work, worker);

@@ -1,4 +1,5 @@
-/* A worker is a thread that polls a channel while requests are frequent, and sleeps otherwise. */
+/* A worker is a thread that polls a channel while requests are frequent, and sleeps otherwise. A
+ * dedicated worker polls all the time. */
 #ifndef HOTCALL_WORKER_H
 #define HOTCALL_WORKER_H
 
@@ -18,7 +19,7 @@ struct worker {
     _Alignas(128) atomic_int state;
     atomic_bool started, ended;
     unsigned forks;    /* hotcall_forks when the thread was started */
-    uint64_t patience; /* how many empty polls the worker makes before it sleeps */
+    uint64_t patience; /* how many empty polls the worker makes before its turn ends */
     pthread_t thread;
     atomic_int avoided_core; /* the core that was taken out of the thread's affinity, or -1 */
     /* Polls the channel until it is idle, and returns how many requests it answered. */

@@ -67,13 +67,13 @@ def build(
 
     def fill(directory: Path) -> None:
         progress(f"building the enclave ({backend.name})")
-        library = _library(upstream, backend, folder)
+        archive = library(upstream, backend, folder)
         # With the library's compile commands beside the enclave's, `directory` can be given as
         # --source.
-        shutil.copy(library.with_name("compile_commands.json"), directory)
+        shutil.copy(archive.with_name("compile_commands.json"), directory)
         spec = EnclaveSpec(
             edl=folder / EDL.name,
-            sources=[*sorted(folder.rglob("*.c")), library],
+            sources=[*sorted(folder.rglob("*.c")), archive],
             include_dirs=[folder],
             cflags=_prepare(upstream, directory, folder),
             threads=_THREADS,
@@ -94,7 +94,7 @@ def _borrowed(upstream: Path) -> list[Path]:
     return [upstream / "src" / "lib" / f"{name}.c" for name in _BORROWED]
 
 
-def _library(upstream: Path, backend: Backend, folder: Path) -> Path:
+def library(upstream: Path, backend: Backend, folder: Path = FOLDER) -> Path:
     """Returns the archive of the files from Open vSwitch's lib/.
 
     It is cached separately, because those files take longest to compile, and depend on neither the

@@ -78,6 +78,8 @@ class LinkAddition:
     """The functions that it intercepts, by the linker's --wrap."""
     cflags: Sequence[str] = ()
     """Extra flags for all of callfold's own files in the switch."""
+    objects: Sequence[Path] = ()
+    """Files in the cache that are already compiled."""
 
 
 def quiet(_: str) -> None:
@@ -142,6 +144,7 @@ def link(compiled: CompiledSwitch, additions: Sequence[LinkAddition] = ()) -> Sw
     files = [_DRAIN, *(file for addition in additions for file in addition.files)]
     cflags = [flag for addition in additions for flag in addition.cflags]
     ldflags = [f"-Wl,--wrap={name}" for addition in additions for name in addition.wraps]
+    ldflags += [str(file) for addition in additions for file in addition.objects]
     if enclave:
         cflags += enclave.app_cflags
         ldflags += enclave.app_ldflags

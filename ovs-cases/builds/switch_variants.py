@@ -1,15 +1,17 @@
 """Builds the variants of the switch that the study compares. docs/ovs.md describes each."""
 
-import re
 from collections.abc import Callable
 from pathlib import Path
 
 from callfold.ovs import ROOT
 from callfold.ovs.builds import derived, switch_build
-from callfold.ovs.builds.cached_step import cached_step, digest
+from callfold.ovs.builds.rerouted_ecalls import hot_calls, own_runtime, plain_calls
 from callfold.ovs.builds.switch_build import HOST, CompiledSwitch, LinkAddition, SwitchBuild, quiet
 
-VARIANTS = ("baseline", "slow", "switchless", "refactor", "refactor-hot", "bundle", "bundle-hot")
+VARIANTS = (
+    *("baseline", "slow", "switchless", "refactor", "refactor-hot"),
+    *("bundle", "bundle-hot", "floor", "floor-hot"),
+)
 REFACTOR = ROOT / "refactor"
 
 _PROBE = LinkAddition(
@@ -41,7 +43,9 @@ def build_variant(
     compiled = compile_variant(variant, source, progress)
     additions = []
     if variant in ("switchless", "refactor-hot"):
-        additions.append(_switchless(compiled))
+        additions += [own_runtime(is_hot=True), hot_calls(compiled)]
+    if variant.startswith("floor"):
+        additions += [own_runtime(is_hot=is_hot(variant)), *plain_calls(compiled)]
     if variant.startswith("bundle"):
         route = "hot" if is_hot(variant) else "ordinary"
         additions.append(LinkAddition([HOST / "route.c"], cflags=[f'-DROUTE="{route}"']))
@@ -71,21 +75,3 @@ def compile_variant(
 def refactored_tree(port: CompiledSwitch) -> Path:
     added = [REFACTOR / "enclave", REFACTOR / "ofproto"]
     return derived.changed_tree(port, "refactor", REFACTOR / "requests.patch", added)
-
-
-def _switchless(compiled: CompiledSwitch) -> LinkAddition:
-    """Returns the addition that turns each ECall of the glue into a hot call."""
-    assert compiled.enclave
-    header = compiled.enclave.directory / "generated" / "flowtable_u.h"
-    names = sorted(set(re.findall(r"sgx_status_t (ft_\w+)\(", header.read_text())))
-    macros = "".join(f"#define {f}(...) SWITCHLESS_CALL({f}, __VA_ARGS__)\n" for f in names)
-
-    def fill(directory: Path) -> None:
-        (directory / "hot-proxies.h").write_text(f'#include "switchless.h"\n{macros}')
-
-    proxies = cached_step("proxies", digest([macros]), fill) / "hot-proxies.h"
-    return LinkAddition(
-        [HOST / "switchless.c", HOST / "switchless.h", proxies],
-        wraps=("sgx_create_enclave", "sgx_destroy_enclave"),
-        cflags=("-include", proxies.name),
-    )

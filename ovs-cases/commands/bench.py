@@ -10,7 +10,7 @@ from callfold.errors import CallfoldError
 from callfold.ovs.builds.switch_variants import VARIANTS, build_variant
 from callfold.ovs.commands.switch_options import report_progress, sizes_option, source_option
 from callfold.ovs.study.markdown import markdown
-from callfold.ovs.study.study import SIZES, run_study
+from callfold.ovs.study.study import BUNDLE_OF_FLOOR, SIZES, run_study
 from callfold.paths import write_file
 from callfold.ui.options.common import json_option, note, print_json
 
@@ -49,7 +49,8 @@ def bench(
     source: Path | None,
 ) -> None:
     """Time add, delete, modify, evict and dump on each variant of the switch."""
-    chosen = [name for name in VARIANTS if name in variants or not variants]
+    wanted = {*variants, *(BUNDLE_OF_FLOOR.get(name) for name in variants)}
+    chosen = [name for name in VARIANTS if name in wanted or not variants]
     try:
         if output:
             output.mkdir(parents=True, exist_ok=True)

@@ -92,6 +92,15 @@ void probe_wake_worker(void)
     }
 }
 
+/* No ECall has this id, so the enclave refuses each request as soon as it has read it. */
+void probe_make_empty_trips(unsigned int count)
+{
+    struct hotcall *runtime = with_worker();
+    for (unsigned int i = 0; runtime && i < count; i++) {
+        hotcall_call(runtime, UINT32_MAX, NULL, 0, NULL);
+    }
+}
+
 static void backend(struct unixctl_conn *conn, int argc OVS_UNUSED, const char *argv[] OVS_UNUSED,
                     void *aux OVS_UNUSED)
 {

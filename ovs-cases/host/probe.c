@@ -1,8 +1,9 @@
 /* Times requests from inside the switch. The linker puts it around functions that every variant
  * has, so that no variant's source is changed for it.
  *
- *   probe/arm N WAKE   measure the next N OpenFlow messages or configurations of the tables, as one
- *   probe/result       replies when they and all that they postponed are done
+ *   probe/arm N WAKE TRIPS   measure the next N OpenFlow messages or configurations of the tables,
+ *                            as one, and add TRIPS empty round trips into the enclave to them
+ *   probe/result             replies when they and all that they postponed are done
  *
  * Everything here but `step` runs on the main thread. */
 #include <config.h>
@@ -27,16 +28,22 @@ enum { GRACE_PERIODS = 4 };
 enum { YIELDS = 4 };
 
 static enum { IDLE, ARMED, RUNNING, DRAINING, DONE } state;
-static unsigned int requests_left, wakes_worker;
+static unsigned int requests_left, wakes_worker, empty_trips_left;
 static struct unixctl_conn *waiting;
 
 static uint64_t began, own_cycles, drained_ns, cpu_ns;
+static uint64_t transitions_before, own_transitions;
 static struct traffic traffic;
 
 static uint64_t cycles(void)
 {
     unsigned int core = 0;
     return __rdtscp(&core);
+}
+
+static struct traffic traffic_so_far(void)
+{
+    return probe_traffic ? probe_traffic() : (struct traffic){0};
 }
 
 static struct seq *drained;
@@ -79,17 +86,35 @@ static void prepare(void)
     if (wakes_worker && probe_wake_worker) {
         probe_wake_worker();
     }
-    traffic = probe_traffic ? probe_traffic() : (struct traffic){0};
-    own_cycles = 0;
+    traffic = traffic_so_far();
+    own_cycles = own_transitions = 0;
     cpu_ns = probe_cpu_ns();
     drained_ns = probe_wall_ns();
     state = RUNNING;
+}
+
+/* The empty trips come first, since a worker may fall asleep during a long request. */
+static void begin_request(void)
+{
+    prepare();
+    if (state == RUNNING) {
+        transitions_before = traffic_so_far().transitions;
+        unsigned int trips = empty_trips_left / requests_left;
+        if (trips && probe_make_empty_trips) {
+            empty_trips_left -= trips;
+            began = cycles();
+            probe_make_empty_trips(trips);
+            own_cycles += cycles() - began;
+        }
+    }
+    began = cycles();
 }
 
 static void end_request(void)
 {
     if (state == RUNNING && began) {
         own_cycles += cycles() - began;
+        own_transitions += traffic_so_far().transitions - transitions_before;
         state = --requests_left ? RUNNING : DRAINING;
     }
     began = 0;
@@ -98,9 +123,9 @@ static void end_request(void)
 static void reply(void)
 {
     if (state == DONE && waiting) {
-        char *text =
-            xasprintf("%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64, own_cycles,
-                      drained_ns, cpu_ns, traffic.transitions, traffic.crossings);
+        char *text = xasprintf(
+            "%" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64 " %" PRIu64, own_cycles,
+            own_transitions, drained_ns, cpu_ns, traffic.transitions, traffic.crossings);
         unixctl_command_reply(waiting, text);
         free(text);
         waiting = NULL;
@@ -113,7 +138,7 @@ static void finish(void)
     drain();
     drained_ns = probe_wall_ns() - drained_ns;
     cpu_ns = probe_cpu_ns() - cpu_ns;
-    struct traffic now = probe_traffic ? probe_traffic() : traffic;
+    struct traffic now = traffic_so_far();
     traffic.transitions = now.transitions - traffic.transitions;
     traffic.crossings = now.crossings - traffic.crossings;
     state = DONE;
@@ -126,8 +151,7 @@ static void (*handler)(struct ofconn *, const struct ovs_list *);
 
 static void handle(struct ofconn *ofconn, const struct ovs_list *messages)
 {
-    prepare();
-    began = cycles();
+    begin_request();
     handler(ofconn, messages);
     end_request();
 }
@@ -157,8 +181,7 @@ enum ofperr __wrap_ofputil_decode_flow_mod(struct ofputil_flow_mod *fm, const st
 WRAPS(ofproto_get_n_tables);
 int __wrap_ofproto_get_n_tables(const struct ofproto *ofproto)
 {
-    prepare();
-    began = cycles();
+    begin_request();
     return __real_ofproto_get_n_tables(ofproto);
 }
 
@@ -184,8 +207,8 @@ static void arm(struct unixctl_conn *conn, int argc OVS_UNUSED, const char *argv
                 void *aux OVS_UNUSED)
 {
     if (!str_to_uint(argv[1], 10, &requests_left) || !requests_left ||
-        !str_to_uint(argv[2], 10, &wakes_worker)) {
-        unixctl_command_reply_error(conn, "expected a number of requests, then 0 or 1");
+        !str_to_uint(argv[2], 10, &wakes_worker) || !str_to_uint(argv[3], 10, &empty_trips_left)) {
+        unixctl_command_reply_error(conn, "expected a count of requests, 0 or 1, and one of trips");
         return;
     }
     drained = drained ? drained : seq_create();
@@ -207,6 +230,6 @@ static void result(struct unixctl_conn *conn, int argc OVS_UNUSED, const char *a
 
 OVS_CONSTRUCTOR(register_probe)
 {
-    unixctl_command_register("probe/arm", "N WAKE", 2, 2, arm, NULL);
+    unixctl_command_register("probe/arm", "N WAKE TRIPS", 3, 3, arm, NULL);
     unixctl_command_register("probe/result", "", 0, 0, result, NULL);
 }

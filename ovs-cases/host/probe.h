@@ -24,6 +24,7 @@ void probe_pin(bool worker);
 /* probe-enclave.c has these. The baseline is linked without it, and they are then null. */
 struct traffic probe_traffic(void) __attribute__((weak));
 void probe_wake_worker(void) __attribute__((weak));
+void probe_make_empty_trips(unsigned int count) __attribute__((weak));
 void probe_flush(void) __attribute__((weak));
 
 #endif

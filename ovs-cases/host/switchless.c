@@ -1,9 +1,13 @@
-/* Keeps a worker for as long as the enclave lasts. The linker puts these two around the glue's. */
+/* Keeps a runtime for as long as the enclave lasts. The linker puts these two around the glue's. */
 #include "switchless.h"
 
 #include <sgx_urts.h>
 
 #include "util.h"
+
+#ifndef RUNTIME_ROUTE
+#define RUNTIME_ROUTE HOTCALL_HOT
+#endif
 
 struct hotcall *switchless_runtime;
 
@@ -18,7 +22,7 @@ sgx_status_t __wrap_sgx_create_enclave(const char *path, const int debug, sgx_la
     if (status != SGX_SUCCESS) {
         return status;
     }
-    switchless_runtime = hotcall_open(*eid, hotcall_enter, HOTCALL_HOT);
+    switchless_runtime = hotcall_open(*eid, hotcall_enter, RUNTIME_ROUTE);
     return switchless_runtime ? SGX_SUCCESS : SGX_ERROR_OUT_OF_MEMORY;
 }
 

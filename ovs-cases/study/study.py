@@ -21,6 +21,8 @@ from callfold.ovs.switch import Switch
 from callfold.toolchain import select_backend
 
 SIZES = (1, 2, 4, 8, 16, 1000)
+# Each Floor variant makes as many round trips, on the same channel, as this Bundle variant.
+BUNDLE_OF_FLOOR = {"floor": "bundle", "floor-hot": "bundle-hot"}
 # A request on this many flows or more is slow, so a turn takes fewer samples of it.
 _MANY_FLOWS = 100
 _SAMPLES_PER_TURN, _SAMPLES_FOR_MANY_FLOWS = 8, 2
@@ -39,6 +41,7 @@ class Result:
     samples: int
     own_cycles: float
     own_cycles_quartiles: tuple[float, float]
+    own_transitions: int
     drained_ns: float
     cpu_ns: float
     transitions: int
@@ -65,13 +68,10 @@ class Study:
     def get(self, case: str, n: int, variant: str) -> Result:
         return next(r for r in self.results if (r.case, r.n, r.variant) == (case, n, variant))
 
-    def ratios(
-        self, case: str, sizes: Sequence[int], one: str, other: str, figure: str = "own_cycles"
-    ) -> list[float]:
-        """Returns, for each size, variant `one`'s measurement `figure` divided by `other`'s."""
+    def ratios(self, case: str, sizes: Sequence[int], one: str, other: str) -> list[float]:
+        """Returns, for each size, the time of variant `one`'s own function divided by `other`'s."""
         return [
-            getattr(self.get(case, n, one), figure) / getattr(self.get(case, n, other), figure)
-            for n in sizes
+            self.get(case, n, one).own_cycles / self.get(case, n, other).own_cycles for n in sizes
         ]
 
 
@@ -82,12 +82,14 @@ def run_study(
     wake: bool,
     progress: Callable[[str], None],
 ) -> Study:
-    """Runs whole rounds for about `seconds`. With 0 seconds, each request is measured once."""
+    """Runs whole rounds for about `seconds`. With 0 seconds, each request is measured once.
+
+    If `builds` has a Floor variant, it must have its Bundle variant too."""
     samples: dict[tuple[str, int, str], list[Trial]] = defaultdict(list)
     order = random.Random(0)
     with ExitStack() as stack:
         switches = {name: stack.enter_context(Switch(build)) for name, build in builds.items()}
-        runners = {name: TrialRunner(switch, stack, wake) for name, switch in switches.items()}
+        runners = {n: TrialRunner(s, stack, wake and is_hot(n)) for n, s in switches.items()}
         backend = _backend(switches, builds)
         progress(f"measuring for about {seconds:g} s")
         start, rounds = time.monotonic(), 0
@@ -96,13 +98,23 @@ def run_study(
             for case, n in product(CASES, sizes):
                 n_samples = _samples_per_turn(n) if seconds else 1
                 for name in order.sample(list(builds), len(builds)):
-                    # The first request warms the caches. It is checked, but not counted.
-                    runners[name].run(case, n, check=True)
-                    for _ in range(n_samples):
-                        samples[case, n, name].append(runners[name].run(case, n, check=False))
+                    samples[case, n, name] += _take_turn(runners, name, case, n, n_samples)
             rounds += 1
     results = [_summarize(*key, samples[key]) for key in product(CASES, sizes, builds)]
     return Study(backend, len(os.sched_getaffinity(0)), wake, rounds, results)
+
+
+def _take_turn(
+    runners: Mapping[str, TrialRunner], name: str, case: str, n: int, n_samples: int
+) -> list[Trial]:
+    trips = 0
+    if name in BUNDLE_OF_FLOOR:
+        # As in Bundle's own turn, the request that counts follows one of the same kind.
+        bundled = [runners[BUNDLE_OF_FLOOR[name]].run(case, n, check=False) for _ in range(2)]
+        trips = bundled[-1].own_transitions
+    # The first request warms the caches. It is checked, but not counted.
+    runners[name].run(case, n, check=True, empty_trips=trips)
+    return [runners[name].run(case, n, check=False, empty_trips=trips) for _ in range(n_samples)]
 
 
 def _samples_per_turn(n: int) -> int:
@@ -118,7 +130,7 @@ def _backend(switches: Mapping[str, Switch], builds: Mapping[str, SwitchBuild]) 
 
 
 def _summarize(case: str, n: int, variant: str, samples: list[Trial]) -> Result:
-    own, drained, cpu, transitions, crossings = zip(*samples, strict=True)
+    own, own_transitions, drained, cpu, transitions, crossings = zip(*samples, strict=True)
     # quantiles() needs two samples, so a single sample is repeated.
     low, middle, high = statistics.quantiles(own * 2 if len(own) == 1 else own, method="inclusive")
     return Result(
@@ -128,6 +140,7 @@ def _summarize(case: str, n: int, variant: str, samples: list[Trial]) -> Result:
         len(samples),
         middle,
         (low, high),
+        statistics.median_low(own_transitions),
         statistics.median(drained),
         statistics.median(cpu),
         statistics.median_low(transitions),

@@ -34,6 +34,8 @@ class Trial(NamedTuple):
 
     own_cycles: int
     """The cycles spent in the switch's function that handles the request."""
+    own_transitions: int
+    """The calls into the enclave while that function runs."""
     drained_ns: int
     """The time from the request's start until all postponed and deferred work is done."""
     cpu_ns: int
@@ -61,17 +63,20 @@ class TrialRunner:
         add_evicting_table(switch)
         folder = switch.directory
         self._wake = wake
+        self._empty_trips = 0
         self._flows = stack.enter_context(closing(Controller(folder / f"{BRIDGE}.mgmt")))
         self._database = stack.enter_context(closing(JsonRpc(folder / "db.sock")))
         control = folder / f"ovs-vswitchd.{switch.pid}.ctl"
         self._probe = stack.enter_context(closing(JsonRpc(control)))
         self._flows.request(flow_mod(ADD, t, _RESIDENT_FLOW, _PORT) for t in (0, EVICTING_TABLE))
 
-    def run(self, case: str, n: int, check: bool) -> Trial:
+    def run(self, case: str, n: int, check: bool, empty_trips: int = 0) -> Trial:
         """Measures one request on n flows, and then restores the tables.
 
-        With `check`, it also verifies the number of flows that remain after the request.
+        With `check`, it also verifies the number of flows that remain after the request. The probe
+        adds `empty_trips` round trips into the enclave to the request's own function.
         """
+        self._empty_trips = empty_trips
         table = EVICTING_TABLE if case == "evict" else 0
         deletion = flow_mod(DELETE, table, _FLOWS)
         if case != "add":
@@ -114,7 +119,7 @@ class TrialRunner:
         return sample
 
     def _measure(self, send: Callable[[], None], count: int, wake: bool) -> Trial:
-        self._probe.ask("probe/arm", str(count), str(int(wake)))
+        self._probe.ask("probe/arm", str(count), str(int(wake)), str(self._empty_trips))
         self._probe.answer()
         # Ask before sending, so that this process sleeps while the request runs.
         self._probe.ask("probe/result")

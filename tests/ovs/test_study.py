@@ -90,6 +90,13 @@ def test_an_eviction_does_not_count_the_other_tables_again(transitions, variant)
     assert transitions("evict", variant) == [4] * len(SIZES)
 
 
+@pytest.mark.parametrize("channel", ["", "-hot"])
+def test_floor_makes_the_trips_of_bundles_own_function_and_no_others(results, channel):
+    for case, n in product(CASES, SIZES):
+        floor, bundle = (results[case, n, f"{name}{channel}"] for name in ("floor", "bundle"))
+        assert floor["transitions"] == floor["own_transitions"] == bundle["own_transitions"] > 0
+
+
 def test_a_search_does_not_fetch_what_only_a_dump_wants():
     tree = compile_variant("bundle", None, switch_build.quiet).tree
     rules = (tree / "ofproto/flowtable_rules.h").read_text()

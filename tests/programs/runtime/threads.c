@@ -121,6 +121,28 @@ static void a_destroyed_enclave_hangs_no_caller(void)
     REQUIRE(HOTCALL_NOW(runtime, add, NULL, 1) == SGX_ERROR_INVALID_ENCLAVE_ID);
 }
 
+static atomic_int entries;
+
+static sgx_status_t count_entry(sgx_enclave_id_t enclave, void *request)
+{
+    entries++;
+    return hotcall_enter(enclave, request);
+}
+
+/* A sleeping worker enters the enclave no more, and a polling one does so between its turns. */
+static void only_a_dedicated_worker_polls_on_while_it_is_idle(void)
+{
+    hotcall_close(runtime);
+    runtime = hotcall_open(eid, count_entry, route);
+    REQUIRE(total() == 0);
+    int before = entries;
+    usleep(10000);
+    while (route == HOTCALL_DEDICATED && entries < before + 3) {
+        usleep(1000);
+    }
+    REQUIRE((entries > before) == (route == HOTCALL_DEDICATED));
+}
+
 static void a_forked_child_does_not_wait_for_its_parents_worker(void)
 {
     int status = 0;
@@ -176,6 +198,7 @@ const struct named_case cases[] = {
     CASE(closing_waits_for_calls_in_flight),
     CASE(stopping_loses_no_call),
     CASE(a_destroyed_enclave_hangs_no_caller),
+    CASE(only_a_dedicated_worker_polls_on_while_it_is_idle),
     CASE(a_forked_child_does_not_wait_for_its_parents_worker),
     CASE(hot_ocalls_are_switched_at_run_time),
     CASE(hot_ocalls_from_many_threads),
