@@ -77,6 +77,5 @@ def _enclave_as_object(compiled: CompiledSwitch) -> Path:
         exports += [f"--keep-global-symbol=plain_{name}" for name in names]
         run("renaming the ECalls", ["objcopy", *exports, "enclave.o"], directory, log)
 
-    return (
-        cached_step("floor", digest([enclave.directory.name, Path(__file__)]), fill) / "enclave.o"
-    )
+    key = digest([enclave.directory.name, Path(__file__)])
+    return cached_step("floor", key, fill) / "enclave.o"

@@ -86,3 +86,36 @@ def _against_published(study: Study) -> list[str]:
                 ratios = (study.ratios(case, sizes, variant, "baseline") for case in CHANGES)
                 yield [title(variant), *(_span([r - 1 for r in each], ",.0%") for each in ratios)]
         yield from ([f"*published {name}*", *cells] for name, cells in _PUBLISHED.items())
+
+    caption = (
+        f"Overhead of the switch's own function over Baseline, for n = {_span(sizes, 'd')}. "
+        "The published figures are from SGX hardware and an older Open vSwitch."
+    )
+    return [caption, _table(["variant", *CHANGES], rows())]
+
+
+def _against_goals(study: Study, goals: Sequence[Goal]) -> list[str]:
+    def rows() -> Iterator[list[str]]:
+        for variant, rival, limit in goals:
+            ratios = [study.ratios(case, study.sizes, variant, rival) for case in CASES]
+            met = [ratio <= limit for each in ratios for ratio in each]
+            spans = (f"{_span(each, '.2f')}×" for each in ratios)
+            yield [title(variant), title(rival), *spans, f"{limit}×", f"{sum(met)} of {len(met)}"]
+
+    header = ["variant", "against", *CASES, "goal", "met"]
+    return ["Bundle's time in the switch's own function, over every n:", _table(header, rows())]
+
+
+def _span(values: Sequence[float], form: str) -> str:
+    """Formats the range of `values` as "1 to 3", or as one number if both ends print alike."""
+    ends = dict.fromkeys(format(value, form) for value in (min(values), max(values)))
+    return " to ".join(ends).replace("-", "−")
+
+
+def _number(value: float) -> str:
+    return f"{value:,.{0 if value >= 100 else 1}f}"
+
+
+def _table(header: list[str], rows: Iterable[list[str]]) -> str:
+    lines = [f"| {' | '.join(row)} |" for row in (header, *rows)]
+    return "\n".join([lines[0], "|---" * len(header) + "|", *lines[1:]])
