@@ -1,6 +1,6 @@
 """Formats a study as the Markdown tables that docs/performance.md holds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import product
 from typing import NamedTuple
 
