@@ -116,7 +116,9 @@ def test_an_ecall_that_may_abort_after_it_prints_loses_nothing(tmp_path, calls):
         static inline void rest(void) {{ usleep(1); }}
         static void work(int untraced) {{ int first = 1000 * untraced; {calls} }}
     """
-    case = KeptSourceCase(tmp_path, edl=LOG_EDL, enclave=adder("if (key == 1001) abort();"), app=NOTE + app)
+    case = KeptSourceCase(
+        tmp_path, edl=LOG_EDL, enclave=adder("if (key == 1001) abort();"), app=NOTE + app
+    )
     assert "post note" in case.on()
     case.expect(UNTRACED, "adding 1000\nsum 232\nadding 1001\n", ABORTED)
 
@@ -151,13 +153,13 @@ def test_an_ocall_that_may_look_at_its_ecalls_output_is_not_posted(tmp_path, res
     """The bridge writes the output before the exit at which a posted OCall would run."""
     edl = f"""
         trusted {{ public void next([out] int *number); }};
-        untrusted {{ {result} report(void); }};
+        untrusted {{ {result} report(int more); }};
     """
-    call = "report();" if result == "void" else "report(NULL);"
+    call = "report(0);" if result == "void" else "report(NULL, 0);"
     enclave = f"static int last; void next(int *number) {{ {call} *number = ++last; }}"
     app = f"""
         static int latest;
-        {result} report(void) {{ printf("%d\\n", latest); {giving} }}
+        {result} report(int more) {{ printf("%d\\n", latest + more); {giving} }}
         static void work(int untraced)
         {{
             for (int i = 0; i < 30 + untraced; i++) check(next(eid, &latest));
