@@ -29,6 +29,12 @@ def test_most_programs_are_folded(trial_of):
     assert sum(report.folds("run") or report.folds("patch") for report in reports) > len(SEEDS) / 2
 
 
-def test_some_programs_have_their_ocalls_folded(trial_of):
-    used = {way for seed in SEEDS for way in trial_of(seed).report.ocall_folds}
-    assert used >= {"posted", "answered ahead"}
+def test_some_programs_have_their_ocalls_posted(trial_of):
+    assert any("posted" in trial_of(seed).report.ocall_folds for seed in SEEDS)
+
+
+def test_a_program_with_files_and_logs_has_ocalls_answered_ahead(tmp_path):
+    trial = try_seed(Recipe(2, added=frozenset({"file_records", "logged_updates"})), tmp_path)
+    if trial.report.findings:
+        pytest.fail("\n".join(trial.failure()), pytrace=False)
+    assert trial.report.ocall_folds >= {"posted", "answered ahead"}
