@@ -141,7 +141,7 @@ struct hotcall_channel {
     __attribute__((aligned(128))) uint64_t open; /* set while a worker is polling */
     uint64_t dedicated; /* if set, senders wait even while it is not open */
     uint64_t patience;  /* how often a sender polls before it withdraws */
-    uint64_t withdrawn; /* set if a sender gave up on the worker, or its ECall failed */
+    uint64_t withdrawn; /* set if a sender gave up on the worker, or wants it out */
     /* The serial number of the last posted request. */
     __attribute__((aligned(128))) uint64_t serial;
     uint64_t missed; /* how many OCalls found the channel closed */

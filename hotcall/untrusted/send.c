@@ -34,7 +34,7 @@ uint64_t hotcall_serve_ecalls(struct worker *worker)
         /* The ECall may have failed halfway through a request. Publish the failure, and wait for
          * the channel's lock, which shows that no sender is left waiting for an answer. */
         store(&worker->channel.open, 0);
-        store(&worker->channel.withdrawn, 1);
+        store(&worker->channel.withdrawn, WORKER_DISMISSED);
         runtime->failure = status;
         for (unsigned times = 0; !try_lock_channel(runtime);) {
             hotcall_pause(&times);
@@ -83,7 +83,7 @@ static bool dismiss_worker(struct hotcall *runtime, uint64_t worker_crossings, u
     if (stayed_out || stayed_busy) {
         return false;
     }
-    store(&channel->withdrawn, 1);
+    store(&channel->withdrawn, WORKER_DISMISSED);
     store(&channel->open, 0);
     return true;
 }

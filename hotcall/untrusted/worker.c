@@ -1,9 +1,9 @@
 /* A worker's thread, and its policy of when to poll.
  *
  * The worker alternates between sleep and "turns", in each of which it polls until the channel is
- * idle. A turn is wasted if it answered few requests, or if a sender gave up on it, which suggests
- * that the worker has no core to itself. After a wasted turn the worker rests, and ignores attempts
- * to wake it. The rest grows fourfold with each wasted turn, and halves with each good one.
+ * idle. A turn is wasted if it answered few requests, or if a sender gave up on it while it had no
+ * core to itself. After a wasted turn the worker rests, and ignores attempts to wake it. The rest
+ * grows fourfold with each wasted turn, and halves with each good one.
  *
  * A dedicated worker has a core to itself, so each of its turns follows the last at once. */
 #ifndef _GNU_SOURCE
@@ -40,11 +40,16 @@ enum {
 unsigned hotcall_forks;
 static uint64_t pauses_per_ms;
 
-uint64_t hotcall_now(void)
+static uint64_t read_clock(clockid_t clock)
 {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    clock_gettime(clock, &time);
     return (uint64_t)time.tv_sec * 1000000000 + (uint64_t)time.tv_nsec;
+}
+
+uint64_t hotcall_now(void)
+{
+    return read_clock(CLOCK_MONOTONIC);
 }
 
 /* This makes the system call itself, so as not to touch errno. In the handler of a crash, Intel's
@@ -130,17 +135,36 @@ static void work_on_own_core(struct worker *worker)
     }
 }
 
+enum turn { TURN_WASTED, TURN_GOOD, TURN_INTERRUPTED, TURN_UNDISTURBED };
+
+/* A sender may give up on a worker that has its own core, since even an idle machine stops a thread
+ * for some tens of microseconds now and then. Such a turn was only interrupted. */
+static enum turn take_turn(struct worker *worker)
+{
+    uint64_t start = hotcall_now(), start_on_core = read_clock(CLOCK_THREAD_CPUTIME_ID);
+    store(&worker->channel.withdrawn, 0);
+    uint64_t served = worker->serve(worker), length = hotcall_now() - start;
+    uint64_t withdrawn = load(&worker->channel.withdrawn);
+    if (served < WORTHWHILE_REQUESTS || withdrawn == WORKER_DISMISSED) {
+        return TURN_WASTED;
+    }
+    if (withdrawn) {
+        uint64_t on_core = read_clock(CLOCK_THREAD_CPUTIME_ID) - start_on_core;
+        return on_core > length - length / 4 ? TURN_INTERRUPTED : TURN_WASTED;
+    }
+    return served >= UNDISTURBED_REQUESTS && length > UNDISTURBED_NS ? TURN_UNDISTURBED : TURN_GOOD;
+}
+
 static void work_while_worthwhile(struct worker *worker)
 {
     for (uint64_t rest = 0; await_work(worker);) {
-        uint64_t start = hotcall_now();
-        store(&worker->channel.withdrawn, 0);
-        uint64_t served = worker->serve(worker);
-        if (served >= UNDISTURBED_REQUESTS && hotcall_now() - start > UNDISTURBED_NS) {
-            rest = 0;
-        }
-        if (served >= WORTHWHILE_REQUESTS && !load(&worker->channel.withdrawn)) {
+        enum turn turn;
+        while ((turn = take_turn(worker)) == TURN_INTERRUPTED &&
+               !worker_is(worker, WORKER_STOPPING)) {
             rest /= 2;
+        }
+        if (turn != TURN_WASTED) {
+            rest = turn == TURN_UNDISTURBED ? 0 : rest / 2;
             continue;
         }
         /* This worker is never told which core its senders run on, so it just tries another. */

@@ -11,6 +11,9 @@
 
 enum { WORKER_WORKING, WORKER_ASLEEP, WORKER_STOPPING };
 
+/* A channel's `withdrawn` has this value if the worker should stay out of the enclave for now. */
+enum { WORKER_DISMISSED = 2 };
+
 /* Requests that come further apart than this are not worth a core. */
 enum { WORTHWHILE_GAP_NS = 50000 };
 
