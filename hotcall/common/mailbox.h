@@ -82,8 +82,7 @@ struct post_queue {
  *
  * A piece begins with the words `pointer` and `size`. It covers the first `size` bytes of the
  * marshalling struct if `pointer` is 0, and otherwise of the buffer whose address lies at the
- * offset `pointer - 1`. A mask and a value follow for each 8 bytes, and only the mask's bits count.
- */
+ * offset `pointer - 1`. A mask and a value follow for each 8 bytes, and only masked bits count. */
 struct answer_head {
     uint64_t id, host_errno, n_checks, n_writes;
 };

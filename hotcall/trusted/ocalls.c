@@ -8,8 +8,8 @@ sgx_status_t __real_sgx_ocall(unsigned id, void *ms);
 sgx_status_t __wrap_sgx_ocall(unsigned id, void *ms);
 
 /* Intel's SDK has this function. On the embedded simulator, a crash ends the process. */
-int sgx_is_enclave_crashed(
-    void); // NOLINT(readability-redundant-declaration): the simulator lacks it
+// NOLINTNEXTLINE(readability-redundant-declaration): the simulator's headers lack it
+int sgx_is_enclave_crashed(void);
 #pragma weak sgx_is_enclave_crashed
 
 /* Has one bit for each OCall id, which is set if the OCall is hot. */

@@ -50,8 +50,7 @@ struct attachment {
     const struct post_rule *rules;
     uint64_t n_rules;
     /* This is a copy of the running graph's value at POSITION_VALUE. A pointer to that value would
-     * dangle if an ECall ended by pthread_exit, and a later post would give away what lies there.
-     */
+     * dangle if an ECall ended by pthread_exit, and a later post would leak what lies there. */
     uint64_t position;
 };
 

@@ -71,8 +71,8 @@ def _enclave_as_object(compiled: CompiledSwitch) -> Path:
         objects = [each for c in enclave_build.SOURCES for each in folder.glob(f"*-{c.stem}.o")]
         library = enclave_build.library(compiled.upstream, select_backend())
         roots = [f"--undefined={name}" for name in names]
-        link = ["ld", "-r", "--gc-sections", *roots, *objects, library, "-o", "enclave.o"]
-        run("linking the enclave's code", link, directory, log)
+        link = ["ld", "-r", "--gc-sections", "-o", "enclave.o", *roots]
+        run("linking the enclave's code", [*link, *objects, library], directory, log)
         exports = [f"--redefine-sym={name}=plain_{name}" for name in names]
         exports += [f"--keep-global-symbol=plain_{name}" for name in names]
         run("renaming the ECalls", ["objcopy", *exports, "enclave.o"], directory, log)

@@ -140,8 +140,7 @@ static bool make_masks(const struct answering *answering)
     return agree;
 }
 
-/* Runs the OCall in the mailbox's `question`, without the lock. Returns whether it has an answer.
- */
+/* Runs the OCall in the mailbox's `question`, without the lock. Returns true if it answered. */
 static bool run_question(struct answering *answering)
 {
     struct host_mailbox *mailbox = answering->mailbox;

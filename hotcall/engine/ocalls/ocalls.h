@@ -111,8 +111,7 @@ hotcall_ocall_server ocalls_serve_hot;
 
 /* ---- mailboxes.c ---- */
 
-/* Prepares the folding of OCalls, once the rules are loaded. Returns false if memory has run out.
- */
+/* Prepares the folding of OCalls, once the rules are loaded. Returns false if out of memory. */
 bool mailboxes_prepare(struct engine *engine);
 /* Gives a mailbox to a transition that is about to enter, if one can be had. `direct` is its ECall,
  * or NULL for a graph. */
@@ -138,9 +137,7 @@ INLINE void answers_expire(const struct engine *engine)
     }
 }
 
-/* ---- posts.c: no function here needs the engine's lock, and none that runs OCalls may have it.
- * ----
- */
+/* ---- posts.c: no function here needs the engine's lock, or runs OCalls with it. ---- */
 
 INLINE uint64_t posts_end(const struct engine *engine)
 {
@@ -164,8 +161,7 @@ INLINE void posts_drain(struct engine *engine)
 /* Keeps the enclave from posting, until the next mailbox opens the queue again. A signal handler
  * may call it. */
 void posts_close(const struct engine *engine);
-/* Wipes the queue of an enclave that has ended. It may hold the start of an OCall that did not fit.
- */
+/* Wipes the queue of an enclave that has ended. It may hold part of an OCall that did not fit. */
 void posts_wipe(const struct engine *engine);
 /* Drops the posts of a forked child, which are its parent's to run. */
 void posts_forget_in_child(struct engine *engine);
@@ -198,8 +194,7 @@ void answers_give(struct host_mailbox *mailbox, bool is_alone);
 /* Accounts for the answers that the enclave has taken, and wipes them all. */
 void answers_settle(struct host_mailbox *mailbox);
 /* Under --verify the enclave takes no answer. This returns where the outputs of the answer lie that
- * it would have taken for this OCall, or 0. answers_compare() checks them once the OCall has run.
- */
+ * it would have taken for this OCall, or 0. answers_compare() checks them after the OCall. */
 uint64_t answers_find(const struct host_mailbox *mailbox, unsigned id, const void *ms);
 void answers_compare(struct host_mailbox *mailbox, uint64_t outputs, unsigned id, const void *ms);
 
