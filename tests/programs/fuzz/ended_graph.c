@@ -2,7 +2,7 @@
  * includes that target, in order to look into the host's memory. */
 #include <stdio.h>
 
-#include "hostile_mailbox.c"
+#include "hostile_mailbox.c" // NOLINT(bugprone-suspicious-include)
 
 /* Only the ninth graph that ends its thread lies on the stack. */
 enum { N_GRAPHS = 9, SEND_REQUEST = 3, AS_GRAPH = 2 };

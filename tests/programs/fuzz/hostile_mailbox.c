@@ -224,7 +224,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     if (!host) {
         char *pages =
-            mmap(NULL, 2 * GUARD + sizeof *host, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            mmap(NULL, 2UL * GUARD + sizeof *host, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         host = (struct host *)(pages + GUARD);
         mprotect(host, sizeof *host, PROT_READ | PROT_WRITE);
     }

@@ -258,13 +258,15 @@ static long count_secrets(void)
     memset(secret, SECRET_BYTE, sizeof secret);
     FILE *maps = fopen("/proc/self/smaps", "r");
     char line[PATH_MAX];
-    uintptr_t from = 0, to = 0, first, end;
+    uintptr_t from = 0, to = 0;
     long n = 0;
     while (fgets(line, sizeof line, maps)) {
-        if (sscanf(line, "%lx-%lx ", &first, &end) == 2) {
+        char *rest;
+        uintptr_t first = strtoul(line, &rest, 16);
+        if (*rest == '-') {
             from = first;
-            to = end;
-        } else if (!strncmp(line, "VmFlags: rd wr", 14) && strstr(line, " dd") &&
+            to = strtoul(rest + 1, NULL, 16);
+        } else if (from && !strncmp(line, "VmFlags: rd wr", 14) && strstr(line, " dd") &&
                    to - from < 1 << 22) {
             n += memmem((void *)from, to - from, secret, sizeof secret) != NULL;
         }
@@ -500,7 +502,7 @@ int main(int argc, char **argv)
         CASE(everything),
         {NULL, NULL},
     };
-    option = argc > 2 ? atol(argv[2]) : 0;
+    option = argc > 2 ? strtol(argv[2], NULL, 10) : 0;
     first_process = getpid();
     data_file = open("data", O_RDWR | O_CREAT | O_TRUNC, 0600);
     REQUIRE(data_file >= 0 && !sem_init(&woken, 0, 0));
