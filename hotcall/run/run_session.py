@@ -28,7 +28,9 @@ _QUESTION = struct.Struct("<Qq4Q4096s4096s")
 _MAX_QUESTIONS = 64
 _ASKED, _ANSWERED = 1, 2
 _TALLIES_OFFSET = _HEAD.size + _MAX_QUESTIONS * _QUESTION.size
-_POLL_SECONDS = 0.05
+# A program waits for its first answer, and most ask as they start. So the polls begin close
+# together, and each wait is a little longer than the last.
+_FIRST_POLL_SECONDS, _POLL_GROWTH, _LONGEST_POLL_SECONDS = 0.001, 1.05, 0.05
 
 
 class FoldQuery(NamedTuple):
@@ -138,10 +140,11 @@ def open_session(
         ending = threading.Event()
 
         def serve() -> None:
-            failed, is_last = set(), False
+            failed, is_last, wait = set(), False, _FIRST_POLL_SECONDS
             try:
                 while not is_last:
-                    is_last = ending.wait(_POLL_SECONDS)
+                    is_last = ending.wait(wait)
+                    wait = min(wait * _POLL_GROWTH, _LONGEST_POLL_SECONDS)
                     session.answer(judge)
                     for tally in session.tallies:
                         if tally.failure and tally.suggestion not in failed:
