@@ -9,7 +9,7 @@ from callfold.analyzer import Costs
 from callfold.predict.prediction import predict
 from callfold.predict.shares import Share
 from callfold.predict.trace_index import TraceIndex
-from callfold.store import Call, Plan, Rewrite
+from callfold.store import Call, Plan, Prefetch, Rewrite
 from callfold.store.plan.assumptions import Assumption, merge_assumptions
 from callfold.store.plan.plan import UNKNOWN_ENCLAVE
 from callfold.suggest.advice import Declined, UnfitError
@@ -17,7 +17,7 @@ from callfold.suggest.facts.cacheability import Knowledge
 from callfold.suggest.facts.call_facts import DECLARED, DERIVED, OBSERVED, weakest
 from callfold.suggest.facts.call_profile import CallProfile
 from callfold.suggest.facts.ocall_facts import Terms
-from callfold.suggest.pricing import time_saved
+from callfold.suggest.pricing import MODEL_ERROR, time_saved
 
 NOT_SHOWN = "neither the source nor a hint shows it"
 # A rewrite's `assumes` starts with the sentence for its basis.
@@ -105,16 +105,26 @@ class Context:
     def time_saved(self, share: Share) -> float:
         return time_saved(share, self.knowledge.profiles, self.costs)
 
-    def own_gain(self, share: Share) -> float:
-        """Returns the time by which one rewrite is accepted or declined.
+    def pays(self, share: Share) -> bool:
+        """Returns whether one rewrite saves more time than the cost model may be wrong by.
 
         That leaves out the engine's overhead on the remaining transitions, which is paid with or
         without this rewrite.
         """
-        return self.time_saved(replace(share, engine_calls=0))
+        noise = MODEL_ERROR * max(share.saved, 0) * self.costs.ecall_ns
+        return self.time_saved(replace(share, engine_calls=0)) > noise
 
     def decline(self, kind: str, profile: CallProfile, reason: str) -> None:
         self.declined.append(Declined(kind, [profile.name], profile.place, reason))
+
+    def decline_whole(self, rewrite: Rewrite, reason: str) -> None:
+        """Records a rewrite as declined for each traced call that it folds."""
+        names = (
+            [g.call for g in rewrite.getters] if isinstance(rewrite, Prefetch) else rewrite.calls
+        )
+        for name in names:
+            if profile := self.knowledge.profiles.get(name):
+                self.decline(rewrite.kind, profile, reason)
 
     @contextmanager
     def declining(self, kind: str, profile: CallProfile) -> Iterator[None]:

@@ -30,7 +30,7 @@ from callfold.suggest.facts.observed import Observations
 from callfold.suggest.missing_hints.line_savings import find_missing_hints
 from callfold.suggest.patch import SourceOptions
 from callfold.suggest.patch_verdicts import Patcher
-from callfold.suggest.rewrites.bundle.bundle import find_bundles, suggest_bundles
+from callfold.suggest.rewrites.bundle.bundle import find_bundles, suggest_bundles, that_pay
 from callfold.suggest.rewrites.bundle.estimates import estimate_bundles
 from callfold.suggest.rewrites.ocalls.hot import suggest_hot_ocalls
 from callfold.suggest.rewrites.ocalls.without_exit import suggest_ocall_folds
@@ -116,6 +116,7 @@ def suggest(
         preloads += suggest_ocall_folds(context, preloads)
         preloads += suggest_switchless(context, analysis.short_calls, preloads)
         preloads += suggest_hot_ocalls(context, preloads)
+        preloads = _without_net_loss(context, preloads)
         progress("trying bundles")
         patcher = Patcher(context, host, preloads, progress)
         bundles, loops = _choose_bundles(analysis, context, patcher)
@@ -131,6 +132,16 @@ def suggest(
         advice = _advice(context, enclave, plan, ranked)
         progress("trying more hints")
         return replace(advice, missing_hints=find_missing_hints(context, ranked))
+
+
+def _without_net_loss(context: Context, preloads: list[Rewrite]) -> list[Rewrite]:
+    """Declines the rewrites that are on, if together they do not even pay for the engine."""
+    enabled = [rewrite for rewrite in preloads if rewrite.enabled]
+    if sum(map(context.time_saved, context.simulate(enabled).shares)) > 0:
+        return preloads
+    for rewrite in enabled:
+        context.decline_whole(rewrite, "it saves less than the engine adds to the other calls")
+    return [rewrite for rewrite in preloads if not rewrite.enabled]
 
 
 def _host_sources(context: Context, plan: Plan) -> dict[str, str]:
@@ -156,7 +167,7 @@ def _choose_bundles(
         if d.kind != Bundle.kind or (d.place.function, d.place.line) not in judged
     ]
     context.declined.extend(v for v in verdicts.values() if isinstance(v, Declined))
-    accepted = {kept[b]: candidate for b, candidate in candidates.items() if b in kept}
+    accepted = that_pay(context, {kept[b]: each for b, each in candidates.items() if b in kept})
     suggested = suggest_bundles(context, accepted)
     taken = {(s.rewrite.function, s.rewrite.line) for s in suggested}
     # These loops lost their calls to another bundle in the simulation. They stay in the plan,

@@ -6,6 +6,10 @@ from callfold.analyzer import Costs
 from callfold.predict.shares import Share
 from callfold.suggest.facts.call_profile import CallProfile
 
+# A predicted time may be off by this share of the price of the transitions that it is about.
+MODEL_ERROR = 0.25
+WITHIN_NOISE = "folding would cost nearly as much as it saves, so the gain is within the noise"
+
 
 def time_saved(share: Share, profiles: Mapping[str, CallProfile], costs: Costs) -> float:
     """Returns the nanoseconds that one rewrite saves, net of what folding costs."""

@@ -94,7 +94,7 @@ def _check_gain(context: Context, memo: Memo, share: Share, memos: Sequence[Memo
     writers = {by.call for by in memo.invalidated_by} & (profiles.keys() - skipped)
     writes = sum(len(profiles[name].calls) for name in writers)
     few = f"{hits:,} of {reads:,} calls would hit the cache"
-    if hits < max(LEAST_SAVED, _LEAST_HIT_RATE * reads) or context.own_gain(share) <= 0:
+    if hits < max(LEAST_SAVED, _LEAST_HIT_RATE * reads) or not context.pays(share):
         if writes >= reads:
             raise UnfitError(f"more writes than reads: {writes:,} calls invalidate it, and {few}")
         raise UnfitError(f"too little gain: {few}")

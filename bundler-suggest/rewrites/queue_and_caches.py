@@ -12,6 +12,7 @@ from dataclasses import replace
 from callfold.store import Memo, Prefetch, Rewrite
 from callfold.suggest.advice import LEAST_SAVED
 from callfold.suggest.context import Context
+from callfold.suggest.pricing import WITHIN_NOISE
 from callfold.suggest.rewrites.defer import suggest_defers
 from callfold.suggest.rewrites.memoize import STALE, suggest_memos
 from callfold.suggest.rewrites.prefetch.getters import without_useless_getters
@@ -81,15 +82,17 @@ def _worth_keeping(
     for rewrite, share in zip(tier, shares[len(settled) :], strict=True):
         if isinstance(rewrite, Prefetch):
             smaller = without_useless_getters(context, rewrite, share.used, stale)
-            if smaller is rewrite and context.own_gain(share) <= 0:
+            if smaller is rewrite and not context.pays(share):
                 for getter in rewrite.getters:
                     reason = f"{rewrite.after} would fetch too few answers to pay for their cache"
                     context.decline(rewrite.kind, context.knowledge.profiles[getter.call], reason)
             elif smaller.getters:
                 kept.append(smaller)
         elif not isinstance(rewrite, Memo):
-            if share.saved >= LEAST_SAVED:
+            if share.saved >= LEAST_SAVED and context.pays(share):
                 kept.append(rewrite)
+            elif share.saved >= LEAST_SAVED:
+                context.decline_whole(rewrite, WITHIN_NOISE)
         elif rewrite.call in stale:
             context.decline(rewrite.kind, context.knowledge.profiles[rewrite.call], STALE)
         # A prefetched getter has a cache anyway, so its memoization is kept only if it saves at

@@ -10,6 +10,7 @@ from callfold.suggest.advice import UnfitError
 from callfold.suggest.context import NOT_SHOWN, Context, common_fields
 from callfold.suggest.facts.call_facts import OBSERVED
 from callfold.suggest.facts.call_profile import CallProfile
+from callfold.suggest.pricing import MODEL_ERROR
 
 # The worker spins on a core of its own, which a few calls do not pay for. So an ECall must
 # account for this many of the transitions that the worker could take, and for this share of them.
@@ -60,8 +61,8 @@ def _check_switchless(context: Context, profile: CallProfile, *, is_worthwhile: 
 
 
 def check_worker_pays(context: Context, kind: str) -> None:
-    if context.costs.hot_call_ns >= context.costs.crossing_ns(kind):
-        raise UnfitError("by these costs, a hot call is no faster")
+    if context.costs.hot_call_ns >= (1 - MODEL_ERROR) * context.costs.crossing_ns(kind):
+        raise UnfitError("by these costs, a hot call is no faster, or too little to tell")
     if (os.cpu_count() or 1) < 2:
         raise UnfitError("this machine has no second core for the worker")
 

@@ -100,6 +100,30 @@ def test_each_of_the_engines_costs_is_charged_for_what_it_is_for(cost):
     assert before.predicted_ns - after.predicted_ns == pytest.approx(times[cost])
 
 
+@pytest.mark.parametrize(("share", "is_kept"), [(0.5, True), (0.9, False)])
+def test_a_gain_within_the_noise_is_declined(share, is_kept):
+    script = Script(HINTS)
+    for value in range(40):
+        script.set(value, value)
+    engine = EngineCosts(call=0, graph=0, queued=share * PUBLISHED.ecall_ns, fetched=0)
+    advice = suggest(analyze(script.trace, replace(PUBLISHED, engine=engine)))
+    assert bool(of_kind(advice, "defer")) == is_kept
+    assert is_kept or "within the noise" in reason(advice, "defer", "set")
+
+
+@pytest.mark.parametrize(("others", "is_kept"), [(100, True), (1000, False)])
+def test_a_plan_that_does_not_pay_for_the_engine_is_declined(others, is_kept):
+    script = Script(HINTS)
+    for _ in range(12):
+        script.get(1, returns=7)
+    for n in range(others):
+        script.wait(1000)
+        script.receive(n.to_bytes(8, "little"), returns=n)
+    advice = script.advice()
+    assert bool(of_kind(advice, "memoize")) == is_kept
+    assert is_kept or "less than the engine adds" in reason(advice, "memoize", "get")
+
+
 def test_a_getter_that_the_program_seldom_asks_is_not_fetched():
     advice = deleting(asks=lambda item: item % 4 == 1).advice()
     assert [prefetch.calls for prefetch in advice.plan.prefetches] == [["collect", "is_hidden"]]

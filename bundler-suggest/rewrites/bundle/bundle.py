@@ -16,10 +16,11 @@ from callfold.analyzer.structure.shapes import Body, Shape, Term, rounds
 from callfold.predict.coverage import Instance
 from callfold.predict.shares import Share
 from callfold.predict.trace_index import TraceIndex
-from callfold.store import Bundle
+from callfold.store import Bundle, Frame
 from callfold.store.plan.plan import ForEach, If, Step, walk
 from callfold.suggest.advice import LEAST_SAVED, Declined, Saving, Suggestion
 from callfold.suggest.context import Context
+from callfold.suggest.pricing import WITHIN_NOISE
 from callfold.suggest.rewrites.bundle.graph_builder import UnfoldableError, build_graph
 from callfold.suggest.rewrites.patch_only.patch_section import simulate_bundles
 from callfold.suggest.wording import explain_bundle
@@ -69,6 +70,17 @@ def find_bundles(analysis: Survey, context: Context) -> dict[Bundle, Candidate]:
         for bundle in chosen
         if _saved(alone[bundle]) >= LEAST_SAVED
     }
+
+
+def that_pay(context: Context, candidates: dict[Bundle, Candidate]) -> dict[Bundle, Candidate]:
+    """Declines the bundles that save transitions but no time, and returns the others."""
+    kept = dict(candidates)
+    for bundle, share in zip(candidates, simulate_bundles(context, list(candidates)), strict=True):
+        if share.saved >= LEAST_SAVED and not context.pays(share):
+            place = Frame(bundle.function, bundle.file, bundle.line)
+            context.declined.append(Declined(Bundle.kind, bundle.calls, place, WITHIN_NOISE))
+            del kept[bundle]
+    return kept
 
 
 def suggest_bundles(context: Context, candidates: dict[Bundle, Candidate]) -> list[Suggestion]:
