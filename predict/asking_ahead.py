@@ -8,6 +8,7 @@ decide in the same way.
 
 from collections.abc import Callable
 
+from callfold.predict.accounts import Account
 from callfold.predict.graph_runs import GraphRun, Round
 from callfold.predict.simulated_caches import Key
 from callfold.store.plan.bundle_graph import BATCH, BundleGraph
@@ -24,8 +25,8 @@ PastLoops = dict[BundleGraph, list[list[tuple[str, Key]]]]
 class AskingLoop:
     """The state of one execution of a loop whose graph only asks getters."""
 
-    def __init__(self, graph_run: GraphRun, past: PastLoops) -> None:
-        self.graph, self.has_run = graph_run.graph, False
+    def __init__(self, graph_run: GraphRun, past: PastLoops, account: Account) -> None:
+        self.graph, self.account, self.has_run = graph_run.graph, account, False
         self._rounds, self._past, self._first = graph_run.rounds, past, 0
         self._asks_again = self.graph.bundle.form == ASKING_AGAIN and len(self._rounds) <= BATCH
         self._retries_left = _MAX_RETRIES if self._asks_again else 0

@@ -12,6 +12,12 @@ from dataclasses import dataclass, field
 from functools import cache, partial
 
 from callfold.edl import Field
+from callfold.predict.accounts import (
+    PRICE_OF_ANSWER,
+    PRICE_OF_GRAPH,
+    PRICE_OF_TRANSITION,
+    Account,
+)
 from callfold.predict.asking_ahead import AskingLoop, PastLoops
 from callfold.predict.graph_runs import GraphRun, Round, graph_runs_of
 from callfold.predict.ocall_folding import OCallFolding
@@ -93,6 +99,7 @@ class _CallRules:
     is_memoized: bool = False
     invalidates: list[tuple[SimulatedCache, Invalidator]] = field(default_factory=list)
     prefetch: Prefetch | None = None
+    account: Account = field(default_factory=Account)  # is charged for that prefetch's getters
     defer: Defer | None = None
     hot: Share | None = None  # the share of the switchless suggestion that names the call
     keeps_memory: bool = False
@@ -178,6 +185,8 @@ class _Engine:
         self._mismatches: list[tuple[Call, Call]] = []
         self._asking: AskingLoop | None = None
         self._past_loops: PastLoops = {}
+        self._loop_accounts: dict[tuple[BundleGraph, int], Account] = defaultdict(Account)
+        self._n_calls = 0  # the program's ECalls so far, without those nested in an OCall
         self._ocalls = OCallFolding(plan, prediction.shares, prediction.late_failures)
 
     def run(self, calls: Sequence[Call], bundled: Mapping[Call, GraphRun]) -> None:
@@ -192,6 +201,7 @@ class _Engine:
             if rule.is_affected or queue or call.children or call.status != 0:
                 self._arrive(call, rule)
             else:
+                self._n_calls += 1
                 self._last_succeeded = True
         self._flush()
         self._ocalls.finish()
@@ -215,7 +225,9 @@ class _Engine:
             self._latest[call.name] = call
         if function.kind == "ocall" or call.missing_parent is not None:
             self._apply_effects(call)
-        elif function.signature is None or function.number == self._enclave.runtime_ecall:
+            return
+        self._count_call(rule)
+        if function.signature is None or function.number == self._enclave.runtime_ecall:
             self._flush()
             self._empty_caches()
             self._fitted_in_heap.clear()
@@ -229,12 +241,19 @@ class _Engine:
         elif rule.defer and self._may_defer(call, rule, rule.defer):
             self._enqueue(call, rule, rule.defer)
         else:
-            self._ocalls.enter(None if self._queue or rule.prefetch else call)
+            prefetch = None if rule.account.is_resting else rule.prefetch
+            self._ocalls.enter(None if self._queue or prefetch else call)
             if self._queue:
                 self._run_queue()
-            elif rule.prefetch:
-                self._prediction.shares[rule.prefetch.id].graphs += 1
+            elif prefetch:
+                self._prediction.shares[prefetch.id].graphs += 1
             self._run_unqueued(call, rule)
+
+    def _count_call(self, rule: _CallRules) -> None:
+        """Counts an ECall of the program, and begins or ends the rest of its prefetch."""
+        self._n_calls += 1
+        if rule.prefetch:
+            rule.account.rests(self._n_calls)
 
     def _may_defer(self, call: Call, rule: _CallRules, defer: Defer) -> bool:
         """Whether the queue has space for the call, and the call is sure to succeed later."""
@@ -253,10 +272,14 @@ class _Engine:
     def _run_bundled(self, graph_run: GraphRun) -> None:
         """Simulates one run of a bundle's graph, and the program's own calls that it covers."""
         graph, made = graph_run.graph, set(graph_run.made)
-        if graph.makes_calls or graph.bundle.form == ASKING_NOW:
-            self._run_graph(graph, graph_run.rounds[:BATCH])
-        else:
-            self._asking = AskingLoop(graph_run, self._past_loops)
+        account = self._loop_accounts[graph, len(graph_run.rounds).bit_length()]
+        if graph.makes_calls:
+            self._run_graph(graph, graph_run.rounds[:BATCH], Account())
+        elif graph.bundle.form != ASKING_NOW:
+            self._asking = AskingLoop(graph_run, self._past_loops, account)
+        elif not account.rests(self._n_calls):
+            self._run_graph(graph, graph_run.rounds[:BATCH], account)
+            account.charge(self._n_calls, PRICE_OF_TRANSITION + PRICE_OF_GRAPH)
         share = self._prediction.shares[graph.bundle.id]
         share.saved += len(made)
         share.bundled += len(made)
@@ -264,7 +287,9 @@ class _Engine:
             self._now, rule = call.start, self._rules[call.name]
             if call not in made:
                 self._arrive(call, rule)
-            elif rule.answers:
+                continue
+            self._count_call(rule)
+            if rule.answers:
                 self._latest[call.name] = call
         self._asking = None
 
@@ -274,14 +299,17 @@ class _Engine:
         Returns True if `call` then needs no transition of its own.
         """
         had_run, rounds = asking.has_run, []
-        if not had_run:
+        if not had_run and asking.account.rests(self._n_calls):
+            self._asking = None
+        elif not had_run:
             rounds = asking.rounds_at_first_miss(self._is_cached)
         elif rule.answers and not rule.is_opaque(call):
             rounds = asking.rounds_at_later_miss(call)
         if not rounds:
             return False
-        self._run_graph(asking.graph, rounds)
+        self._run_graph(asking.graph, rounds, asking.account)
         if had_run or not rule.defer:
+            asking.account.charge(self._n_calls, PRICE_OF_TRANSITION + PRICE_OF_GRAPH)
             return self._is_served(call, rule)
         # A call that would be queued runs in the graph's transition instead. That transition counts
         # as the call's own, so the bundle does not pay for it.
@@ -289,7 +317,7 @@ class _Engine:
         self._run_unqueued(call, rule)
         return True
 
-    def _run_graph(self, graph: BundleGraph, rounds: Sequence[Round]) -> None:
+    def _run_graph(self, graph: BundleGraph, rounds: Sequence[Round], account: Account) -> None:
         self._ocalls.enter(None)
         if self._queue:
             self._run_queue()
@@ -301,10 +329,11 @@ class _Engine:
             rule = self._rules[call.name]
             if step in graph.asked:
                 share.fetched[call.name] += 1
+                account.charge(self._n_calls, PRICE_OF_ANSWER)
                 if rule.answers and call.is_cacheable and not rule.is_opaque(call):
                     known = rule.answers.peek(call.inputs())
                     source = (known and known.source) or call
-                    rule.answers.keep(call.inputs(), Answer(owner, source, unused=True))
+                    rule.answers.keep(call.inputs(), Answer(owner, source, account))
             else:
                 self._apply_effects(call)
                 if rule.can_be_undone:
@@ -335,9 +364,10 @@ class _Engine:
         if call.children:
             share.saved += sum(not each.function.synchronises for each in descendants(call))
         share.hits[call.name] += 1
-        if answer.unused:
+        if answer.account:
             share.used[call.name] += 1
-        answer.unused, source = False, answer.source or call
+            answer.account.credit()
+        answer.account, source = None, answer.source or call
         if rule.is_memoized:
             # The memoization would have stored this call anyway, so later hits count for it.
             answer.owner = answers.cache.owner
@@ -387,20 +417,21 @@ class _Engine:
         self._run_getters(call, rule)
 
     def _run_getters(self, call: Call, rule: _CallRules) -> None:
-        if rule.prefetch and call.is_foldable:
-            fetch = partial(self._fetch, rule.prefetch.id)
+        if rule.prefetch and call.is_foldable and not rule.account.is_resting:
+            fetch = partial(self._fetch, rule.prefetch.id, rule.account)
             run_getters(self._index, rule.prefetch, call, self._latest, fetch)
 
-    def _fetch(self, owner: int, getter: Getter, key: Key) -> Call | None:
+    def _fetch(self, owner: int, account: Account, getter: Getter, key: Key) -> Call | None:
         """Stores a prefetched answer, and returns a recorded call that shows it, if any does."""
         answers, share = self._caches[getter.call], self._prediction.shares[owner]
         share.fetched[getter.call] += 1
+        account.charge(self._n_calls, PRICE_OF_ANSWER)
         # No invalidator has dropped a cached answer, so the getter is taken to give it again. If
         # the trace shows another answer later, that hit is rightly reported as stale.
         known = answers.peek(key)
         source = known.source if known else None
         source = source or self._index.next_answer(self._enclave, getter.call, key, self._now)
-        answers.keep(key, Answer(owner, source, unused=True))
+        answers.keep(key, Answer(owner, source, account))
         return source
 
     def _apply_effects(self, root: Call) -> None:

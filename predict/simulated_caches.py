@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from callfold.edl import Field, Signature
+from callfold.predict.accounts import Account
 from callfold.predict.bounded_cache import BoundedCache
 from callfold.store.plan.caches import RESULT, Cache, Invalidator
 from callfold.store.plan.file.embedded_interface import named_field
@@ -52,7 +53,8 @@ def _position(function: Function, name: str) -> tuple[int, int, bool]:
 class Answer:
     owner: int  # the id of the suggestion that is credited with a hit on this answer
     source: Call | None  # a recorded call with this answer; None if the program never asks for it
-    unused: bool = False  # the answer was fetched ahead, and the program has not asked for it yet
+    # If the answer was fetched ahead and the program has not used it yet, this account paid for it.
+    account: Account | None = None
 
 
 class SimulatedCache(BoundedCache[Answer]):

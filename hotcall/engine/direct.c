@@ -63,8 +63,9 @@ bool call_after_running(struct engine *engine, struct call *call, facts changed_
     if (call->has_cached_digest) {
         verify(engine, call, made_ocall);
     }
+    struct sponsor sponsor = {ecall->cache->owner, NO_ACCOUNT};
     return !made_ocall && cache_store(engine, ecall, call->key ? call->key : call->words,
-                                      call->words, ecall->cache->owner, NULL);
+                                      call->words, sponsor, NULL);
 }
 
 void direct_make(struct engine *engine, struct call *call)

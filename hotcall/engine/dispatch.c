@@ -36,12 +36,24 @@ static bool answer_from_cache(struct engine *engine, struct call *call)
 
 static bool has_getters(const struct engine *engine, const struct ecall *ecall)
 {
+    if (ecall->is_resting) {
+        return false;
+    }
     for (const struct prefetch *prefetch = ecall->prefetches; prefetch; prefetch = prefetch->next) {
         if (is_on(engine, prefetch->owner)) {
             return true;
         }
     }
     return false;
+}
+
+/* Begins or ends the rest of a trigger's prefetches. Any graph may have their getters built in. */
+static void review_prefetches(struct engine *engine, struct ecall *trigger)
+{
+    if (account_rests(engine, account_of_trigger(trigger)) != trigger->is_resting) {
+        trigger->is_resting = !trigger->is_resting;
+        engine->graphs_version++;
+    }
 }
 
 /* Sends a call into the enclave. No call may overtake the queued calls, so they run first: in the
@@ -67,6 +79,10 @@ static void send(struct engine *engine, struct call *call)
  * thread is in a loop whose graph may serve the call. */
 static void dispatch_outermost(struct engine *engine, struct call *call, struct loops *loops)
 {
+    engine->n_calls++;
+    if (call->ecall->prefetches) {
+        review_prefetches(engine, call->ecall);
+    }
     if ((loops && making_answer(engine, loops, call)) || answer_from_cache(engine, call)) {
         return;
     }

@@ -88,10 +88,12 @@ struct ecall {
     uint8_t n_words;
     bool is_known; /* the rules describe the call; an unknown call may change anything */
     bool fits_runtime, is_deferred;
+    bool is_resting;          /* its prefetches are left out for now (cache/accounts.h) */
     uint32_t inputs, outputs; /* the words that point to buffers which the call reads, or writes */
     uint32_t opaque;          /* the words that are pointers with no known role */
     struct cache *cache;
     struct watch *watches;
+    struct prefetch *prefetches;
     struct invalidator *invalidators; /* the rules by which this call drops cached answers */
     facts changes;                    /* the facts that the call may make untrue */
     facts changes_by_result; /* the caches whose stale entries only the call's result identifies */
@@ -111,10 +113,9 @@ struct ecall {
     uint64_t deferred_result;
     uint64_t fit_epoch;       /* the engine's heap_epoch when each `size_that_fit` was noted */
     struct pointer *pointers; /* indexed by word */
-    struct prefetch *prefetches;
-    struct ecall *destroyer; /* the ECall that undoes this one, by destroying its result */
-    struct ecall *creator;   /* the ECall whose table of origins records this call's result */
-    char *origins;           /* a creator's table of origins (cache/invalidate.c) */
+    struct ecall *destroyer;  /* the ECall that undoes this one, by destroying its result */
+    struct ecall *creator;    /* the ECall whose table of origins records this call's result */
+    char *origins;            /* a creator's table of origins (cache/invalidate.c) */
 };
 
 #endif

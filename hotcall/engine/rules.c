@@ -296,6 +296,7 @@ bool rules_load(struct engine *engine)
         engine->ecalls[id].id = (uint32_t)id;
         engine->ecalls[id].n_words = 1;
     }
+    engine->accounts = allocate(&rules, accounts_size(engine));
     engine->setup.describe(&rules, engine->setup.context);
     for (size_t id = 0; id <= engine->n_ecalls; id++) {
         link_invalidators(&engine->ecalls[id]);

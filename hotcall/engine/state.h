@@ -82,6 +82,8 @@ struct engine {
     unsigned n_users;     /* threads that are using the engine, whether or not they hold the lock */
     struct ecall *ecalls; /* indexed by id; an extra last element stands for any unknown call */
     size_t n_ecalls;
+    int64_t n_calls; /* the program's ECalls so far, without those nested in an OCall */
+    struct account *accounts;
     struct audit audit;
     facts suspended; /* the facts that cannot be relied on until some transition has ended */
     size_t n_inside; /* the transitions under way, without those nested in an OCall */

@@ -141,5 +141,15 @@ class Case(Project):
         return self.advice["suggestions"] + self.advice["patch_only"]
 
 
+class KeptSourceCase(Case):
+    """Undoes the patch once it is built, so that the source fits the plain build again."""
+
+    def fold(self, *options):
+        texts = {path: path.read_bytes() for path in self.src.iterdir()}
+        super().fold(*options)
+        for path, text in texts.items():
+            path.write_bytes(text)
+
+
 def _title(suggestion):
     return " ".join([suggestion["kind"], *suggestion["calls"]])

@@ -23,10 +23,15 @@ static void ask_from(const struct loops *loops, struct loop *loop, size_t round)
     }
 }
 
-/* Asks for a loop's answers for the first time. If the same loop ran before, and at most half of
- * its rounds lack an answer, only those rounds are asked. */
+/* Asks for a loop's answers for the first time, unless it rests. If the same loop ran before, and
+ * at most half of its rounds lack an answer, only those rounds are asked. */
 static void start_asking(const struct loops *loops, struct loop *loop)
 {
+    uint64_t identity = (uintptr_t)loop->callback.build + (uintptr_t)loop->callback.context;
+    loop->account = account_of_loop(loop->engine, identity, loop->n_rounds);
+    if (account_rests(loop->engine, loop->account)) {
+        return;
+    }
     if (loop->form == HOTCALL_REASKING && past_loops_adopt(loops, loop) &&
         past_loops_ask_missing(loops, loop, 0, loop->n_rounds / 2)) {
         return;

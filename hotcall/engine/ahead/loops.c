@@ -172,8 +172,12 @@ bool loop_bind(struct loop *loop, struct engine *engine)
 struct rounds loop_rounds(const struct loops *loops, const struct loop *loop, size_t first)
 {
     const char *at = loops->rounds + loop->offset + first * loop->round_size;
-    return (struct rounds){loop->callback, at, loop->n_rounds - first, loop->round_size,
-                           loops->trailing_call};
+    return (struct rounds){.callback = loop->callback,
+                           .at = at,
+                           .n = loop->n_rounds - first,
+                           .size = loop->round_size,
+                           .trailing_call = loops->trailing_call,
+                           .account = loop->account};
 }
 
 void loop_run(const struct loops *loops, struct loop *loop, size_t first, int first_ecall)

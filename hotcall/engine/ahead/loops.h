@@ -27,6 +27,7 @@ struct loop {
     struct batch *batch;
     size_t first_round, end_round; /* the range of rounds that `batch` covers */
 
+    uint32_t account;     /* NO_ACCOUNT unless the loop only asks, and has been bound */
     unsigned reasks_left; /* how many more cache misses may make the graph run again */
     bool is_log_complete; /* the batch's log has every call that the rounds would ask again */
     size_t next_record;   /* where in the log to look for the next call that was made ahead */

@@ -88,7 +88,9 @@ bool past_loops_ask_missing(const struct loops *loops, const struct loop *loop, 
     }
     bool is_done = chosen && n <= most;
     if (is_done && n) {
-        struct rounds missing = {all.callback, chosen, n, all.size, all.trailing_call};
+        struct rounds missing = all;
+        missing.at = chosen;
+        missing.n = n;
         struct batch *batch = batch_run_rounds(engine, &missing, -1);
         if (batch) {
             batch_release(batch);

@@ -7,7 +7,7 @@
 struct entry {
     uint32_t hash, next;
     uint32_t older, newer;
-    uint64_t owner;
+    struct sponsor sponsor;
     uint64_t words[]; /* for a buffer, the word only says whether the pointer was non-null */
 };
 
@@ -173,12 +173,16 @@ bool cache_answer(struct engine *engine, struct call *call)
     const struct cache *cache = ecall->cache;
     uint32_t number = cache->n ? find(ecall, call->words, hash_key(ecall, call->words)) : 0;
     struct entry *entry = slot(cache, number);
-    if (!number || !is_on(engine, (unsigned)entry->owner)) {
+    if (!number || !is_on(engine, entry->sponsor.owner)) {
         return false;
+    }
+    if (entry->sponsor.account) {
+        account_credit(engine, entry->sponsor.account);
+        entry->sponsor.account = NO_ACCOUNT;
     }
     if (engine->audit.verify) {
         call->has_cached_digest = true;
-        call->cached_owner = (unsigned)entry->owner;
+        call->cached_owner = entry->sponsor.owner;
         call->cached_digest = saved_answer_digest(ecall, entry->words[0], buffers_of(ecall, entry));
         return true;
     }
@@ -190,11 +194,11 @@ bool cache_answer(struct engine *engine, struct call *call)
         unlink_by_age(cache, entry);
         make_newest(cache, number);
     }
-    count(engine, &tally_of(engine, (unsigned)entry->owner)->applied);
+    count(engine, &tally_of(engine, entry->sponsor.owner)->applied);
     if (cache->is_memoized) {
         /* Without the prefetch, memoization would have stored the answer at this call. So any
          * further hits count towards the memoization. */
-        entry->owner = cache->owner;
+        entry->sponsor.owner = cache->owner;
     }
     return true;
 }
@@ -216,10 +220,11 @@ static void link_in(struct cache *cache, uint32_t number)
 }
 
 bool cache_store(struct engine *engine, const struct ecall *ecall, const uint64_t *key,
-                 const uint64_t *words, unsigned owner, const void *zeroes_from)
+                 const uint64_t *words, struct sponsor sponsor, const void *zeroes_from)
 {
     struct cache *cache = ecall->cache;
-    if ((cache->has_only_result && words[0] != cache->only_result) || !is_on(engine, owner)) {
+    if ((cache->has_only_result && words[0] != cache->only_result) ||
+        !is_on(engine, sponsor.owner)) {
         return false;
     }
     uint64_t *buffers = NULL;
@@ -235,7 +240,7 @@ bool cache_store(struct engine *engine, const struct ecall *ecall, const uint64_
     struct entry *entry = slot(cache, number);
     cache->free = cache->free ? entry->next : 0;
     entry->hash = hash;
-    entry->owner = owner;
+    entry->sponsor = sponsor;
     entry->words[0] = ecall->outputs & 1 ? 0 : words[0];
     for (unsigned word = 1; word < ecall->n_words; word++) {
         entry->words[word] = cache->key_words >> word & 1 ? key[word] : key[word] != 0;

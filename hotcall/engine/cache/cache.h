@@ -5,6 +5,7 @@
 #define ENGINE_CACHE_H
 
 #include "../call.h"
+#include "accounts.h"
 
 enum { MAX_ENTRIES = 1 << 24, MAX_INDEXES = 8, BY_WHOLE_KEY = MAX_INDEXES };
 
@@ -28,6 +29,12 @@ struct cache {
     uint64_t only_result;
 };
 
+/* Says on whose behalf an answer is stored. */
+struct sponsor {
+    uint32_t owner;
+    uint32_t account; /* is credited at the first hit, if the answer was asked ahead */
+};
+
 /* ---- cache.c ---- */
 
 /* Makes sure that the cache can find its entries by the words that the invalidator compares. Every
@@ -43,7 +50,7 @@ bool cache_holds(const struct ecall *ecall, const uint64_t *words);
  * and the result and outputs through `words`. If `zeroes_from` points into an output, the rest of
  * that output is taken to be zeroes and is not read. */
 bool cache_store(struct engine *engine, const struct ecall *ecall, const uint64_t *key,
-                 const uint64_t *words, unsigned owner, const void *zeroes_from);
+                 const uint64_t *words, struct sponsor sponsor, const void *zeroes_from);
 /* Drops the entries that meet the invalidator's conditions, given the writer's `words`. */
 void cache_drop(struct engine *engine, const struct invalidator *invalidator,
                 const uint64_t *words);

@@ -3,6 +3,7 @@
  * that they do run when the graph fails. */
 #include "batch.h"
 
+#include "../cache/accounts.h"
 #include "../ocalls/ocalls.h"
 
 enum { MAX_BATCH_WORDS = 1 << 25 }; /* the limit for the log, and likewise for the outputs */
@@ -332,6 +333,7 @@ struct batch *batch_run_rounds(struct engine *engine, const struct rounds *round
         return NULL;
     }
     const struct compiled_graph *compiled = batch->compiled;
+    batch->account = rounds->account;
     if (!compiled || !is_on(engine, compiled->owner) ||
         (first >= 0 && compiled->first_round_ecall != first) ||
         run(batch, trailing_call, rounds) != REACHED) {
@@ -343,6 +345,7 @@ struct batch *batch_run_rounds(struct engine *engine, const struct rounds *round
         trailing_call->ran_after_rounds = true;
     } else {
         count(engine, &tally_of(engine, compiled->owner)->transitions);
+        account_charge(engine, rounds->account, PRICE_OF_TRANSITION + PRICE_OF_GRAPH);
     }
     return batch;
 }

@@ -16,6 +16,7 @@ struct batch {
     size_t noted;                        /* how far log_note_ocall() has read the log */
     size_t last_tag;                     /* the position of the last tag that it found */
     struct held_ocall *held, *last_held; /* the OCalls that wait for the program (ocalls/held.c) */
+    uint32_t account;                    /* is charged for the getters of the rounds */
     sgx_status_t status;
 };
 

@@ -38,6 +38,7 @@ struct rounds {
     const char *at;
     size_t n, size;
     struct call *trailing_call; /* the program's call that runs after the rounds, or NULL */
+    uint32_t account;
 };
 
 /* Every graph begins with these values. The first three are cursors into the log, the outputs and

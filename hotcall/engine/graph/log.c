@@ -37,11 +37,12 @@ struct log_reader {
 };
 
 static void store_answer(struct log_reader *reader, const struct ecall *ecall,
-                         const uint64_t *words, unsigned owner, const void *zeroes_from)
+                         const uint64_t *words, struct sponsor sponsor, const void *zeroes_from)
 {
     if (ecall->cache && !reader->made_ocall && !(reader->changed_by_others & ecall->cache->fact) &&
         !(ecall->inputs & ecall->outputs) && words_are_copyable(ecall, words)) {
-        reader->has_stored |= cache_store(reader->engine, ecall, words, words, owner, zeroes_from);
+        reader->has_stored |=
+            cache_store(reader->engine, ecall, words, words, sponsor, zeroes_from);
     }
 }
 
@@ -54,7 +55,15 @@ static void apply_queued(struct log_reader *reader, const struct record *record,
         words[0] = record->words[0];
         invalidate(reader->engine, ecall, words, BY_BOTH);
     }
-    store_answer(reader, ecall, words, ecall->cache ? ecall->cache->owner : 0, NULL);
+    struct sponsor sponsor = {ecall->cache ? ecall->cache->owner : 0, NO_ACCOUNT};
+    store_answer(reader, ecall, words, sponsor, NULL);
+}
+
+static void apply_asked(struct log_reader *reader, const struct record *record, uint32_t account)
+{
+    account_charge(reader->engine, account, PRICE_OF_ANSWER);
+    struct sponsor sponsor = {record->owner, account};
+    store_answer(reader, record->ecall, record->words, sponsor, record->zeroes_from);
 }
 
 static void apply_own(struct log_reader *reader, const struct record *record, struct call *call)
@@ -75,11 +84,17 @@ bool log_apply(struct batch *batch, struct call *call, facts changed_by_others)
      * calls only need to be checked. */
     uint64_t *row = batch->status == SGX_SUCCESS ? batch->queue.rows.at : NULL;
     bool has_own = false;
+    uint32_t trigger = NO_ACCOUNT; /* the account of the last call that was no getter */
     struct record record;
     for (batch->log.n = FIRST_RECORD; log_read(batch, &batch->log.n, &record);
          reader.made_ocall = record.is_followed_by_ocall) {
         const struct ecall *ecall = record.ecall;
         record.words[0] = widened(record.words[0], ecall->fields[0].type);
+        if (record.kind >= RECORD_ASKED) {
+            apply_asked(&reader, &record, record.kind == RECORD_ASKED ? trigger : batch->account);
+            continue;
+        }
+        trigger = account_of_trigger(ecall);
         if (record.kind == RECORD_QUEUED) {
             if (row) {
                 apply_queued(&reader, &record, row + ROW_WORDS);
@@ -94,8 +109,6 @@ bool log_apply(struct batch *batch, struct call *call, facts changed_by_others)
             if (ecall->creator) {
                 origins_note(engine, ecall, record.words, changed_by_others);
             }
-        } else {
-            store_answer(&reader, ecall, record.words, record.owner, record.zeroes_from);
         }
     }
     return has_own;

@@ -132,7 +132,8 @@ void step_log(struct builder *builder, enum record_kind kind)
     compiled->changes |= ecall->changes;
     compiled->suspends |= kind == RECORD_OWN ? ecall->changes_by_result : 0;
     compiled->allows_deferral &= kind == RECORD_QUEUED || ecall->allows_deferral;
-    if (!compiled->key.omits_getters && (kind != RECORD_MADE || ecall->destroyer)) {
+    bool wants_getters = !compiled->key.omits_getters && !ecall->is_resting;
+    if (wants_getters && (kind != RECORD_MADE || ecall->destroyer)) {
         add_getters(builder, ecall, words, kind == RECORD_OWN);
     }
 }

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from helpers.folding_case import ABORTED, TRACED, UNTRACED, Case, lines
+from helpers.folding_case import ABORTED, TRACED, UNTRACED, KeptSourceCase, lines
 from helpers.support import callfold, callfold_json, needs_simulator
 
 LOG_EDL = """
@@ -25,16 +25,6 @@ ADDER = """
 NOTE = """
     void note(const char *text, int number) { printf("%s %d\\n", text, number); fflush(stdout); }
 """
-
-
-class KeptSourceCase(Case):
-    """Undoes the patch once it is built, since `run` folds no OCall after the host has changed."""
-
-    def fold(self, *options):
-        texts = {path: path.read_bytes() for path in self.src.iterdir()}
-        super().fold(*options)
-        for path, text in texts.items():
-            path.write_bytes(text)
 
 
 def adder(ending=""):
