@@ -380,6 +380,39 @@ def test_short_calls_go_hot_but_not_the_sdks_synchronisation():
     assert not any("sgx_thread_wait_untrusted_event_ocall" in d.calls for d in advice.declined)
 
 
+def receiving_and_poking(hint, *, takes=1000, pause=0, receives=30):
+    """`receive` is frequent, and `poke` far too rare to pay for a worker by itself."""
+    script = Script(HINTS + hint)
+    for burst in range(20):
+        for n in range(receives):
+            script.receive(b"%04d%04d" % (burst, n), returns=n)
+        script.wait(pause)
+        script.poke(burst, returns=burst, takes=takes)
+    return [hot.ecalls for hot in script.advice().plan.switchless if hot.enabled]
+
+
+POKE = 'poke = { reads = ["line"], writes = ["line"]%s }'
+
+
+def test_a_rare_call_shares_the_worker_that_a_frequent_one_pays_for():
+    assert receiving_and_poking(POKE % "") == [("receive", "poke")]
+    assert receiving_and_poking(POKE % "", receives=2) == []
+
+
+@pytest.mark.parametrize(
+    ("hint", "options"),
+    [
+        ("", {}),
+        (POKE % ", blocks = true", {}),
+        (POKE % ", thread_bound = true", {}),
+        (POKE % "", {"takes": 30_000}),
+        (POKE % "", {"pause": 200}),
+    ],
+)
+def test_a_rare_call_that_is_unproven_unfit_long_or_alone_stays_ordinary(hint, options):
+    assert receiving_and_poking(hint, **options) == [("receive",)]
+
+
 @pytest.mark.parametrize("options", [{"takes": 500_000}, {"takes": 1000, "pause": 50_000}])
 def test_nothing_is_said_where_nothing_can_be_gained(options):
     script = Script(HINTS.replace(", returns = true", ""))
