@@ -115,6 +115,8 @@ def _spares(context: Context, plan: Plan, bundles: Sequence[Bundle]) -> Iterator
     graph runs it from the queue in the same transition, so the prefetch saves nothing.
     """
     deferred = {call for defer in plan.defers for call in defer.calls}
+    # A loop outside the source that was read never gets a graph, so no getter can wait for that.
+    bundles = [bundle for bundle in bundles if bundle.is_judged] or bundles
     for after, call in ((p.after, getter.call) for p in plan.prefetches for getter in p.getters):
         loops = {bundle.function: bundle.id for bundle in bundles if _loops_over(bundle, call)}
         demand = context.demand[after, call]
