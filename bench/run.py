@@ -10,7 +10,7 @@ from of_ocalls import ocalls
 from of_patterns import patterns
 from of_prediction import prediction
 from of_runtime import runtime
-from of_switch import folded, patched
+from of_switch import folded, patched, pipeline
 from of_tracer import flood, tracer
 from of_tui import tui
 
@@ -25,6 +25,7 @@ BENCHMARKS = {
     "patterns": patterns,
     "run": folded,
     "patch": patched,
+    "pipeline": pipeline,
     "tui": tui,
 }
 

@@ -19,6 +19,7 @@ from callfold.ovs.commands.switch_options import (
     variant_option,
 )
 from callfold.ovs.control.packets import DummyPorts, udp_packet
+from callfold.ovs.pipeline import FULL_SIZE, Pipeline
 from callfold.ovs.switch import BRIDGE, PORTS, Switch
 
 _NETWORK = IPv4Network("10.0.0.0/16")
@@ -99,10 +100,13 @@ def add_evicting_table(switch: Switch) -> None:
     )
 
 
-def run(switch: Switch, sizes: Iterable[int], evict: bool = False) -> list[Phase]:
+def run(
+    switch: Switch, sizes: Iterable[int], evict: bool = False, pipeline: int = 0
+) -> list[Phase]:
     """Runs the steps for each size on a started switch, and checks what they do.
 
-    The dumps that check `modify` and `delete` fall between phases.
+    The dumps that check `modify` and `delete` fall between phases. With `pipeline`, that many
+    packets go through several tables before the first phase.
     """
     dummy_ports = DummyPorts(switch)
     phases = []
@@ -116,6 +120,8 @@ def run(switch: Switch, sizes: Iterable[int], evict: bool = False) -> list[Phase
     if evict:
         add_evicting_table(switch)
     switch.drain()
+    if pipeline:
+        Pipeline(switch, dummy_ports, pipeline).forward()
     for n in sizes:
         steps = _Steps(switch, dummy_ports, n)
         for step in (steps.add, steps.packets, steps.dump, steps.modify):
@@ -148,6 +154,12 @@ def run(switch: Switch, sizes: Iterable[int], evict: bool = False) -> list[Phase
 @variant_option
 @source_option
 @click.option("--evict", is_flag=True, help="Also fill a table with n flows, and evict them.")
+@click.option(
+    "--pipeline",
+    type=click.IntRange(8, FULL_SIZE),
+    metavar="N",
+    help="First send N packets through five tables that learn and route.",
+)
 def main(
     sizes: list[int],
     phases: TextIO,
@@ -155,11 +167,12 @@ def main(
     variant: str,
     source: Path | None,
     evict: bool,
+    pipeline: int | None,
 ) -> None:
     """Start the switch; add, use, dump, modify and delete n flows for each n; stop it."""
     try:
         with Switch(build_variant(variant, source, report_progress), directory) as switch:
-            measured = run(switch, sizes, evict)
+            measured = run(switch, sizes, evict, pipeline or 0)
     except CallfoldError as error:
         raise click.ClickException(str(error)) from error
     json.dump([asdict(phase) for phase in measured], phases, indent=1)

@@ -11,6 +11,7 @@ from callfold.ovs.builds.cached_step import cached_step, digest, run
 from callfold.ovs.builds.switch_build import CompiledSwitch
 
 _SIZES = "1,2,4,8,16"
+_PACKETS = "32"
 # docs/ovs.md says why each of these assumptions holds for the switch.
 _VOUCHED = (
     "readable",
@@ -41,7 +42,8 @@ def generate_patch(
     def make_plan(directory: Path) -> None:
         progress("recording the slow switch, and making a plan")
         workload = [sys.executable, "-m", "callfold.ovs.workload", "--evict"]
-        workload += ["--sizes", _SIZES, *(["--source", str(source.absolute())] if source else [])]
+        workload += ["--sizes", _SIZES, "--pipeline", _PACKETS]
+        workload += ["--source", str(source.absolute())] if source else []
         options = ["--edl", str(EDL), "--hints", str(HINTS), "--payloads", "--lossless"]
         callfold(directory, "record", "-o", "trace.db", *options, "--", *workload)
         callfold(directory, "suggest", "trace.db", "--source", tree, "-o", "plan.toml")
@@ -55,6 +57,6 @@ def generate_patch(
     # The cache key covers callfold's own code, so a change to it makes a new plan and patch.
     packages = (edl, store, predict, analyzer, suggest, hotcall)
     code = [file for each in packages for file in sorted(Path(each.__path__[0]).rglob("*.py"))]
-    inputs = [Path(__file__), ROOT / "workload.py", *code]
+    inputs = [Path(__file__), ROOT / "workload.py", ROOT / "pipeline.py", *code]
     plan = cached_step("plan", digest([tree.parent.name, *inputs]), make_plan)
     return cached_step("patch", digest([plan.name]), make_patch) / "bundle.patch"

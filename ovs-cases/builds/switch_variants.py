@@ -17,11 +17,13 @@ REFACTOR = ROOT / "refactor"
 _PROBE = LinkAddition(
     [HOST / "probe.c", HOST / "probe-clocks.c", HOST / "probe.h"],
     wraps=(
-        *("connmgr_run", "ofputil_decode_flow_mod", "ofproto_run"),
-        *("ofproto_get_n_tables", "ofproto_set_dp_desc"),
+        *("connmgr_run", "ofputil_decode_flow_mod", "ofproto_run", "ofproto_wait"),
+        *("ofproto_get_n_tables", "ofproto_set_dp_desc", "dpif_register_upcall_cb"),
+        *("dpif_flow_dump_thread_create", "dpif_flow_dump_thread_destroy"),
     ),
 )
 _ENCLAVE_PROBE = LinkAddition([HOST / "probe-enclave.c"], wraps=("sgx_ecall",))
+_COUNTER = LinkAddition([HOST / "crossings.c"], wraps=("sgx_ecall",))
 
 
 def is_hot(variant: str) -> bool:
@@ -52,6 +54,14 @@ def build_variant(
     if probed:
         additions += [_PROBE, _ENCLAVE_PROBE] if compiled.enclave else [_PROBE]
     return switch_build.link(compiled, additions)
+
+
+def build_counting(variant: str, progress: Callable[[str], None] = quiet) -> SwitchBuild:
+    """Builds "slow" or "bundle" with the command `appctl crossings/show`, and nothing else added.
+
+    So Bundle takes the route that a patched program has by default, and no thread is pinned.
+    """
+    return switch_build.link(compile_variant(variant, None, progress), [_COUNTER])
 
 
 def compile_variant(

@@ -48,7 +48,7 @@ def bench(
     as_json: bool,
     source: Path | None,
 ) -> None:
-    """Time add, delete, modify, evict and dump on each variant of the switch."""
+    """Time flow changes, dumps, upcalls and revalidation on each variant of the switch."""
     wanted = {*variants, *(BUNDLE_OF_FLOOR.get(name) for name in variants)}
     chosen = [name for name in VARIANTS if name in wanted or not variants]
     try:

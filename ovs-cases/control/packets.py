@@ -10,7 +10,9 @@ from pathlib import Path
 from callfold.errors import CallfoldError
 from callfold.ovs.switch import BRIDGE, PORTS, Switch
 
-_BATCH = 100  # the length of a dummy port's queue
+QUEUE_LENGTH = 100
+"""A dummy port drops the packets that it is given beyond this many at a time."""
+
 _TIMEOUT_SECONDS = 60
 _PCAP_HEADER_SIZE = 24
 _PCAP_RECORD = struct.Struct("=8xI4x")
@@ -22,6 +24,17 @@ def udp_packet(destination: str, source: str = "192.0.2.1") -> bytes:
     addresses = IPv4Address(source).packed + IPv4Address(destination).packed
     ip = struct.pack("!BxH4xBB2x", 0x45, 28, 64, 17) + addresses
     return (ethernet + ip + struct.pack("!HHH2x", 1024, 9, 8)).ljust(60, b"\0")
+
+
+def tcp_packet(hosts: tuple[str, str], addresses: tuple[str, str], service: int) -> bytes:
+    """Returns an Ethernet frame with an empty TCP segment for the port `service`.
+
+    `hosts` and `addresses` hold the Ethernet and the IP addresses, each with the source first.
+    """
+    ethernet = bytes.fromhex(f"{hosts[1]} {hosts[0]} 0800".replace(":", ""))
+    ip = struct.pack("!BxH4xBB2x", 0x45, 40, 64, 6)
+    ip += b"".join(IPv4Address(address).packed for address in addresses)
+    return (ethernet + ip + struct.pack("!HH8xB7x", 1024, service, 5 << 4)).ljust(60, b"\0")
 
 
 class DummyPorts:
@@ -43,8 +56,8 @@ class DummyPorts:
 
     def send(self, port: int, packets: Sequence[bytes]) -> dict[int, list[bytes]]:
         """Feeds packets into `port`, and returns the packets that came out, by output port."""
-        for start in range(0, len(packets), _BATCH):
-            batch = [packet.hex() for packet in packets[start : start + _BATCH]]
+        for start in range(0, len(packets), QUEUE_LENGTH):
+            batch = [packet.hex() for packet in packets[start : start + QUEUE_LENGTH]]
             target = self._received(port) + len(batch)
             self._switch.appctl("netdev-dummy/receive", f"p{port}", *batch)
             deadline = time.monotonic() + _TIMEOUT_SECONDS

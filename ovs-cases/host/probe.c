@@ -1,18 +1,24 @@
 /* Times requests from inside the switch. The linker puts it around functions that every variant
  * has, so that no variant's source is changed for it.
  *
- *   probe/arm N WAKE TRIPS   measure the next N OpenFlow messages or configurations of the tables,
- *                            as one, and add TRIPS empty round trips into the enclave to them
- *   probe/result             replies when they and all that they postponed are done
+ *   probe/arm KIND N WAKE TRIPS   measure the next N requests of this kind as one, and add TRIPS
+ *                                 empty round trips into the enclave to them
+ *   probe/result                  replies when they and all that they postponed are done
  *
- * Everything here but `step` runs on the main thread. */
+ * A request of the kind `control` is an OpenFlow message or a configuration of the tables. The other
+ * kinds are `upcall` and `revalidation`, for which the switch must have only one revalidator.
+ *
+ * The measurements belong to the thread that handles the armed kind, until `state` is DONE. That is
+ * the revalidator for a revalidation, and otherwise the main thread. */
 #include <config.h>
 
 #include "probe.h"
 
 #include <sched.h>
+#include <stdatomic.h>
 #include <x86intrin.h>
 
+#include "dpif.h"
 #include "ofproto/connmgr.h"
 #include "ofproto/ofproto.h"
 #include "openvswitch/ofp-flow.h"
@@ -27,7 +33,13 @@
 enum { GRACE_PERIODS = 4 };
 enum { YIELDS = 4 };
 
-static enum { IDLE, ARMED, RUNNING, DRAINING, DONE } state;
+enum kind { CONTROL, UPCALL, REVALIDATION, N_KINDS };
+static const char *const kind_names[N_KINDS] = {"control", "upcall", "revalidation"};
+
+enum state { IDLE, ARMED, RUNNING, DRAINING, DONE };
+
+static _Atomic enum state state;
+static _Atomic enum kind armed_kind;
 static unsigned int requests_left, wakes_worker, empty_trips_left;
 static struct unixctl_conn *waiting;
 
@@ -46,7 +58,8 @@ static struct traffic traffic_so_far(void)
     return probe_traffic ? probe_traffic() : (struct traffic){0};
 }
 
-static struct seq *drained;
+static struct seq *drained, *finished;
+static uint64_t finished_before;
 
 /* The RCU thread goes through the grace periods by itself: rcu/drain would wake this thread for
  * each, and bury small requests under that. */
@@ -79,7 +92,10 @@ static void prepare(void)
     if (state != ARMED) {
         return;
     }
-    drain();
+    /* In an upcall the datapath holds locks and pointers that RCU protects, so arm() has drained. */
+    if (armed_kind != UPCALL) {
+        drain();
+    }
     for (int i = 0; i < YIELDS; i++) {
         sched_yield();
     }
@@ -93,31 +109,45 @@ static void prepare(void)
     state = RUNNING;
 }
 
-/* The empty trips come first, since a worker may fall asleep during a long request. */
-static void begin_request(void)
+/* arm() writes the kind before the state, so they are read in the other order. */
+static bool is_measuring(enum kind kind)
 {
+    enum state now = state;
+    return (now == ARMED || now == RUNNING) && armed_kind == kind;
+}
+
+/* The empty trips come first, since a worker may fall asleep during a long request. */
+static void begin_request(enum kind kind)
+{
+    if (!is_measuring(kind)) {
+        return;
+    }
     prepare();
-    if (state == RUNNING) {
-        transitions_before = traffic_so_far().transitions;
-        unsigned int trips = empty_trips_left / requests_left;
-        if (trips && probe_make_empty_trips) {
-            empty_trips_left -= trips;
-            began = cycles();
-            probe_make_empty_trips(trips);
-            own_cycles += cycles() - began;
-        }
+    transitions_before = traffic_so_far().transitions;
+    unsigned int trips = empty_trips_left / requests_left;
+    if (trips && probe_make_empty_trips) {
+        empty_trips_left -= trips;
+        began = cycles();
+        probe_make_empty_trips(trips);
+        own_cycles += cycles() - began;
     }
     began = cycles();
 }
 
-static void end_request(void)
+/* Returns whether this was the last of the requests to be measured. */
+static bool end_request(enum kind kind)
 {
-    if (state == RUNNING && began) {
-        own_cycles += cycles() - began;
-        own_transitions += traffic_so_far().transitions - transitions_before;
-        state = --requests_left ? RUNNING : DRAINING;
+    if (!is_measuring(kind) || !began) {
+        return false;
     }
+    own_cycles += cycles() - began;
+    own_transitions += traffic_so_far().transitions - transitions_before;
     began = 0;
+    if (--requests_left) {
+        return false;
+    }
+    state = DRAINING;
+    return true;
 }
 
 static void reply(void)
@@ -142,7 +172,6 @@ static void finish(void)
     traffic.transitions = now.transitions - traffic.transitions;
     traffic.crossings = now.crossings - traffic.crossings;
     state = DONE;
-    reply();
 }
 
 /* A message lasts until its handler returns; a flow mod, from when it has been decoded. */
@@ -151,9 +180,9 @@ static void (*handler)(struct ofconn *, const struct ovs_list *);
 
 static void handle(struct ofconn *ofconn, const struct ovs_list *messages)
 {
-    begin_request();
+    begin_request(CONTROL);
     handler(ofconn, messages);
-    end_request();
+    end_request(CONTROL);
 }
 
 WRAPS(connmgr_run);
@@ -172,7 +201,9 @@ enum ofperr __wrap_ofputil_decode_flow_mod(struct ofputil_flow_mod *fm, const st
 {
     enum ofperr error = __real_ofputil_decode_flow_mod(fm, oh, protocol, tun_table, map, ofpacts,
                                                        max_port, max_table);
-    began = cycles();
+    if (is_measuring(CONTROL) && began) {
+        began = cycles();
+    }
     return error;
 }
 
@@ -181,15 +212,57 @@ enum ofperr __wrap_ofputil_decode_flow_mod(struct ofputil_flow_mod *fm, const st
 WRAPS(ofproto_get_n_tables);
 int __wrap_ofproto_get_n_tables(const struct ofproto *ofproto)
 {
-    begin_request();
+    begin_request(CONTROL);
     return __real_ofproto_get_n_tables(ofproto);
 }
 
 WRAPS(ofproto_set_dp_desc);
 void __wrap_ofproto_set_dp_desc(struct ofproto *ofproto, const char *description)
 {
-    end_request();
+    end_request(CONTROL);
     __real_ofproto_set_dp_desc(ofproto, description);
+}
+
+/* The dummy datapath calls the switch back, on the main thread, for a packet that misses. */
+
+static upcall_callback *upcall_handler;
+
+static int handle_upcall(const struct dp_packet *packet, const struct flow *flow, ovs_u128 *ufid,
+                         unsigned int pmd_id, enum dpif_upcall_type type,
+                         const struct nlattr *userdata, struct ofpbuf *actions,
+                         struct flow_wildcards *wc, struct ofpbuf *put_actions, void *aux)
+{
+    begin_request(UPCALL);
+    int error =
+        upcall_handler(packet, flow, ufid, pmd_id, type, userdata, actions, wc, put_actions, aux);
+    end_request(UPCALL);
+    return error;
+}
+
+WRAPS(dpif_register_upcall_cb);
+void __wrap_dpif_register_upcall_cb(struct dpif *dpif, upcall_callback *given, void *aux)
+{
+    upcall_handler = given;
+    __real_dpif_register_upcall_cb(dpif, given ? handle_upcall : NULL, aux);
+}
+
+/* revalidate() begins with the first of these, and ends with the second. */
+
+WRAPS(dpif_flow_dump_thread_create);
+struct dpif_flow_dump_thread *__wrap_dpif_flow_dump_thread_create(struct dpif_flow_dump *dump)
+{
+    begin_request(REVALIDATION);
+    return __real_dpif_flow_dump_thread_create(dump);
+}
+
+WRAPS(dpif_flow_dump_thread_destroy);
+void __wrap_dpif_flow_dump_thread_destroy(struct dpif_flow_dump_thread *thread)
+{
+    __real_dpif_flow_dump_thread_destroy(thread);
+    if (end_request(REVALIDATION)) {
+        finish();
+        seq_change(finished);
+    }
 }
 
 /* Only at the end of this does the switch postpone the removal of the rules that went. */
@@ -197,21 +270,46 @@ WRAPS(ofproto_run);
 int __wrap_ofproto_run(struct ofproto *ofproto)
 {
     int error = __real_ofproto_run(ofproto);
-    if (state == DRAINING) {
+    if (state == DRAINING && armed_kind != REVALIDATION) {
         finish();
     }
+    reply();
     return error;
+}
+
+/* The main thread wakes to reply when the revalidator has finished. */
+WRAPS(ofproto_wait);
+void __wrap_ofproto_wait(struct ofproto *ofproto)
+{
+    __real_ofproto_wait(ofproto);
+    if (waiting && armed_kind == REVALIDATION) {
+        seq_wait(finished, finished_before);
+    }
 }
 
 static void arm(struct unixctl_conn *conn, int argc OVS_UNUSED, const char *argv[],
                 void *aux OVS_UNUSED)
 {
-    if (!str_to_uint(argv[1], 10, &requests_left) || !requests_left ||
-        !str_to_uint(argv[2], 10, &wakes_worker) || !str_to_uint(argv[3], 10, &empty_trips_left)) {
-        unixctl_command_reply_error(conn, "expected a count of requests, 0 or 1, and one of trips");
+    enum kind kind = CONTROL;
+    while (kind < N_KINDS && strcmp(argv[1], kind_names[kind]) != 0) {
+        kind++;
+    }
+    if (state != IDLE) {
+        unixctl_command_reply_error(conn, "the probe is armed already");
+        return;
+    }
+    if (kind == N_KINDS || !str_to_uint(argv[2], 10, &requests_left) || !requests_left ||
+        !str_to_uint(argv[3], 10, &wakes_worker) || !str_to_uint(argv[4], 10, &empty_trips_left)) {
+        unixctl_command_reply_error(conn, "expected a kind, a count, 0 or 1, and a count of trips");
         return;
     }
     drained = drained ? drained : seq_create();
+    finished = finished ? finished : seq_create();
+    finished_before = seq_read(finished);
+    if (kind == UPCALL) {
+        drain();
+    }
+    armed_kind = kind;
     probe_find_threads();
     state = ARMED;
     unixctl_command_reply(conn, NULL);
@@ -230,6 +328,6 @@ static void result(struct unixctl_conn *conn, int argc OVS_UNUSED, const char *a
 
 OVS_CONSTRUCTOR(register_probe)
 {
-    unixctl_command_register("probe/arm", "N WAKE TRIPS", 3, 3, arm, NULL);
+    unixctl_command_register("probe/arm", "KIND N WAKE TRIPS", 4, 4, arm, NULL);
     unixctl_command_register("probe/result", "", 0, 0, result, NULL);
 }

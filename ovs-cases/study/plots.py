@@ -33,7 +33,7 @@ _ROWS: dict[str, Callable[[Result], float]] = {
 
 def plot(study: Study, path: Path) -> None:
     """Writes an SVG or a PNG, according to the suffix of `path`."""
-    figure = Figure(figsize=(15, 9), layout="constrained")
+    figure = Figure(figsize=(3 * len(CASES), 9), layout="constrained")
     grid = figure.subplots(len(_ROWS), len(CASES), sharex=True, sharey="row")
     for row, (label, value) in zip(grid, _ROWS.items(), strict=True):
         row[0].set_ylabel(label)

@@ -12,7 +12,7 @@ from callfold.ovs.builds import switch_build
 from callfold.ovs.builds.bundle_patch import generate_patch
 from callfold.ovs.builds.switch_variants import VARIANTS, compile_variant, is_hot
 from callfold.ovs.study import suite
-from callfold.ovs.study.trials import CASES
+from callfold.ovs.study.trials import CASES, PACKET_PATH
 from helpers.support import callfold
 
 SIZES = (2, 16, 250)  # Above 256, the switch itself collects its flows twice.
@@ -64,6 +64,14 @@ def test_the_probe_counts_the_documented_ecalls(transitions, variant):
     assert transitions("modify", variant) == [5 + 11 * n for n in SIZES]
     assert transitions("evict", variant) == [1018 + 8 * n for n in SIZES]
     assert transitions("dump", variant) == [1 + 4 * n for n in SIZES]
+
+
+@pytest.mark.parametrize("variant", [name for name in VARIANTS if name != "baseline"])
+@pytest.mark.parametrize("case", PACKET_PATH)
+def test_a_packet_or_a_cached_flow_is_looked_up_in_five_tables(results, variant, case):
+    for n in SIZES:
+        result = results[case, n, variant]
+        assert result["own_transitions"] == result["transitions"] == 5 * n
 
 
 @pytest.mark.parametrize("variant", ["refactor", "refactor-hot"])
