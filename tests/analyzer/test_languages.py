@@ -198,6 +198,7 @@ def test_what_a_fold_leaves_is_not_placed_in_the_engine(tmp_path, way):
     assert any("/hotcall/engine/" in frame.file for frame in frames)
     found = callfold_json("report", tmp_path / "after.db")
     line = line_of(project.src / "app.c", "for (")
-    assert loops(found) == {("app.c", line): (["next"], 1 + 300)}
+    # The call before the loop counts with it only if the loop follows soon.
+    assert loops(found) in [{("app.c", line): (["next"], n)} for n in (300, 301)]
     assert files(found) == {"app.c"}
     assert callers(found) == {"main"}

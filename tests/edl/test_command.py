@@ -98,6 +98,7 @@ def test_json_has_the_hints_of_each_call(write):
         "harmless": False,
         "roles": {"name": "string"},
         "no_role": ["other"],
+        "ocall": None,
     }
     assert (filling["effects"]["reads"], filling["roles"]) == (["files[file]"], {"out": "out"})
     assert found["handles"] == [{"type": "long", "create": ["open"], "destroy": [], "copy": []}]

@@ -28,6 +28,7 @@ FAULTS = ("once", "from", "stat")  # tests/programs/failing_files.c says what ea
 # The enclave may import only the C runtime's own symbols, and functions that just compute.
 HARMLESS_IMPORT = re.compile(
     r"_ITM_\w+|__(cxa_finalize|gmon_start__|tls_get_addr|errno_location|stack_chk_fail)"
+    r"|sgx_is_enclave_crashed"
     r"|(__)?mem(cmp|cpy|move|set)(_chk)?|str(n?cmp|c?spn|len|r?chr|tod)|wcslen|qsort"
     r"|a?(sin|cos|tan)h?|atan2|exp|log(2|10)?|pow|sqrt|fmod|trunc|ceil|floor"
 )

@@ -2,6 +2,7 @@
 
 import re
 import resource
+import shutil
 import signal
 import subprocess
 import tempfile
@@ -145,10 +146,10 @@ class KeptSourceCase(Case):
     """Undoes the patch once it is built, so that the source fits the plain build again."""
 
     def fold(self, *options):
-        texts = {path: path.read_bytes() for path in self.src.iterdir()}
+        kept = shutil.copytree(self.src, self.folder / "kept")
         super().fold(*options)
-        for path, text in texts.items():
-            path.write_bytes(text)
+        shutil.rmtree(self.src)
+        kept.rename(self.src)
 
 
 def _title(suggestion):

@@ -3,7 +3,7 @@ server in the same process. The ECall may abort, and hands its work on by an OCa
 
 import pytest
 
-from helpers.folding_case import ABORTED, TRACED, UNTRACED, Case, lines
+from helpers.folding_case import ABORTED, TRACED, UNTRACED, KeptSourceCase, lines
 from helpers.support import needs_simulator
 
 EDL = """
@@ -70,7 +70,7 @@ VOUCH = "--vouch=self-contained:update"
 
 def case_with(folder, between="", in_ocall="", enclave=ENCLAVE):
     app = APP.replace("BETWEEN", between).replace("IN_OCALL", in_ocall)
-    return Case(folder, edl=EDL, enclave=enclave, app=app, app_name="app.cpp")
+    return KeptSourceCase(folder, edl=EDL, enclave=enclave, app=app, app_name="app.cpp")
 
 
 def needs(case):
@@ -85,7 +85,7 @@ def stored(n):
 @pytest.fixture(scope="module")
 def case(tmp_path_factory):
     case = case_with(tmp_path_factory.mktemp("index"))
-    assert not case.on()
+    assert case.on() == {"post store"}
     case.fold(VOUCH)
     return case
 

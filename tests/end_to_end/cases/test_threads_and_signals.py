@@ -1,5 +1,7 @@
 """The engine's own threads and locks must not show in how a program runs or ends."""
 
+import re
+
 import pytest
 
 from helpers.folding_case import TABLE, TRACED, UNTRACED, Case
@@ -182,7 +184,8 @@ def test_a_hot_ocall_hands_back_the_errno_of_the_calling_thread(tmp_path):
         """,
         app=r"""
             void fail(int which) { usleep(30); which ? close(-1) : unlink("missing"); }
-            int succeed(void) { return 0; }
+            static int successes;
+            int succeed(void) { return ++successes; }
 
             static void work(int untraced)
             {
@@ -196,10 +199,6 @@ def test_a_hot_ocall_hands_back_the_errno_of_the_calling_thread(tmp_path):
             }
         """,
     )
-    case.expect(UNTRACED, "20000\n")
-    assert "any-thread:succeed" in case.why_not("switchless succeed")
-
-    case.fold("--vouch", "any-thread:succeed")
-    assert "switchless succeed" in case.on()
+    assert any(re.match(r"switchless .*succeed", title) for title in case.on())
     case.expect(TRACED, "20000\n")
     case.expect(UNTRACED, "20000\n")

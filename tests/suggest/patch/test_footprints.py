@@ -45,7 +45,7 @@ def test_a_name_keeps_its_namespace(tmp_path):
     text = "namespace wire { int base; } int base; int f() { return wire::base - base; }"
     program = program_of(tmp_path, {"a.cpp": text})
     function = program.named("f")
-    walker = Walker(Footprints(program), WalkState(function, set(), set()), is_loop=False)
+    walker = Walker(Footprints(program), WalkState(function, set(), set()), (), is_loop=False)
     assert str(walker.value(function.body.children[0].children[0])) == "wire::base - base"
 
 
