@@ -5,8 +5,8 @@
  *                                 empty round trips into the enclave to them
  *   probe/result                  replies when they and all that they postponed are done
  *
- * A request of the kind `control` is an OpenFlow message or a configuration of the tables. The other
- * kinds are `upcall` and `revalidation`, for which the switch must have only one revalidator.
+ * A request of the kind `control` is an OpenFlow message or a configuration of the tables. The
+ * other kinds are `upcall` and `revalidation`, for which the switch must have only one revalidator.
  *
  * The measurements belong to the thread that handles the armed kind, until `state` is DONE. That is
  * the revalidator for a revalidation, and otherwise the main thread. */
@@ -15,7 +15,6 @@
 #include "probe.h"
 
 #include <sched.h>
-#include <stdatomic.h>
 #include <x86intrin.h>
 
 #include "dpif.h"
@@ -92,7 +91,8 @@ static void prepare(void)
     if (state != ARMED) {
         return;
     }
-    /* In an upcall the datapath holds locks and pointers that RCU protects, so arm() has drained. */
+    /* In an upcall the datapath holds locks and pointers that RCU protects, so arm() has drained.
+     */
     if (armed_kind != UPCALL) {
         drain();
     }
