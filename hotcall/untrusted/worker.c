@@ -5,6 +5,10 @@
  * core to itself. After a wasted turn the worker rests, and ignores attempts to wake it. The rest
  * grows fourfold with each wasted turn, and halves with each good one.
  *
+ * On a machine that is only sometimes busy, a few wasted turns in a row are bad luck, and a long
+ * rest would miss many bursts. So the requests of good turns earn credit, which pays for later
+ * wasted turns, and the rest grows only once the credit is spent.
+ *
  * A dedicated worker has a core to itself, so each of its turns follows the last at once. */
 #ifndef _GNU_SOURCE
 #define _GNU_SOURCE
@@ -29,6 +33,9 @@ enum {
     /* These bound the rest after a wasted turn. */
     SHORTEST_REST_NS = 250000,
     LONGEST_REST_NS = 256000000,
+    /* Credit is counted in requests. This many save about the time that a wasted turn takes. */
+    PRICE_OF_WASTED_TURN = 64,
+    MOST_CREDIT = 16 * PRICE_OF_WASTED_TURN,
     /* A busy turn that lasts this long, several time slices, shows that the worker had its own
      * core. */
     UNDISTURBED_NS = 20000000,
@@ -139,7 +146,7 @@ enum turn { TURN_WASTED, TURN_GOOD, TURN_INTERRUPTED, TURN_UNDISTURBED };
 
 /* A sender may give up on a worker that has its own core, since even an idle machine stops a thread
  * for some tens of microseconds now and then. Such a turn was only interrupted. */
-static enum turn take_turn(struct worker *worker)
+static enum turn take_turn(struct worker *worker, uint64_t *credit)
 {
     uint64_t start = hotcall_now(), start_on_core = read_clock(CLOCK_THREAD_CPUTIME_ID);
     store(&worker->channel.withdrawn, 0);
@@ -152,14 +159,15 @@ static enum turn take_turn(struct worker *worker)
         uint64_t on_core = read_clock(CLOCK_THREAD_CPUTIME_ID) - start_on_core;
         return on_core > length - length / 4 ? TURN_INTERRUPTED : TURN_WASTED;
     }
+    *credit = *credit + served < MOST_CREDIT ? *credit + served : MOST_CREDIT;
     return served >= UNDISTURBED_REQUESTS && length > UNDISTURBED_NS ? TURN_UNDISTURBED : TURN_GOOD;
 }
 
 static void work_while_worthwhile(struct worker *worker)
 {
-    for (uint64_t rest = 0; await_work(worker);) {
+    for (uint64_t rest = 0, credit = 0; await_work(worker);) {
         enum turn turn;
-        while ((turn = take_turn(worker)) == TURN_INTERRUPTED &&
+        while ((turn = take_turn(worker, &credit)) == TURN_INTERRUPTED &&
                !worker_is(worker, WORKER_STOPPING)) {
             rest /= 2;
         }
@@ -171,7 +179,12 @@ static void work_while_worthwhile(struct worker *worker)
         if (worker->is_wanted) {
             avoid_this_core(worker, pthread_self());
         }
-        rest = rest < SHORTEST_REST_NS ? SHORTEST_REST_NS : 4 * rest;
+        if (credit >= PRICE_OF_WASTED_TURN) {
+            credit -= PRICE_OF_WASTED_TURN;
+        } else {
+            rest = rest < SHORTEST_REST_NS ? 0 : 4 * rest;
+        }
+        rest = rest > SHORTEST_REST_NS ? rest : SHORTEST_REST_NS;
         rest = rest < LONGEST_REST_NS ? rest : LONGEST_REST_NS;
         hotcall_sleep_on(&worker->state, WORKER_WORKING, rest);
     }
