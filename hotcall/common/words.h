@@ -21,13 +21,19 @@ INLINE void store(uint64_t *word, uint64_t value)
     __atomic_store_n(word, value, __ATOMIC_RELAXED);
 }
 
-/* Returns `index` if it is below `count`, or else 0. It has no branch, so the bound also holds
- * under speculative execution. */
-INLINE uint64_t clamp(uint64_t index, uint64_t count)
+/* Returns all ones if `index` is below `count`, or else 0. It has no branch, so the answer is also
+ * right under speculative execution. */
+INLINE uint64_t mask_if_below(uint64_t index, uint64_t count)
 {
     uint64_t mask;
     __asm__("cmp %2, %1; sbb %0, %0" : "=r"(mask) : "r"(index), "r"(count) : "cc");
-    return index & mask;
+    return mask;
+}
+
+/* Returns `index` if it is below `count`, or else 0, likewise without a branch. */
+INLINE uint64_t clamp(uint64_t index, uint64_t count)
+{
+    return index & mask_if_below(index, count);
 }
 
 #endif

@@ -79,6 +79,23 @@ INLINE bool append(struct run *run, const struct hotcall_node *node)
     return true;
 }
 
+enum { LINE_WORDS = 8 };
+
+/* Returns whether LINE_WORDS words of a list are 0. If they are not all in the list, as under a
+ * mispredicted branch, it reads only the list's first word. */
+INLINE bool is_zero_line(const struct hotcall_array *list, uint64_t first)
+{
+    uint64_t inside =
+        mask_if_below(first, list->count) & mask_if_below(first + LINE_WORDS - 1, list->count);
+    uint64_t address = list->address + (first & inside) * list->width, bits = 0;
+    uint64_t step = list->width & inside;
+#pragma GCC unroll 8
+    for (size_t i = 0; i < LINE_WORDS; i++, address += step) {
+        bits |= read_word(address & -8);
+    }
+    return !bits;
+}
+
 /* This is not inlined, because it would take registers from the loop in execute(). */
 static __attribute__((noinline)) bool trim(struct run *run, const struct hotcall_node *node)
 {
@@ -86,6 +103,9 @@ static __attribute__((noinline)) bool trim(struct run *run, const struct hotcall
     uint64_t end = run->values[node->target], most = run->values[node->in[0]];
     if (end > list.count || most > end) {
         return false;
+    }
+    for (; most >= LINE_WORDS && is_zero_line(&list, end - LINE_WORDS); most -= LINE_WORDS) {
+        end -= LINE_WORDS;
     }
     for (; most >= 2 && !(read_word(word_at(&list, end - 1)) | read_word(word_at(&list, end - 2)));
          most -= 2) {
@@ -220,12 +240,29 @@ static __attribute__((noinline)) sgx_status_t run_on_stack(const struct hotcall_
                                                            uint64_t *scratch)
 {
     struct run run;
+    run.is_valid = false;
     return run_in(&run, program, outcome, scratch);
 }
 
 /* A call in a graph should have as much stack as it has alone. So a graph's copy goes into one of
  * these static slots, and onto the stack only if more graphs than this run at once. */
 enum { STATIC_RUNS = 8 };
+
+/* The host's address of the graph that each slot ran last. It is only a hint of where a validated
+ * copy may lie. */
+static uint64_t last_nodes[STATIC_RUNS];
+
+/* Returns the slot to try first: one that ran this graph, or else each slot in turn. */
+static size_t slot_for(const struct hotcall_program *program)
+{
+    static size_t turn;
+    for (size_t i = 0; i < STATIC_RUNS; i++) {
+        if (load(&last_nodes[i]) == (uintptr_t)program->nodes) {
+            return i;
+        }
+    }
+    return __atomic_fetch_add(&turn, 1, __ATOMIC_RELAXED);
+}
 
 sgx_status_t hotcall_run_program(const struct hotcall_program *program,
                                  struct hotcall_outcome *outcome, uint64_t *scratch)
@@ -234,10 +271,14 @@ sgx_status_t hotcall_run_program(const struct hotcall_program *program,
         bool is_taken;
         struct run run;
     } slots[STATIC_RUNS];
-    for (size_t i = 0; i < STATIC_RUNS; i++) {
+    for (size_t first = slot_for(program), tried = 0; tried < STATIC_RUNS; tried++) {
+        size_t i = (first + tried) % STATIC_RUNS;
         if (!__atomic_load_n(&slots[i].is_taken, __ATOMIC_RELAXED) &&
             !__atomic_exchange_n(&slots[i].is_taken, true, __ATOMIC_ACQUIRE)) {
             sgx_lfence(); /* no slot may be used speculatively while another thread has it */
+            if (load(&last_nodes[i]) != (uintptr_t)program->nodes) {
+                store(&last_nodes[i], (uintptr_t)program->nodes);
+            }
             sgx_status_t status = run_in(&slots[i].run, program, outcome, scratch);
             __atomic_store_n(&slots[i].is_taken, false, __ATOMIC_RELEASE);
             return status;

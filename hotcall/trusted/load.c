@@ -1,5 +1,6 @@
 /* Copies a graph into the enclave, reading it only once, and validates the copy. No node runs
- * unless the whole graph is valid. */
+ * unless the whole graph is valid. A graph that comes again is only compared with that copy, and
+ * gets new values and lists. */
 #include <string.h>
 
 #include "trusted.h"
@@ -32,37 +33,69 @@ static void copy_words(void *inside, const void *outside, size_t bytes)
     }
 }
 
-static bool copy_in(struct run *run, const struct hotcall_program *program)
+INLINE void prefetch(const void *bytes, size_t size)
 {
-    if (program->n_nodes > HOTCALL_MAX_NODES || program->n_values > HOTCALL_MAX_VALUES ||
-        program->n_lists > HOTCALL_MAX_LISTS ||
-        !is_outside((uintptr_t)program->nodes, program->n_nodes, sizeof *run->nodes) ||
-        !is_outside((uintptr_t)program->values, program->n_values, sizeof *run->values) ||
-        !is_outside((uintptr_t)program->lists, program->n_lists, sizeof *run->lists)) {
-        return false;
+    for (size_t offset = 0; offset < size; offset += 64) {
+        __builtin_prefetch((const char *)bytes + offset);
     }
-    sgx_lfence();
-    /* Another core has just written the graph, so its cache lines are fetched in parallel. */
-    __builtin_prefetch(program->values);
-    for (size_t offset = 0; offset < program->n_nodes * sizeof *run->nodes; offset += 64) {
-        __builtin_prefetch((const char *)program->nodes + offset + 63);
+}
+
+static bool fits(const struct hotcall_program *program)
+{
+    return program->n_nodes <= HOTCALL_MAX_NODES && program->n_values <= HOTCALL_MAX_VALUES &&
+           program->n_lists <= HOTCALL_MAX_LISTS &&
+           is_outside((uintptr_t)program->nodes, program->n_nodes, sizeof *program->nodes) &&
+           is_outside((uintptr_t)program->values, program->n_values, sizeof *program->values) &&
+           is_outside((uintptr_t)program->lists, program->n_lists, sizeof *program->lists);
+}
+
+/* Copies and checks the lists. Validation looks at a list's width and alignment, so a change of
+ * either clears `is_valid`. */
+static bool copy_lists(struct run *run, const struct hotcall_program *program)
+{
+    if (!run->n_lists) {
+        /* clamp() turns a bad index into 0, so element 0 must be harmless even if there is none. */
+        run->lists[0] = (struct hotcall_array){0};
     }
-    run->n_nodes = program->n_nodes;
-    run->n_values = program->n_values;
-    run->n_lists = program->n_lists;
-    /* clamp() turns a bad index into 0, so element 0 must be harmless even if the array is
-     * empty. */
-    run->lists[0] = (struct hotcall_array){0};
-    run->nodes[0] = (struct hotcall_node){.op = HOTCALL_OP_ELSE};
-    copy_words(run->nodes, program->nodes, run->n_nodes * sizeof *run->nodes);
-    copy_words(run->values, program->values, run->n_values * sizeof *run->values);
-    copy_words(run->lists, program->lists, run->n_lists * sizeof *run->lists);
     for (size_t i = 0; i < run->n_lists; i++) {
-        if (!is_outside(run->lists[i].address, run->lists[i].count, run->lists[i].width)) {
+        struct hotcall_array list, *kept = &run->lists[i];
+        copy_words(&list, &program->lists[i], sizeof list);
+        if (run->is_valid && (list.width != kept->width || (list.address ^ kept->address) % 8)) {
+            run->is_valid = false;
+        }
+        *kept = list;
+        if (!is_outside(list.address, list.count, list.width)) {
             return false;
         }
     }
     return true;
+}
+
+/* Returns whether the host's nodes are those that `run` was loaded from. The host gains nothing by
+ * changing them meanwhile, because it is the validated copy that runs. */
+static bool has_same_nodes(const struct run *run, const struct hotcall_program *program)
+{
+    _Static_assert(sizeof *run->nodes == 3 * sizeof(uint64_t), "a node is a head and two words");
+    if ((uintptr_t)program->nodes % 8) {
+        return false;
+    }
+    const uint64_t *given = (const uint64_t *)program->nodes;
+    uint64_t difference = 0, in[2];
+    for (size_t i = 0; i < run->n_nodes; i++, given += 3) {
+        __builtin_memcpy(in, run->nodes[i].in, sizeof in);
+        difference |= load(&given[0]) ^ run->heads[i];
+        difference |= (load(&given[1]) ^ in[0]) | (load(&given[2]) ^ in[1]);
+    }
+    return !difference;
+}
+
+static void copy_nodes(struct run *run, const struct hotcall_program *program)
+{
+    run->nodes[0] = (struct hotcall_node){.op = HOTCALL_OP_ELSE}; /* as for the lists */
+    copy_words(run->nodes, program->nodes, run->n_nodes * sizeof *run->nodes);
+    for (size_t i = 0; i < run->n_nodes; i++) {
+        __builtin_memcpy(&run->heads[i], &run->nodes[i], sizeof *run->heads);
+    }
 }
 
 /* Returns whether the node's type has 1 to 8 bytes, and no more than `whole`. It also replaces the
@@ -165,8 +198,29 @@ static sgx_status_t validate(struct run *run, struct hotcall_node *node,
 
 sgx_status_t hotcall_load(struct run *run, const struct hotcall_program *program)
 {
-    if (!copy_in(run, program)) {
+    if (!fits(program)) {
         return SGX_ERROR_INVALID_PARAMETER;
     }
-    return validate(run, run->nodes, run->nodes + run->n_nodes, 0, false);
+    sgx_lfence();
+    /* Another core may have just written the graph, so its cache lines are fetched in parallel. */
+    prefetch(program->values, program->n_values * sizeof *program->values);
+    prefetch(program->lists, program->n_lists * sizeof *program->lists);
+    prefetch(program->nodes, program->n_nodes * sizeof *program->nodes);
+    run->is_valid = run->is_valid && run->n_nodes == program->n_nodes &&
+                    run->n_values == program->n_values && run->n_lists == program->n_lists;
+    run->n_nodes = program->n_nodes;
+    run->n_values = program->n_values;
+    run->n_lists = program->n_lists;
+    copy_words(run->values, program->values, run->n_values * sizeof *run->values);
+    if (!copy_lists(run, program)) {
+        run->is_valid = false;
+        return SGX_ERROR_INVALID_PARAMETER;
+    }
+    if (run->is_valid && has_same_nodes(run, program)) {
+        return SGX_SUCCESS;
+    }
+    copy_nodes(run, program);
+    sgx_status_t status = validate(run, run->nodes, run->nodes + run->n_nodes, 0, false);
+    run->is_valid = status == SGX_SUCCESS;
+    return status;
 }

@@ -56,6 +56,7 @@ struct attachment {
 
 /* A graph's copy inside the enclave, and the state of its run. */
 struct run {
+    bool is_valid; /* `nodes` were validated, for these counts and for lists of these shapes */
     size_t n_nodes, n_values, n_lists;
     uint64_t rounds_left; /* how many more rounds the graph's loops may run in all */
     uint64_t calls;       /* how many ECalls have succeeded */
@@ -66,6 +67,7 @@ struct run {
     uint64_t values[HOTCALL_MAX_VALUES];
     struct hotcall_node nodes[HOTCALL_MAX_NODES];
     struct hotcall_array lists[HOTCALL_MAX_LISTS];
+    uint64_t heads[HOTCALL_MAX_NODES]; /* each node's first word, before validation changed it */
 };
 
 INLINE const struct hotcall_array *list_of(const struct run *run, const struct hotcall_node *node)
@@ -73,8 +75,9 @@ INLINE const struct hotcall_array *list_of(const struct run *run, const struct h
     return &run->lists[clamp(node->list, run->n_lists)];
 }
 
-/* load.c: Copies a graph into `run` and validates the copy. `program` itself must lie inside the
- * enclave, while the arrays that it points to are still the host's. */
+/* load.c: Copies a graph into `run` and validates the copy, unless `run` holds it already.
+ * `program` itself must lie inside the enclave, while the arrays that it points to are still the
+ * host's. */
 sgx_status_t hotcall_load(struct run *run, const struct hotcall_program *program);
 
 /* graph.c: Loads and runs a graph. `scratch` is the request's space for a marshalling struct. */

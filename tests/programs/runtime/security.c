@@ -197,6 +197,22 @@ static void trimming_stays_within_its_list(void)
     }
 }
 
+static void trimming_keeps_any_word_that_is_not_zero(void)
+{
+    enum { LENGTH = 30 };
+    for (uint64_t last = 0; last < LENGTH; last++) {
+        uint64_t padded[LENGTH] = {0}, left = 0;
+        padded[last] = 1;
+        hotcall_graph_init(&graph);
+        hotcall_value end = hotcall_graph_constant(&graph, LENGTH);
+        hotcall_graph_trim(&graph, hotcall_graph_list(&graph, padded, LENGTH, 8), end,
+                           hotcall_graph_constant(&graph, LENGTH));
+        hotcall_graph_put(&graph, hotcall_graph_list(&graph, &left, 1, 8),
+                          hotcall_graph_constant(&graph, 0), end);
+        REQUIRE(run() == SGX_SUCCESS && left == last / 2 * 2 + 2);
+    }
+}
+
 static void endless_loops_end(void)
 {
     HOTCALL_BUNDLE (runtime, &report) {
@@ -228,6 +244,26 @@ static void a_graph_changed_while_it_runs(void)
     REQUIRE(graph.nodes[3].function == SECRET && graph.lists[0].address == address);
 }
 
+/* The enclave keeps a validated copy, which must not vouch for anything that has changed since. */
+static void a_graph_changed_between_its_runs(void)
+{
+    enum { NARROWER, MISALIGNED, INSIDE, FEWER_LISTS, FEWER_VALUES, HEAD, OPERAND, N_CHANGES };
+    uint64_t address = inside_address();
+    for (int change = 0; change < N_CHANGES; change++) {
+        OK(run_with(NODE(.op = HOTCALL_OP_APPEND)));
+        OK(run());
+        graph.lists[0].width = change == NARROWER ? 4 : 8;
+        graph.lists[0].address = change == INSIDE ? address : (uintptr_t)words;
+        graph.lists[0].address += change == MISALIGNED ? 1 : 0;
+        graph.n_lists = change == FEWER_LISTS ? 0 : graph.n_lists;
+        graph.n_values = change == FEWER_VALUES ? 1 : graph.n_values;
+        graph.nodes[1].list = change == HEAD ? 200 : 0;
+        graph.nodes[1].in[HOTCALL_MAX_ARGUMENTS - 1] = change == OPERAND ? 200 : 0;
+        REQUIRE(run() == REFUSED && run() == REFUSED);
+    }
+    REQUIRE(total() == 2L * N_CHANGES);
+}
+
 const struct named_case cases[] = {
     CASE(only_public_ecalls_that_are_not_excluded),
     CASE(malformed_nodes_are_refused_before_any_call),
@@ -236,8 +272,10 @@ const struct named_case cases[] = {
     CASE(sizes_that_overflow),
     CASE(appending_stays_within_its_list),
     CASE(trimming_stays_within_its_list),
+    CASE(trimming_keeps_any_word_that_is_not_zero),
     CASE(an_index_out_of_range_stops_the_graph),
     CASE(endless_loops_end),
     CASE(a_graph_changed_while_it_runs),
+    CASE(a_graph_changed_between_its_runs),
     {NULL, NULL},
 };
