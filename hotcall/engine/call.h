@@ -14,6 +14,7 @@ struct call {
     int id;
     void *ms;
     engine_entry *entry;
+    struct thread *thread; /* this_thread, which takes a function call to find */
     sgx_status_t status;
     bool is_copyable; /* as words_are_copyable() says; otherwise it is not cached or deferred */
     bool is_nested;   /* the call comes from inside an OCall */

@@ -83,14 +83,17 @@ static void dispatch_outermost(struct engine *engine, struct call *call, struct 
     if (call->ecall->prefetches) {
         review_prefetches(engine, call->ecall);
     }
-    if ((loops && making_answer(engine, loops, call)) || answer_from_cache(engine, call)) {
+    bool is_made_ahead = loops && is_making(innermost(loops)) && making_answer(engine, loops, call);
+    if (is_made_ahead || answer_from_cache(engine, call)) {
         return;
     }
     if (loops && !call->has_cached_digest && asking_on_miss(engine, loops, call) &&
         (call->ran_after_rounds || answer_from_cache(engine, call))) {
         return;
     }
-    queue_await(engine);
+    if (engine->flushing) {
+        queue_await(engine);
+    }
     if (call->ecall->is_deferred && queue_add(engine, call)) {
         call_set_result(call, call->ecall->deferred_result);
     } else {
@@ -140,14 +143,15 @@ void dispatch(struct engine *engine, struct call *call)
         sharing_catch_up(engine);
     }
 
-    if (this_thread.transition || this_thread.n_stray_ocalls) {
+    struct thread *thread = call->thread;
+    if (thread->transition || thread->n_stray_ocalls) {
         dispatch_nested(engine, call);
-    } else if (this_thread.is_busy || !this_thread.loops || !this_thread.loops->depth) {
+    } else if (thread->is_busy || !thread->loops || !thread->loops->depth) {
         dispatch_outermost(engine, call, NULL);
     } else {
-        this_thread.is_busy = true;
-        dispatch_outermost(engine, call, this_thread.loops);
-        this_thread.is_busy = false;
+        thread->is_busy = true;
+        dispatch_outermost(engine, call, thread->loops);
+        thread->is_busy = false;
     }
 }
 
@@ -155,7 +159,7 @@ sgx_status_t dispatch_words(struct engine *engine, struct ecall *ecall, const ui
 {
     uint64_t ms[1 + ecall->struct_size / sizeof(uint64_t)];
     words_to_struct(ecall, words, ms);
-    struct call call = {ecall, (int)ecall->id, ms, engine->setup.ecall, .status = SGX_SUCCESS};
+    struct call call = {ecall, (int)ecall->id, ms, engine->setup.ecall, .thread = &this_thread};
     dispatch(engine, &call);
     return call.status;
 }

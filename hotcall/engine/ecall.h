@@ -54,6 +54,7 @@ struct invalidator {
     /* If this is NULL, the rule drops no entries. It discards the origin of the handle in the word
      * `handle` instead, or all origins if `handle` is 0. */
     struct ecall *cached;
+    const struct cache *cache; /* that of `cached`, which spares a cache line if it is empty */
     /* If this is set, entries are compared with the origin of the writer's word `handle`. So
      * `equals` names words of the call to `creator` that returned that handle. */
     struct ecall *creator;

@@ -155,10 +155,10 @@ static struct ecall *ecall_of(const struct engine *engine, const struct engine_r
 /* Returns whether this thread should call workers_start() before its ECall. No worker starts while
  * another process shares the enclave, because a worker holds a TCS and the other process could not
  * make it give that up. */
-INLINE bool needs_workers_started(struct engine *engine)
+INLINE bool needs_workers_started(struct engine *engine, const struct thread *thread)
 {
-    return engine->wants_workers && !(this_thread.uses_workers && engine->workers) &&
-           !this_thread.transition && !this_thread.n_stray_ocalls &&
+    return engine->wants_workers && !(thread->uses_workers && engine->workers) &&
+           !thread->transition && !thread->n_stray_ocalls &&
            (!engine->is_shared || sharing_has_ended(engine));
 }
 
@@ -193,22 +193,23 @@ sgx_status_t engine_ecall(const struct engine_request *request)
         engine_release(engine);
         return request->entry(request->eid, request->id, table, request->ms);
     }
-    if (needs_workers_started(engine)) {
+    struct thread *thread = call.thread = &this_thread;
+    if (needs_workers_started(engine, thread)) {
         unlock(&engine->lock);
         workers_start(engine);
         lock(&engine->lock);
     }
     /* This call may be nested in another on the same thread, whose errno must survive it. */
-    int interrupted = this_thread.host_errno;
-    this_thread.host_errno = saved;
+    int interrupted = thread->host_errno;
+    thread->host_errno = saved;
     COUNT_TOTAL(engine, calls);
     dispatch(engine, &call);
     if (call.key) {
         allocator_free(&engine->allocator, call.key);
     }
     engine_release(engine);
-    *host_errno = this_thread.host_errno;
-    this_thread.host_errno = interrupted;
+    *host_errno = thread->host_errno;
+    thread->host_errno = interrupted;
     return call.status;
 }
 

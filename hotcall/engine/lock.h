@@ -20,8 +20,9 @@ INLINE bool try_to_lock(struct lock *lock)
 }
 
 /* Spins at first, and then yields the core. The wait is short, because no thread enters the enclave
- * or sleeps while it holds the lock. */
-static __attribute__((noinline, cold, unused)) bool wait_for_lock(struct lock *lock)
+ * or sleeps while it holds the lock. It is not marked as cold, since gcc then takes all the code
+ * after a lock() for cold too. */
+static __attribute__((noinline, unused)) bool wait_for_lock(struct lock *lock)
 {
     enum { SPINS = 64 };
     for (unsigned spins = 0, times = 0;;) {
@@ -44,7 +45,7 @@ static __attribute__((noinline, cold, unused)) bool wait_for_lock(struct lock *l
  * handler has interrupted the engine. */
 INLINE bool lock(struct lock *lock)
 {
-    return try_to_lock(lock) || wait_for_lock(lock);
+    return __builtin_expect(try_to_lock(lock), true) || wait_for_lock(lock);
 }
 
 INLINE void unlock(struct lock *lock)

@@ -267,6 +267,7 @@ static void link_invalidators(struct ecall *writer)
             *link = each->next;
             continue;
         }
+        each->cache = cache;
         writer->changes |= cache ? cache->fact : FACT_ORIGINS;
         if (cache && each->compared) {
             cache_add_index(each->cached, each);

@@ -50,6 +50,11 @@ struct loops {
     _Alignas(max_align_t) char rounds[];
 };
 
+static inline struct loop *innermost(struct loops *loops)
+{
+    return &loops->stack[loops->depth - 1];
+}
+
 /* Returns whether the loop's graph makes calls that have effects, rather than only asking. */
 static inline bool is_making(const struct loop *loop)
 {
@@ -112,8 +117,8 @@ bool past_loops_ask_missing(const struct loops *loops, const struct loop *loop, 
 
 /* ---- making.c ---- */
 
-/* Answers the program's call from the calls that the innermost loop's graph made ahead. Returns
- * false if the call must be dispatched as usual. It may pop the loop. */
+/* Answers the program's call from the calls that the innermost loop's graph made ahead. That loop
+ * is_making(). Returns false if the call must be dispatched as usual. It may pop the loop. */
 bool making_answer(struct engine *engine, struct loops *loops, struct call *call);
 /* Runs the first batch of the innermost loop. It pops the loop if the graph did not run, or if it
  * is a sequence that left no answers. */

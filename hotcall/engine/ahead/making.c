@@ -9,11 +9,6 @@
 #include "../ocalls/ocalls.h"
 #include "loops.h"
 
-static struct loop *innermost(struct loops *loops)
-{
-    return &loops->stack[loops->depth - 1];
-}
-
 /* Aborts the program, because calls with effects have run that it did not want. Only an edit to the
  * patched code, or an untrue assumption, leads here. */
 static _Noreturn void abort_on_divergence(const struct ecall *ecall)
@@ -167,9 +162,6 @@ static bool may_come_between(const struct record *next, const struct call *call)
 bool making_answer(struct engine *engine, struct loops *loops, struct call *call)
 {
     struct loop *loop = innermost(loops);
-    if (!is_making(loop)) {
-        return false;
-    }
     if (!loop->engine) {
         /* A sequence starts only if this call is its first. At any other call, the program may
          * already be past the sequence. */

@@ -71,22 +71,49 @@ INLINE uint32_t *index_bucket(const struct cache *cache, unsigned index, const u
     return key_bucket(cache, hash) + (index + 1) * (cache->bucket_mask + (size_t)1);
 }
 
+INLINE bool has_key(const struct ecall *ecall, const struct entry *entry, const uint64_t *words)
+{
+    EACH_BIT (word, ecall->cache->key_words) {
+        if (entry->words[word] != words[word]) {
+            return false;
+        }
+    }
+    EACH_BIT (word, (ecall->inputs | ecall->outputs) & ~1U) {
+        if (!entry->words[word] != !words[word]) {
+            return false;
+        }
+    }
+    return !ecall->inputs || buffers_match(ecall, buffers_of(ecall, entry), words);
+}
+
 INLINE uint32_t find(const struct ecall *ecall, const uint64_t *words, uint32_t hash)
 {
     const struct cache *cache = ecall->cache;
     uint32_t number = *key_bucket(cache, hash);
     for (const struct entry *entry; number; number = entry->next) {
         entry = slot(cache, number);
-        uint64_t difference = entry->hash ^ hash;
-        for (unsigned word = 1; word < ecall->n_words; word++) {
-            bool is_number = cache->key_words >> word & 1;
-            difference |= entry->words[word] ^ (is_number ? words[word] : words[word] != 0);
-        }
-        if (!difference &&
-            (!ecall->inputs || buffers_match(ecall, buffers_of(ecall, entry), words))) {
+        if (entry->hash == hash && has_key(ecall, entry, words)) {
             break;
         }
     }
+    return number;
+}
+
+static __attribute__((noinline)) uint32_t search(const struct ecall *ecall, const uint64_t *words)
+{
+    return ecall->cache->n ? find(ecall, words, hash_key(ecall, words)) : 0;
+}
+
+/* A program mostly takes answers in the order in which they were stored or last taken. So the list
+ * by age serves as a cursor, which spares most lookups the hash and the bucket's cache line. */
+INLINE uint32_t look_up(const struct ecall *ecall, const uint64_t *words)
+{
+    struct cache *cache = ecall->cache;
+    uint32_t number = cache->expected;
+    if (!number || !has_key(ecall, slot(cache, number), words)) {
+        number = search(ecall, words);
+    }
+    cache->expected = number ? slot(cache, number)->newer : cache->expected;
     return number;
 }
 
@@ -122,7 +149,12 @@ static void drop(struct engine *engine, const struct ecall *ecall, uint32_t numb
         link_of(cache, link.next, index)->previous = link.previous;
     }
     unlink_by_age(cache, entry);
-    allocator_free(&engine->allocator, buffers_of(ecall, entry));
+    if (cache->expected == number) {
+        cache->expected = entry->newer;
+    }
+    if (has_buffers(ecall)) {
+        allocator_free(&engine->allocator, buffers_of(ecall, entry));
+    }
     entry->hash = 0;
     for (unsigned word = 0; word < ecall->n_words; word++) {
         store(&entry->words[word], 0);
@@ -143,7 +175,7 @@ void cache_clear(struct engine *engine, const struct ecall *ecall)
 
 void cache_drop(struct engine *engine, const struct invalidator *invalidator, const uint64_t *words)
 {
-    const struct cache *cache = invalidator->cached->cache;
+    const struct cache *cache = invalidator->cache;
     const uint8_t *equals = invalidator->equals;
     bool is_by_key = invalidator->index == BY_WHOLE_KEY;
     uint32_t number = is_by_key
@@ -164,14 +196,14 @@ void cache_drop(struct engine *engine, const struct invalidator *invalidator, co
 
 bool cache_holds(const struct ecall *ecall, const uint64_t *words)
 {
-    return ecall->cache->n && find(ecall, words, hash_key(ecall, words));
+    return look_up(ecall, words);
 }
 
 bool cache_answer(struct engine *engine, struct call *call)
 {
     const struct ecall *ecall = call->ecall;
     const struct cache *cache = ecall->cache;
-    uint32_t number = cache->n ? find(ecall, call->words, hash_key(ecall, call->words)) : 0;
+    uint32_t number = look_up(ecall, call->words);
     struct entry *entry = slot(cache, number);
     if (!number || !is_on(engine, entry->sponsor.owner)) {
         return false;
@@ -216,6 +248,7 @@ static void link_in(struct cache *cache, uint32_t number)
         *bucket = number;
     }
     make_newest(cache, number);
+    cache->expected = cache->expected ? cache->expected : number;
     cache->n++;
 }
 

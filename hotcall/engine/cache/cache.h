@@ -19,6 +19,7 @@ struct cache {
     uint32_t slot_size, bucket_mask;
     uint32_t n, capacity;
     uint32_t n_used;    /* the highest slot that has been handed out */
+    uint32_t expected;  /* the slot that the next lookup tries before it hashes, or 0 */
     uint32_t free;      /* the first slot of the free list, or 0 */
     uint32_t key_words; /* the set of arguments that are not buffers */
     unsigned owner;

@@ -101,7 +101,7 @@ void invalidate_each(struct engine *engine, const struct ecall *writer, const ui
                      enum invalidating which)
 {
     for (const struct invalidator *each = writer->invalidators; each; each = each->next) {
-        if (each->cached && each->cached->cache->n &&
+        if (each->cache && each->cache->n &&
             which & (each->needs_result ? BY_RESULT : BY_ARGUMENTS)) {
             const uint64_t *compared = compared_words(engine, each, words, which);
             if (compared) {
