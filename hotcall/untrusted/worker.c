@@ -179,12 +179,9 @@ static void work_while_worthwhile(struct worker *worker)
         if (worker->is_wanted) {
             avoid_this_core(worker, pthread_self());
         }
-        if (credit >= PRICE_OF_WASTED_TURN) {
-            credit -= PRICE_OF_WASTED_TURN;
-        } else {
-            rest = rest < SHORTEST_REST_NS ? 0 : 4 * rest;
-        }
-        rest = rest > SHORTEST_REST_NS ? rest : SHORTEST_REST_NS;
+        bool is_paid = credit >= PRICE_OF_WASTED_TURN;
+        credit -= is_paid ? PRICE_OF_WASTED_TURN : 0;
+        rest = rest < SHORTEST_REST_NS ? SHORTEST_REST_NS : rest * (is_paid ? 1 : 4);
         rest = rest < LONGEST_REST_NS ? rest : LONGEST_REST_NS;
         hotcall_sleep_on(&worker->state, WORKER_WORKING, rest);
     }
