@@ -16,7 +16,7 @@ from itertools import product
 
 from callfold.ovs.builds.switch_build import SwitchBuild
 from callfold.ovs.builds.switch_variants import is_hot
-from callfold.ovs.study.trials import CASES, Trial, TrialRunner
+from callfold.ovs.study.trials import CASES, PACKET_PATH, Trial, TrialRunner
 from callfold.ovs.switch import Switch
 from callfold.toolchain import select_backend
 
@@ -26,6 +26,8 @@ BUNDLE_OF_FLOOR = {"floor": "bundle", "floor-hot": "bundle-hot"}
 # A request on this many flows or more is slow, so a turn takes fewer samples of it.
 _MANY_FLOWS = 100
 _SAMPLES_PER_TURN, _SAMPLES_FOR_MANY_FLOWS = 8, 2
+# The packet path takes about as long as all the other requests, so only some rounds have it.
+_PACKET_PATH_PERIOD = 3
 
 
 @dataclass(frozen=True)
@@ -95,13 +97,17 @@ def run_study(
         start, rounds = time.monotonic(), 0
         # Another round starts only if, at the average pace so far, it will end in time.
         while not rounds or (time.monotonic() - start) * (rounds + 1) / rounds < seconds:
-            for case, n in product(CASES, sizes):
+            for case, n in product(_cases_of_round(rounds), sizes):
                 n_samples = _samples_per_turn(n) if seconds else 1
                 for name in order.sample(list(builds), len(builds)):
                     samples[case, n, name] += _take_turn(runners, name, case, n, n_samples)
             rounds += 1
     results = [_summarize(*key, samples[key]) for key in product(CASES, sizes, builds)]
     return Study(backend, len(os.sched_getaffinity(0)), wake, rounds, results)
+
+
+def _cases_of_round(number: int) -> list[str]:
+    return [case for case in CASES if case not in PACKET_PATH or number % _PACKET_PATH_PERIOD == 0]
 
 
 def _take_turn(
