@@ -21,7 +21,7 @@ _KIND_GROUPS = {
     "preload": _PRELOAD_KINDS,
     "hot preload": (*_PRELOAD_KINDS, _HOT),
 }
-_ROUNDS, _MAX_ERROR_PERCENT = 15, 20
+_ROUNDS, _MAX_ERROR_PERCENT, _MAX_ERROR_PERCENT_ON_SDK = 15, 20, 25
 # The machine counts as busy if one thread's elapsed time exceeds its CPU time by this factor.
 _BUSY_RATIO = 1.1
 _FLOWS, _MIN_REDUCTION = 100, 10
@@ -52,8 +52,9 @@ def prediction(folder: Path) -> None:
         calibration = json.loads(_run(tuned, "calibrate", "--json"))
         backend, has_cost = calibration["backend"], bool(calibration["injected_cycles"])
         print(f"\ntime saved, predicted for replayed ({backend}; medians of {_ROUNDS} runs)")
+        limit = _MAX_ERROR_PERCENT if has_cost else _MAX_ERROR_PERCENT_ON_SDK
         for workload in workloads:
-            _compare(folder, workload, tuned, has_target=has_cost)
+            _compare(folder, workload, tuned, None if tuning else limit)
         if not tuning:
             _deletion(folder, tuned)
 
@@ -72,9 +73,7 @@ def _workloads(folder: Path, environment: Environment) -> Iterator[Workload]:
     )
 
 
-def _compare(
-    folder: Path, workload: Workload, environment: Environment, *, has_target: bool
-) -> None:
+def _compare(folder: Path, workload: Workload, environment: Environment, limit: int | None) -> None:
     name, edl, hints, program, is_replayable = workload
     trace, plan, profile = folder / "trace.db", folder / "plan.toml", ("--profile", "calibrated")
     options = ["--edl", edl, *(["--hints", hints] if hints else []), "--payloads", "--lossless"]
@@ -98,10 +97,10 @@ def _compare(
         error = 100 * (predicted - measured) / max(abs(measured), 1)
         if is_hot and plain["measured_ns"] > _BUSY_RATIO * plain["cpu_ns"]:
             judged = "not checked: the worker needs an idle machine"
-        elif not has_target:
-            judged = "the target is for an injected cost"
+        elif not limit:
+            judged = "no target: a transition costs next to nothing"
         else:
-            judged = verdict(abs(error), _MAX_ERROR_PERCENT, "%")
+            judged = verdict(abs(error), limit, "%")
         times = f"{predicted / 1e6:.2f} for {measured / 1e6:.2f} ms"
         row(f"{name}, {title}: {times}", f"{error:+.0f}%", judged)
         # A live program runs with deadlines, so its transitions may differ from the prediction.

@@ -17,7 +17,7 @@ from callfold.suggest.facts.cacheability import Knowledge
 from callfold.suggest.facts.call_facts import DECLARED, DERIVED, OBSERVED, weakest
 from callfold.suggest.facts.call_profile import CallProfile
 from callfold.suggest.facts.ocall_facts import Terms
-from callfold.suggest.pricing import MODEL_ERROR, time_saved
+from callfold.suggest.pricing import MODEL_ERROR, price_of_saved, time_saved
 
 NOT_SHOWN = "neither the source nor a hint shows it"
 # A rewrite's `assumes` starts with the sentence for its basis.
@@ -111,7 +111,7 @@ class Context:
         That leaves out the engine's overhead on the remaining transitions, which is paid with or
         without this rewrite.
         """
-        noise = MODEL_ERROR * max(share.saved, 0) * self.costs.ecall_ns
+        noise = MODEL_ERROR * max(price_of_saved(share, self.costs), 0)
         return self.time_saved(replace(share, engine_calls=0)) > noise
 
     def decline(self, kind: str, profile: CallProfile, reason: str) -> None:

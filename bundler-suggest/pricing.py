@@ -11,17 +11,26 @@ MODEL_ERROR = 0.25
 WITHIN_NOISE = "folding would cost nearly as much as it saves, so the gain is within the noise"
 
 
+def price_of_saved(share: Share, costs: Costs) -> float:
+    """Returns the nanoseconds that the transitions take which one rewrite removes."""
+    return (share.saved - share.saved_ocalls) * costs.ecall_ns + share.saved_ocalls * costs.ocall_ns
+
+
 def time_saved(share: Share, profiles: Mapping[str, CallProfile], costs: Costs) -> float:
     """Returns the nanoseconds that one rewrite saves, net of what folding costs."""
     engine = costs.engine
-    saved = share.saved * costs.ecall_ns - share.bundled * costs.graph_call_ns
-    saved += share.saved_ocalls * (costs.ocall_ns - costs.ecall_ns)
+    saved = price_of_saved(share, costs)
+    # Like a deferred call, one that is made ahead passes the engine and gets a record in the log.
+    saved -= share.bundled * (costs.graph_call_ns + engine.queued)
+    saved -= costs.keeping_ns(share.output_bytes, share.most_output_bytes)
     saved -= share.engine_calls * engine.call + share.graphs * engine.graph
     saved -= share.misses * costs.cache_miss_ns + share.queued.total() * engine.queued
     for name, hits in share.hits.items():
         saved += hits * (profiles[name].work_ns - costs.cache_lookup_ns)
     for name, fetched in share.fetched.items():
         saved -= fetched * (profiles[name].work_ns + engine.fetched)
+    for name, times in share.run_twice.items():
+        saved -= times * (profiles[name].work_ns + engine.fetched)
     for name, hot in share.hot.items():
         saved += hot * (costs.crossing_ns(profiles[name].function.kind) - costs.hot_call_ns)
     return saved

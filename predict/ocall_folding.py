@@ -168,5 +168,9 @@ class OCallFolding:
             if (room := room - _copied_words(call)) < 0:
                 return
             self._answers.append(question)
-            self._shares[self._folds[call.name].id].fetched[call.name] += 1
+            fold = self._folds[call.name]
+            self._shares[fold.id].fetched[call.name] += 1
+            # The second run is needed unless every byte is written, which no trace shows.
+            if isinstance(fold, AnswerAhead) and fold.overwritten.get(call.name):
+                self._shares[fold.id].run_twice[call.name] += 1
             history = _history_after(history, call)

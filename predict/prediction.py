@@ -7,7 +7,7 @@ the call that hits, which shows where the plan would have given the program a st
 """
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, partial
 
@@ -152,6 +152,16 @@ def _copied_sizes(call: Call) -> dict[str, int]:
     return {name: contents.size for name, contents in found.items() if contents}
 
 
+def _reserved_bytes(made: Collection[Call]) -> int:
+    """Returns the space for the outputs of a graph's calls. Each gets what its largest needs."""
+    sizes: dict[tuple[str, str], list[int]] = defaultdict(list)
+    for call in made:
+        for p in call.parameters:
+            if p.buffer and p.buffer.outward and (found := call.contents(p, after=True)):
+                sizes[call.name, p.name].append(found.size)
+    return sum(len(each) * max(each) for each in sizes.values())
+
+
 class _Engine:
     """A model of the engine for one enclave, with its queue and caches."""
 
@@ -283,6 +293,9 @@ class _Engine:
         share = self._prediction.shares[graph.bundle.id]
         share.saved += len(made)
         share.bundled += len(made)
+        output_bytes = _reserved_bytes(made)
+        share.output_bytes += output_bytes
+        share.most_output_bytes = max(share.most_output_bytes, output_bytes)
         for call in graph_run.calls:
             self._now, rule = call.start, self._rules[call.name]
             if call not in made:

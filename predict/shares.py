@@ -11,6 +11,8 @@ class Share:
     saved: int = 0  # the transitions that it saves
     saved_ocalls: int = 0  # those of them that are OCalls which it posts or answers ahead
     bundled: int = 0  # calls that its graph made ahead
+    output_bytes: int = 0  # the space for those calls' outputs, which wait for the program
+    most_output_bytes: int = 0  # the greatest part of that in one run of the graph
     graphs: int = 0  # transitions that ran its graph, its queued calls or its getters
     # Its part of the remaining transitions, each of which pays the engine's overhead.
     engine_calls: float = 0
@@ -18,5 +20,6 @@ class Share:
     hits: Counter[str] = field(default_factory=Counter)
     fetched: Counter[str] = field(default_factory=Counter)
     used: Counter[str] = field(default_factory=Counter)  # fetched answers that the program used
+    run_twice: Counter[str] = field(default_factory=Counter)  # OCalls, to answer them ahead once
     queued: Counter[str] = field(default_factory=Counter)
     hot: Counter[str] = field(default_factory=Counter)

@@ -23,6 +23,8 @@ class EngineCosts(NamedTuple):
     graph: float  # what it adds on top to an ECall that runs a graph, to build and load the graph
     queued: float  # the whole cost of a deferred call, apart from the call's own work
     fetched: float  # the same for a prefetched getter, including the storing of its answer
+    kept_per_kb: float = 30  # copying and then wiping each KB of an output that waits in the host
+    fresh_per_kb: float = 500  # what each KB costs on top of that, if its memory is new
 
 
 # No published study gives the engine's costs, and they hardly depend on SGX. These figures come
@@ -53,9 +55,9 @@ class Costs:
         def copies(kind: str) -> Copies:
             return Copies(*(time(f"{kind}_{direction}_per_kb") for direction in _DIRECTIONS))
 
-        # An older calibration file has no times for the engine.
-        has_engine = "engine_call" in times
-        engine = EngineCosts(*(time(f"engine_{name}") for name in EngineCosts._fields))
+        # An older calibration file lacks some or all of the engine's times.
+        timed = (name for name in EngineCosts._fields if f"engine_{name}" in times)
+        engine = DEFAULT_ENGINE_COSTS._replace(**{name: time(f"engine_{name}") for name in timed})
         return cls(
             f"costs calibrated on this machine ({backend})",
             transition_ns=time("ecall"),
@@ -67,7 +69,7 @@ class Costs:
             cache_miss_ns=time("engine_miss") or 2 * time("cache_hit"),
             ecall_copies=copies("ecall"),
             ocall_copies=copies("ocall"),
-            engine=engine if has_engine else DEFAULT_ENGINE_COSTS,
+            engine=engine,
         )
 
     @property
@@ -92,6 +94,13 @@ class Costs:
 
     def crossing_ns(self, kind: str) -> float:
         return self.ocall_ns if kind == "ocall" else self.ecall_ns
+
+    def keeping_ns(self, size: float, most_at_once: float) -> float:
+        """Returns the time to keep `size` bytes of outputs until the program takes them.
+
+        Their memory is reused, so only `most_at_once` is new.
+        """
+        return (self.engine.kept_per_kb * size + self.engine.fresh_per_kb * most_at_once) / _KB
 
     def copy_ns(self, kind: str, inward: bool, outward: bool, size: float) -> float:
         """Returns the time to copy `size` bytes of a buffer of an "ecall" or an "ocall"."""

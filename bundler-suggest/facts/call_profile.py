@@ -22,7 +22,7 @@ class CallProfile:
 
     calls: list[Call]
     place: Frame  # where the program makes most of the calls
-    work_ns: float  # a call's median time beyond its transition, and at least its buffer copies
+    work_ns: float  # a call's median time beyond its transition; for an ECall, at least its copies
 
     @property
     def function(self) -> Function:
@@ -72,8 +72,11 @@ def find_profiles(index: TraceIndex, costs: Costs) -> dict[str, CallProfile]:
     profiles = {}
     for name, calls in by_name:
         place = places.usual_place(np.array([rows[call] for call in samples[name]]))
-        copying_ns = fmean(_copy_ns(call, costs) for call in samples[name][:64])
-        profiles[name] = CallProfile(calls, place, max(usual[name] - transition_ns, copying_ns))
+        work_ns: float = usual[name]  # an OCall is timed outside, so no transition is in its time
+        if calls[0].function.kind == "ecall":
+            copying_ns = fmean(_copy_ns(call, costs) for call in samples[name][:64])
+            work_ns = max(work_ns - transition_ns, copying_ns)
+        profiles[name] = CallProfile(calls, place, work_ns)
     return profiles
 
 

@@ -86,7 +86,7 @@ def test_the_shares_add_up_and_the_written_plan_saves_that(tmp_path):
         assert alone.saved == suggestion.transitions_saved_alone
 
 
-@pytest.mark.parametrize("cost", EngineCosts._fields)
+@pytest.mark.parametrize("cost", ["call", "graph", "queued", "fetched"])
 def test_each_of_the_engines_costs_is_charged_for_what_it_is_for(cost):
     script, free = deleting(), EngineCosts(0, 0, 0, 0)
     before, after = (

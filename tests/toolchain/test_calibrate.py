@@ -39,7 +39,7 @@ def test_the_cost_model_takes_a_calibration():
     assert costs.engine == PUBLISHED.engine, "this file is from before the engine was timed"
     timed = {"engine_call": 1.0, "engine_graph": None, "engine_queued": 3.0, "engine_hit": 5.0}
     costs = Costs.calibrated(kept.backend, kept.warm | timed)
-    assert (costs.engine, costs.cache_lookup_ns) == ((1, 0, 3, 0), 5)
+    assert (costs.engine, costs.cache_lookup_ns) == ((1, 0, 3, *PUBLISHED.engine[3:]), 5)
 
 
 def test_another_injected_cost_needs_its_own_calibration(monkeypatch):

@@ -2,6 +2,8 @@
  * nanoseconds, first with the processor's caches warm and then with them cold. */
 #include <dlfcn.h>
 #include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <time.h>
 
 #include "hotcall.h"
@@ -189,7 +191,7 @@ enum work { PASSING, HITTING, MISSING, QUEUING, FETCHING };
 static double time_sample(sgx_enclave_id_t enclave, enum work work, size_t n)
 {
     static uint64_t key;
-    uint64_t result, list[1 + EXTRA_CALLS];
+    uint64_t result, list[1 + EXTRA_CALLS] = {0};
     check(memoized(enclave, &result, key));
     host_start();
     for (int i = 0; i < calls_per_sample(); i++) {
@@ -208,6 +210,10 @@ static double time_sample(sgx_enclave_id_t enclave, enum work work, size_t n)
         }
     }
     host_stop();
+    /* A prefetch whose answers all go unused would come to rest. */
+    for (int i = 0; work == FETCHING && i < calls_per_sample(); i++) {
+        check(getter(enclave, &result, list[n - 1] - (uint64_t)i));
+    }
     return elapsed / calls_per_sample();
 }
 
@@ -218,6 +224,29 @@ static double time_work(sgx_enclave_id_t enclave, enum work work, size_t n)
     double first = time_sample(enclave, work, n);
     double second = cold ? first : time_sample(enclave, work, n);
     return first < second ? first : second;
+}
+
+/* Prints what it costs to keep outputs for the program, for each KiB: in memory that is reused, and
+ * on top of that in new memory. */
+static void measure_memory(const char *state)
+{
+    enum { KIB = 1024, BYTES = 256 * KIB };
+    static char output[PAYLOAD_BYTES];
+    double times[2];
+    char *memory = mmap(NULL, BYTES, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    require(memory != MAP_FAILED, "out of memory");
+    for (int i = 0; i < 2; i++) {
+        double start = now();
+        for (size_t at = 0; at < BYTES; at += sizeof output) {
+            memcpy(output, memory + at, sizeof output);
+            __asm__ volatile("" : : "r"(output) : "memory");
+        }
+        explicit_bzero(memory, BYTES);
+        times[i] = (now() - start) * KIB / BYTES;
+    }
+    munmap(memory, BYTES);
+    printf("%s engine_kept_per_kb %.2f\n", state, times[1]);
+    printf("%s engine_fresh_per_kb %.2f\n", state, times[0] - times[1]);
 }
 
 /* Prints what the engine adds to a call that the plan leaves alone, and what each rewrite costs
@@ -263,6 +292,7 @@ static void measure(void)
             printf("%s %s %.2f\n", state, cases[i].name, cost);
         }
         measure_engine(state);
+        measure_memory(state);
     }
 }
 

@@ -26,6 +26,8 @@ _TITLES = {
     "engine_queued": "  a deferred call",
     "engine_fetched": "  a prefetched answer",
     "engine_hit": "  a cache's hit",
+    "engine_kept_per_kb": "  per KB of output that a graph keeps",
+    "engine_fresh_per_kb": "  and per KB of new memory for that",
 }
 
 

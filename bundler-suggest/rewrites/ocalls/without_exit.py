@@ -19,6 +19,7 @@ from callfold.suggest.context import Context, ocall_fields
 from callfold.suggest.facts.call_facts import DECLARED, OBSERVED
 from callfold.suggest.facts.call_profile import CallProfile
 from callfold.suggest.facts.ocall_facts import Terms
+from callfold.suggest.pricing import WITHIN_NOISE
 
 _LEAST_EQUAL_RESULTS = 8  # the trace suggests a chain only after this many calls
 
@@ -50,7 +51,13 @@ def suggest_ocall_folds(context: Context, others: Sequence[Rewrite]) -> list[Rew
     if not folds:
         return []
     shares = context.simulate([*others, *folds]).shares[len(others) :]
-    return [fold for fold, share in zip(folds, shares, strict=True) if share.saved >= LEAST_SAVED]
+    kept: list[Rewrite] = []
+    for fold, share in zip(folds, shares, strict=True):
+        if share.saved >= LEAST_SAVED and context.pays(share):
+            kept.append(fold)
+        elif share.saved >= LEAST_SAVED:
+            context.decline_whole(fold, WITHIN_NOISE)
+    return kept
 
 
 def by_proof(context: Context, terms: Mapping[str, Terms]) -> Iterator[Any]:
