@@ -87,11 +87,16 @@ def _prefetch(prefetch: Prefetch, share: Share) -> tuple[str, str]:
 
 def _defer(defer: Defer, share: Share) -> tuple[str, str]:
     deadline = f", or after {defer.deadline_us / 1000:g} ms" if defer.deadline_us else ""
+    why = "The program needs nothing back from these calls, so it need not wait for them."
+    if defer.ignored:
+        why = (
+            "The program waits for these calls only to learn whether they changed anything. It is "
+            "told at once that they did, so it may do work that was not needed."
+        )
     return (
         f"{_join_names(defer.calls)}: {share.queued.total():,} calls enter with later ones",
-        "The program needs nothing back from these calls, so it need not wait for them. They are "
-        "queued with a copy of their inputs, and enter the enclave in order, ahead of the next "
-        f"call that has to{deadline}.",
+        f"{why} They are queued with a copy of their inputs, and enter the enclave in order, ahead "
+        f"of the next call that has to{deadline}.",
     )
 
 

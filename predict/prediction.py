@@ -385,7 +385,7 @@ class _Engine:
             self._prediction.late_failures.append(call)
         if rule.keeps_memory:
             self._fitted_in_heap.clear()
-        self._invalidate(call, rule, told)
+        self._invalidate(call, rule, None if call.name in defer.ignored else told)
 
     def _flush(self) -> None:
         if self._queue:

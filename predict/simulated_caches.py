@@ -83,7 +83,7 @@ class SimulatedCache(BoundedCache[Answer]):
             self.store(key, answer, tags)
 
     def invalidate(self, by: Invalidator, call: Call, result: int | None) -> None:
-        """Drops the entries that `call` makes stale. `result` is None if the call failed."""
+        """Drops the entries that `call` makes stale. `result` is None if it is not known."""
         by = as_applied(by, call)
         if not by.own or (result is None and by.needs_result):
             self.clear()

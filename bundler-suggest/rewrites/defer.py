@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from itertools import pairwise
 from math import inf
 
@@ -23,16 +24,19 @@ _BYTE_TYPES = ("void", "char", "signed char", "unsigned char", "int8_t", "uint8_
 
 
 def suggest_defers(context: Context) -> list[Rewrite]:
-    """Returns at most two rewrites, since all deferred calls share one queue.
+    """Returns few rewrites, since all deferred calls share one queue.
 
-    One is on, and has the calls that are proven safe to defer. The other is off, and has the rest.
+    One is on, and has the calls that are proven safe to defer. Another is off, and has the rest.
+    Each call that would raise false alarms has its own, so that the user can accept it alone.
     """
     beside = _safe_beside_queue(context.knowledge)
     followed, overlaps = _count_followed_in_time(context), _count_unsafe_overlaps(context, beside)
     proven: dict[str, str] = {}  # each call's basis
     unproven: dict[str, str] = {}
+    alarming: list[Rewrite] = []
     for profile in context.ecalls:
-        name, basis_of_result = profile.name, result_basis(context, profile)
+        name, alarm = profile.name, _alarm(context, profile)
+        basis_of_result = OBSERVED if alarm else result_basis(context, profile)
         if not basis_of_result or len(profile.calls) < LEAST_SAVED:
             continue
         with context.declining(Defer.kind, profile):
@@ -43,9 +47,41 @@ def suggest_defers(context: Context) -> list[Rewrite]:
                 proven[name] = basis
             elif 2 * followed[name] < len(profile.calls):
                 raise UnfitError("it is seldom followed by another call before the deadline")
+            elif alarm:
+                alarming.append(_with_alarm(_defer(context, {name: basis}, beside), alarm))
             else:
                 unproven[name] = basis
-    return [_defer(context, bases, beside) for bases in (proven, unproven) if bases]
+    return [*(_defer(context, bases, beside) for bases in (proven, unproven) if bases), *alarming]
+
+
+def _alarm(context: Context, profile: CallProfile) -> int | None:
+    """Returns the result by which the call reports a change, if it needs that to be deferred.
+
+    Such a call returns one constant, other than 0, whenever it has written. The constant comes from
+    the source. The trace only has to show that the call is used as a flag: it has that result, and
+    no other but 0.
+    """
+    derived = context.knowledge.derived(profile.name)
+    if not (derived and derived.results_if_written) or result_basis(context, profile):
+        return None
+    alarm, *others = derived.results_if_written
+    if others or profile.fills_buffers or not profile.function.fits_runtime:
+        return None
+    return alarm if profile.results - {0} == {alarm} else None
+
+
+def _with_alarm(defer: Defer, alarm: int) -> Defer:
+    """Has the one call of `defer` tell the program of a change, without waiting to see."""
+    (name,) = defer.calls
+    why = f"it returns {alarm} if it has written, and the program would be told {alarm} every time"
+    return replace(
+        defer,
+        results={name: alarm},
+        ignored=frozenset([name]),
+        needs=(Assumption(AssumptionKind.FALSE_ALARM, name, why), *defer.needs),
+        # A deadline only brings a failure to light sooner, and here no result is one.
+        deadline_us=defer.deadline_us if defer.needs else 0,
+    )
 
 
 def _safe_beside_queue(facts: CallFacts) -> tuple[str, ...]:

@@ -10,7 +10,12 @@ from callfold.hotcall.replay.fidelity import PlainPlay, explain_failure, why_unf
 from callfold.hotcall.replay.image.assembler import Assembled, Unread, assemble
 from callfold.hotcall.replay.image.handles import Handles
 from callfold.hotcall.replay.image.memory_image import MemoryImage, Mode
-from callfold.hotcall.replay.outcomes import CallOutcome, agrees_with_trace, read_outcomes
+from callfold.hotcall.replay.outcomes import (
+    CallOutcome,
+    agrees_with_trace,
+    read_outcomes,
+    with_result,
+)
 from callfold.hotcall.replay.player import EnclaveAstrayError, Player, PlayError
 from callfold.hotcall.replay.replayable import NotReplayableError, check_replayable, with_nested
 from callfold.hotcall.run.tally import blank_tallies
@@ -77,14 +82,25 @@ class Baseline:
         tallies = blank_tallies(plan.suggestions) if plan else b""
         return self._player.play(assembled.image.set_up(packed_plan, tallies, mode))
 
-    def differences(self, assembled: Assembled, run: MemoryImage) -> list[Call]:
-        """Returns the calls whose outcomes in `run` differ from those of the plain replay."""
+    def differences(
+        self, assembled: Assembled, run: MemoryImage, plan: Plan | None = None
+    ) -> list[Call]:
+        """Returns the calls whose outcomes in `run` differ from those of the plain replay.
+
+        A deferred call whose result the plan ignores may also give the result that the plan names.
+        """
         if run.body == assembled.verified_body:
             return []
         outcomes = self._outcomes(assembled, run)
         differing = [call for call, known in self._reference.items() if outcomes[call] != known]
         assembled.verified_body = None if differing else run.body
-        return differing
+        told = plan.told_results if plan else {}
+        return [
+            call
+            for call in differing
+            if call.name not in told
+            or outcomes[call] != with_result(self._reference[call], told[call.name])
+        ]
 
     def _outcomes(self, assembled: Assembled, run: MemoryImage) -> dict[Call, CallOutcome]:
         return read_outcomes(run, assembled.placed, self.calls, self._handles)

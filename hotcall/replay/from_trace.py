@@ -88,6 +88,8 @@ def replay_calls(
             t.suggestion is tally.suggestion and t.applied for v in variants for t in v.tallies
         ):
             note(f"suggestion {tally.suggestion.id} is not tested: no call of this trace fits it")
+    for name, result in plan.told_results.items():
+        note(f"{name} may return {result} in place of its result: test the program itself on that")
     plain = variants[0]
     if sum(plain.times()) > _BUSY_RATIO * sum(plain.times("cpu_nanoseconds")) + _BUSY_MARGIN_NS:
         note("the machine was busy: trust the CPU times, or replay again when it is idle")
@@ -117,7 +119,7 @@ class _VariantRunner:
         variant.fail_if_any(variant.tallies)
         if variant.problem:
             return
-        if differing := baseline.differences(self.assembled, run):
+        if differing := baseline.differences(self.assembled, run, plan):
             first = differing[0]
             variant.problem = f"{len(differing):,} differ, first {first.name} (call {first.id})"
         elif run.totals.unexpected_ocalls != baseline.unexpected_ocalls:

@@ -57,6 +57,11 @@ def read_outcomes(
     return outcomes
 
 
+def with_result(outcome: CallOutcome, result: int) -> CallOutcome:
+    size = len(outcome.result)
+    return outcome._replace(result=(result % (1 << 8 * size)).to_bytes(size, "little"))
+
+
 def agrees_with_trace(call: Call, outcome: CallOutcome) -> bool:
     """Whether the outcome matches the recorded call.
 

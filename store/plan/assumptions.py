@@ -26,6 +26,11 @@ class AssumptionKind(Enum):
     HARMLESS = "harmless", "CALL never faults, aborts or hangs, on any argument and in any state."
     ANY_THREAD = "any-thread", "CALL does not block, and does the same on any thread."
     CONSTANT_RESULT = "constant-result", "CALL always returns the result that the plan names."
+    FALSE_ALARM = (
+        "false-alarm",
+        "The program copes if CALL always returns the result by which it reports a change, "
+        "whatever it has really done.",
+    )
     SELF_CONTAINED = (
         "self-contained",
         "No OCall, wait or use of the program's memory ties CALL to the code around it.",

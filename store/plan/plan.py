@@ -6,7 +6,7 @@ from typing import Any, ClassVar, TypeVar
 
 from callfold.edl import Layout
 from callfold.edl.hints.ocall_hints import Expectation
-from callfold.store.plan.assumptions import Assumption, not_vouched_for
+from callfold.store.plan.assumptions import Assumption, AssumptionKind, not_vouched_for
 from callfold.store.plan.caches import Cache, Getter, Invalidator, Narrowing, Operand, compare
 from callfold.store.trace.calls import Call
 
@@ -119,6 +119,14 @@ class Rewrite:
     def unvouched(self) -> list[Assumption]:
         """The assumptions that the user must still vouch for."""
         return not_vouched_for(self.needs, self.vouched)
+
+    @property
+    def open_false_alarms(self) -> list[Assumption]:
+        """The open assumptions that keep the rewrite from any program, even if it is turned on.
+
+        Other assumptions held in the trace. With these, even the traced run gets other results.
+        """
+        return [need for need in self.unvouched if need.kind == AssumptionKind.FALSE_ALARM]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -432,6 +440,12 @@ class Plan:
     @property
     def defers(self) -> list[Defer]:
         return self._all(Defer)
+
+    @property
+    def told_results(self) -> dict[str, int]:
+        """The result of each deferred call that the program gets whatever the real one is."""
+        results = ((d, name, result) for d in self.defers for name, result in d.results.items())
+        return {name: result or 0 for d, name, result in results if name in d.ignored}
 
     @property
     def switchless(self) -> list[Switchless]:

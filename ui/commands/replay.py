@@ -34,7 +34,7 @@ from callfold.ui.options.common import (
 )
 from callfold.ui.options.cost_profile import profile_option
 from callfold.ui.options.other_hints import add_hint_option, hints_option, rehinted
-from callfold.ui.plans.applicable import ApplicablePlan, select
+from callfold.ui.plans.applicable import ApplicablePlan, select, without_open_false_alarms
 from callfold.ui.plans.enclave_identity import replayable_part, traced_part
 from callfold.ui.plans.replay_output import Forecast, replay_json, show_replay
 from callfold.ui.plans.replay_plot import FORMATS, plot_times
@@ -147,6 +147,7 @@ def replay(
     _warn_if_rebuilt(trace)
     with showing_progress() as progress, _advising(advice):
         if command:
+            plan = without_open_false_alarms(plan, note)
             applicable = ApplicablePlan(plan, plan_file, note)
             applicable.check_program(command[0])
             plan = plan if patched_build else applicable.plan

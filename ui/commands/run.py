@@ -17,7 +17,7 @@ from callfold.store import Bundle, Defer, Memo, Plan, Prefetch, read_plan, vouch
 from callfold.store.plan.plan import AnswerAhead, Chain, Post
 from callfold.ui.display.text import counted
 from callfold.ui.options.common import PATH, note, note_unneeded, vouch_option
-from callfold.ui.plans.applicable import ApplicablePlan, select
+from callfold.ui.plans.applicable import ApplicablePlan, select, without_open_false_alarms
 
 
 @click.command(epilog="Example: callfold run plan.toml --verify -- ./app")
@@ -48,7 +48,7 @@ def run(
         raise CallfoldError("this already runs under a plan, and two cannot be applied at once")
     whole_plan = vouch(read_plan(plan_file), vouches)
     note_unneeded(vouches, whole_plan.rewrites)
-    chosen = select(whole_plan, only, enabled=not everything)
+    chosen = without_open_false_alarms(select(whole_plan, only, enabled=not everything), note)
     applicable = ApplicablePlan(_preloadable(chosen), plan_file, note)
     plan = applicable.plan
     # The preloaded library does not apply these rewrites, but a patched program may hold them.
@@ -147,6 +147,8 @@ def _verified(tally: Tally) -> str:
     if isinstance(rewrite, Defer):
         checked = f"{counted(tally.checked, 'deferred call')} ended as assumed"
         unchecked = "that they can run later, and on any thread"
+        if rewrite.ignored:
+            unchecked += ", nor that the program copes with the result that it is told"
     elif isinstance(rewrite, Bundle):
         checked = f"{counted(tally.checked, 'call')} agreed with what its graph had done ahead"
         unchecked = "that nobody can tell that they ran early"

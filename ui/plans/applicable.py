@@ -42,6 +42,14 @@ def select(plan: Plan, only: Collection[int], *, enabled: bool) -> Plan:
     return replace(plan, suggestions=chosen(plan.suggestions), patching=patching)
 
 
+def without_open_false_alarms(plan: Plan, note: Callable[[str], None]) -> Plan:
+    """Leaves out the suggestions that would give a program untrue results without its vouch."""
+    for rewrite in plan.suggestions:
+        for need in rewrite.open_false_alarms:
+            note(f"suggestion {rewrite.id} is left out until you give --vouch {need.name}")
+    return replace(plan, suggestions=tuple(r for r in plan.suggestions if not r.open_false_alarms))
+
+
 def _changed_host_sources(plan: Plan) -> list[Path]:
     """A file that is gone, as on a machine without the source, shows no change."""
     paths = ((Path(name), digest) for name, digest in plan.host_sources.items())

@@ -137,6 +137,12 @@ def _describe(rewrite: Rewrite, graph: PatchGraph | None) -> tuple[str, str]:
             "The enclave gets the expected result at once. If the real one differs, the next OCall "
             "that has effects fails in its place.",
         )
+    if isinstance(rewrite, Defer) and rewrite.ignored == rewrite.results.keys():
+        return (
+            f"Queue {calls} without waiting for the result",
+            f"Calls of {calls} run in the next transition of any thread, in order. The program "
+            "gets the result that the rule names, and the real one is dropped.",
+        )
     if isinstance(rewrite, Defer):
         return (
             "Queue the ECalls that give nothing back",

@@ -102,7 +102,7 @@ def _judged(
             check_fresh(plan, workspace)
         series = _Series(plan, workspace)
         for outcome in sorted(outcomes, key=_order):
-            if outcome.rewrite.id in chosen:
+            if outcome.rewrite.id in chosen and not outcome.rewrite.open_false_alarms:
                 progress(f"looking at {outcome.rewrite.function}")
                 series.add(outcome)
             else:
@@ -164,7 +164,7 @@ class _Series:
 
     def leave_off(self, outcome: PatchOutcome) -> None:
         rewrite = outcome.rewrite
-        if isinstance(rewrite, Bundle) and rewrite.unvouched:
+        if rewrite.open_false_alarms or (isinstance(rewrite, Bundle) and rewrite.unvouched):
             self._hold_for_approval(outcome, rewrite)
             return
         note = rewrite.note if isinstance(rewrite, Bundle) else ""
@@ -297,8 +297,8 @@ class _Series:
     def _errors(self, changes: list[Change], path: Path) -> list[str]:
         return self._workspace.errors(self._contents(changes), path)
 
-    def _hold_for_approval(self, outcome: PatchOutcome, bundle: Bundle) -> None:
-        outcome.status, outcome.reason = "needs-yes", _unvouched(bundle)
+    def _hold_for_approval(self, outcome: PatchOutcome, rewrite: Rewrite) -> None:
+        outcome.status, outcome.reason = "needs-yes", _unvouched(rewrite)
 
     def _decline(self, outcome: PatchOutcome, error: DeclinedError) -> None:
         outcome.status = "covered" if isinstance(error, CoveredError) else "declined"
