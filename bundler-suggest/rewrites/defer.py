@@ -79,8 +79,6 @@ def _with_alarm(defer: Defer, alarm: int) -> Defer:
         results={name: alarm},
         ignored=frozenset([name]),
         needs=(Assumption(AssumptionKind.FALSE_ALARM, name, why), *defer.needs),
-        # A deadline only brings a failure to light sooner, and here no result is one.
-        deadline_us=defer.deadline_us if defer.needs else 0,
     )
 
 
@@ -222,14 +220,15 @@ def _defer(context: Context, bases: dict[str, str], beside: tuple[str, ...]) -> 
     needs = (need for profile in profiles for need in defer_needs(context, profile))
     fields = common_fields(profiles[0], bases.values(), needs, [])
     needs_memory = frozenset(filter(knowledge.needs_memory, bases))
+    # If nothing is in doubt but that the calls return, the program cannot tell when they run. So
+    # the queue needs no deadline, whose timer thread takes a TCS and competes with the worker.
+    has_deadline = any(need.kind != AssumptionKind.ALWAYS_RETURNS for need in fields["needs"])
     keepers = (call.name for call in knowledge.layout.ecalls if knowledge.keeps_memory(call.name))
     return Defer(
         **fields,
         results={p.name: min(p.results) if p.signature.result else None for p in profiles},
         capacity=_CAPACITY,
-        # The program cannot tell when a proven call runs. So the queue needs no deadline, whose
-        # timer thread would need a spare TCS.
-        deadline_us=0 if fields["enabled"] else Defer.deadline_us,
+        deadline_us=Defer.deadline_us if has_deadline else 0,
         beside=beside,
         needs_memory=needs_memory,
         keep_memory=tuple(keepers) if needs_memory else (),

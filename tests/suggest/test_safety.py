@@ -109,7 +109,7 @@ def test_equal_numbers_are_linked_only_if_the_interface_agrees(trigger, values, 
 def test_a_queue_is_on_only_if_its_calls_are_sure_to_return(hints, derived, basis):
     (defer,) = setting(hints).advice(derived and source(set=derived)).plan.defers
     assert (defer.basis, defer.enabled) == (basis, basis != "observed")
-    assert (defer.deadline_us == 0) == defer.enabled
+    assert (defer.deadline_us == 0) == all(n.name == "always-returns:set" for n in defer.needs)
     assert bool(defer.unvouched) != defer.enabled
     if derived and not defer.enabled:
         assert (derived.failure or derived.doubt) in defer.unvouched[0].why
