@@ -78,6 +78,7 @@ def _with_alarm(defer: Defer, alarm: int) -> Defer:
         defer,
         results={name: alarm},
         ignored=frozenset([name]),
+        assumes=(f"the program copes with being told {alarm} by every call of {name}",),
         needs=(Assumption(AssumptionKind.FALSE_ALARM, name, why), *defer.needs),
     )
 

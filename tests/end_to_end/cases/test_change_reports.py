@@ -64,13 +64,8 @@ CALLS = 3 * (2 * 32 + 1)
 FOLDED = 1 + 3  # an enclave's first call is never queued
 
 
-class VouchedCase(KeptSourceCase):
-    def fold(self):
-        super().fold(f"--vouch={ASSUMPTION}")
-
-
-def case_with(folder, changed="4", kind=KeptSourceCase):
-    return kind(folder, edl=EDL, enclave=ENCLAVE.replace("CHANGED", changed), app=APP)
+def case_with(folder, changed="4"):
+    return KeptSourceCase(folder, edl=EDL, enclave=ENCLAVE.replace("CHANGED", changed), app=APP)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +75,9 @@ def unvouched(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def vouched(tmp_path_factory):
-    return case_with(tmp_path_factory.mktemp("vouched"), kind=VouchedCase)
+    case = case_with(tmp_path_factory.mktemp("vouched"))
+    case.fold(f"--vouch={ASSUMPTION}")
+    return case
 
 
 def test_it_is_offered_as_one_assumption_and_is_off(unvouched):
@@ -107,7 +104,6 @@ def test_nothing_but_the_vouch_applies_it(unvouched, tmp_path):
         assert f"suggestion {number} is left out until you give --vouch {ASSUMPTION}" in done.stderr
     said = callfold("replay", unvouched.trace, plan, "--rounds", 1, "--", *command).stderr
     assert f"suggestion {number} is left out" in said
-    (unvouched.src / "e_rules.h").unlink()
     patched = callfold("patch", plan, "--json", "--source", unvouched.src, cwd=tmp_path).stdout
     statuses = {each["id"]: each["status"] for each in json.loads(patched)["suggestions"]}
     assert statuses[number] == "needs-yes"
