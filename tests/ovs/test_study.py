@@ -113,6 +113,12 @@ def test_a_search_does_not_fetch_what_only_a_dump_wants():
     assert "ft_rule_get_match" not in graph
 
 
+def test_no_prefetch_asks_what_the_graph_of_the_rcu_threads_loop_asks():
+    tree = compile_variant("bundle", None, switch_build.quiet).tree
+    rules = (tree / "ofproto/flowtable_rules.h").read_text()
+    assert "HOTCALL_AFTER(ft_rule_make_invisible)" not in rules
+
+
 def test_the_generated_patch_has_a_loop_and_a_branch_and_builds_without_warnings():
     diff = generate_patch(
         switch_build.compile_port(None, switch_build.quiet), None, switch_build.quiet
