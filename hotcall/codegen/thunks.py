@@ -36,7 +36,7 @@ def generate_thunks(interface: Interface, excluded: Collection[str] = ()) -> str
             n_arguments = len(_arguments(function))
             entries.append(f"{{{thunk}, {n_arguments}, SGX_ERROR_FEATURE_NOT_SUPPORTED}}")
     table = "".join(f"    {entry},\n" for entry in entries)
-    parts.append(f"const struct hotcall_function hotcall_functions[] = {{\n{table}}};")
+    parts.append(f"const struct hotcall_callable hotcall_functions[] = {{\n{table}}};")
     parts.append(f"const size_t hotcall_n_functions = {len(entries)};\n")
     return "\n".join(parts)
 

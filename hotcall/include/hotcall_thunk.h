@@ -27,14 +27,14 @@ struct hotcall_context {
 typedef uint64_t hotcall_thunk(const volatile uint64_t *values, const uint8_t *in,
                                struct hotcall_context *context);
 
-struct hotcall_function {
+struct hotcall_callable {
     hotcall_thunk *thunk; /* NULL if the runtime may not, or cannot, make the call */
     uint32_t n_arguments;
     sgx_status_t refusal; /* the status that the host gets if `thunk` is NULL */
 };
 
 /* The generated file defines this table, which is indexed by ECall id. */
-extern const struct hotcall_function hotcall_functions[];
+extern const struct hotcall_callable hotcall_functions[];
 extern const size_t hotcall_n_functions;
 
 /* Copies `size` bytes from the host's address `outside`, after the same check and fence as in a

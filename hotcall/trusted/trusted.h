@@ -15,7 +15,7 @@ INLINE sgx_status_t check_function(size_t id)
     if (id >= hotcall_n_functions) {
         return SGX_ERROR_INVALID_FUNCTION;
     }
-    const struct hotcall_function *function = &hotcall_functions[clamp(id, hotcall_n_functions)];
+    const struct hotcall_callable *function = &hotcall_functions[clamp(id, hotcall_n_functions)];
     return function->thunk ? SGX_SUCCESS : function->refusal;
 }
 

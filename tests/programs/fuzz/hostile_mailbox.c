@@ -144,7 +144,7 @@ static uint64_t end_thread(const volatile uint64_t *values, const uint8_t *in,
     longjmp(thread_exit, 1);
 }
 
-const struct hotcall_function hotcall_functions[FUNCTIONS] = {
+const struct hotcall_callable hotcall_functions[FUNCTIONS] = {
     [MAKES_OCALLS] = {thunk, 0, SGX_SUCCESS},
     [ENDS_THREAD] = {end_thread, 0, SGX_SUCCESS},
     [PRIVATE] = {NULL, 0, SGX_ERROR_ECALL_NOT_ALLOWED},

@@ -57,7 +57,7 @@ static uint64_t take_wide(const volatile uint64_t *values, const uint8_t *in,
     return wide[2];
 }
 
-const struct hotcall_function hotcall_functions[FUNCTIONS] = {
+const struct hotcall_callable hotcall_functions[FUNCTIONS] = {
     {sum, HOTCALL_MAX_ARGUMENTS, SGX_SUCCESS},
     {fail_if_odd, 1, SGX_SUCCESS},
     {NULL, 0, SGX_ERROR_ECALL_NOT_ALLOWED},
