@@ -11,6 +11,8 @@ struct entry {
     uint64_t words[]; /* for a buffer, the word only says whether the pointer was non-null */
 };
 
+enum { FIRST_BUCKETS = 16 }; /* a cache line of them */
+
 struct link {
     uint32_t next, previous;
 };
@@ -235,7 +237,7 @@ bool cache_answer(struct engine *engine, struct call *call)
     return true;
 }
 
-static void link_in(struct cache *cache, uint32_t number)
+static void link_by_hash(const struct cache *cache, uint32_t number)
 {
     struct entry *entry = slot(cache, number);
     uint32_t *bucket = key_bucket(cache, entry->hash);
@@ -247,9 +249,25 @@ static void link_in(struct cache *cache, uint32_t number)
         *link_of(cache, number, index) = (struct link){*bucket, 0};
         *bucket = number;
     }
+}
+
+/* The tables of buckets begin small and grow with the entries. At their full size, each of a few
+ * hundred entries would have a cache line of buckets to itself. */
+static __attribute__((noinline)) void double_buckets(struct cache *cache)
+{
+    size_t n_buckets = cache->bucket_mask + (size_t)1;
+    memset(cache->buckets, 0, (cache->n_indexes + 1U) * n_buckets * sizeof *cache->buckets);
+    cache->bucket_mask = (uint32_t)(2 * n_buckets - 1);
+    for (uint32_t number = slot(cache, 0)->newer; number; number = slot(cache, number)->newer) {
+        link_by_hash(cache, number);
+    }
+}
+
+INLINE void note_stored(struct cache *cache, uint32_t number, struct sponsor sponsor)
+{
+    slot(cache, number)->sponsor = sponsor;
     make_newest(cache, number);
     cache->expected = cache->expected ? cache->expected : number;
-    cache->n++;
 }
 
 bool cache_store(struct engine *engine, const struct ecall *ecall, const uint64_t *key,
@@ -266,14 +284,20 @@ bool cache_store(struct engine *engine, const struct ecall *ecall, const uint64_
         return false;
     }
     uint32_t hash = hash_key(ecall, key), old = find(ecall, key, hash);
+    if (old && !buffers && slot(cache, old)->words[0] == words[0]) {
+        unlink_by_age(cache, slot(cache, old));
+        note_stored(cache, old, sponsor);
+        return true;
+    }
     if (old || cache->n == cache->capacity) {
         drop(engine, ecall, old ? old : slot(cache, 0)->newer);
+    } else if (cache->n > cache->bucket_mask) {
+        double_buckets(cache);
     }
     uint32_t number = cache->free ? cache->free : ++cache->n_used;
     struct entry *entry = slot(cache, number);
     cache->free = cache->free ? entry->next : 0;
     entry->hash = hash;
-    entry->sponsor = sponsor;
     entry->words[0] = ecall->outputs & 1 ? 0 : words[0];
     for (unsigned word = 1; word < ecall->n_words; word++) {
         entry->words[word] = cache->key_words >> word & 1 ? key[word] : key[word] != 0;
@@ -281,7 +305,9 @@ bool cache_store(struct engine *engine, const struct ecall *ecall, const uint64_
     if (buffers) {
         entry->words[ecall->n_words] = (uintptr_t)buffers;
     }
-    link_in(cache, number);
+    link_by_hash(cache, number);
+    note_stored(cache, number, sponsor);
+    cache->n++;
     return true;
 }
 
@@ -321,7 +347,7 @@ bool cache_open(struct engine *engine, const struct ecall *ecall)
     }
     size_t n_words = has_buffers(ecall) ? ecall->n_words + 1U : ecall->n_words;
     size_t n_buckets = (size_t)2 << (31 - __builtin_clz(cache->capacity));
-    cache->bucket_mask = (uint32_t)(n_buckets - 1);
+    cache->bucket_mask = (uint32_t)(n_buckets < FIRST_BUCKETS ? n_buckets : FIRST_BUCKETS) - 1;
     cache->slot_size = (uint32_t)(sizeof(struct entry) + n_words * sizeof(uint64_t) +
                                   cache->n_indexes * sizeof(struct link));
     cache->slots =
