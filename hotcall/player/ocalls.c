@@ -20,20 +20,23 @@ static const struct urts_ocall_table *fill(uintptr_t *words, const char (*thunks
     return (const struct urts_ocall_table *)words;
 }
 
-/* All enclaves share one table. A plan is for one interface, so they have the same count. */
+static uintptr_t exit_table[1 + MAX_OCALLS];
+
+/* All enclaves share one table. A plan is for one interface, so they have the same count. The table
+ * that counts exits is filled here too, before any worker can use it. */
 const struct urts_ocall_table *ocall_table(size_t count)
 {
     static uintptr_t words[1 + MAX_OCALLS];
+    fill(exit_table, exit_thunks, count);
     return fill(words, answer_thunks, count);
 }
 
 const struct urts_ocall_table *ocalls_counted(const struct urts_ocall_table *table)
 {
-    static uintptr_t words[1 + MAX_OCALLS];
     if (counted_table != table) {
         counted_table = table;
     }
-    return fill(words, exit_thunks, table->count);
+    return (const struct urts_ocall_table *)exit_table;
 }
 
 __attribute__((used)) static sgx_status_t count_exit(void *ms, uint32_t id)
