@@ -69,7 +69,7 @@ def record(
         if options.lossless is None and attached:
             options = replace(options, lossless=False)
         caveats = early_caveats(options, attached)
-        create_trace(path, target.command, origin, options.descriptions, caveats)
+        create_trace(path, target.command, origin, options.descriptions, caveats, is_live=True)
         tables = [table.run_time_address for table in target.tables]
         collector = sampler = None
         try:

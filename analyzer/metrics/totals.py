@@ -26,7 +26,7 @@ class Totals:
 def count_totals(table: CallTable, costs: Costs, copies_ns: float = 0) -> Totals:
     made = _reached_other_side(table)
     crossed = made & ((table.switchless == 0) | (table.switchless == SERVICE))
-    transitions, crossings = int((made & (table.switchless != SERVICE)).sum()), int(crossed.sum())
+    transitions, crossings = int(transition_rows(table).sum()), int(crossed.sum())
     unsure = int((made & (table.switchless == INTEL)).sum())
     ocalls = int((crossed & table.where(lambda function: function.kind == "ocall")).sum())
     return Totals(
@@ -39,6 +39,12 @@ def count_totals(table: CallTable, costs: Costs, copies_ns: float = 0) -> Totals
         + int((made & ~crossed).sum()) * costs.hot_call_ns,
         copies_ns,
     )
+
+
+def transition_rows(table: CallTable) -> Mask:
+    """Returns the calls that are transitions: not refused ones, nor the runtime's own entries."""
+    made: Mask = _reached_other_side(table) & (table.switchless != SERVICE)
+    return made
 
 
 def _reached_other_side(table: CallTable) -> Mask:

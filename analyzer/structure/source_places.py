@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from callfold.analyzer.metrics.callgraph import frames_to
+from callfold.analyzer.metrics.call_paths import frames_to
 from callfold.analyzer.structure.shapes import NOWHERE
 from callfold.arrays import Ints, spread
 from callfold.store import Frame, Site, Stack

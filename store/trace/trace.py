@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import PurePosixPath
 from typing import NamedTuple
 
 import numpy as np
@@ -43,6 +44,8 @@ class Trace:
     selection: Selection = field(default_factory=Selection)  # the part of the file that was read
     functions: list[Function] = field(default_factory=list)  # including those outside the selection
     written_at: float = field(default=0, compare=False)  # the file's mtime; 0 if there is no file
+    host: str = ""  # the name of the machine that recorded it, if the trace says
+    origin_unix_ns: int | None = None  # `origin_ns` as a time since 1970, if the trace says
     exits: dict[int, int] = field(default_factory=dict)  # asynchronous exits, by the call's id
     memory: MemoryUse = field(default_factory=MemoryUse)
     # Only an imported trace has the following fields.
@@ -56,6 +59,15 @@ class Trace:
         if self.imported_from:
             return f"unknown (imported from {self.imported_from})"
         return "; ".join(sorted({e.backend for e in self.enclaves if e.backend})) or "unknown"
+
+    @property
+    def program(self) -> str:
+        """The program's file name, without its arguments, which may hold tokens.
+
+        A service that sets its title puts all of its arguments into the first, after a space.
+        """
+        words = self.command[0].split() if self.command else []
+        return PurePosixPath(words[0]).name if words else ""
 
     @cached_property
     def table(self) -> CallTable:

@@ -59,6 +59,7 @@ def format_1_trace(path, change=""):
 def reading_commands(trace, folder):
     """Every command that reads a trace without a terminal, and writes only into `folder`."""
     plan = FORMAT_1 / "folding-plan.toml"
+    endings = ("csv", "folded", "pftrace", "pprof", "parquet")
     return [
         ["report", trace, "--all"],
         ["report", trace, "--json"],
@@ -66,6 +67,6 @@ def reading_commands(trace, folder):
         ["suggest", trace, "--all", "-o", folder / "plan.toml"],
         ["graph", trace, "-o", folder / "calls.dot"],
         ["graph", trace, "--plan", plan, "-o", folder / "plan.dot"],
-        *(["export", trace, "-o", folder / f"out.{end}"] for end in ("csv", "folded", "pftrace")),
+        *(["export", trace, "-o", folder / f"out.{ending}"] for ending in endings),
         ["export", trace, "--plan", plan, "-o", folder / "out.html"],
     ]

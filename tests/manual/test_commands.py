@@ -25,6 +25,7 @@ NOT_RUN = {
     r"callfold calibrate": "it takes ten seconds; tests/toolchain/test_calibrate.py runs it",
     r"\bmake\b|\.venv/": "it is for a clone, or for a project's own Makefile",
     r"\b(pip|pipx|venv|apt|apt-get|sudo)\b": "it installs; .ci/check_install.py does so",
+    r"go tool pprof": "it needs Go, and may serve; tests/ui/test_fleet_exports.py runs it",
     r"/opt/intel/": "it needs Intel's SDK in that place",
 }
 STAND_INS = {"--from 2.5": "--from 0", "--thread handler": "--thread app"}

@@ -22,6 +22,8 @@ from callfold.ui.options.cost_profile import profile_option
 _FORMATS = {
     "perfetto": ((".pftrace", ".perfetto-trace", ".perfetto"), "open it in Perfetto's UI"),
     "folded": ((".folded",), "give it to flamegraph.pl or speedscope"),
+    "pprof": ((".pb.gz", ".pprof"), "open it with `go tool pprof`, alone or with others"),
+    "parquet": ((".parquet",), "query it with DuckDB, alone or with others"),
     "csv": ((".csv",), "open it in a spreadsheet"),
     "working-set": ((".working-set.csv",), "open it in a spreadsheet"),
     "html": ((".html", ".htm"), "open it in a browser, or attach it to a bug"),
@@ -42,6 +44,11 @@ _FORMATS = {
     help="What the numbers of folded stacks count.",
 )
 @click.option("--plan", type=PATH, help="Add its suggestions to the HTML report.")
+@click.option(
+    "--host",
+    metavar="NAME",
+    help="The host that pprof and Parquet name.  [default: the one that recorded the trace]",
+)
 @window_options
 @profile_option
 @epc_option
@@ -51,11 +58,12 @@ def export(
     output: Path | None,
     weight: str,
     plan: Path | None,
+    host: str | None,
     selection: Selection,
     costs: Costs,
     epc_bytes: int,
 ) -> None:
-    """Write a trace for Perfetto, a flame graph, a spreadsheet or a browser."""
+    """Write a trace for pprof, DuckDB, Perfetto, a spreadsheet or a browser."""
     form = form or (_format_of(output) if output else None)
     if not form:
         raise click.UsageError(f"choose a --format: {', '.join(_FORMATS)}")
@@ -73,7 +81,9 @@ def export(
         if form == "folded" and weight == "exits" and not opened.exits:
             advice = "" if opened.memory.counts_exits else ": record with --exits"
             raise CallfoldError(f"{trace} holds no asynchronous exits{advice}")
+        host = opened.host if host is None else host
         with replacing(output) as temporary:
+            # The libraries of the last three formats are slow to load, so they are imported late.
             if form == "folded":
                 write_folded(opened, temporary, weight)
             elif form == "csv":
@@ -82,8 +92,15 @@ def export(
                 write_working_set_csv(opened, temporary, epc_bytes)
             elif form == "html":
                 _write_html(opened, temporary, plan, costs, epc_bytes, progress)
+            elif form == "pprof":
+                from callfold.ui.export.pprof_profile import write_pprof
+
+                write_pprof(opened, temporary, host)
+            elif form == "parquet":
+                from callfold.ui.export.parquet_table import write_parquet
+
+                write_parquet(opened, temporary, host, progress)
             else:
-                # This is imported only here, because Perfetto's schema is slow to load.
                 from callfold.ui.export.perfetto_trace import write_perfetto
 
                 write_perfetto(opened, temporary, progress)

@@ -22,7 +22,8 @@ def write_folded(trace: Trace, path: Path, weight: str) -> None:
     lines = []
     pending = [(node, _frame(node)) for node in call_graph(table).children.values()]
     for node, stack in pending:
-        number = node.count if weight == "transitions" else node.duration_ns - node.nested_ns
+        own_time = node.duration_ns - node.nested_ns
+        number = node.own_transitions if weight == "transitions" else own_time
         if number > 0:
             lines.append(f"{stack} {number}\n")
         pending += [(child, f"{stack};{_frame(child)}") for child in node.children.values()]

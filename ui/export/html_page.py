@@ -1,7 +1,6 @@
 """Exports the report as one HTML page, which loads no other file and runs no script."""
 
 import base64
-import shlex
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -45,7 +44,6 @@ def html_report(analysis: Analysis, rewrites: Sequence[Rewrite], epc_bytes: int)
         analysis=analysis,
         trace=analysis.trace,
         totals=analysis.totals,
-        command=shlex.join(map(str, analysis.trace.command)),
         interfaces=list(interface_hints(analysis.trace)),
         call_graph=_image(call_graph_drawing(analysis)),
         suggestions=[(rewrite, _image(rewrite_drawing(rewrite))) for rewrite in rewrites],

@@ -23,7 +23,7 @@ _LARGEST_ID = (1 << 31) - 1
 def write_perfetto(trace: Trace, path: Path, progress: Progress) -> None:
     tracks = {thread: uuid for uuid, thread in enumerate(trace.table.threads, 1)}
     packets = Packets()
-    _describe_tracks(packets, tracks, trace.command[0] if trace.command else "")
+    _describe_tracks(packets, tracks, trace.program)
     origin = min(int(trace.table.start.min(initial=0)), 0)
     _add_working_sets(packets, trace, origin)
     exits = CallExits(trace)

@@ -34,6 +34,7 @@ THREAD_COLUMNS = (
 )
 _EVERYTHING = Selection()
 _LONGEST_NS = 1 << 56  # over two years; sums and differences of such times still fit in 64 bits
+_LATEST_DATE_NS = 1 << 62  # in the year 2116; adding a call's time to it cannot overflow
 _MAX_NESTING = 256  # as in the tracer's session.h
 
 
@@ -96,6 +97,8 @@ def _read(db: sqlite3.Connection, path: Path, selection: Selection, progress: Pr
         selection=selection,
         functions=list(functions.values()),
         written_at=path.stat().st_mtime,
+        host=str(meta.get("host", "")),
+        origin_unix_ns=_date(meta["origin_unix_ns"]) if "origin_unix_ns" in meta else None,
         imported_from=str(meta.get("imported_from", "")),
         exits=exits,
         memory=memory,
@@ -126,6 +129,12 @@ def _strings(text: str) -> list[str]:
 def _count(value: str | int) -> int:
     if not 0 <= int(value) <= _LONGEST_NS:
         raise ValueError(f"it has a count of {value}")
+    return int(value)
+
+
+def _date(value: str | int) -> int:
+    if not 0 <= int(value) < _LATEST_DATE_NS:
+        raise ValueError(f"it was recorded {value} ns after 1970")
     return int(value)
 
 

@@ -3,6 +3,7 @@
 import json
 import os
 import sqlite3
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
@@ -44,8 +45,13 @@ def create_trace(
     origin_ns: int,
     descriptions: Sequence[Description] = (),
     partial: Sequence[str] = (),
+    *,
+    is_live: bool = False,
 ) -> None:
-    """Creates an empty trace, which only its owner can read. `path` must not exist."""
+    """Creates an empty trace, which only its owner can read. `path` must not exist.
+
+    A live trace is recorded here and now, so it also gets this machine's name and the date.
+    """
     try:
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
     except OSError as error:
@@ -58,6 +64,9 @@ def create_trace(
         "partial": json.dumps(list(partial)),
         "recorder": f"callfold {__version__}",
     }
+    if is_live:
+        meta["host"] = _text(os.uname().nodename)
+        meta["origin_unix_ns"] = time.time_ns() - (time.monotonic_ns() - origin_ns)
     with _transaction(path) as db:
         db.executescript(
             f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {TRACE_VERSION};"

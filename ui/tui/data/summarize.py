@@ -7,7 +7,7 @@ import click
 import numpy as np
 
 from callfold.analyzer import EXAMINED, Analysis, Costs, Pattern, analyze
-from callfold.analyzer.metrics.callgraph import frames_to
+from callfold.analyzer.metrics.call_paths import frames_to
 from callfold.analyzer.metrics.working_sets import DEFAULT_EPC_BYTES
 from callfold.analyzer.structure.source_places import SourcePlaces
 from callfold.arrays import Ints, chunks, counted, paired
