@@ -5,6 +5,7 @@
 #include "collector.h"
 
 enum { ROW_BYTES = 64, MEASURE_EVERY_BYTES = 8192, ID_DISORDER_NS = 100000000 };
+enum { LOCK_WAIT_MS = 10000 };
 
 enum statement {
     CALL,
@@ -69,6 +70,11 @@ static void check(int code)
     }
 }
 
+static void execute(const char *text)
+{
+    check(sqlite3_exec(database, text, NULL, NULL, NULL));
+}
+
 static void bind_numbers(enum statement statement, int n, const int64_t *numbers)
 {
     for (int i = 0; i < n; i++) {
@@ -103,11 +109,13 @@ void database_open(const char *path, uint64_t start, struct limits chosen)
     limits = chosen;
     origin = start;
     check(sqlite3_open_v2(path, &database, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, NULL));
-    /* With a write-ahead log, someone who reads the growing trace cannot hold up the writing. */
-    check(sqlite3_exec(database, "PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; BEGIN", NULL,
-                       NULL, NULL));
+    /* With a write-ahead log, someone who reads the growing trace cannot hold up the writing for
+     * long. A reader still takes a lock for a moment as it opens the trace, so we wait for locks.
+     * SQLite does not wait in a transaction that began by reading, hence IMMEDIATE. */
+    sqlite3_busy_timeout(database, LOCK_WAIT_MS);
+    execute("PRAGMA journal_mode = WAL; PRAGMA synchronous = OFF; BEGIN IMMEDIATE");
     if (session->counts_exits) {
-        check(sqlite3_exec(database, count_exits, NULL, NULL, NULL));
+        execute(count_exits);
     }
     for (int i = 0; i < N_STATEMENTS; i++) {
         check(sqlite3_prepare_v2(database, sql[i], -1, &statements[i], NULL));
@@ -153,7 +161,7 @@ void database_commit(void)
     expire(ID_DISORDER_NS);
     bind_numbers(LOST, 1, (int64_t[]){(int64_t)session->lost});
     run(LOST);
-    check(sqlite3_exec(database, "COMMIT; BEGIN", NULL, NULL, NULL));
+    execute("COMMIT; BEGIN IMMEDIATE");
 }
 
 uint64_t database_close(void)

@@ -1,7 +1,10 @@
 """The collector alone, on generated records. A wild write in the program can reach its ring."""
 
+import sqlite3
 import struct
 import subprocess
+import threading
+from contextlib import closing
 from itertools import count
 from typing import NamedTuple
 
@@ -122,3 +125,21 @@ def test_a_wild_write_costs_only_what_follows_it(collect, sound, made, random):
 
 def test_the_calls_behind_a_wild_position_are_counted_as_lost(collect):
     assert collect(record(SKIP, 0, bytes(RING_BYTES - 8)), excess=1 << 62, written=7).lost == 7
+
+
+@pytest.mark.parametrize("journal", ["DELETE", "WAL"])
+def test_it_waits_for_a_reader_that_holds_a_lock(trace_path, journal):
+    """The first reader of a write-ahead log takes the write lock, in order to index the log."""
+    create_trace(trace_path, ["app"], 0)
+    with closing(sqlite3.connect(trace_path, check_same_thread=False)) as reader:
+        reader.execute(f"PRAGMA journal_mode = {journal}")
+        reader.execute("BEGIN IMMEDIATE" if journal == "WAL" else "BEGIN")
+        reader.execute("SELECT * FROM meta").fetchall()
+        release = threading.Timer(0.5, reader.rollback)
+        release.start()
+        try:
+            collector = Collector(trace_path, 0, RecordOptions(), [], lambda _: Pairing())
+            collector.stop()
+        finally:
+            release.join()
+    assert collector.failure == ""
