@@ -17,12 +17,6 @@ class PathEntry(NamedTuple):
     kind: str  # "function", "ecall" or "ocall"
     enclave: str  # the file of the enclave that has the call or the function
 
-    @property
-    def label(self) -> str:
-        """The name that exports give it, such as `forward` or `flow_lookup [ecall]`."""
-        name = self.frame.function
-        return name if self.kind == "function" else f"{name} [{self.kind}]"
-
 
 @dataclass(frozen=True)
 class CallPaths:
@@ -94,8 +88,7 @@ def _is_proxy_by_another_name(last: Frame, name: str, stack: Stack) -> bool:
 
 def own_durations(table: CallTable) -> Ints:
     """Returns each call's time without the calls nested in it, or 0 if it never returned."""
-    durations = table.duration.clip(min=0).astype(np.int64)
+    own = table.duration.clip(min=0).astype(np.int64)
     nested = np.flatnonzero(table.parent != NONE)
-    own = durations.copy()
-    np.subtract.at(own, table.parent[nested], durations[nested])
+    np.subtract.at(own, table.parent[nested], own[nested])
     return own.clip(min=0)

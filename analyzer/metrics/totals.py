@@ -26,7 +26,7 @@ class Totals:
 def count_totals(table: CallTable, costs: Costs, copies_ns: float = 0) -> Totals:
     made = _reached_other_side(table)
     crossed = made & ((table.switchless == 0) | (table.switchless == SERVICE))
-    transitions, crossings = int(transition_rows(table).sum()), int(crossed.sum())
+    transitions, crossings = int(_transitions_among(made, table).sum()), int(crossed.sum())
     unsure = int((made & (table.switchless == INTEL)).sum())
     ocalls = int((crossed & table.where(lambda function: function.kind == "ocall")).sum())
     return Totals(
@@ -43,8 +43,12 @@ def count_totals(table: CallTable, costs: Costs, copies_ns: float = 0) -> Totals
 
 def transition_rows(table: CallTable) -> Mask:
     """Returns the calls that are transitions: not refused ones, nor the runtime's own entries."""
-    made: Mask = _reached_other_side(table) & (table.switchless != SERVICE)
-    return made
+    return _transitions_among(_reached_other_side(table), table)
+
+
+def _transitions_among(made: Mask, table: CallTable) -> Mask:
+    transitions: Mask = made & (table.switchless != SERVICE)
+    return transitions
 
 
 def _reached_other_side(table: CallTable) -> Mask:

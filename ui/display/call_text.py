@@ -32,8 +32,8 @@ def placed_calls(table: CallTable, progress: Progress) -> Iterator[tuple[Call, F
             yield call, place_by_stack[call.stack] if has_place else Frame("")
 
 
-def outcome(call: Call) -> str:
-    return "unfinished" if call.status is None else status_name(call.status)
+def outcome(status: int | None) -> str:
+    return "unfinished" if status is None else status_name(status)
 
 
 def arguments(call: Call) -> dict[str, str]:

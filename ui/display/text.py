@@ -29,3 +29,8 @@ def duration(nanoseconds: float) -> str:
 def counted(number: int, noun: str) -> str:
     """Returns a count with its noun, such as "1 call" or "2,000 calls"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def with_kind(name: str, kind: str) -> str:
+    """Names a step of a call path, such as the function `forward` or `flow_lookup [ecall]`."""
+    return name if kind == "function" else f"{name} [{kind}]"

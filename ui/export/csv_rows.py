@@ -35,7 +35,12 @@ def write_csv(trace: Trace, path: Path, progress: Progress) -> None:
                 (
                     *(call.id, call.parent_id, thread.pid, thread.tid),
                     *map(_text, (thread.name or "", call.function.kind, call.name)),
-                    *(call.start, call.duration, call_text.outcome(call), int(call.switchless)),
+                    *(
+                        call.start,
+                        call.duration,
+                        call_text.outcome(call.status),
+                        int(call.switchless),
+                    ),
                     *(_text(place.function), _text(place.file), place.line or None),
                     *(_text(given), call_text.result(call)),
                     *(exits.of(call.id) or [None] * len(exit_columns)),

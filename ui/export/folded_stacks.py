@@ -6,7 +6,7 @@ from pathlib import Path
 from callfold.analyzer.metrics.callgraph import CallNode, call_graph
 from callfold.analyzer.metrics.exits import exits_with_nested
 from callfold.store import Trace
-from callfold.ui.display.text import plain
+from callfold.ui.display.text import plain, with_kind
 
 
 def write_folded(trace: Trace, path: Path, weight: str) -> None:
@@ -22,8 +22,9 @@ def write_folded(trace: Trace, path: Path, weight: str) -> None:
     lines = []
     pending = [(node, _frame(node)) for node in call_graph(table).children.values()]
     for node, stack in pending:
-        own_time = node.duration_ns - node.nested_ns
-        number = node.own_transitions if weight == "transitions" else own_time
+        number = (
+            node.own_transitions if weight == "transitions" else node.duration_ns - node.nested_ns
+        )
         if number > 0:
             lines.append(f"{stack} {number}\n")
         pending += [(child, f"{stack};{_frame(child)}") for child in node.children.values()]
@@ -31,5 +32,4 @@ def write_folded(trace: Trace, path: Path, weight: str) -> None:
 
 
 def _frame(node: CallNode) -> str:
-    name = plain(node.name).replace(";", "\\x3b")
-    return name if node.kind == "function" else f"{name} [{plain(node.kind).replace(';', '')}]"
+    return plain(with_kind(node.name, node.kind)).replace(";", "\\x3b")

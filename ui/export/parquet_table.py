@@ -13,8 +13,8 @@ from callfold.arrays import Ints, Mask, labelled
 from callfold.progress import Progress
 from callfold.store import Trace
 from callfold.store.trace.call_table import NONE
-from callfold.store.trace.status import status_name
-from callfold.ui.display.text import plain
+from callfold.ui.display.call_text import outcome
+from callfold.ui.display.text import plain, with_kind
 
 # A row's stack takes about a kilobyte until it is written, so this bounds the memory.
 _ROWS_A_GROUP = 1 << 16
@@ -38,9 +38,12 @@ class _CallRows:
         self._trace = trace
         table, found = trace.table, call_paths(trace.table)
         statuses, status_of_row = labelled(table.status)
-        outcomes = ("unfinished" if s == NONE else status_name(s) for s in statuses.tolist())
+        outcomes = (outcome(None if s == NONE else s) for s in statuses.tolist())
         files = (PurePosixPath(function.enclave.path).name for function in table.functions)
-        stacks = [[plain(entry.label) for entry in entries] for entries in found.paths]
+        stacks = [
+            [plain(with_kind(entry.frame.function, entry.kind)) for entry in entries]
+            for entries in found.paths
+        ]
         zeroes = np.zeros(len(table), np.int8)
         # Each of these columns has a few values, and an index into them for each row.
         self._indexed = {

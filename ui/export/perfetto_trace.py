@@ -88,7 +88,7 @@ def _add_slice(
     if call.switchless:
         begin.categories.append("switchless")
     notes = {f"argument {name}": value for name, value in call_text.arguments(call).items()}
-    notes |= {"result": call_text.result(call), "status": call_text.outcome(call)}
+    notes |= {"result": call_text.result(call), "status": call_text.outcome(call.status)}
     notes |= {"function": place.function, "line": place.position}
     for name, text in notes.items():
         if text:

@@ -9,7 +9,7 @@ from callfold.analyzer.metrics.call_paths import PathEntry, call_paths, own_dura
 from callfold.analyzer.metrics.totals import transition_rows
 from callfold.arrays import counted, paired
 from callfold.store import Trace
-from callfold.ui.display.text import plain
+from callfold.ui.display.text import plain, with_kind
 from callfold.ui.export.pprof_schema import empty_profile
 
 _MAPPING = 1  # All locations have their names already, so one mapping serves them all.
@@ -65,7 +65,7 @@ class _ProfileBuilder:
         if entry not in self._locations:
             number = self._locations[entry] = len(self._locations) + 1
             location = self.profile.location.add(id=number, mapping_id=_MAPPING)
-            function = self._function(entry.label, entry.frame.file)
+            function = self._function(with_kind(entry.frame.function, entry.kind), entry.frame.file)
             location.line.add(function_id=function, line=entry.frame.line)
         return self._locations[entry]
 

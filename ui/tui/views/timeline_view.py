@@ -81,7 +81,7 @@ class TimelineView(View):
             return
         frame = self._summary.places[self._tracks.stack[row]]
         yield text(f"{call.function.kind}: ") + text(
-            call_text.outcome(call), "" if call.status == 0 else styles.BAD
+            call_text.outcome(call.status), "" if call.status == 0 else styles.BAD
         )
         if frame.function:
             yield text(f"from {place(frame)}")
