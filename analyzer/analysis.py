@@ -1,6 +1,6 @@
 """Everything that the analyzer can say about one trace."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from callfold.analyzer.dataflow.branches import Branch, find_branches
@@ -8,6 +8,7 @@ from callfold.analyzer.dataflow.data_edges import ArgumentSources
 from callfold.analyzer.metrics.callgraph import CallNode, call_graph
 from callfold.analyzer.metrics.costs import PUBLISHED, Costs
 from callfold.analyzer.metrics.paging import Paging, paging_statistics
+from callfold.analyzer.metrics.requests import Request, find_requests
 from callfold.analyzer.metrics.statistics import CallStatistics, call_statistics
 from callfold.analyzer.metrics.totals import Totals, count_totals
 from callfold.analyzer.metrics.waits import Waits, find_waits
@@ -36,6 +37,7 @@ class Analysis(Survey):
     totals: Totals
     calls: list[CallStatistics]
     graph: CallNode
+    requests: list[Request]
     patterns: list[Pattern]  # the patterns of every kind, with the costliest first
     branches: list[Branch]
     ocalls: list[OCallStructure]  # kept apart from `folds`, from which the planner makes bundles
@@ -50,19 +52,23 @@ def analyze(
     costs: Costs = PUBLISHED,
     *,
     most: int | None = None,
+    handlers: Collection[str] = (),
     progress: Progress = silently,
 ) -> Analysis:
     """Analyzes a trace.
 
     With `most`, only about so many calls are examined one by one. The statistics always cover
-    every call.
+    every call. `handlers` names the request handlers, which are otherwise found from the stacks.
     """
     most = most if most and len(trace.calls) > most else None
     with deep_recursion(), without_collection():
-        return _analyze(survey(trace, costs, most=most, progress=progress), most, progress)
+        found = survey(trace, costs, most=most, progress=progress)
+        return _analyze(found, most, handlers, progress)
 
 
-def _analyze(found: Survey, most: int | None, progress: Progress) -> Analysis:
+def _analyze(
+    found: Survey, most: int | None, handlers: Collection[str], progress: Progress
+) -> Analysis:
     trace, costs, excerpt, places = found.trace, found.costs, found.excerpt, found.places
     table, sources = trace.table, ArgumentSources(trace)
     progress("finding branches")
@@ -90,6 +96,7 @@ def _analyze(found: Survey, most: int | None, progress: Progress) -> Analysis:
         totals=count_totals(table, costs, sum(use.cost_ns(costs) for use in buffers)),
         calls=call_statistics(trace),
         graph=call_graph(table),
+        requests=find_requests(table, handlers),
         # A worker makes transitions cheaper but removes none, so short calls are listed last.
         patterns=[*_ranked(patterns), *short_call_patterns(found.short_calls, costs)],
         branches=branches,

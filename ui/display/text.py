@@ -26,6 +26,16 @@ def duration(nanoseconds: float) -> str:
     return f"{nanoseconds:.0f} ns"
 
 
+def percent(part: float, whole: float) -> str:
+    """Returns a share such as "12.5%". Only nothing is shown as 0%, and only everything as 100%."""
+    if part <= 0 or whole <= 0:
+        return "0%"
+    if part >= whole:
+        return "100%"
+    share = 100 * part / whole
+    return "<0.1%" if share < 0.1 else f"{min(share, 99.9):.1f}%"
+
+
 def counted(number: int, noun: str) -> str:
     """Returns a count with its noun, such as "1 call" or "2,000 calls"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
