@@ -53,7 +53,7 @@ def test_the_call_graph_has_weights_and_loops(flows, tmp_path):
     callfold("graph", flows, "-o", tmp_path / "calls.svg")
     shown = texts((tmp_path / "calls.svg").read_bytes())
     assert {"main", "delete_flows", "flow_lookup", "45"} <= set(shown)
-    assert "loop at app.c:31: n" in shown
+    assert "loop at app.c:31" in shown
 
 
 def test_a_small_drawing_keeps_the_heaviest(flows, tmp_path):
@@ -66,7 +66,7 @@ def test_names_stay_text_and_the_two_kinds_differ_in_shape(nested, tmp_path):
     for ending in ("svg", "dot", "png"):
         callfold("graph", nested, "-o", tmp_path / f"calls.{ending}")
     assert SHOWN in texts((tmp_path / "calls.svg").read_bytes())
-    shapes = dict(re.findall(r"label=(\w+) .*shape=(\w+)", (tmp_path / "calls.dot").read_text()))
+    shapes = dict(re.findall(r'label="(\w+)\\n.*shape=(\w+)', (tmp_path / "calls.dot").read_text()))
     assert shapes == {"get": "box", "out": "parallelogram"}
     assert (tmp_path / "calls.png").read_bytes().startswith(b"\x89PNG")
 

@@ -1,1 +1,1 @@
-"""The drawings of `callfold graph`."""
+"""The call tree that `callfold ui` browses, and the drawings of `callfold graph`."""

@@ -18,6 +18,7 @@ from callfold.store.plan.plan import (
     Prefetch,
     Step,
     Switchless,
+    first_loop,
 )
 from callfold.ui.display.output import in_function
 from callfold.ui.display.text import counted
@@ -38,7 +39,7 @@ def gain(rewrite: Rewrite) -> str:
 
 def rewrite_drawing(rewrite: Rewrite) -> graphviz.Digraph:
     graph = new_graph(label(rewrite_title(rewrite), gain(rewrite), longest=100), ranksep="0.25")
-    pen = _Pen(graph)
+    pen = _Pen(graph, rewrite)
     with graph.subgraph(name="cluster_before") as before:
         before.attr(label="before: a transition for each bold shape", color="gray60")
         _draw_before(pen, before, rewrite)
@@ -51,8 +52,11 @@ def rewrite_drawing(rewrite: Rewrite) -> graphviz.Digraph:
 class _Pen:
     """Adds nodes, edges and frames to one drawing, and gives each a unique name."""
 
-    def __init__(self, graph: graphviz.Digraph) -> None:
+    def __init__(self, graph: graphviz.Digraph, rewrite: Rewrite) -> None:
         self._graph = graph
+        # A bundle's place is that of its first loop.
+        self._placed_loop = first_loop(rewrite) if isinstance(rewrite, Bundle) else None
+        self._position = Frame(rewrite.function, rewrite.file, rewrite.line).position
         self._ids = map("n{}".format, count())
 
     def node(self, into: graphviz.Digraph, node_style: str, *lines: str) -> str:
@@ -92,9 +96,10 @@ class _Pen:
                 last, entered = node, None
                 continue
             if isinstance(step, ForEach):
-                frame = self.frame(
-                    f"for each of {step.count}" if step.count else "loop", style="dashed"
-                )
+                title = f"for each of {step.count}" if step.count else "loop"
+                if step is self._placed_loop and self._position:
+                    title += f" at {self._position}"
+                frame = self.frame(title, style="dashed")
             else:
                 frame = self.frame(f"if {step.test or 'the host says so'}", style="dotted")
             last, entered = self.steps(frame, step.body, node_style, last, entered or frame), None

@@ -1,124 +1,129 @@
-"""Draws the call graph: its heaviest branches, with each loop as a box around what it calls."""
+"""Draws the call graph: its heaviest branches, coloured by weight, with a frame for each loop."""
 
 import heapq
-from collections import defaultdict
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, takewhile
 
 import graphviz
 
 from callfold.analyzer import Analysis, Fold
-from callfold.analyzer.metrics.callgraph import CallNode
+from callfold.analyzer.metrics.call_paths import call_paths
 from callfold.ui.display.text import counted
-from callfold.ui.graph.dot import NODE_STYLES, label, new_graph
+from callfold.ui.graph.call_tree import Branch, Step, call_tree, routes_of
+from callfold.ui.graph.dot import NODE_STYLES, heat, label, new_graph
 
 MOST_NODES = 40
 _LEAST_SHARE = 0.002
+_KEY = "bold box: ECall; slanted box: OCall; dashed frame: loop; redder: more transitions"
+
+_Call = tuple[str, int, str]  # a function, one of its lines, and what it calls there
 
 
 def call_graph_drawing(analysis: Analysis, most: int = MOST_NODES) -> graphviz.Digraph:
     title = f"{counted(analysis.transitions, 'transition')} ({analysis.trace.backend})"
-    key = "bold box: ECall; slanted box: OCall; dashed frame: loop; numbers: transitions"
     graph = new_graph(
-        label(title, key, longest=120), labeljust="l", rankdir="LR", nodesep="0.15", ranksep="0.3"
+        label(title, _KEY, longest=120), labeljust="l", rankdir="LR", nodesep="0.15", ranksep="0.3"
     )
-    drawing = _Drawing(analysis, graph, most)
-    drawing.children(analysis.graph, None, graph)
+    table, loops = analysis.trace.table, _innermost_loops(analysis)
+
+    def loop_around(caller: Step, callee: Step) -> Fold | None:
+        return loops.get((caller.name, caller.line, callee.name))
+
+    root = call_tree(routes_of(table, call_paths(table)), loop_around=loop_around)
+    _Drawing(root, graph, most).children(root, None, graph)
     return graph
 
 
+def _innermost_loops(analysis: Analysis) -> dict[_Call, Fold]:
+    """Finds the loop around each call. Two loops of a function may call the same callee, so only
+    the call's line tells them apart."""
+    folds = [*analysis.folds, *(fold for part in analysis.ocalls for fold in part.folds)]
+    bodies = {fold: set(_calls_in(fold)) for fold in folds if fold.place.function}
+    outer_first = sorted(bodies, key=lambda fold: (-len(bodies[fold]), -fold.transitions))
+    return {call: fold for fold in outer_first for call in bodies[fold]}
+
+
+def _calls_in(fold: Fold) -> Iterator[_Call]:
+    function = fold.place.function
+    for term in fold.loop.walk() if fold.loop else ():
+        if not term.is_loop:
+            own = list(takewhile(lambda frame: frame.function == function, term.path))
+            callee = term.path[len(own)].function if len(term.path) > len(own) else term.name
+            yield from (
+                (function, frame.line, name) for frame in own for name in (callee, term.name)
+            )
+
+
 class _Drawing:
-    def __init__(self, analysis: Analysis, graph: graphviz.Digraph, most: int) -> None:
+    def __init__(self, root: Branch, graph: graphviz.Digraph, most: int) -> None:
         self._graph = graph
-        self._total = max(analysis.graph.transitions, 1)
+        self._total = max(root.transitions, 1)
         self._ids = map("n{}".format, count())
-        self._loops: dict[str, list[Fold]] = defaultdict(list)
-        folds = [*analysis.folds, *(fold for part in analysis.ocalls for fold in part.folds)]
-        for fold in sorted(folds, key=lambda fold: fold.transitions):
-            if fold.loop and fold.place.function:
-                self._loops[fold.place.function].append(fold)
-        self._shown = set(self._heaviest(analysis.graph, most))
+        self._shown = set(self._heaviest(root, most))
 
-    def _heaviest(self, root: CallNode, most: int) -> Iterator[int]:
-        """Yields the `id()`s of at most `most` nodes to draw.
+    def _heaviest(self, root: Branch, most: int) -> Iterator[Branch]:
+        """Yields at most `most` branches to draw.
 
-        From the root, it always takes the heaviest child of the nodes taken so far. It stops early
-        at nodes with a tiny share of the transitions; that threshold falls as `most` grows.
+        From the root, it always takes the heaviest child of those taken so far. It stops early at
+        branches with a tiny share of the transitions; that threshold falls as `most` grows.
         """
         tiebreak, least = count(), _LEAST_SHARE * self._total * MOST_NODES / most
-        heap = [(-child.transitions, next(tiebreak), child) for child in root.children.values()]
-        heapq.heapify(heap)
+        heap = [(-child.transitions, next(tiebreak), child) for child in root.children]
         for _ in range(most):
             if not heap:
                 return
-            *_, node = heapq.heappop(heap)
-            if node.transitions < least:
+            *_, branch = heapq.heappop(heap)
+            if branch.transitions < least:
                 return
-            yield id(node)
-            for child in self._chain(node)[-1].children.values():
+            yield branch
+            for child in branch.children:
                 heapq.heappush(heap, (-child.transitions, next(tiebreak), child))
 
-    def _chain(self, node: CallNode) -> list[CallNode]:
-        """Returns the nodes that share one box: `node`, and its descendants while each has one
-        child.
-
-        The chain ends at a function with a loop. If it ends in an ECall, its functions are only
-        wrappers, and the box names just that call.
-        """
-        chain = [node]
-        while chain[-1].kind == "function" and len(chain[-1].children) == 1:
-            if chain[-1].name in self._loops:
-                break
-            chain += chain[-1].children.values()
-        return chain
-
-    def children(self, node: CallNode, parent: str | None, into: graphviz.Digraph) -> None:
-        """Draws the children of `node` into a graph or frame, with arrows from the box `parent`."""
-        frames: dict[Fold | None, graphviz.Digraph] = {None: into}
+    def children(self, branch: Branch, parent: str | None, into: graphviz.Digraph) -> None:
+        """Draws a branch's children into a graph or frame, with arrows from the box `parent`."""
+        frames: dict[object, graphviz.Digraph] = {None: into}
         hidden = 0
-        for child in sorted(node.children.values(), key=lambda child: -child.transitions):
-            if id(child) not in self._shown:
+        for child in branch.children:
+            if child not in self._shown:
                 hidden += child.transitions
                 continue
-            loop = next((f for f in self._loops.get(node.name, ()) if _calls(f, child.name)), None)
-            if loop and loop not in frames:
-                frames[loop] = self._frame(loop)
-            name, chain = next(self._ids), self._chain(child)
-            frames[loop].node(
-                name, _caption(chain), **NODE_STYLES.get(chain[-1].kind, NODE_STYLES["ecall"])
-            )
+            if isinstance(child.loop, Fold) and child.loop not in frames:
+                frames[child.loop] = self._frame(child.loop)
+            name = self._box(child, frames[child.loop])
             self._edge(parent, name, child.transitions)
-            self.children(chain[-1], name, frames[loop])
+            self.children(child, name, frames[child.loop])
         for loop, frame in frames.items():
             if loop:
                 into.subgraph(frame)
-        if hidden and (hidden < node.transitions or not parent):
+        if hidden and (hidden < branch.transitions or not parent):
             name = next(self._ids)
             into.node(name, "others", shape="plaintext", fontcolor="gray40")
             self._edge(parent, name, hidden)
 
+    def _box(self, branch: Branch, into: graphviz.Digraph) -> str:
+        name, share = next(self._ids), branch.transitions / self._total
+        style = NODE_STYLES[branch.steps[-1].kind]
+        fill, line = heat(share)
+        figures = f"{share:.1%}, recursive" if branch.is_recursive else f"{share:.1%}"
+        colours = {"style": f"{style['style']},filled", "fillcolor": fill, "color": line}
+        into.node(name, label(*_names(branch), figures), **style | colours)
+        return name
+
     def _frame(self, loop: Fold) -> graphviz.Digraph:
-        title = label(f"loop at {loop.place.position or loop.place.function}: {loop.formula}")
+        title = label(f"loop at {loop.place.position or loop.place.function}")
         attributes = {"label": title, "style": "dashed", "fontsize": "10", "labeljust": "l"}
         return graphviz.Digraph(f"cluster_{next(self._ids)}", graph_attr=attributes)
 
     def _edge(self, parent: str | None, child: str, transitions: int) -> None:
         if parent:
-            width = f"{0.6 + 4 * transitions / self._total:.1f}"
-            self._graph.edge(
-                parent, child, f"{transitions:,}", penwidth=width, tailport="e", headport="w"
-            )
+            share = transitions / self._total
+            line = {"penwidth": f"{0.6 + 6 * share:.1f}", "color": heat(share)[1]}
+            self._graph.edge(parent, child, f"{transitions:,}", tailport="e", headport="w", **line)
 
 
-def _calls(fold: Fold, callee: str) -> bool:
-    """Returns whether the loop's body calls that function or ECall."""
-    assert fold.loop
-    terms = (term for inner in fold.loop.body.terms for term in inner.walk())
-    return any(callee in (t.name, *(frame.function for frame in t.path[1:2])) for t in terms)
-
-
-def _caption(chain: list[CallNode]) -> str:
-    first, last = chain[0], chain[-1]
-    if last.kind == "ecall" or len(chain) == 1:
-        return label(last.name)
-    return label(first.name, f"… › {last.name}" if len(chain) > 2 else f"› {last.name}")
+def _names(branch: Branch) -> list[str]:
+    """Names a chain by its two ends. One that ends in an ECall has only wrappers before it."""
+    first, last = branch.steps[0], branch.steps[-1]
+    if last.kind == "ecall" or len(branch.steps) == 1:
+        return [last.name]
+    return [first.name, f"… › {last.name}" if len(branch.steps) > 2 else f"› {last.name}"]

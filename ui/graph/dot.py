@@ -30,6 +30,16 @@ def new_graph(title: str, **attributes: str) -> graphviz.Digraph:
     )
 
 
+def heat(share: float) -> tuple[str, str]:
+    """Returns the colours of a fill and of a line, from grey for no share to red for all of it.
+
+    The fill stays light enough for black text.
+    """
+    warmth = min(1.25 * share**0.5, 1)
+    hue = 0.13 * (1 - warmth)
+    return f"{hue:.3f} {0.62 * warmth:.3f} 1", f"{hue:.3f} {warmth:.3f} {0.5 + 0.25 * warmth:.3f}"
+
+
 def label(*lines: str, longest: int = _LONGEST_LINE) -> str:
     """Joins lines into a label that Graphviz shows literally, and shortens the long ones.
 
