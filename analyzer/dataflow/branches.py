@@ -80,18 +80,20 @@ class _Explanation(NamedTuple):
 def find_branches(shape: Shape) -> Iterator[Branch]:
     """Yields the branches of a shape, with those in the function's own loops.
 
-    A branch whose decider and calls lie in the same callee is left to that callee's shape.
+    A branch whose decider and calls lie in the same callee is left to that callee's shape. A
+    recursive term is left out, because the inner activations have passes of their own.
     """
     earlier: list[Term] = []
-    for group, _ in shape.groups():
-        if any(group[0] not in pass_ for pass_ in shape.passes):
+    for whole_group, _ in shape.groups():
+        group = [term for term in whole_group if not term.is_recursive]
+        if group and any(group[0] not in pass_ for pass_ in shape.passes):
             nearest_first = reversed(earlier[-_DECIDERS_TRIED:])
             found = (_explain(shape, decider, group) for decider in nearest_first)
             best = min(filter(None, found), key=lambda each: each.error_rate, default=None)
             if best and best.branch.decider.visit != group[0].visit:
                 yield best.branch
         earlier += [term for term in group if not term.is_loop]
-        for loop in filter(lambda term: term.is_own_loop, group):
+        for loop in filter(lambda term: term.is_own_loop, whole_group):
             yield from find_branches(shape.inside(loop))
 
 
@@ -123,12 +125,14 @@ def _explain(shape: Shape, decider: Term, group: list[Term]) -> _Explanation | N
         values = [own.get(name, 0) for own in outputs]
         if group[0].is_loop and values == [loop_length(pass_, group[0]) for pass_ in tried]:
             continue  # This output is the loop's length, which is sometimes 0. That is no branch.
-        is_number = (
-            not name or value_evidence.written(first_call(tried[0][decider]))[name].is_number
-        )
+        call = first_call(tried[0][decider])
+        is_number = not name or value_evidence.written(call)[name].is_number
+        is_handle = value_evidence.gives_handle(call, name)
         candidates = _series_to_test(values, tried, decider) if is_number else [("", values)]
-        for argument, series in candidates:
-            if inferred := infer_predicate(series, taken, is_number=is_number):
+        for argument, signed in candidates:
+            # A handle may equal an argument, but it is neither greater nor less.
+            series = list(map(abs, signed)) if is_handle and argument else signed
+            if inferred := infer_predicate(series, taken, is_number=is_number, is_handle=is_handle):
                 branch = Branch(decider, name, inferred.test, group, passes, argument)
                 if not inferred.errors:
                     return _Explanation(branch, 0)

@@ -14,7 +14,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from callfold.analyzer.dataflow.value_evidence import separating_test
+from callfold.analyzer.dataflow.value_evidence import could_be_written, separating_test
 from callfold.store.plan.caches import compare
 
 _PAIRS = {"==": "!=", "<": ">=", "&": "!&", "within": "outside"}
@@ -64,7 +64,11 @@ _Candidate = tuple[Predicate, int, int]
 
 
 def infer_predicate(
-    values: Sequence[int], decisions: Sequence[bool], *, is_number: bool = True
+    values: Sequence[int],
+    decisions: Sequence[bool],
+    *,
+    is_number: bool = True,
+    is_handle: bool = False,
 ) -> Inferred | None:
     """Returns the test that is wrong least often, or None if chance would do as well.
 
@@ -77,7 +81,9 @@ def infer_predicate(
     if not n_taken or not n_skipped:
         return None
     if is_number:
-        candidates = list(_candidates(taken, skipped))
+        candidates = [c for c in _candidates(taken, skipped) if _is_plausible(c[0], is_handle)]
+        if not candidates:
+            return None
     else:
         candidates = [(Predicate("==", 0), taken[0], skipped[0])]
     candidates += [
@@ -97,8 +103,9 @@ def infer_predicate(
     best = min(candidates, key=count_errors)
     test, true_pos, false_pos = best
     errors = count_errors(best)
-    if not errors and is_number and (plainest := separating_test(set(taken), set(skipped))):
-        test = Predicate(*plainest)
+    if not errors and is_number:
+        plainest = separating_test(set(taken), set(skipped), is_handle=is_handle)
+        test = Predicate(*plainest) if plainest else test
 
     entropy = _entropy(n_taken, n_skipped)
     where_it_holds = _entropy(true_pos, false_pos)
@@ -119,7 +126,7 @@ def _candidates(taken: Counter[int], skipped: Counter[int]) -> Iterator[_Candida
     for value in sorted(values, key=abs):
         yield Predicate("==", value), taken[value], skipped[value]
     true_pos = false_pos = 0
-    for value in values:
+    for value in sorted({*values, 0}):
         yield Predicate("<", value), true_pos, false_pos
         true_pos, false_pos = true_pos + taken[value], false_pos + skipped[value]
     n_bits = min(max(map(abs, values)).bit_length(), 32)
@@ -129,6 +136,11 @@ def _candidates(taken: Counter[int], skipped: Counter[int]) -> Iterator[_Candida
     for low, high in ((min(side), max(side)) for side in sides):
         true_pos, false_pos = (sum(n for v, n in s.items() if low <= v <= high) for s in sides)
         yield Predicate("within", low, high), true_pos, false_pos
+
+
+def _is_plausible(test: Predicate, is_handle: bool) -> bool:
+    constants = (test.value, test.upper) if test.operator == "within" else (test.value,)
+    return all(could_be_written(test.operator, one, is_handle=is_handle) for one in constants)
 
 
 def _entropy(*counts: int) -> float:

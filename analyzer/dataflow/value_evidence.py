@@ -12,6 +12,8 @@ from callfold.edl import Field
 from callfold.store import Call
 
 _TOO_LARGE_FOR_CHANCE = 1 << 16
+_TOO_LARGE_FOR_A_CONSTANT = 1 << 32
+_NO_HANDLE = (0, -1, (1 << 32) - 1, (1 << 64) - 1)
 _UNSIGNED = ("u", "size_t", "bool")
 
 
@@ -104,22 +106,50 @@ def filled_buffers(scope: Sequence[Term], moment: Moment) -> Iterator[tuple[Term
                 yield term, parameter
 
 
-def separating_test(taken: set[int], skipped: set[int]) -> tuple[str, int] | None:
+def gives_handle(call: Call, output: str = "") -> bool:
+    """Returns whether a call's result, or the output of this name, is a handle."""
+    signature = call.function.signature
+    result = signature.result if signature else None
+    field = next(p for p in call.parameters if p.name == output) if output else result
+    return bool(field and call.function.is_handle(field))
+
+
+def could_be_written(operator: str, constant: int, *, is_handle: bool) -> bool:
+    """Returns whether a program's source could hold this test.
+
+    A program asks only whether it got a handle. A huge constant is a handle or an address of this
+    run, even if no hint says so.
+    """
+    if operator in ("==", "!=") and constant in _NO_HANDLE:
+        return True
+    if is_handle:
+        return operator in ("<", ">=") and constant == 0
+    return abs(constant) < _TOO_LARGE_FOR_A_CONSTANT
+
+
+def separating_test(
+    taken: set[int], skipped: set[int], *, is_handle: bool = False
+) -> tuple[str, int] | None:
     """Returns an operator and a number that hold for all of `taken` and none of `skipped`.
 
     If the sign alone separates the two sets, the comparison is with 0, as a programmer's would be.
     """
-    if not taken.isdisjoint(skipped):
-        return None
+    tests = _separating_tests(taken, skipped) if taken.isdisjoint(skipped) else ()
+    return next((test for test in tests if could_be_written(*test, is_handle=is_handle)), None)
+
+
+def _separating_tests(taken: set[int], skipped: set[int]) -> Iterator[tuple[str, int]]:
+    """Yields the tests that separate two disjoint sets, the plainest first."""
     if skipped == {0} or (len(skipped) == 1 and len(taken) > 1):
-        return "!=", min(skipped)
+        yield "!=", min(skipped)
     if len(taken) == 1:
-        return "==", min(taken)
+        yield "==", min(taken)
+    if len(skipped) == 1:
+        yield "!=", min(skipped)
     if max(taken) < min(skipped):
-        return "<", 0 if max(taken) < 0 <= min(skipped) else min(skipped)
+        yield "<", 0 if max(taken) < 0 <= min(skipped) else min(skipped)
     if max(skipped) < min(taken):
-        return ">=", 0 if max(skipped) < 0 <= min(taken) else min(taken)
-    return None
+        yield ">=", 0 if max(skipped) < 0 <= min(taken) else min(taken)
 
 
 def decides(output_values: Sequence[int], decisions: Sequence[bool]) -> bool:

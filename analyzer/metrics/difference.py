@@ -1,7 +1,7 @@
 """Compares the analyses of two traces. It matches by name, since lines move between builds."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -42,8 +42,7 @@ def compare(before: Analysis, after: Analysis) -> Difference:
         {name: n for name, n in transitions_by_name(analysis.graph).items() if name not in names}
         for analysis in (before, after)
     ]
-    old, new = _keyed(before), _keyed(after)
-    patterns = [PatternChange(old.get(key), new.get(key)) for key in old | new]
+    patterns = _matched(before.patterns, after.patterns)
     changed = [change for change in patterns if len(set(change.transitions)) > 1]
     return Difference(
         _changes(*calls),
@@ -67,15 +66,35 @@ def _changes(before: Mapping[str, int], after: Mapping[str, int]) -> list[CountC
     return sorted(changed, key=lambda change: (-abs(change.after - change.before), change.name))
 
 
-def _keyed(analysis: Analysis) -> dict[object, Pattern]:
-    """Gives each pattern a key that holds no line number.
+def _matched(before: Sequence[Pattern], after: Sequence[Pattern]) -> list[PatternChange]:
+    """Pairs the patterns of one kind in one function, in the order of their lines.
 
-    Patterns that differ only in their lines are told apart by their order in the function.
+    Folding changes a pattern's calls, and a patch moves its line. So the surest signs of being the
+    same pattern are tried first, and weaker ones on those that are left.
     """
-    keyed: dict[object, Pattern] = {}
-    occurrences: Counter[object] = Counter()
-    for pattern in sorted(analysis.patterns, key=lambda pattern: pattern.place):
-        key = pattern.kind, pattern.place.function, frozenset(pattern.calls)
-        occurrences[key] += 1
-        keyed[key, occurrences[key]] = pattern
-    return keyed
+    old, new = (sorted(side, key=lambda pattern: pattern.place) for side in (before, after))
+    pairs = []
+    for is_same in (_has_same_calls, _has_same_line, _shares_a_call):
+        for pattern in list(old):
+            alike = (p for p in new if _kind_and_function(p) == _kind_and_function(pattern))
+            if match := next((p for p in alike if is_same(pattern, p)), None):
+                pairs.append(PatternChange(pattern, match))
+                old.remove(pattern)
+                new.remove(match)
+    return [*pairs, *(PatternChange(p, None) for p in old), *(PatternChange(None, p) for p in new)]
+
+
+def _kind_and_function(pattern: Pattern) -> tuple[str, str]:
+    return pattern.kind, pattern.place.function
+
+
+def _has_same_calls(before: Pattern, after: Pattern) -> bool:
+    return set(before.calls) == set(after.calls)
+
+
+def _has_same_line(before: Pattern, after: Pattern) -> bool:
+    return before.place.line == after.place.line != 0
+
+
+def _shares_a_call(before: Pattern, after: Pattern) -> bool:
+    return not set(before.calls).isdisjoint(after.calls)

@@ -1,11 +1,12 @@
 """Counts a trace's transitions, and prices them."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
 
 from callfold.analyzer.metrics.costs import Costs
-from callfold.arrays import Mask, counted
+from callfold.arrays import Mask, chunks, counted
 from callfold.store.trace.call_table import INTEL, NONE, SERVICE, CallTable
 from callfold.store.trace.status import NEVER_ENTERED
 
@@ -21,6 +22,25 @@ class Totals:
     # These two times are predicted by the cost model.
     transitions_ns: float
     copies_ns: float
+    run_ns: int  # from the first call's start to the end of the last one that ended
+    inside_ns: int  # the measured time of the outermost calls, added up over all threads
+
+    @property
+    def cost_ns(self) -> float:
+        return self.transitions_ns + self.copies_ns
+
+    @property
+    def busy_cores(self) -> int:
+        """The fewest cores on which the calls could have taken the time that they took."""
+        return max(1, math.ceil(self.inside_ns / max(self.run_ns, 1)))
+
+    @property
+    def predicted_run_ns(self) -> float:
+        """The run's length, stretched if its calls took less time than they are predicted to cost.
+
+        That happens on a simulator. The cost so never exceeds the run, on `busy_cores`.
+        """
+        return self.run_ns + max(self.cost_ns - self.inside_ns, 0) / self.busy_cores
 
 
 def count_totals(table: CallTable, costs: Costs, copies_ns: float = 0) -> Totals:
@@ -38,7 +58,17 @@ def count_totals(table: CallTable, costs: Costs, copies_ns: float = 0) -> Totals
         + ocalls * costs.ocall_ns
         + int((made & ~crossed).sum()) * costs.hot_call_ns,
         copies_ns,
+        *_run_and_inside(table),
     )
+
+
+def _run_and_inside(table: CallTable) -> tuple[int, int]:
+    end = inside = 0
+    for part in chunks(len(table)):
+        durations = table.duration[part].clip(min=0).astype(np.int64)
+        end = max(end, int((table.start[part] + durations).max()))
+        inside += int(durations[table.parent[part] == NONE].sum())
+    return end - int(table.start[0]) if len(table) else 0, inside
 
 
 def transition_rows(table: CallTable) -> Mask:

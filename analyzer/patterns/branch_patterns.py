@@ -45,6 +45,8 @@ def branch_patterns(branches: Sequence[Branch], costs: Costs) -> Iterator[Patter
             agreeing=count_passes(agreeing),
             agreement="went as the test says",
             transitions=transitions,
+            removable=transitions - instances,
+            stacks=shape.stacks,
             wasted_ns=(transitions - instances)
             * costs.crossing_ns(first_call(passes[0]).function.kind),
             remarks=[

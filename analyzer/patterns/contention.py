@@ -36,6 +36,7 @@ def contention_patterns(table: CallTable, places: SourcePlaces, costs: Costs) ->
             agreeing=short,
             agreement=f"sleeps took under {_SHORT_SLEEP_NS // 1000} µs",
             transitions=2 * len(sleep_rows),
+            removable=2 * short,
             wasted_ns=2 * short * costs.ocall_ns,
             remarks=["each sleep costs an OCall, and so does its wake-up: spin before sleeping"],
             details={"inside": ecall, "median_sleep_ns": median},

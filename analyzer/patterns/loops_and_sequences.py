@@ -1,5 +1,6 @@
 """Turns a fold into a pattern for the report, with its evidence and the data that flows in it."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import islice, pairwise
@@ -26,12 +27,14 @@ from callfold.analyzer.structure.shapes import (
 from callfold.store import Call
 
 _GAPS_TRIED = 5
+_MOST_CALLEES_OF_A_LINE = 2
 
 
 def fold_pattern(fold: Fold, excerpt: Excerpt, sources: ArgumentSources, costs: Costs) -> Pattern:
     fold = _with_list_producer(fold, excerpt, sources)
     passes, formula = fold.shape.passes, fold.formula
     instances = excerpt.count(map(first_call, passes))
+    transitions = excerpt.count(calls_in(list(passes)))
     edges = list(sources.edges(fold.shape))
     flows = [edge for edge in edges if edge.source]
     remarks = list(_flows_in_words(flows))
@@ -65,12 +68,25 @@ def fold_pattern(fold: Fold, excerpt: Excerpt, sources: ArgumentSources, costs: 
             first_call(pass_) for pass_ in passes if _median_gap(pass_, fold) <= costs.close_ns
         ),
         agreement="ran back to back",
-        transitions=excerpt.count(calls_in(list(passes))),
+        transitions=transitions,
         wasted_ns=saved * costs.crossing_ns(first_call(passes[0]).function.kind),
-        stacks=frozenset(call.stack for pass_ in sample(passes) for call in calls_in(pass_)),
+        removable=0 if _is_event_loop(fold) else transitions - instances,
+        stacks=fold.shape.stacks,
         remarks=remarks,
         details=details,
     )
+
+
+def _is_event_loop(fold: Fold) -> bool:
+    """Returns whether a loop does so many different things that no graph could replace it.
+
+    Its expression is then very long, or one of its lines calls many functions through a pointer.
+    """
+    if not (fold.loop and fold.place.function):
+        return False
+    callees = {(t.path[0], t.path[1].function) for t in fold.loop.body.terms if len(t.path) > 1}
+    most = max(Counter(line for line, _ in callees).values(), default=0)
+    return not fold.shape.is_brief or most > _MOST_CALLEES_OF_A_LINE
 
 
 def _with_list_producer(fold: Fold, excerpt: Excerpt, sources: ArgumentSources) -> Fold:

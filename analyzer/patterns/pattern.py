@@ -22,6 +22,12 @@ class Pattern:
     agreement: str
     transitions: int
     wasted_ns: float  # a prediction of the most that folding could save, which ranks the patterns
-    stacks: frozenset[Stack] = frozenset()  # the stacks of a loop's or a sequence's calls
+    removable: int = 0  # the most transitions that could go, with those of the patterns inside it
+    stacks: frozenset[Stack] = frozenset()  # those of the calls of a loop, a sequence or a branch
     remarks: Sequence[str] = ()
     details: Mapping[str, object] = field(default_factory=dict)  # what the remarks say, as data
+
+    @property
+    def makes_cheaper(self) -> bool:
+        """Whether the remedy keeps the transitions, and lowers what each costs."""
+        return self.kind in ("short-call", "oversized-buffer")

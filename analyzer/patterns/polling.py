@@ -72,6 +72,7 @@ def polling_patterns(excerpt: Excerpt, costs: Costs) -> Iterator[Pattern]:
                 agreeing=poll.answered,
                 agreement="waits ended with a new answer to the same question",
                 transitions=transitions,
+                removable=poll.in_vain,
                 wasted_ns=poll.in_vain * costs.ecall_ns,
                 remarks=[f"{poll.in_vain:,} calls told nothing new: wait outside the enclave"],
                 details={"in_vain": poll.in_vain},

@@ -174,6 +174,7 @@ def repeat_patterns(repeats: Sequence[Repeat], costs: Costs) -> Iterator[Pattern
             agreeing=repeat.unchanged,
             agreement="calls with earlier inputs gave the earlier outputs",
             transitions=repeat.calls,
+            removable=round(rate * repeat.calls),
             wasted_ns=rate * repeat.calls * costs.crossing_ns(repeat.function.kind),
             remarks=[
                 f"invalidated by {'; '.join(map(_in_words, rules)) or 'no call in this trace'}",

@@ -12,9 +12,11 @@ from random import Random
 from typing import TypeVar
 
 from callfold.analyzer.structure.stack_levels import function_of
-from callfold.store import Call, Frame
+from callfold.store import Call, Frame, Stack
 
 NOWHERE = Frame("")  # the place of calls that have no stack
+# A longer expression, as of an interpreter's main loop, says less than those of its callees do.
+_MOST_BRIEF = 16
 _T = TypeVar("_T")
 
 
@@ -76,6 +78,16 @@ class Shape:
     @property
     def has_callee_loop(self) -> bool:
         return any(t.is_loop and not t.is_own_loop for term in self.terms for t in term.walk())
+
+    @property
+    def is_brief(self) -> bool:
+        calls = sum(not inner.is_loop for term in self.terms for inner in term.walk())
+        return calls <= _MOST_BRIEF
+
+    @property
+    def stacks(self) -> frozenset[Stack]:
+        """The stacks of the calls in a sample of the passes."""
+        return frozenset(call.stack for pass_ in sample(self.passes) for call in calls_in(pass_))
 
     def only(self, terms: Sequence[Term]) -> "Shape":
         """Returns the shape of just these terms, without the passes in which none of them ran."""

@@ -28,6 +28,13 @@ class Selection:
             parts.append(f"on thread {' or '.join(self.threads)}")
         return " ".join(parts)
 
+    @property
+    def options(self) -> list[str]:
+        """The command-line options that make this selection."""
+        words = ["--from", str(self.start)] if self.start > 0 else []
+        words += ["--to", str(self.end)] if self.end < math.inf else []
+        return words + [word for thread in self.threads for word in ("--thread", thread)]
+
     def of(self, table: CallTable) -> CallTable:
         """Returns the calls of `table` that start in the selected time, on the selected threads."""
         if self == Selection():

@@ -5,7 +5,10 @@ import threading
 
 import pytest
 
+from callfold.analyzer import analyze
+from callfold.analyzer.metrics.difference import compare
 from callfold.ui.display import progress_line
+from helpers.modelled_programs import PAUSE, Loop, run
 from helpers.support import callfold, callfold_json
 
 SECOND = 10**9
@@ -55,7 +58,7 @@ def test_a_budget_fails_only_when_it_is_exceeded(phases):
     callfold("report", phases, "--fail-over", 13, "--fail-over", "serve=7")
     over = callfold("report", phases, "--fail-over", 12, "--fail-over", "serve=6", status=1)
     assert "13 transitions, where 12 are allowed; 7 transitions for serve" in over.stderr
-    assert "Calls" in over.stdout
+    assert "13 transitions on 2 threads" in over.stdout
 
 
 def test_lost_calls_count_against_a_budget(trace_of):
@@ -67,7 +70,8 @@ def test_a_profile_prices_the_transitions_as_a_prediction(trace_of):
     trace = trace_of(*[{"name": "get"}] * 3)
     report = callfold_json("report", trace, "--profile", "tlsonsgx")
     assert report["predicted_ns"] == {"transitions": 3 * 4700, "copies": 0}
-    assert "Predicted: 13.5 µs in transitions, from published" in callfold("report", trace).stdout
+    shown = callfold("report", trace).stdout
+    assert "Predicted cost: 13.5 µs, 42.8% of a run of 31.5 µs\nPriced by published" in shown
 
 
 def test_diff_shows_what_changed(trace_of):
@@ -83,6 +87,23 @@ def test_diff_shows_what_changed(trace_of):
     lines = {" ".join(line.split()) for line in callfold("diff", before, after).stdout.splitlines()}
     assert {"transitions 51 2 -96.1%", "get 50 0 gone", "get_all 0 1 new"} <= lines
     assert "the same calls" in callfold("diff", after, after).stdout
+
+
+def test_diff_says_that_the_same_calls_crossed_differently(trace_of):
+    before = trace_of(*[{"name": "get"}] * 4, file="before.db")
+    after = trace_of({"name": "get"}, *[{"name": "get", "switchless": 2}] * 3, file="after.db")
+    shown = " ".join(callfold("diff", before, after).stdout.split())
+    assert "crossings 4 1 -75.0%" in shown
+    assert "the same calls from the same functions, but cross differently" in shown
+
+
+def test_diff_keeps_a_folded_loop_at_its_place():
+    def fill(*body):
+        return analyze(run({"main": ["fill", PAUSE, "fill"], "fill": [Loop(20, list(body))]}))
+
+    changes = compare(fill("get", "poke", "find"), fill("poke", "why")).patterns
+    (loop,) = [change for change in changes if (change.before or change.after).kind == "loop"]
+    assert loop.transitions == (120, 80)
 
 
 def test_hints_on_the_interface(trace_of, tmp_path):
@@ -122,15 +143,16 @@ def test_hints_on_the_interface(trace_of, tmp_path):
     ]
 
 
-def test_progress_shows_only_after_the_quiet_time(monkeypatch):
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_progress_shows_on_a_terminal_after_the_quiet_time(monkeypatch, is_terminal):
     stderr = io.StringIO()
+    stderr.isatty = lambda: is_terminal
     monkeypatch.setattr("sys.stderr", stderr)
+    monkeypatch.setenv("TERM", "xterm")
     monkeypatch.setattr(progress_line, "_QUIET_SECONDS", 3600)
     with progress_line.showing_progress() as tell:
-        tell("first")
+        tell("counting")
         assert stderr.getvalue() == ""
-        (timer,) = [t for t in threading.enumerate() if isinstance(t, threading.Timer)]
-        timer.function()
-        tell("first", 0.5)
-        tell("second")
-    assert stderr.getvalue() == "callfold: first ...\ncallfold: second ...\n"
+        for timer in (t for t in threading.enumerate() if isinstance(t, threading.Timer)):
+            timer.function()
+    assert ("counting" in stderr.getvalue()) == is_terminal

@@ -10,7 +10,8 @@ def rows(trace):
 
 
 def lines(trace):
-    return [" ".join(line.split()) for line in callfold("report", trace).stdout.splitlines()]
+    shown = callfold("report", trace, "--all").stdout
+    return [" ".join(line.split()) for line in shown.splitlines()]
 
 
 def test_the_tracers_cost_is_subtracted_for_a_call_and_all_below_it(trace_of):
@@ -83,7 +84,7 @@ def test_calls_of_different_files_stay_apart_but_those_of_one_file_join(trace_of
     report = callfold_json("report", trace)
     counts = [(row["name"], row["enclave"], row["count"]) for row in report["calls"]]
     assert counts == [("get", "/a.so", 2), ("get", "/b.so", 1)]
-    assert {"2 get in a.so [ecall]", "1 get in b.so [ecall]"} <= set(lines(trace))
+    assert {"66.7% 2 get in a.so [ecall]", "33.3% 1 get in b.so [ecall]"} <= set(lines(trace))
 
 
 def test_calls_whose_parents_are_missing_are_still_reported(trace_of):

@@ -10,19 +10,19 @@ from callfold.analyzer.metrics.difference import CountChange, Difference, Patter
 from callfold.store import Selection, open_trace
 from callfold.ui.display.output import heading, say, say_hidden, table, warn_about
 from callfold.ui.display.progress_line import showing_progress
-from callfold.ui.display.text import duration
+from callfold.ui.display.text import duration, listed
 from callfold.ui.options.common import PATH, json_option, note, print_json, window_options
 from callfold.ui.options.cost_profile import profile_option
 from callfold.ui.report.json_report import crossings_json, pattern_json
 from callfold.ui.report.pattern_section import title
 
-_SHOWN = 15
+_SHOWN = 10
 
 
 @click.command(epilog="Example: callfold diff before.db after.db")
 @click.argument("before", type=PATH)
 @click.argument("after", type=PATH)
-@click.option("--all", "everything", is_flag=True, help="Show the small changes too.")
+@click.option("--all", "everything", is_flag=True, help="Show the small changes, and formulas.")
 @window_options
 @profile_option
 @json_option
@@ -43,19 +43,25 @@ def diff(
         print_json(_as_json(old, new, difference))
     else:
         _show_totals(old, new)
-        _show_changes(difference, None if everything else _SHOWN)
+        _show_changes(difference, everything=everything)
+        if not (difference.calls or difference.functions):
+            how = "" if old.totals.crossings == new.totals.crossings else ", but cross differently"
+            say()
+            say(f"The two make the same calls from the same functions{how}.", style="bold")
         note(f"next: {shlex.join(['callfold', 'report', str(after)])}, for what is left")
 
 
 def _show_totals(old: Analysis, new: Analysis) -> None:
-    times = [analysis.totals.transitions_ns + analysis.totals.copies_ns for analysis in (old, new)]
+    times = [analysis.totals.cost_ns for analysis in (old, new)]
     # Crossings are a pair (least, most). Two equal numbers are shown as one.
     ranges = (dict.fromkeys(analysis.totals.crossings) for analysis in (old, new))
+    (least, most), (new_least, new_most) = old.totals.crossings, new.totals.crossings
+    change = _relative_change(most, new_most) if (least, new_least) == (most, new_most) else ""
     table(
         ["", "before>", "after>", "change>"],
         [
             _row(CountChange("transitions", old.transitions, new.transitions)),
-            ["crossings", *(" to ".join(f"{n:,}" for n in ends) for ends in ranges), ""],
+            ["crossings", *(" to ".join(f"{n:,}" for n in ends) for ends in ranges), change],
             ["predicted cost", *map(duration, times), _relative_change(*times)],
         ],
     )
@@ -63,26 +69,26 @@ def _show_totals(old: Analysis, new: Analysis) -> None:
     say(f"The cost is of transitions and copies, from {old.costs.source}.")
 
 
-def _show_changes(difference: Difference, limit: int | None) -> None:
+def _show_changes(difference: Difference, *, everything: bool) -> None:
+    limit = None if everything else _SHOWN
+    patterns = [_pattern_change(one, with_formula=everything) for one in difference.patterns]
     parts = {
         "Calls": difference.calls,
         "Transitions under each function": difference.functions,
-        "Transitions in each pattern": list(map(_pattern_change, difference.patterns)),
+        "Transitions in each pattern": patterns,
     }
     for name, changes in parts.items():
         if changes:
             heading(name)
             table(["", "before>", "after>", "change>"], map(_row, changes[:limit]))
             say_hidden(len(changes), limit)
-    if not any(parts.values()):
-        say("The two make the same calls, as often and from the same functions.", style="bold")
 
 
-def _pattern_change(change: PatternChange) -> CountChange:
-    pattern = change.after or change.before
+def _pattern_change(change: PatternChange, *, with_formula: bool) -> CountChange:
+    pattern = change.before or change.after
     assert pattern
     formulas = " → ".join(dict.fromkeys(version.formula for version in change if version))
-    what = formulas if pattern.place.function else pattern.expression
+    what = formulas if with_formula and pattern.place.function else listed(pattern.calls, 2)
     return CountChange(f"{title(pattern)}: {what}", *change.transitions)
 
 
@@ -107,7 +113,7 @@ def _as_json(old: Analysis, new: Analysis, difference: Difference) -> dict[str, 
             "transitions": totals.transitions,
             "crossings": crossings_json(totals),
             "lost": analysis.trace.lost,
-            "predicted_ns": round(totals.transitions_ns + totals.copies_ns),
+            "predicted_ns": round(totals.cost_ns),
         }
 
     return {

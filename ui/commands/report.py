@@ -1,4 +1,4 @@
-"""`callfold report` shows a trace's statistics, call graph and patterns."""
+"""`callfold report` shows what a trace's transitions cost, and where they are wasted."""
 
 import shlex
 from pathlib import Path
@@ -7,6 +7,7 @@ import click
 
 from callfold.analyzer import EXAMINED, Analysis, Costs, analyze
 from callfold.analyzer.metrics.budgets import Budget, overruns
+from callfold.analyzer.metrics.requests import check_handlers
 from callfold.analyzer.patterns.interface_hints import interface_hints
 from callfold.errors import CallfoldError
 from callfold.store import Selection, open_trace
@@ -22,9 +23,11 @@ from callfold.ui.options.common import (
     read_layout,
     window_options,
 )
-from callfold.ui.options.cost_profile import profile_option
+from callfold.ui.options.cost_profile import profile_option, profile_words
+from callfold.ui.options.request_handlers import request_option
 from callfold.ui.report.json_report import report_json
-from callfold.ui.report.text_report import show_report
+from callfold.ui.report.pattern_section import explain_patterns
+from callfold.ui.report.text_report import show_everything, show_summary
 
 
 def _budgets(_context: click.Context, _option: click.Parameter, texts: list[str]) -> list[Budget]:
@@ -39,7 +42,13 @@ def _budgets(_context: click.Context, _option: click.Parameter, texts: list[str]
 
 @click.command(epilog="Example: callfold report trace.db --from 2.5 --fail-over 10000")
 @click.argument("trace", type=PATH)
-@click.option("--all", "everything", is_flag=True, help="Show the small entries too.")
+@click.option("--all", "everything", is_flag=True, help="Show every call, path and pattern.")
+@click.option(
+    "--explain",
+    metavar="N|NAME",
+    help="Show the formula and evidence of pattern N, or of those of a function or call.",
+)
+@request_option
 @window_options
 @profile_option
 @epc_option
@@ -58,6 +67,8 @@ def _budgets(_context: click.Context, _option: click.Parameter, texts: list[str]
 def report(
     trace: Path,
     everything: bool,
+    explain: str | None,
+    handlers: tuple[str, ...],
     selection: Selection,
     costs: Costs,
     epc_bytes: int,
@@ -67,17 +78,29 @@ def report(
     include_dirs: tuple[Path, ...],
     as_json: bool,
 ) -> None:
-    """Show a trace's statistics, call graph and patterns."""
+    """Show what the transitions cost, which requests make them, and what to do."""
     layout = read_layout(edl, include_dirs) if edl else None
     with showing_progress() as progress, open_trace(trace, selection, progress) as opened:
-        analysis = analyze(opened, costs, most=None if exact else EXAMINED, progress=progress)
+        check_handlers(opened.table, handlers)
+        most = None if exact else EXAMINED
+        analysis = analyze(opened, costs, most=most, handlers=handlers, progress=progress)
     hints = list(interface_hints(opened, layout))
     over = list(overruns(analysis, budgets))
     warn_about(opened)
+
+    def explainer(verb: str, what: str) -> list[str]:
+        # A pattern's number depends on all that ranks the patterns.
+        ranking = [*profile_words(), *(["--exact"] if exact and verb == "report" else [])]
+        return ["callfold", verb, str(trace), *selection.options, *ranking, "--explain", what]
+
     if as_json:
         print_json(report_json(analysis, hints, epc_bytes))
+    elif explain is not None:
+        explain_patterns(analysis, explain)
+    elif everything:
+        show_everything(analysis, hints, epc_bytes, explainer)
     else:
-        show_report(analysis, hints, epc_bytes, everything=everything)
+        show_summary(analysis, epc_bytes, explainer)
     if over:
         raise CallfoldError(f"over budget: {'; '.join(over)}")
     if not as_json:

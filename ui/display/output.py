@@ -1,5 +1,6 @@
 """Prints text, tables and headings on the terminal. No text is ever read as Rich markup."""
 
+import shlex
 import sys
 from collections.abc import Iterable, Sequence
 
@@ -25,14 +26,21 @@ def say(text: str = "", *, style: str = "", indent: int = 0) -> None:
         console.print(Text(" " * indent) + line, soft_wrap=True)
 
 
+def say_command(words: Sequence[str], *, indent: int = 0) -> None:
+    """Prints a command on one line, however long, so that it can be copied."""
+    _console().print(Text(" " * indent + plain(shlex.join(words)), "cyan"), soft_wrap=True)
+
+
 def heading(text: str) -> None:
     say()
     say(text, style="bold underline")
 
 
-def table(columns: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def table(
+    columns: Sequence[str], rows: Iterable[Sequence[str]], *, has_header: bool = True
+) -> None:
     """Prints a table. A column whose title ends in `>` is aligned right."""
-    grid = Table(box=None, pad_edge=False, header_style="dim")
+    grid = Table(box=None, pad_edge=False, header_style="dim", show_header=has_header)
     for title in columns:
         right = title.endswith(">")
         grid.add_column(

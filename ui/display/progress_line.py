@@ -10,7 +10,7 @@ from rich.console import Console
 from rich.progress import BarColumn, SpinnerColumn, TextColumn, TimeElapsedColumn
 from rich.progress import Progress as Bar
 
-from callfold.progress import Progress
+from callfold.progress import Progress, silently
 from callfold.ui.display.text import plain
 from callfold.ui.options.common import note
 
@@ -21,15 +21,14 @@ WATCHED = "_CALLFOLD_WATCHED"
 
 @contextmanager
 def showing_progress() -> Iterator[Progress]:
-    """Yields a callback that shows progress.
-
-    On a terminal it draws a bar, which is erased at the end. Otherwise it prints a line for each
-    stage.
-    """
+    """Yields a callback that draws a bar on a terminal. The bar is erased at the end."""
     if os.environ.get(WATCHED):
         yield _Percentages()
         return
-    display = _Bar() if sys.stderr.isatty() else _Lines()
+    if not sys.stderr.isatty():
+        yield silently
+        return
+    display = _Bar()
     timer = threading.Timer(_QUIET_SECONDS, display.show)
     timer.start()
     try:
@@ -73,22 +72,3 @@ class _Percentages:
         if (line := f"{stage} ... {int(20 * done) * 5}%") != self._last_line:
             self._last_line = line
             note(line)
-
-
-class _Lines:
-    def __init__(self) -> None:
-        self._stage = ""
-        self._shown = False
-
-    def __call__(self, stage: str, done: float = 0) -> None:
-        changed, self._stage = stage != self._stage, stage
-        if changed and self._shown:
-            self.show()
-
-    def show(self) -> None:
-        self._shown = True
-        if self._stage:
-            note(f"{self._stage} ...")
-
-    def close(self) -> None:
-        """Does nothing, because printed lines are not erased."""

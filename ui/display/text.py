@@ -1,6 +1,7 @@
 """Formats numbers and names. Text from a trace or a file must never act on the terminal."""
 
 import unicodedata
+from collections.abc import Sequence
 
 
 def plain(text: str, *, lines: bool = False) -> str:
@@ -39,6 +40,13 @@ def percent(part: float, whole: float) -> str:
 def counted(number: int, noun: str) -> str:
     """Returns a count with its noun, such as "1 call" or "2,000 calls"."""
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def listed(names: Sequence[str], most: int) -> str:
+    """Returns the first names and the number of the others, such as "get, put and 3 more"."""
+    if len(names) > most:
+        return f"{', '.join(names[:most])} and {len(names) - most} more"
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def with_kind(name: str, kind: str) -> str:

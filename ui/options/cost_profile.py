@@ -6,8 +6,17 @@ from callfold.analyzer.metrics.costs import PROFILES, Costs
 from callfold.errors import CallfoldError
 from callfold.toolchain import load_calibration
 
+_DEFAULT = "published"
 
-def _costs(_context: click.Context, _option: click.Parameter, profile: str) -> Costs:
+
+def profile_words() -> list[str]:
+    """Returns the running command's --profile, for a command that it advises to run next."""
+    profile = click.get_current_context().meta[__name__]
+    return [] if profile == _DEFAULT else ["--profile", profile]
+
+
+def _costs(context: click.Context, _option: click.Parameter, profile: str) -> Costs:
+    context.meta[__name__] = profile
     if profile in PROFILES:
         return PROFILES[profile]
     calibration = load_calibration()
@@ -22,7 +31,7 @@ profile_option = click.option(
     "--profile",
     "costs",
     type=click.Choice([*PROFILES, "calibrated", "calibrated-cold"]),
-    default="published",
+    default=_DEFAULT,
     show_default=True,
     callback=_costs,
     help="Predict times from a study's hardware costs, or from `callfold calibrate`.",

@@ -33,6 +33,8 @@ def report_json(
             "transitions": round(analysis.totals.transitions_ns),
             "copies": round(analysis.totals.copies_ns),
         },
+        "run_ns": analysis.totals.run_ns,
+        "requests": [asdict(request) for request in analysis.requests],
         "subtracted": cost if any(cost.values()) else None,
         "calls": [asdict(row) for row in analysis.calls],
         "examined": analysis.examined,

@@ -1,15 +1,16 @@
-"""The report's sections that give advice: the patterns, and the hints on the interface."""
+"""The report's sections in detail: the patterns, and the hints on the interface."""
 
 from collections.abc import Sequence
 from pathlib import PurePosixPath
 
 from callfold.analyzer import Analysis, Pattern
 from callfold.analyzer.patterns.interface_hints import InterfaceHints
-from callfold.ui.display.output import heading, place, say, say_hidden
-from callfold.ui.display.text import duration
+from callfold.errors import CallfoldError
+from callfold.ui.display.output import heading, place, say
+from callfold.ui.display.text import counted, duration
 
 
-def show_patterns(analysis: Analysis, limit: int | None) -> None:
+def show_patterns(analysis: Analysis) -> None:
     heading("Patterns")
     if any(not pattern.place.function for pattern in analysis.folds):
         say("Where no stack shows a loop, calls are grouped by their names and their pauses.")
@@ -18,11 +19,25 @@ def show_patterns(analysis: Analysis, limit: int | None) -> None:
         ocalls = sum(len(run) for part in analysis.ocalls for run in part.excerpt.runs)
         calls = f"{analysis.examined:,} ECalls" + (f" and {ocalls:,} OCalls" if ocalls else "")
         say(f"Found in an excerpt of {calls}; counts {counts}. See --exact.")
-    for pattern in analysis.patterns[:limit]:
-        _show_pattern(pattern)
-    say_hidden(len(analysis.patterns), limit)
+    for number, pattern in enumerate(analysis.patterns, 1):
+        _show_pattern(number, pattern)
     if not analysis.patterns:
         say("None.")
+
+
+def explain_patterns(analysis: Analysis, wanted: str) -> None:
+    """Prints the pattern with this number, or those of the function or call with this name."""
+    chosen = [
+        (number, pattern)
+        for number, pattern in enumerate(analysis.patterns, 1)
+        if wanted and wanted in (str(number), pattern.place.function, *pattern.calls)
+    ]
+    if not chosen:
+        count = counted(len(analysis.patterns), "pattern")
+        raise CallfoldError(f"'{wanted}' names none of this trace's {count}: --all lists them")
+    for number, pattern in chosen:
+        _show_pattern(number, pattern)
+    say(f"Waste is predicted from {analysis.costs.source}.", style="dim")
 
 
 def title(pattern: Pattern) -> str:
@@ -45,8 +60,8 @@ def evidence(pattern: Pattern) -> str:
     return f"{pattern.agreeing:,} of {pattern.instances:,} {pattern.agreement}"
 
 
-def _show_pattern(pattern: Pattern) -> None:
-    say(title(pattern), style="bold")
+def _show_pattern(number: int, pattern: Pattern) -> None:
+    say(f"{number}. {title(pattern)}", style="bold")
     say(pattern.expression, style="cyan", indent=4)
     for line in (figures(pattern), *pattern.remarks):
         say(line, indent=4)
@@ -65,12 +80,10 @@ def interface_parts(hints: InterfaceHints) -> dict[str, list[str]]:
     return {what: items for what, items in parts.items() if items}
 
 
-def show_interface(hints: Sequence[InterfaceHints], limit: int | None) -> None:
+def show_interface(hints: Sequence[InterfaceHints]) -> None:
     for interface in hints:
         if parts := interface_parts(interface):
             heading(f"Interface of {PurePosixPath(interface.enclave).name or 'the enclave'}")
         for what, items in parts.items():
-            hidden = len(items[limit:]) if limit else 0
             say(f"{what}:")
-            more = f", and {hidden} more" if hidden else ""
-            say(", ".join(items[:limit]) + more, indent=4)
+            say(", ".join(items), indent=4)

@@ -8,33 +8,61 @@ from callfold.analyzer.metrics.callgraph import CallNode
 from callfold.analyzer.metrics.statistics import CallStatistics
 from callfold.analyzer.metrics.waits import Party
 from callfold.analyzer.patterns.interface_hints import InterfaceHints
+from callfold.store import Trace
 from callfold.store.trace.calls import is_synchronisation
 from callfold.ui.display.output import heading, say, say_hidden, table
-from callfold.ui.display.text import counted, duration
+from callfold.ui.display.text import counted, duration, listed, percent
+from callfold.ui.report.cost_section import show_cost, show_requests
 from callfold.ui.report.memory_section import show_memory
 from callfold.ui.report.pattern_section import show_interface, show_patterns
+from callfold.ui.report.priority_section import Explainer, show_priorities
 
-_SHOWN = 15
-_SMALLEST_SHARE = 0.02
+_REQUESTS_SHOWN, _CALLS_SHOWN, _ENCLAVES_SHOWN = 8, 4, 4
 
 
-def show_report(
-    analysis: Analysis, hints: Sequence[InterfaceHints], epc_bytes: int, *, everything: bool
+def show_summary(analysis: Analysis, epc_bytes: int, explain: Explainer) -> None:
+    """Prints the one screen that `report` shows by default."""
+    show_cost(analysis.trace, analysis.totals, analysis.costs)
+    show_requests(analysis.requests, analysis.transitions, _REQUESTS_SHOWN)
+    if analysis.calls:
+        say()
+        _show_calls(analysis, _Names(analysis.calls), _CALLS_SHOWN)
+    if troubles := list(_troubles(analysis)):
+        say(f"Also in this trace: {listed(troubles, len(troubles))}. See --all.", style="yellow")
+    show_memory(analysis.trace, epc_bytes, _ENCLAVES_SHOWN)
+    show_priorities(analysis, explain)
+
+
+def show_everything(
+    analysis: Analysis, hints: Sequence[InterfaceHints], epc_bytes: int, explain: Explainer
 ) -> None:
-    limit = None if everything else _SHOWN
     names = _Names(analysis.calls)
-    _show_summary(analysis)
-    _show_calls(analysis, names, limit)
+    show_cost(analysis.trace, analysis.totals, analysis.costs)
+    show_requests(analysis.requests, analysis.transitions, None)
+    show_priorities(analysis, explain)
+    heading("Calls")
+    _show_calls(analysis, names, None)
+    _show_tracer_cost(analysis.trace)
     _show_failures(analysis, names)
-    show_memory(analysis.trace, epc_bytes, limit)
+    show_memory(analysis.trace, epc_bytes, None)
     _show_paging(analysis)
-    _show_waits(analysis, limit)
-
+    _show_waits(analysis)
     heading("Call graph")
-    smallest = 0 if everything else _SMALLEST_SHARE * analysis.graph.transitions
-    table(["transitions>", "function"], _graph_rows(analysis.graph, names, smallest, ""))
-    show_patterns(analysis, limit)
-    show_interface(hints, limit)
+    rows = _graph_rows(analysis.graph, names, analysis.transitions, "")
+    table(["share>", "transitions>", "function"], rows)
+    show_patterns(analysis)
+    show_interface(hints)
+
+
+def _troubles(analysis: Analysis) -> Iterator[str]:
+    """Names what only --all shows, but the user should know of."""
+    counts = {
+        "failed call": sum(row.failed for row in analysis.calls),
+        "unfinished call": sum(row.unfinished for row in analysis.calls),
+        "wait": sum(row.count for row in analysis.waits),
+        "page move": sum(row.paged_in + row.paged_out for row in analysis.paging),
+    }
+    return (counted(count, noun) for noun, count in counts.items() if count)
 
 
 class _Names:
@@ -54,27 +82,8 @@ class _Names:
         return f"{call.name} in {file or 'an unknown enclave'}"
 
 
-def _show_summary(analysis: Analysis) -> None:
-    trace, totals = analysis.trace, analysis.totals
-    least, most = totals.crossings
-    threads = counted(totals.threads, "thread")
-    lost = "" if trace.imported_from else f", {trace.lost:,} lost"
-    say(f"{counted(analysis.transitions, 'transition')} on {threads}{lost}", style="bold")
-    if least != most:
-        say(f"Crossings: {least:,} to {most:,}, as a switchless call may fall back unseen")
-    say(f"Backend: {trace.backend}")
-    if trace.partial:
-        say(f"Partial: {'; '.join(trace.partial)}")
-    if str(trace.selection):
-        say(f"Selected: the calls {trace.selection}")
-    copies = f" and {duration(totals.copies_ns)} in copies" if totals.copies_ns > 0 else ""
-    cost = f"{duration(totals.transitions_ns)} in transitions{copies}"
-    say(f"Predicted: {cost}, from {analysis.costs.source}")
-
-
 def _show_calls(analysis: Analysis, names: _Names, limit: int | None) -> None:
     trace = analysis.trace
-    heading("Calls")
     columns = ["call", "kind", "count>", "failed>", "median>", "p99>", "total>"]
     # Exits that `record --exits` counted have a section of their own. Others get a column here.
     has_aex = bool(trace.exits) and not trace.memory.counts_exits
@@ -89,6 +98,9 @@ def _show_calls(analysis: Analysis, names: _Names, limit: int | None) -> None:
         rows.append(cells)
     table(columns, rows)
     say_hidden(len(analysis.calls), limit)
+
+
+def _show_tracer_cost(trace: Trace) -> None:
     if trace.tracer_inside_ns or trace.tracer_total_ns:
         own, nested = duration(trace.tracer_inside_ns), duration(trace.tracer_total_ns)
         say(f"The tracer's measured cost is subtracted: {own} a call, and {nested} a nested call.")
@@ -132,7 +144,7 @@ def _show_paging(analysis: Analysis) -> None:
         )
 
 
-def _show_waits(analysis: Analysis, limit: int | None) -> None:
+def _show_waits(analysis: Analysis) -> None:
     if analysis.waits:
         heading("Waits")
         table(
@@ -145,10 +157,9 @@ def _show_waits(analysis: Analysis, limit: int | None) -> None:
                     _time(row.median_ns),
                     _time(row.total_ns),
                 ]
-                for row in analysis.waits[:limit]
+                for row in analysis.waits
             ),
         )
-        say_hidden(len(analysis.waits), limit)
         if (
             analysis.examined
             and sum(row.count for row in analysis.calls if is_synchronisation(row.name)) > EXAMINED
@@ -165,17 +176,17 @@ def _party(party: Party) -> str:
     return f"{thread} in {party.ecall}" if party.ecall else thread
 
 
-def _graph_rows(node: CallNode, names: _Names, smallest: float, indent: str) -> Iterator[list[str]]:
-    """Yields the call graph's rows, without branches of fewer than `smallest` transitions.
+def _graph_rows(node: CallNode, names: _Names, whole: int, indent: str) -> Iterator[list[str]]:
+    """Yields the call graph's rows.
 
     A chain of functions that each have one callee shares a row, as in "main > serve > get [ecall]".
     """
-    for child in sorted(node.children.values(), key=lambda child: -child.transitions):
-        if child.transitions >= smallest:
-            chain = [child]
-            while chain[-1].kind == "function" and len(chain[-1].children) == 1:
-                chain += chain[-1].children.values()
-            steps = [n.name if n.kind == "function" else f"{names.of(n)} [{n.kind}]" for n in chain]
-            steps = [steps[0], "…", steps[-1]] if len(steps) > 2 and smallest else steps
-            yield [f"{child.transitions:,}", indent + " > ".join(steps)]
-            yield from _graph_rows(chain[-1], names, smallest, indent + "  ")
+    children = (child for child in node.children.values() if child.transitions)
+    for child in sorted(children, key=lambda child: -child.transitions):
+        chain = [child]
+        while chain[-1].kind == "function" and len(chain[-1].children) == 1:
+            chain += chain[-1].children.values()
+        steps = (n.name if n.kind == "function" else f"{names.of(n)} [{n.kind}]" for n in chain)
+        count = child.transitions
+        yield [percent(count, whole), f"{count:,}", indent + " > ".join(steps)]
+        yield from _graph_rows(chain[-1], names, whole, indent + "  ")

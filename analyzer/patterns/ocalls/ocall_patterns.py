@@ -25,8 +25,6 @@ from callfold.store import Trace
 from callfold.store.trace.call_table import CallTable
 
 _MIN_TRANSITIONS = 8  # An enclave's start-up has many short sequences, which are not worth a line.
-# A longer expression, as of an interpreter's main loop, says less than those of its callees do.
-_MAX_TERMS = 16
 
 
 def ocall_patterns(
@@ -85,11 +83,11 @@ def _structure_patterns(
         return rewrites.advise(pattern, pattern.calls, followed)
 
     for fold in structure.folds:
-        if fold.gap_ns <= costs.close_ns and (_is_brief(fold.shape) or not fold.place.function):
+        if fold.gap_ns <= costs.close_ns and (fold.shape.is_brief or not fold.place.function):
             pattern = fold_pattern(fold, structure.excerpt, sources, costs)
             kind = "ocall-burst" if fold.loop else "ocall-sequence"
             yield in_its_ecall(pattern, kind, fold.shape)
-    for shape in filter(_is_brief, structure.shapes):
+    for shape in filter(lambda shape: shape.is_brief, structure.shapes):
         for pattern in branch_patterns(list(find_branches(shape)), costs):
             yield in_its_ecall(pattern, "ocall-branch", shape)
 
@@ -100,10 +98,6 @@ def _ecall_names(table: CallTable, structure: OCallStructure) -> dict[int | None
     rows = np.flatnonzero(np.isin(table.id, [key for key in parents if key is not None]))
     names = (table.functions[index].name for index in table.function[rows].tolist())
     return dict(zip(table.id[rows].tolist(), names, strict=True))
-
-
-def _is_brief(shape: Shape) -> bool:
-    return sum(not inner.is_loop for term in shape.terms for inner in term.walk()) <= _MAX_TERMS
 
 
 def _plus_one(formula: str) -> str:

@@ -37,6 +37,7 @@ def read_ahead_patterns(window: OCallWindow, costs: Costs) -> Iterator[Pattern]:
             agreeing=saved,
             agreement="reads followed a full read, and did not have to wait",
             transitions=round(len(reads) * scale),
+            removable=gain,
             wasted_ns=gain * costs.ocall_ns,
             remarks=[
                 f"by hand: read ahead into a buffer of {longest:,} bytes for each "

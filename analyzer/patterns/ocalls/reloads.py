@@ -120,6 +120,7 @@ def _pattern(
         agreeing=len(same),
         agreement="loads gave what an earlier ECall had loaded",
         transitions=gain,
+        removable=gain,
         wasted_ns=gain * costs.ocall_ns,
         remarks=[
             f"by hand: load these {size:,} bytes once and keep them in the enclave, "

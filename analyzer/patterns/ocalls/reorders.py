@@ -55,6 +55,7 @@ def reorder_patterns(table: CallTable, places: SourcePlaces, costs: Costs) -> It
                     agreeing=len(own),
                     agreement=f"calls of {ecall.name} made it at their very {side}",
                     transitions=2 * len(own),
+                    removable=len(own),
                     wasted_ns=len(own) * costs.ocall_ns,
                     remarks=[f"the host could do the work of {ocall.name} {advice}"],
                     details={"inside": ecall.name, "at": side},

@@ -302,7 +302,8 @@ def _deciding_test(
     for term, results in value_evidence.with_results(scope, moments):
         taken = {result for result, took in zip(results, is_taken, strict=True) if took}
         skipped = {result for result, took in zip(results, is_taken, strict=True) if not took}
-        if test := value_evidence.separating_test(taken, skipped):
+        is_handle = value_evidence.gives_handle(moments[0].call(term))
+        if test := value_evidence.separating_test(taken, skipped, is_handle=is_handle):
             return term, test
     return None
 

@@ -52,7 +52,7 @@ def test_the_report_has_exits_paging_and_waits(trace):
     ]
     (wait,) = report["waits"]
     assert (wait["sleeper"]["ecall"], wait["waker"]["ecall"]) == ("work", "post")
-    text = " ".join(callfold("report", trace).stdout.split())
+    text = " ".join(callfold("report", trace, "--all").stdout.split())
     for part in ("total AEX", "my.signed.so 1 2 2", "worker 1 in work thread 0 in post"):
         assert part in text
 

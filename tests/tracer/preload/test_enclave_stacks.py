@@ -85,4 +85,4 @@ def test_a_stripped_enclaves_ocalls_are_placed_in_the_host(programs, trace_path)
     program = programs("storage", "-DSTRIPPED")
     subprocess.run(["strip", program.enclave], check=True)
     assert {call.stack.in_enclave for call in ocalls(program, trace_path, "save")} == {None}
-    assert "(app.c:" in callfold("report", trace_path).stdout
+    assert "(app.c:" in callfold("report", trace_path, "--all").stdout
