@@ -2,5 +2,6 @@
 
 from callfold.suggest.advice import Advice, Declined, Saving, Suggestion
 from callfold.suggest.planner import suggest
+from callfold.suggest.whole_trace import Planned, plan_trace
 
-__all__ = ["Advice", "Declined", "Saving", "Suggestion", "suggest"]
+__all__ = ["Advice", "Declined", "Planned", "Saving", "Suggestion", "plan_trace", "suggest"]

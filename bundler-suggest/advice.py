@@ -104,6 +104,12 @@ class Advice:
     # It is None if no source was given.
     underived: dict[str, str] | None = None
     missing_hints: MissingHints = MissingHints()
+    # For a long trace, every count and time is scaled up from this many calls. Otherwise it is 0.
+    estimated_from: int = 0
+
+    @property
+    def is_estimate(self) -> bool:
+        return bool(self.estimated_from)
 
     @property
     def transitions_saved(self) -> int:

@@ -18,6 +18,7 @@ from callfold.suggest.facts.call_facts import DECLARED, DERIVED, OBSERVED, weake
 from callfold.suggest.facts.call_profile import CallProfile
 from callfold.suggest.facts.ocall_facts import Terms
 from callfold.suggest.pricing import MODEL_ERROR, price_of_saved, time_saved
+from callfold.suggest.scaling import Scale
 
 NOT_SHOWN = "neither the source nor a hint shows it"
 # A rewrite's `assumes` starts with the sentence for its basis.
@@ -64,6 +65,8 @@ class Context:
     demand: dict[tuple[str, str], Demand] = field(default_factory=dict)  # by (trigger, getter)
     # The calls in a gap of `index` may have changed any answer, so none can be shown to be stale.
     has_gaps: bool = False
+    # Rewrites are chosen by the counts in `index`. Only the figures for the user are scaled.
+    scale: Scale = field(default_factory=Scale)
 
     @property
     def ecalls(self) -> list[CallProfile]:
@@ -97,6 +100,10 @@ class Context:
             stale = set() if self.has_gaps else {call.name for call in prediction.stale}
             self._simulations[key] = Simulation(list(prediction.shares.values()), stale)
         return self._simulations[key]
+
+    def estimate(self, rewrites: Sequence[Rewrite]) -> list[Share]:
+        """Returns the rewrites' shares of what they save together in the whole trace."""
+        return [self.scale.share(share) for share in self.simulate(rewrites).shares]
 
     def saved(self, rewrites: Sequence[Rewrite]) -> int:
         """Returns the transitions that the rewrites save together."""

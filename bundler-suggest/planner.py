@@ -20,7 +20,7 @@ from callfold.predict.trace_index import TraceIndex
 from callfold.progress import Progress, silently
 from callfold.store import Bundle, Enclave, Plan, Rewrite, Switchless, Trace, vouch
 from callfold.store.plan.plan import first_loop
-from callfold.store.trace.status import NEVER_ENTERED
+from callfold.store.trace.call_table import CallTable
 from callfold.suggest.advice import Advice, Declined, Saving, Suggestion, total
 from callfold.suggest.context import Context
 from callfold.suggest.facts.cacheability import Knowledge
@@ -37,6 +37,7 @@ from callfold.suggest.rewrites.ocalls.without_exit import suggest_ocall_folds
 from callfold.suggest.rewrites.patch_only.patch_section import other_loops, patching_for_plan
 from callfold.suggest.rewrites.queue_and_caches import suggest_preloads
 from callfold.suggest.rewrites.switchless import suggest_switchless
+from callfold.suggest.scaling import Scale, transitions_by_function
 from callfold.suggest.source import SourceEffects
 from callfold.suggest.wording import describe
 
@@ -61,7 +62,10 @@ def _calls_that_entered(trace: Trace) -> Counter[Enclave]:
     A call with the id of a destroyed enclave is refused, and the trace files it under an enclave
     that never existed.
     """
-    return Counter(c.function.enclave for c in trace.calls if c.status not in NEVER_ENTERED)
+    calls: Counter[Enclave] = Counter()
+    for function, n in transitions_by_function(trace.table).items():
+        calls[function.enclave] += n
+    return calls
 
 
 def _file_and_interface(enclave: Enclave) -> object:
@@ -78,22 +82,29 @@ def suggest(
     progress: Progress = silently,
     host: SourceOptions | None = None,
     vouches: Sequence[str] = (),
+    *,
+    whole: CallTable | None = None,
 ) -> Advice:
     """Returns the suggestions and the plan for an analysed trace.
 
     `derive` reads the effects of an interface's ECalls from the enclave's source. `host` says where
     to look for the program's source. Each of `vouches` is an `[ID:]NAME`, as `--vouch` takes it.
+    If the analysis is only of windows, `whole` has all the calls, and the figures are for those.
     """
+    windows = analysis.trace.table
+    estimated_from = len(windows) if whole else 0
     enclave = busiest_enclave(analysis.trace)
     if not (enclave and enclave.layout):
-        advice = estimate_bundles(analysis)
-        return replace(advice, suggestions=_numbered(advice.suggestions))
+        scale = Scale.between(whole, windows, lambda _: True) if whole else Scale()
+        advice = estimate_bundles(analysis, scale)
+        suggestions = _numbered(advice.suggestions)
+        return replace(advice, suggestions=suggestions, estimated_from=estimated_from)
     layout, trace = enclave.layout, without_idle_outputs(analysis.trace, enclave)
     source = derive(layout) if derive and trace is analysis.trace else None
     if source:
         trace = without_idle_inputs(trace, enclave, source)
     if trace is not analysis.trace:
-        return suggest(survey(trace, analysis.costs), derive, progress, host, vouches)
+        return suggest(survey(trace, analysis.costs), derive, progress, host, vouches, whole=whole)
     other_files = {
         other.identity
         for other in _calls_that_entered(analysis.trace)
@@ -103,13 +114,17 @@ def suggest(
     trace = only_enclaves(analysis.trace, lambda other: _file_and_interface(other) == planned)
     if trace is not analysis.trace:
         analysis = survey(trace, analysis.costs)
+    scale = Scale()
+    if whole:
+        ids = {each.id for each in trace.enclaves}
+        scale = Scale.between(whole, windows, lambda function: function.enclave.id in ids)
     with without_collection():
         progress("looking at each call")
         index = TraceIndex(trace)
         profiles = find_profiles(index, analysis.costs)
         observations = Observations(index, layout, profiles, analysis.repeats)
         knowledge = Knowledge(layout, enclave.hints, profiles, observations, source)
-        context = Context(index, knowledge, analysis.costs)
+        context = Context(index, knowledge, analysis.costs, scale=scale)
         progress("trying queues and caches")
         preloads = suggest_preloads(context, has_runtime=enclave.runtime_ecall is not None)
         progress("trying OCalls")
@@ -131,7 +146,8 @@ def suggest(
         plan = replace(plan, suggestions=tuple(suggestion.rewrite for suggestion in ranked))
         advice = _advice(context, enclave, plan, ranked)
         progress("trying more hints")
-        return replace(advice, missing_hints=find_missing_hints(context, ranked))
+        missing_hints = find_missing_hints(context, ranked)
+        return replace(advice, missing_hints=missing_hints, estimated_from=estimated_from)
 
 
 def _without_net_loss(context: Context, preloads: list[Rewrite]) -> list[Rewrite]:
@@ -173,7 +189,9 @@ def _choose_bundles(
     # These loops lost their calls to another bundle in the simulation. They stay in the plan,
     # because that other bundle may end up not being patched.
     displaced = {
-        (bundle.function, bundle.line): replace(bundle, transitions_saved=candidate.saved_alone)
+        (bundle.function, bundle.line): replace(
+            bundle, transitions_saved=context.scale.count(candidate.saved_alone)
+        )
         for bundle, candidate in accepted.items()
         if first_loop(bundle) and bundle.line and (bundle.function, bundle.line) not in taken
     }
@@ -216,7 +234,7 @@ def _ranked(
 def _advice(context: Context, enclave: Enclave, plan: Plan, ranked: list[Suggestion]) -> Advice:
     has_runtime, knowledge = enclave.runtime_ecall is not None, context.knowledge
     enabled = [r for r in plan.suggestions if r.enabled and not isinstance(r, Bundle)]
-    shares = context.simulate(enabled).shares
+    shares = context.estimate(enabled)
     ecalls = (c.name for n, c in enumerate(knowledge.layout.ecalls) if n != enclave.runtime_ecall)
     uses_runtime = any(rewrite.kind != "memoize" for rewrite in plan.suggestions)
     return Advice(
@@ -235,16 +253,18 @@ def _advice(context: Context, enclave: Enclave, plan: Plan, ranked: list[Suggest
 
 
 def _preload_suggestions(context: Context, preloads: Sequence[Rewrite]) -> Iterator[Suggestion]:
-    for rewrite, share in zip(preloads, context.simulate(preloads).shares, strict=True):
+    profiles = context.knowledge.profiles
+    calls = {name: context.scale.calls(name, len(each.calls)) for name, each in profiles.items()}
+    for rewrite, share in zip(preloads, context.estimate(preloads), strict=True):
         gain = Saving(share.saved, context.time_saved(share))
         alone = share.saved
         if len(preloads) > 1 and not isinstance(rewrite, Switchless):
-            alone = context.simulate([rewrite]).shares[0].saved
+            alone = context.estimate([rewrite])[0].saved
         yield Suggestion(
             replace(
                 rewrite, transitions_saved=share.saved, transitions_saved_by_preload=share.saved
             ),
-            *describe(rewrite, share, context.knowledge.profiles),
+            *describe(rewrite, share, calls),
             predicted_ns_saved=gain.predicted_ns,
             transitions_saved_alone=alone,
             gain=gain,
@@ -262,7 +282,7 @@ def _with_shares_of_whole_plan(
     paired = list(zip(ranked, plan.suggestions, strict=True))
     if not plan.bundles:
         return [replace(suggestion, rewrite=rewrite) for suggestion, rewrite in paired]
-    shares = predict(context.index, plan).shares
+    shares = {n: context.scale.share(s) for n, s in predict(context.index, plan).shares.items()}
     return [
         replace(
             suggestion,

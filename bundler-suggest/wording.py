@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping
 from callfold.predict.shares import Share
 from callfold.store import Defer, Memo, Prefetch, Rewrite, Switchless
 from callfold.store.plan.plan import AnswerAhead, Chain, Post
-from callfold.suggest.facts.call_profile import CallProfile
 
 _MOST_NAMES = 4
 
@@ -20,12 +19,13 @@ def _join_names(names: Iterable[str]) -> str:
     return f"{', '.join(rest)} and {last}" if rest else last
 
 
-def describe(
-    rewrite: Rewrite, share: Share, profiles: Mapping[str, CallProfile]
-) -> tuple[str, str]:
-    """Returns the summary line and the explanation of any rewrite but a bundle."""
+def describe(rewrite: Rewrite, share: Share, calls: Mapping[str, int]) -> tuple[str, str]:
+    """Returns the summary line and the explanation of any rewrite but a bundle.
+
+    `calls` has the number of calls of each name in the trace.
+    """
     if isinstance(rewrite, Memo):
-        return _memo(rewrite, share, len(profiles[rewrite.call].calls))
+        return _memo(rewrite, share, calls[rewrite.call])
     if isinstance(rewrite, Prefetch):
         return _prefetch(rewrite, share)
     if isinstance(rewrite, Defer):

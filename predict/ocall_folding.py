@@ -103,7 +103,7 @@ class OCallFolding:
 
     def _save(self, call: Call) -> Share:
         share = self._shares[self._folds[call.name].id]
-        share.saved += 1
+        share.save(call.name)
         share.saved_ocalls += 1
         return share
 

@@ -30,7 +30,7 @@ from callfold.store.plan.bundle_rules import BundleRules, with_graphs
 from callfold.store.plan.caches import Getter, Invalidator
 from callfold.store.plan.plan import ASKING_NOW, Defer, Plan, Prefetch
 from callfold.store.trace.calls import Call, Enclave
-from callfold.store.trace.trace import Trace
+from callfold.store.trace.trace import Gap, Trace
 
 
 @dataclass(frozen=True)
@@ -200,9 +200,11 @@ class _Engine:
         self._ocalls = OCallFolding(plan, prediction.shares, prediction.late_failures)
 
     def run(self, calls: Sequence[Call], bundled: Mapping[Call, GraphRun]) -> None:
-        rules, queue = self._rules, self._queue
+        rules, queue, gaps = self._rules, self._queue, self._index.gaps(self._enclave)
         for call in calls:
             self._now = call.start
+            if gaps and call in gaps:
+                self._cross(gaps[call])
             if call in bundled:
                 if call is bundled[call].calls[0]:
                     self._run_bundled(bundled[call])
@@ -224,7 +226,18 @@ class _Engine:
 
     def _invalidator_times(self, name: str) -> InvalidatorTimes:
         names = {by.call for by in self._caches[name].cache.invalidated_by}
-        return InvalidatorTimes(call for call in self._invalidators if call.name in names)
+        spans = [(call.start, call.end) for call in self._invalidators if call.name in names]
+        for gap in self._index.trace.gaps:
+            spans += (span for each in names for span in gap.spans.get(each, ()))
+        return InvalidatorTimes(spans)
+
+    def _cross(self, gaps: Sequence[Gap]) -> None:
+        """Empties each cache that the calls which the trace leaves out may have invalidated."""
+        for gap in gaps:
+            for answers in self._caches.values():
+                invalidators = answers.cache.invalidated_by
+                if gap.empties_caches or any(by.call in gap.spans for by in invalidators):
+                    answers.clear()
 
     def _arrive(self, call: Call, rule: _CallRules) -> None:
         """Handles one call of the program by the first rule of docs/plans.md that applies."""
@@ -291,7 +304,6 @@ class _Engine:
             self._run_graph(graph, graph_run.rounds[:BATCH], account)
             account.charge(self._n_calls, PRICE_OF_TRANSITION + PRICE_OF_GRAPH)
         share = self._prediction.shares[graph.bundle.id]
-        share.saved += len(made)
         share.bundled += len(made)
         output_bytes = _reserved_bytes(made)
         share.output_bytes += output_bytes
@@ -301,6 +313,7 @@ class _Engine:
             if call not in made:
                 self._arrive(call, rule)
                 continue
+            share.save(call.name)
             self._count_call(rule)
             if rule.answers:
                 self._latest[call.name] = call
@@ -326,7 +339,7 @@ class _Engine:
             return self._is_served(call, rule)
         # A call that would be queued runs in the graph's transition instead. That transition counts
         # as the call's own, so the bundle does not pay for it.
-        self._prediction.shares[asking.graph.bundle.id].saved += 1
+        self._prediction.shares[asking.graph.bundle.id].save(call.name)
         self._run_unqueued(call, rule)
         return True
 
@@ -335,7 +348,8 @@ class _Engine:
         if self._queue:
             self._run_queue()
         owner, share = graph.bundle.id, self._prediction.shares[graph.bundle.id]
-        share.saved -= 1
+        names = (call.name for each in rounds for call in each.values())
+        share.save(next(names, graph.steps[0].call), -1)
         share.graphs += 1
         self._last_succeeded = True
         for step, call in (pair for each in rounds for pair in each.items()):
@@ -373,9 +387,9 @@ class _Engine:
             self._prediction.shares[answers.cache.owner].misses += 1
             return False
         share = self._prediction.shares[answer.owner]
-        share.saved += 1
-        if call.children:
-            share.saved += sum(not each.function.synchronises for each in descendants(call))
+        share.save(call.name)
+        for nested in descendants(call) if call.children else ():
+            share.save(nested.name, not nested.function.synchronises)
         share.hits[call.name] += 1
         if answer.account:
             share.used[call.name] += 1
@@ -392,7 +406,7 @@ class _Engine:
         self._queue.append((call, rule))
         share, told = self._prediction.shares[defer.id], defer.results[call.name] or 0
         self._flush_owner = share
-        share.saved += 1
+        share.save(call.name)
         share.queued[call.name] += 1
         if call.status != 0 or (call.signed_result != told and call.name not in defer.ignored):
             self._prediction.late_failures.append(call)
@@ -402,7 +416,7 @@ class _Engine:
 
     def _flush(self) -> None:
         if self._queue:
-            self._flush_owner.saved -= 1
+            self._flush_owner.save(self._queue[-1][0].name, -1)
             self._ocalls.enter(None)
             self._run_queue()
 

@@ -9,6 +9,7 @@ class Share:
     """What one suggestion saves and costs in a prediction. The counters are keyed by call name."""
 
     saved: int = 0  # the transitions that it saves
+    saved_by_call: Counter[str] = field(default_factory=Counter)
     saved_ocalls: int = 0  # those of them that are OCalls which it posts or answers ahead
     bundled: int = 0  # calls that its graph made ahead
     output_bytes: int = 0  # the space for those calls' outputs, which wait for the program
@@ -23,3 +24,8 @@ class Share:
     run_twice: Counter[str] = field(default_factory=Counter)  # OCalls, to answer them ahead once
     queued: Counter[str] = field(default_factory=Counter)
     hot: Counter[str] = field(default_factory=Counter)
+
+    def save(self, name: str, transitions: int = 1) -> None:
+        """Counts saved transitions of a call. One that the rewrite makes itself counts as -1."""
+        self.saved += transitions
+        self.saved_by_call[name] += transitions

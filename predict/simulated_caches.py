@@ -99,13 +99,13 @@ class SimulatedCache(BoundedCache[Answer]):
 class InvalidatorTimes:
     """The times at which a cache's invalidators ran, for finding the calls that raced with them."""
 
-    def __init__(self, invalidators: Iterable[Call]) -> None:
+    def __init__(self, spans: Iterable[tuple[int, int]]) -> None:
+        """Each of `spans` is the start and the end of an invalidator."""
         self._starts: list[int] = []
         self._ends: list[int] = []  # for each start, the latest end of any invalidator up to it
-        for call in invalidators:
-            if not self._starts or call.start > self._starts[-1]:
-                self._starts.append(call.start)
-                self._ends.append(max([call.end, *self._ends[-1:]]))
+        for start, end in sorted(spans):
+            self._starts.append(start)
+            self._ends.append(max([end, *self._ends[-1:]]))
 
     def overlaps(self, call: Call) -> bool:
         """Whether an invalidator ran at the same time as `call`, so that their order is unknown."""

@@ -9,7 +9,7 @@ from callfold.predict.coverage import Coverage
 from callfold.predict.simulated_caches import Key
 from callfold.store.trace.calls import Call, Enclave, Thread
 from callfold.store.trace.status import NEVER_ENTERED
-from callfold.store.trace.trace import Trace
+from callfold.store.trace.trace import Gap, Trace
 
 _MAX_LIST_BYTES = 1 << 20  # the engine does not look into a larger buffer
 
@@ -38,6 +38,14 @@ class TraceIndex:
             if call.parent is None:
                 calls[call.function.enclave].append(call)
         return dict(calls)
+
+    def gaps(self, enclave: Enclave) -> dict[Call, list[Gap]]:
+        """Maps each outermost call into the enclave that follows gaps of the trace to them."""
+        calls, found = self.outermost[enclave], defaultdict(list)
+        for gap in self.trace.gaps:
+            if (at := bisect_left(calls, gap.until, key=lambda call: call.start)) < len(calls):
+                found[calls[at]].append(gap)
+        return dict(found)
 
     @cached_property
     def lists(self) -> set[tuple[int | None, ...]]:

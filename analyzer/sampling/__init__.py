@@ -1,1 +1,1 @@
-"""Cuts a long trace down to a weighted excerpt."""
+"""Cuts a long trace down: to a weighted excerpt, or to windows of consecutive calls."""

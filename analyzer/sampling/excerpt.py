@@ -97,7 +97,7 @@ def take_excerpt(table: CallTable, rows: Ints, most: int | None) -> Excerpt:
 
     has_stacks = any(stack.sites for stack in steps.levels)
     places = stacks if has_stacks else looked_up(table.function, rows)
-    boundaries = _boundaries(table, rows, places, steps if has_stacks else None)
+    boundaries = find_boundaries(table, rows, places, steps if has_stacks else None)
     boundaries[begins_run] = NEW_RUN
     thinner = Thinner(places, boundaries)
     thinner.thin(0, len(rows), most // 2, 1)
@@ -137,7 +137,7 @@ def _in_runs(table: CallTable, rows: Ints) -> tuple[Ints, Mask]:
     return rows, starts_of_runs(owners)
 
 
-def _boundaries(table: CallTable, rows: Ints, places: Ints, steps: Steps | None) -> Ints:
+def find_boundaries(table: CallTable, rows: Ints, places: Ints, steps: Steps | None) -> Ints:
     """Returns the boundary before each of the calls, in the encoding of thinning.py."""
     boundaries = np.full(len(rows), NO_BOUNDARY, np.int16)
     for at in range(1, len(rows), _CHUNK):

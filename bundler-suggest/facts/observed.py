@@ -58,7 +58,7 @@ class Observations:
             return "it only looks pure: a call with effects also gives the same status each time"
         if profile.function.creates_handle:
             return "it has effects: it creates a handle"
-        if repeat and repeat.invalidators is None:
+        if repeat and repeat.invalidators is None and not self._gaps_explain_changes(name):
             return "its result changes with no other call in between"
         if name in self._getter_changed_by:
             getter = self._getter_changed_by[name]
@@ -70,6 +70,11 @@ class Observations:
         if changed > same and self._goes_stale(name, [by for by in candidates if by.key]):
             return "it gives another result each time that it is asked the same"
         return ""
+
+    def _gaps_explain_changes(self, name: str) -> bool:
+        """Returns whether calls that were left out of the trace may have changed the answers."""
+        others = [Invalidator(call.name) for call in self._layout.ecalls if call.name != name]
+        return bool(self._index.trace.gaps) and not self._goes_stale(name, others)
 
     def _count_repeats(self, profile: CallProfile) -> tuple[int, int]:
         """Counts the calls with repeated inputs that gave the same answer, and another answer."""

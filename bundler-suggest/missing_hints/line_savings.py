@@ -167,11 +167,13 @@ class _WhatIf:
 
     def _simulate_whole(self, lines: Lines) -> int | None:
         rewrites, context, _ = self._replanned(lines)
+        scale = self._context.scale
         if not (context.has_gaps and rewrites):
-            return context.saved(rewrites)
+            return sum(scale.share(share).saved for share in context.simulate(rewrites).shares)
         plan = context.plan(replace(rewrite, id=n) for n, rewrite in enumerate(rewrites))
         prediction = predict(self._context.index, plan)
-        return None if prediction.stale else prediction.saved
+        saved = sum(scale.share(share).saved for share in prediction.shares.values())
+        return None if prediction.stale else saved
 
 
 def _recorded_part(line: HintLine) -> dict[str, object]:

@@ -84,11 +84,24 @@ class CallTable(Sequence[Call]):
         """
         none, numbers = Stack(), dict[Stack, int]()
         own = [numbers.setdefault(stack.in_enclave or none, len(numbers)) for stack in self.stacks]
-        stacks, source = list(numbers), self.source
         stack = looked_up(narrowed(np.array(own, np.int64)), self.stack)
-        if not callable(source):
-            source = _values_of(source)  # The existing objects have the host's stacks.
-        return replace(self, stacks=stacks, stack=stack, source=source)
+        # Any existing objects have the host's stacks, so new ones must be built.
+        return replace(self, stacks=list(numbers), stack=stack, source=self.value_reader)
+
+    @property
+    def value_reader(self) -> ValueReader:
+        if callable(self.source):
+            return self.source
+        values = {call.id: (call.arguments, call.buffers) for call in self.source}
+        return lambda _: values
+
+    def values(self, rows: Ints) -> Iterator[tuple[bytes, bytes]]:
+        """Yields the marshalling struct and the buffer records of each row, and keeps none."""
+        read = self.value_reader
+        for part in chunks(len(rows)):
+            ids = self.id[rows[part]].tolist()
+            found = read(ids)
+            yield from (found.get(key, (b"", b"")) for key in ids)
 
     def where(self, holds: Callable[[Function], bool]) -> Mask:
         """Returns a mask of the rows whose function satisfies `holds`."""
@@ -210,8 +223,3 @@ class CallTable(Sequence[Call]):
     def __getitem__(self, index: slice) -> list[Call]: ...
     def __getitem__(self, index: int | slice) -> Call | list[Call]:
         return self._all[index]
-
-
-def _values_of(calls: Sequence[Call]) -> ValueReader:
-    values = {call.id: (call.arguments, call.buffers) for call in calls}
-    return lambda _: values

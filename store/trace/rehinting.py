@@ -5,6 +5,7 @@ Only the role of a buffer changes what the tracer records. Every other hint is r
 
 from dataclasses import replace
 
+from callfold.arrays import rows_of
 from callfold.edl import Buffer, Field, Hints, Layout, apply_hints
 from callfold.errors import CallfoldError
 from callfold.store.trace.calls import Enclave, Function
@@ -12,7 +13,7 @@ from callfold.store.trace.trace import Trace
 
 
 def with_hints(trace: Trace, enclave: Enclave, hints: Hints) -> Trace:
-    """Returns a copy of a loaded trace in which each enclave with this interface has `hints`.
+    """Returns a copy of the trace in which each enclave with this interface has `hints`.
 
     Raises CallfoldError if a role describes memory that the trace does not hold.
     """
@@ -33,16 +34,15 @@ def with_hints(trace: Trace, enclave: Enclave, hints: Hints) -> Trace:
     functions = {old: renewed(old) for old in (*trace.functions, *table.functions)}
     for old, new in functions.items():
         _check_recorded(trace, old, new)
-    values = {call.id: (call.arguments, call.buffers) for call in trace.calls}
-    table = replace(
-        table, functions=[functions[f] for f in table.functions], source=lambda _: values
-    )
-    return replace(
+    hinted = replace(
         trace,
         enclaves=list(enclaves.values()),
         functions=[functions[old] for old in trace.functions],
-        calls=table,
-    ).loaded()
+        calls=replace(
+            table, functions=[functions[f] for f in table.functions], source=table.value_reader
+        ),
+    )
+    return hinted if callable(table.source) else hinted.loaded()
 
 
 def without_roles(layout: Layout) -> Layout:
@@ -60,7 +60,8 @@ def _check_recorded(trace: Trace, old: Function, new: Function) -> None:
     for recorded, wanted in zip(old.signature.parameters, new.signature.parameters, strict=True):
         if _holds(recorded, wanted):
             continue
-        if any(wanted.bits(call.arguments) for call in trace.calls if call.function is old):
+        rows = rows_of(trace.table.where(lambda function: function is old))
+        if any(wanted.bits(arguments) for arguments, _ in trace.table.values(rows)):
             raise CallfoldError(
                 f"the trace does not hold what the role of '{wanted.name}' in {new.name} "
                 "describes: record again with that hint in --hints"

@@ -26,6 +26,15 @@ class PageMove(NamedTuple):
     address: int
 
 
+class Gap(NamedTuple):
+    """The calls that are left out between two windows of a long trace."""
+
+    until: int  # the start of the next call that is kept and not nested
+    # For each name, times from the start of a call to the end of one, which cover all its calls.
+    spans: Mapping[str, Sequence[tuple[int, int]]]
+    empties_caches: bool  # an ECall failed, or was one of which the engine knows nothing
+
+
 @dataclass(frozen=True)
 class Trace:
     command: list[str]
@@ -48,6 +57,8 @@ class Trace:
     origin_unix_ns: int | None = None  # `origin_ns` as a time since 1970, if the trace says
     exits: dict[int, int] = field(default_factory=dict)  # asynchronous exits, by the call's id
     memory: MemoryUse = field(default_factory=MemoryUse)
+    # If the calls are only windows of a long trace, these are the gaps between them, in order.
+    gaps: Sequence[Gap] = ()
     # Only an imported trace has the following fields.
     imported_from: str = ""  # the tool that recorded the trace
     paging: list[PageMove] = field(default_factory=list)

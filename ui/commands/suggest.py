@@ -8,15 +8,14 @@ from pathlib import Path
 
 import click
 
-from callfold import suggest as planner
 from callfold.analyzer import Costs
-from callfold.analyzer.survey import survey
 from callfold.edl import Layout
 from callfold.errors import CallfoldError
 from callfold.paths import check_output, is_database, read_text
 from callfold.progress import Progress
-from callfold.store import Plan, Selection, Trace, open_trace, write_plan
+from callfold.store import Plan, Selection, open_trace, write_plan
 from callfold.store.plan.file.plan_writer import format_plan
+from callfold.suggest import plan_trace
 from callfold.suggest.patch import SourceOptions
 from callfold.suggest.source import SourceEffects, derive_effects
 from callfold.ui.commands.patch import RUNTIME
@@ -43,7 +42,6 @@ from callfold.ui.plans.advice_output import advice_as_json, show_advice
 from callfold.ui.plans.enclave_identity import with_identity
 from callfold.ui.plans.rerun import replay_with_command
 
-_MOST_CALLS = 500_000
 _PLAN_KEY = re.compile(r"^[ \t]*interface[ \t]*=", re.MULTILINE)
 
 
@@ -104,10 +102,9 @@ def suggest(
         check_output(output)
     if source and not source.is_dir():
         raise CallfoldError(f"{source} is not a folder: --source takes the enclave's source tree")
-    with showing_progress() as progress:
-        loaded = rehinted(_read(trace, selection, progress), hints_file, hint_lines)
-        surveyed = survey(loaded, costs, progress=progress)
-        found = None if source or no_search else find_source(surveyed.trace, edl, include_dirs)
+    with showing_progress() as progress, open_trace(trace, selection, progress) as opened:
+        hinted = rehinted(opened, hints_file, hint_lines)
+        found = None if source or no_search else find_source(hinted, edl, include_dirs)
         if found:
             source, edl, include_dirs = found.root, found.edl, found.include_dirs
         derive = partial(_derive, source, include_dirs, found, progress) if source else None
@@ -116,7 +113,9 @@ def suggest(
             if source
             else None
         )
-        advice = planner.suggest(surveyed, derive, progress, host, vouches)
+        surveyed, advice = plan_trace(hinted, costs, derive, progress, host, vouches)
+    if advice.is_estimate:
+        note(f"the figures are estimates, from {advice.estimated_from:,} calls all over the trace")
     note_unneeded(vouches, advice.plan.rewrites if advice.plan else ())
     warn_about(surveyed.trace)
     if advice.plan:
@@ -146,19 +145,6 @@ def suggest(
         if surveyed.trace.partial or surveyed.trace.lost:
             command = replay_with_command(surveyed.trace, trace, output, hints)
         note(f"wrote {output}; next: {command}")
-
-
-def _read(path: Path, selection: Selection, progress: Progress) -> Trace:
-    """Loads a trace's first calls. They are limited because planning takes about 1 kB a call."""
-    with open_trace(path, selection, progress) as trace:
-        table = trace.table
-        if len(table) > _MOST_CALLS:
-            note(
-                f"looking at the first {_MOST_CALLS:,} of {len(table):,} calls, "
-                f"up to {table.start[_MOST_CALLS] / 1e9:.3f} s: choose others with --from"
-            )
-        progress("reading the calls' arguments")
-        return trace.loaded(_MOST_CALLS)
 
 
 def _derive(

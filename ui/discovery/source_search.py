@@ -90,7 +90,7 @@ def _source_of(
     near = [unit.source for unit in units if _is_near(unit.source, edl)]
     if not (definers := [path for path in near if _defines_an_ecall(path, enclave)]):
         return None
-    stacks = {call.stack for call in trace.calls}
+    stacks = trace.table.stacks
     traced = {Path(frame.file) for stack in stacks for frame in stack.frames if frame.file}
     callers = [path.resolve() for path in traced if _is_near(path.resolve(), edl)]
     root = _root_with_database(_common_folder([edl, *definers, *callers]), definers)

@@ -23,7 +23,7 @@ add_hint_option = click.option(
 
 
 def rehinted(trace: Trace, hints_file: Path | None, lines: Sequence[str]) -> Trace:
-    """Applies both options to the interface that a plan for this loaded trace is for."""
+    """Applies both options to the interface that a plan for this trace is for."""
     if not (hints_file or lines):
         return trace
     enclave = busiest_enclave(trace)

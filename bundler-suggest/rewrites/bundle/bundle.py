@@ -100,13 +100,14 @@ def suggest_bundles(context: Context, candidates: dict[Bundle, Candidate]) -> li
 
 
 def _suggestion(context: Context, bundle: Bundle, share: Share, shape: Shape) -> Suggestion:
+    share, alone = map(context.scale.share, [share, *simulate_bundles(context, [bundle])])
     calls, gain = share.saved + share.graphs, Saving(share.saved, context.time_saved(share))
     return Suggestion(
         replace(bundle, transitions_saved=share.saved),
         f"{infer_formula(shape).expression}: {calls:,} transitions become {share.graphs:,}",
         explain_bundle(bundle.function, calls, share.graphs),
         gain.predicted_ns,
-        transitions_saved_alone=simulate_bundles(context, [bundle])[0].saved,
+        transitions_saved_alone=alone.saved,
         gain=gain,
     )
 

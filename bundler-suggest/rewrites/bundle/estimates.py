@@ -16,24 +16,25 @@ from callfold.store.plan.plan import CallStep
 from callfold.suggest.advice import LEAST_SAVED, Advice, Declined, Saving, Suggestion, total
 from callfold.suggest.pricing import bundling_gain
 from callfold.suggest.rewrites.bundle.bundle import BUNDLE_ASSUMES, why_no_gain
+from callfold.suggest.scaling import Scale
 from callfold.suggest.wording import explain_bundle
 
 _ASSUMES_ARGUMENTS_FIT = "the arguments, which were not recorded, allow a graph"
 
 
-def estimate_bundles(analysis: Survey) -> Advice:
+def estimate_bundles(analysis: Survey, scale: Scale) -> Advice:
     declined: list[Declined] = []
-    ranked = sorted(_estimates(analysis, declined), key=lambda s: -s.predicted_ns_saved)
+    ranked = sorted(_estimates(analysis, scale, declined), key=lambda s: -s.predicted_ns_saved)
     saved = total(suggestion.gain for suggestion in ranked)
     return Advice(None, ranked, declined, whole=saved, by_patch=saved)
 
 
-def _estimates(analysis: Survey, declined: list[Declined]) -> Iterator[Suggestion]:
+def _estimates(analysis: Survey, scale: Scale, declined: list[Declined]) -> Iterator[Suggestion]:
     claimed: set[Call] = set()
     for fold in _promising_folds(analysis, declined):
         runs = [run for run in _runs(fold) if claimed.isdisjoint(run)]
-        calls = sum(call.weight for run in runs for call in run)
-        graphs = sum(run[0].weight for run in runs)
+        calls = scale.count(sum(call.weight for run in runs for call in run))
+        graphs = scale.count(sum(run[0].weight for run in runs))
         if (saved := calls - graphs) >= LEAST_SAVED:
             claimed.update(call for run in runs for call in run)
             bundle = Bundle(

@@ -48,7 +48,7 @@ def find_guesses(whole: Context, plan: Plan) -> Iterator[Guess]:
         if guess := next(filter(None, guesses), None):
             # The saving was counted in a sample, and is scaled up to the whole trace.
             scale = len(profile.calls) / len(context.index.by_name[name])
-            saved = round(guess.transitions_saved * scale)
+            saved = whole.scale.calls(name, round(guess.transitions_saved * scale))
             yield replace(guess, transitions_saved=saved, transitions_saved_by_preload=saved)
 
 

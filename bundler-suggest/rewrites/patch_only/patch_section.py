@@ -92,7 +92,7 @@ def patching_for_plan(
     origins = tuple(replace(origin, id=next(ids)) for origin in find_origins(context, invalidators))
     return replace(
         patching,
-        transitions=len(context.index.trace.calls),
+        transitions=context.scale.count(len(context.index.trace.calls)),
         loops=loops,
         spares=tuple(_spares(context, plan, bundles)),
         guesses=guesses,
@@ -159,6 +159,7 @@ def other_loops(analysis: Survey, context: Context, bundles: Sequence[Bundle]) -
                 with suppress(UnfoldableError):
                     steps = build_graph(context.index, fold.shape.only([loop]))
             taken.add((function, line))
+            saved = context.scale.count(saved)
             loops.append(
                 Bundle(
                     steps=steps, transitions_saved=saved, function=function, file=file, line=line

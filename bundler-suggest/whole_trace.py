@@ -1,0 +1,51 @@
+"""Plans for the whole of an opened trace, however long it is."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from callfold.analyzer import PUBLISHED, Costs
+from callfold.analyzer.metrics.totals import count_totals
+from callfold.analyzer.sampling.windows import take_windows
+from callfold.analyzer.survey import Survey, survey
+from callfold.edl import Layout
+from callfold.progress import Progress, silently
+from callfold.store import Trace
+from callfold.suggest.advice import Advice
+from callfold.suggest.patch import SourceOptions
+from callfold.suggest.planner import suggest
+from callfold.suggest.source import SourceEffects
+
+# Planning takes about 1 kB and 0.2 ms for each call. A trace of more than MOST_CALLS calls is
+# planned from windows that hold WINDOW_CALLS in all.
+MOST_CALLS, WINDOW_CALLS = 500_000, 120_000
+
+
+class Planned(NamedTuple):
+    # Its `trace` and `transitions` are the whole trace's. Its findings are those of the windows.
+    survey: Survey
+    advice: Advice
+
+
+def plan_trace(
+    trace: Trace,
+    costs: Costs = PUBLISHED,
+    derive: Callable[[Layout], SourceEffects | None] | None = None,
+    progress: Progress = silently,
+    host: SourceOptions | None = None,
+    vouches: Sequence[str] = (),
+    *,
+    most: int = MOST_CALLS,
+) -> Planned:
+    """Surveys a trace from `open_trace`, and plans for it. The other arguments are `suggest`'s.
+
+    With more than `most` calls, the advice is estimated from windows, and `is_estimate` says so.
+    """
+    progress("reading the calls' arguments")
+    if len(trace.table) <= most:
+        surveyed = survey(trace.loaded(), costs, progress=progress)
+        return Planned(surveyed, suggest(surveyed, derive, progress, host, vouches))
+    surveyed = survey(take_windows(trace, min(most, WINDOW_CALLS)), costs, progress=progress)
+    advice = suggest(surveyed, derive, progress, host, vouches, whole=trace.table)
+    transitions = count_totals(trace.table, costs).transitions
+    return Planned(replace(surveyed, trace=trace, transitions=transitions), advice)
