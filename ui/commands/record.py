@@ -9,7 +9,7 @@ import click
 
 from callfold import tracer
 from callfold.edl import Layout
-from callfold.ui.discovery.edl_search import find_edls, read_with_build_folders
+from callfold.ui.discovery.edl_search import find_edls, find_hints, read_with_build_folders
 from callfold.ui.display.memory_sizes import parse_size
 from callfold.ui.display.text import counted
 from callfold.ui.options.common import (
@@ -43,7 +43,8 @@ _WINDOW_SECONDS = 0.1
     "--hints",
     type=PATH,
     multiple=True,
-    help="Pointers, handles and effects; one file for each EDL.",
+    help="Pointers, handles and effects; one file for each EDL."
+    "  [default: NAME.hints.toml beside an EDL that is found]",
 )
 @click.option(
     "--payloads", is_flag=True, help="Store buffer contents, secrets and all. Replay needs them."
@@ -113,7 +114,12 @@ def record(
     target = choose_target(pid, command)
     if window is not None and not (working_set and math.isfinite(window)):
         raise click.UsageError("--window takes a number of seconds, and needs --working-set")
-    layouts = _layouts(target, edls, include_dirs, may_search=not no_search)
+    if edls or no_search:
+        layouts = _layouts(target, edls, include_dirs, may_search=not no_search)
+    else:
+        found = find_edls(target, include_dirs)
+        layouts = [(each.path, each.layout) for each in found]
+        hints = hints or tuple(find_hints(found))
     # Only the order of the options says which hints are for which EDL.
     is_ambiguous = hints and not edls and len(layouts) > 1
     if len(hints) > len(layouts) or is_ambiguous or (payloads and not layouts):
@@ -155,9 +161,7 @@ def _layouts(
     *,
     may_search: bool,
 ) -> list[tuple[Path, Layout]]:
-    """Reads the EDLs that the user named, or else those that are found."""
-    if may_search and not edls:
-        return [(found.path, found.layout) for found in find_edls(target, include_dirs)]
+    """Reads the EDLs that the user named."""
     if may_search and not include_dirs:
         return [(edl, read_with_build_folders(target, edl)) for edl in edls]
     return [(edl, read_layout(edl, include_dirs)) for edl in edls]

@@ -13,7 +13,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from callfold.edl import Interface, Layout, lay_out, read_edl
+from callfold.edl import Interface, Layout, lay_out, read_edl, read_hints
 from callfold.errors import CallfoldError
 from callfold.tracer.elf.binary import Binary, mentions
 from callfold.tracer.elf.compilation_units import CompilationUnit, compilation_units
@@ -70,6 +70,19 @@ def find_edls(target: Sequence[str] | int, include_dirs: tuple[Path, ...]) -> li
         described = (with_folders(edl.path, edl.include_dirs) for edl in found.values())
         note(f"found the EDL {' and '.join(described)}")
     return list(found.values())
+
+
+def find_hints(edls: Sequence[FoundEdl]) -> list[Path]:
+    """Returns NAME.hints.toml if it lies beside a program's only EDL, NAME.edl, and says so."""
+    if len(edls) != 1 or not (path := edls[0].path.with_suffix(".hints.toml")).is_file():
+        return []
+    try:
+        read_hints(path, edls[0].layout)
+    except CallfoldError as problem:
+        note(f"going on without the hints beside the EDL: {problem}")
+        return []
+    note(f"found the hints {shown(path)}")
+    return [path]
 
 
 def read_with_build_folders(target: Sequence[str] | int, edl: Path) -> Layout:

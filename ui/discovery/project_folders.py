@@ -6,6 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 from pathlib import Path
 
+from callfold.paths import cache_dir
+
 _SHARED = ("/home", "/mnt", "/opt", "/srv", "/tmp", "/usr/local/src", "/usr/src", "/var/tmp")
 _DEEPEST, _MOST_FOLDERS = 4, 5000
 
@@ -39,7 +41,9 @@ def check_not_newer(files: Iterable[Path], binary: Path) -> None:
 
 
 def shown(path: Path) -> str:
-    """Returns a path as the user would type it."""
+    """Returns a path as the user would type it. Of a file in callfold's cache, that is its name."""
+    if path.is_relative_to(cache_dir().resolve()):
+        return path.name
     here = Path.cwd()
     return str(path.relative_to(here) if path.is_relative_to(here) else path)
 

@@ -21,6 +21,7 @@ from callfold.suggest.source.commands import read_commands
 from callfold.tracer.elf.binary import Binary
 from callfold.tracer.elf.compilation_units import CompilationUnit, compilation_units
 from callfold.tracer.interface.bridges import default_on_error
+from callfold.ui.discovery.cached_source import is_cached, tree_with_copy
 from callfold.ui.discovery.header_folders import DATABASE, build_folders, folders_for
 from callfold.ui.discovery.project_folders import (
     DoubtError,
@@ -87,11 +88,14 @@ def _source_of(
     if digest != enclave.digest:
         raise DoubtError(f"{shown(binary)} is not the traced file any more")
     units = _units_of(enclave.path)
+    stacks = trace.table.stacks
+    traced = {Path(frame.file) for stack in stacks for frame in stack.frames if frame.file}
+    cached = [unit.source for unit in units if is_cached(unit.source)]
+    if cached:
+        return _copy_of(cached, traced, edl, include_dirs)
     near = [unit.source for unit in units if _is_near(unit.source, edl)]
     if not (definers := [path for path in near if _defines_an_ecall(path, enclave)]):
         return None
-    stacks = trace.table.stacks
-    traced = {Path(frame.file) for stack in stacks for frame in stack.frames if frame.file}
     callers = [path.resolve() for path in traced if _is_near(path.resolve(), edl)]
     root = _root_with_database(_common_folder([edl, *definers, *callers]), definers)
     compiled = [unit.source for unit in units if unit.source.is_relative_to(root)]
@@ -101,6 +105,20 @@ def _source_of(
     if bridges and not include_dirs:
         include_dirs = folders_for(edl, build_folders(bridges[0]))
     return FoundSource(root, edl, include_dirs, frozenset(compiled))
+
+
+def _copy_of(
+    sources: Sequence[Path], traced: Iterable[Path], edl: Path, include_dirs: tuple[Path, ...]
+) -> FoundSource:
+    """Returns the user's copy of an enclave's `sources`, which lie in one folder of the cache."""
+    folder = sources[0].parent
+    code = [
+        path for path in files_below(folder) if path.suffix in (*_SOURCE_SUFFIXES, ".h", ".edl")
+    ]
+    root = tree_with_copy(folder, code, traced)
+    copies = frozenset(root / path.relative_to(folder.parent) for path in code)
+    own_edl = next((path for path in copies if path.name == edl.name), edl)
+    return FoundSource(root, own_edl, include_dirs, copies)
 
 
 @default_on_error(list[CompilationUnit])
