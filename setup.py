@@ -32,7 +32,7 @@ PACKAGES = TOP_FOLDERS | {
     for package, folder in TOP_FOLDERS.items()
     for inner in sorted(find_packages(_ROOT / folder))
 }
-DATA_SUFFIXES = ["c", "cpp", "h", "cmake", "mk", "ld", "patch"]
+DATA_SUFFIXES = ["c", "cpp", "h", "cmake", "mk", "ld", "patch", "sh"]
 DATA_SUFFIXES += ["edl", "html", "lark", "sql", "toml"]
 CFLAGS = ["-std=gnu11", "-O2", "-g", "-Wall", "-Wextra", "-fvisibility=hidden", "-D_GNU_SOURCE"]
 DEBIAN_PACKAGES = "gcc libc6-dev libsqlite3-dev"

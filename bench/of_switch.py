@@ -84,7 +84,7 @@ def _run_pipeline(build: SwitchBuild) -> PipelineRun:
         before = switch.appctl("crossings/show").split()
         outcome = load.run()
         after = switch.appctl("crossings/show").split()
-    crossings, cpu_ns = (int(end) - int(start) for start, end in zip(before, after, strict=True))
+    crossings, cpu_ns, _ = (int(end) - int(start) for start, end in zip(before, after, strict=True))
     return PipelineRun(outcome, crossings, cpu_ns)
 
 

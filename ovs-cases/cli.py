@@ -8,10 +8,13 @@ import click
 
 from callfold.errors import CallfoldError
 from callfold.ovs.builds import upstream
-from callfold.ovs.builds.switch_variants import build_variant
+from callfold.ovs.builds.switch_choice import SwitchChoice
 from callfold.ovs.commands.bench import bench
 from callfold.ovs.commands.check import check
-from callfold.ovs.commands.switch_options import report_progress, source_option, variant_option
+from callfold.ovs.commands.compare import compare
+from callfold.ovs.commands.source import write_source
+from callfold.ovs.commands.switch_options import choice_options, report_progress
+from callfold.ovs.commands.with_workload import record, run
 from callfold.ovs.control import rundir
 from callfold.ovs.switch import BRIDGE, PORTS, Switch
 
@@ -32,34 +35,33 @@ def ovs() -> None:
     """Build and run Open vSwitch with its flow tables in an enclave."""
 
 
-ovs.add_command(bench)
-ovs.add_command(check)
+for _command in (write_source, run, record, compare, check, bench):
+    ovs.add_command(_command)
 
 
-@ovs.command(epilog="Example: callfold ovs build --variant refactor")
-@source_option
-@variant_option
-def build(source: Path | None, variant: str) -> None:
+@ovs.command(epilog="Example: callfold ovs build --tree switch")
+@choice_options
+def build(choice: SwitchChoice) -> None:
     """Build the switch, or find it in the cache, and print its path."""
-    click.echo(build_variant(variant, source, report_progress).vswitchd)
+    click.echo(choice.build(report_progress).vswitchd)
 
 
 @ovs.command(epilog="Example: callfold ovs start")
 @_directory
-@source_option
-@variant_option
-def start(directory: Path, source: Path | None, variant: str) -> None:
+@choice_options
+def start(directory: Path, choice: SwitchChoice) -> None:
     """Start the switch in the background, building it first if need be."""
     # Refuse a bad directory now, and not after a build that may take minutes.
     Switch(directory=directory).prepare()
-    switch = Switch(build_variant(variant, source, report_progress), directory)
+    switch = Switch(choice.build(report_progress), directory)
     switch.start()
     where = "" if directory == rundir.default_path() else f" --dir {shlex.quote(str(directory))}"
     click.echo(
-        f"The {variant} switch is running (pid {switch.pid}), "
+        f"The {choice.title} is running (pid {switch.pid}), "
         f"with bridge {BRIDGE} and dummy ports {PORTS[0]} to {PORTS[-1]}.\n"
         f"  callfold ovs ctl{where} ofctl add-flow {BRIDGE} in_port=1,actions=output:2\n"
-        f"  callfold ovs ctl{where} ofctl dump-flows {BRIDGE}\n"
+        f'  eval "$(callfold ovs env{where})"    # for ovs-ofctl in this shell and its scripts\n'
+        f"  callfold record -p {switch.pid}\n"
         f"  callfold ovs stop{where}\n"
         f"Its sockets and logs are in {switch.directory}"
     )
@@ -87,16 +89,36 @@ def stop(directory: Path) -> None:
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
 def ctl(directory: Path, tool: str, arguments: tuple[str, ...]) -> None:
     """Run ofctl, vsctl or appctl against the switch."""
-    switch = Switch(directory=directory)
-    if switch.pid is None:
-        raise CallfoldError(
-            f"no switch is running in {switch.directory}: start one with `callfold ovs start`"
-        )
+    switch = _running(directory)
     program = switch.tool(f"ovs-{tool.removeprefix('ovs-')}")
     try:
         os.execve(program, [program.name, *arguments], switch.environment())
     except OSError as error:
         raise CallfoldError(f"cannot run {program}: {error.strerror}") from error
+
+
+@ovs.command(epilog="Example: callfold record -p $(callfold ovs pid)")
+@_directory
+def pid(directory: Path) -> None:
+    """Print the process id of the running switch."""
+    click.echo(_running(directory).pid)
+
+
+@ovs.command(epilog='Example: eval "$(callfold ovs env)"')
+@_directory
+def env(directory: Path) -> None:
+    """Print the shell commands that lead ovs-ofctl and the others to the switch."""
+    for name, value in _running(directory).script_variables().items():
+        click.echo(f"export {name}={shlex.quote(value)}")
+
+
+def _running(directory: Path) -> Switch:
+    switch = Switch(directory=directory)
+    if switch.pid is None:
+        raise CallfoldError(
+            f"no switch is running in {switch.directory}: start one with `callfold ovs start`"
+        )
+    return switch
 
 
 @ovs.command(epilog="Example: callfold ovs demo -o out")

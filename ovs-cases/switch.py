@@ -78,7 +78,7 @@ class Switch:
 
     def _start(self, build: SwitchBuild) -> None:
         self.stop()  # A switch that crashed has left its database server behind.
-        self._rundir.claim(build.upstream)
+        self._rundir.claim(build.upstream, build.tool("ovs-ofctl").parent)
         database = self.directory / "conf.db"
         database.unlink(missing_ok=True)
         socket = self.directory / "db.sock"
@@ -142,6 +142,10 @@ class Switch:
     def environment(self) -> dict[str, str]:
         """Returns the environment in which Open vSwitch's tools find this switch and no other."""
         return self._rundir.environment()
+
+    def script_variables(self) -> dict[str, str]:
+        """Returns what a script needs in its environment to run those tools by their names."""
+        return self._rundir.script_variables()
 
     def _ask_to_exit(self, daemon: str) -> bool:
         try:

@@ -19,6 +19,19 @@ _NOT_INHERITED = frozenset(
 _LOG_TAIL_LINES = 15
 
 
+class BuildError(CallfoldError):
+    """A build command has failed. `output` is the whole of its log."""
+
+    def __init__(self, what: str, log: Path) -> None:
+        self.output = log.read_text(errors="replace")
+        tail = self.output.splitlines()[-_LOG_TAIL_LINES:]
+        super().__init__("\n".join([f"{what} failed; {log} ends with:", *tail]))
+
+
+def steps_folder() -> Path:
+    return cache_dir().resolve() / "ovs"
+
+
 def digest(parts: Iterable[str | Path]) -> str:
     """Returns a short hash of `parts`. A Path contributes its file's content, and not its name."""
     total = hashlib.sha256()
@@ -33,7 +46,7 @@ def cached_step(name: str, key: str, fill: Callable[[Path], None]) -> Path:
 
     `fill` does the building, and is given the directory empty.
     """
-    directory = cache_dir().resolve() / "ovs" / f"{name}-{key}"
+    directory = steps_folder() / f"{name}-{key}"
     if any(character.isspace() for character in str(directory)):
         raise CallfoldError(
             f"Open vSwitch cannot be built under a path with spaces ({directory.parent}): "
@@ -81,8 +94,7 @@ def run(what: str, command: Sequence[str | Path], cwd: Path, log: Path) -> None:
             stderr=output,
         )
     if status:
-        tail = log.read_text(errors="replace").splitlines()[-_LOG_TAIL_LINES:]
-        raise CallfoldError("\n".join([f"{what} failed; {log} ends with:", *tail]))
+        raise BuildError(what, log)
 
 
 def make(what: str, arguments: Sequence[str | Path], cwd: Path, log: Path) -> None:

@@ -11,9 +11,12 @@ from callfold.ovs import EDL
 from callfold.ovs.builds.cached_step import cached_step, digest
 from callfold.ovs.builds.upstream import DIALECT, system_includes
 from callfold.toolchain import Backend, EnclaveSpec, build_enclave, tools
+from callfold.ui.discovery import cached_source
 
 FOLDER = EDL.parent
 SOURCES = sorted(FOLDER.rglob("*.c"))
+
+_HOW_TO_GET_THE_SOURCE = "`callfold ovs source switch` writes the switch's source into this folder"
 
 # The TCS slots are for the main, RCU and monitor threads, four handlers and four revalidators for
 # each of two datapaths, and a HotCall worker. The rest are for poll-mode threads.
@@ -43,6 +46,11 @@ class SwitchEnclave:
     app_cflags: list[str]
     app_ldflags: list[str]
 
+    @property
+    def source(self) -> Path:
+        """The copy of the enclave's source that was compiled, with its EDL and its hints."""
+        return self.directory / FOLDER.name
+
 
 def sources(upstream: Path, folder: Path = FOLDER) -> list[Path]:
     """Returns every C file that is compiled into the enclave."""
@@ -63,19 +71,27 @@ def cflags(upstream: Path, directory: Path, folder: Path = FOLDER) -> list[str]:
 def build(
     upstream: Path, backend: Backend, progress: Callable[[str], None], folder: Path = FOLDER
 ) -> SwitchEnclave:
-    """Builds the enclave, or finds it in the cache. A variant passes its own source `folder`."""
+    """Builds the enclave, or finds it in the cache. A variant passes its own source `folder`.
+
+    A copy of the folder is compiled, so the debug information leads to files that never change.
+    """
 
     def fill(directory: Path) -> None:
         progress(f"building the enclave ({backend.name})")
-        archive = library(upstream, backend, folder)
+        copy = directory / FOLDER.name
+        for name in names:
+            (copy / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(folder / name, copy / name)
+        (directory / cached_source.MARK).write_text(_HOW_TO_GET_THE_SOURCE)
+        archive = library(upstream, backend, copy)
         # With the library's compile commands beside the enclave's, `directory` can be given as
         # --source.
         shutil.copy(archive.with_name("compile_commands.json"), directory)
         spec = EnclaveSpec(
-            edl=folder / EDL.name,
-            sources=[*sorted(folder.rglob("*.c")), archive],
-            include_dirs=[folder],
-            cflags=_prepare(upstream, directory, folder),
+            edl=copy / EDL.name,
+            sources=[*sorted(copy.rglob("*.c")), archive],
+            include_dirs=[copy],
+            cflags=_prepare(upstream, directory, copy),
             threads=_THREADS,
             heap_bytes=_HEAP_BYTES,
             stack_bytes=_STACK_BYTES,
@@ -84,8 +100,10 @@ def build(
         result = [str(built.enclave), built.app_cflags, built.app_ldflags]
         (directory / "built.json").write_text(json.dumps(result))
 
-    inputs = [Path(__file__), *sorted(folder.glob("*.edl")), *sorted(folder.rglob("*.[ch]"))]
-    directory = cached_step("enclave", digest([upstream.name, backend.fingerprint, *inputs]), fill)
+    names = sorted(path.relative_to(folder) for path in folder.rglob("[!.]*") if path.is_file())
+    files = [Path(__file__), *(folder / name for name in names)]
+    key = digest([upstream.name, backend.fingerprint, *map(str, names), *files])
+    directory = cached_step("enclave", key, fill)
     image, app_cflags, app_ldflags = json.loads((directory / "built.json").read_text())
     return SwitchEnclave(directory, Path(image), app_cflags, app_ldflags)
 

@@ -1,5 +1,7 @@
 """Finds, hashes, copies and patches Open vSwitch's source."""
 
+import os
+import re
 import shutil
 import subprocess
 import tempfile
@@ -7,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from callfold.errors import CallfoldError
-from callfold.ovs import ROOT
+from callfold.ovs import EDL, ROOT
 from callfold.ovs.builds.cached_step import digest, run
 
 DEBIAN_SOURCE = Path("/usr/src/openvswitch/openvswitch.tar.gz")
@@ -15,7 +17,12 @@ PATCHES = sorted((ROOT / "patches").glob("*.patch"))
 
 _LANDMARKS = ("configure.ac", "lib/classifier.c", "ofproto/ofproto.c", "vswitchd/ovs-vswitchd.c")
 _PATCHED_FOLDERS = ("ofproto", "vswitchd")
-_PATCH = ("patch", "-p1", "--batch", "--forward", "--no-backup-if-mismatch", "--input")
+_PATCH = ("patch", "-p1", "--batch", "--forward", "--no-backup-if-mismatch", "--reject-file=-")
+# `patch` says this of the files and hunks that fit, and quotes what precedes a missing file's diff.
+_UNEVENTFUL = re.compile(
+    r"^(Hunk #\d+ succeeded.*|patching file .*(?=\npatching file |\n\Z)|\|(?!\+\+\+).*|-+)\n",
+    re.MULTILINE,
+)
 
 
 def locate(tree: Path | None) -> Path:
@@ -27,6 +34,8 @@ def locate(tree: Path | None) -> Path:
                 "or name a 3.1 source tree with --source"
             )
         return DEBIAN_SOURCE
+    if (tree / "enclave" / EDL.name).is_file():
+        raise CallfoldError(f"{tree} has the enclave already: name it with --tree, not --source")
     for landmark in _LANDMARKS:
         if not (tree / landmark).is_file():
             raise CallfoldError(f"{tree} is not an Open vSwitch source tree: it has no {landmark}")
@@ -70,8 +79,6 @@ def unpack(origin: Path, target: Path, log: Path) -> None:
 
 def patched_copy(tree: Path, target: Path) -> None:
     """Copies the folders that PATCHES change from `tree` to `target`, and patches the copy."""
-    if shutil.which(_PATCH[0]) is None:
-        raise CallfoldError("building the SGX switch needs `patch`, which is not installed")
     for folder in _PATCHED_FOLDERS:
         (target / folder).mkdir(parents=True)
         for path in (tree / folder).iterdir():
@@ -83,10 +90,29 @@ def patched_copy(tree: Path, target: Path) -> None:
 
 def apply(patch: Path, tree: Path) -> None:
     """Applies a diff in place, so `tree` must be callfold's own copy and never the user's."""
-    if subprocess.run([*_PATCH, patch], cwd=tree, capture_output=True, check=False).returncode:
+    if try_patch(patch, tree):
         raise CallfoldError(
             f"{patch.name} does not apply to this source: it is for Open vSwitch 3.1"
         )
+
+
+def try_patch(patch: Path, tree: Path, *options: str) -> list[str]:
+    """Applies a diff like `apply`. Returns nothing if it fits, and else what `patch` said."""
+    if shutil.which(_PATCH[0]) is None:
+        raise CallfoldError("building the SGX switch needs `patch`, which is not installed")
+    done = subprocess.run(
+        [*_PATCH, *options, f"--input={patch}"],
+        cwd=tree,
+        env=os.environ | {"LC_ALL": "C"},
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+        check=False,
+    )
+    if not done.returncode:
+        return []
+    return _UNEVENTFUL.sub("", done.stdout).splitlines() or [f"exit status {done.returncode}"]
 
 
 def check_patches(tree: Path) -> None:

@@ -15,15 +15,15 @@ VARIANTS = (
 REFACTOR = ROOT / "refactor"
 
 _PROBE = LinkAddition(
-    [HOST / "probe.c", HOST / "probe-clocks.c", HOST / "probe.h"],
+    [HOST / "probe.c", HOST / "probe-clocks.c", HOST / "probe.h", HOST / "crossings.h"],
     wraps=(
         *("connmgr_run", "ofputil_decode_flow_mod", "ofproto_run", "ofproto_wait"),
         *("ofproto_get_n_tables", "ofproto_set_dp_desc", "dpif_register_upcall_cb"),
         *("dpif_flow_dump_thread_create", "dpif_flow_dump_thread_destroy"),
     ),
 )
-_ENCLAVE_PROBE = LinkAddition([HOST / "probe-enclave.c"], wraps=("sgx_ecall",))
-_COUNTER = LinkAddition([HOST / "crossings.c"], wraps=("sgx_ecall",))
+_ENCLAVE_PROBE = LinkAddition([HOST / "probe-enclave.c"])
+COUNTER = LinkAddition([HOST / "crossings.c", HOST / "crossings.h"], wraps=("sgx_ecall",))
 
 
 def is_hot(variant: str) -> bool:
@@ -49,11 +49,20 @@ def build_variant(
     if variant.startswith("floor"):
         additions += [own_runtime(is_hot=is_hot(variant)), *plain_calls(compiled)]
     if variant.startswith("bundle"):
-        route = "hot" if is_hot(variant) else "ordinary"
-        additions.append(LinkAddition([HOST / "route.c"], cflags=[f'-DROUTE="{route}"']))
+        additions.append(fixed_route(variant))
     if probed:
-        additions += [_PROBE, _ENCLAVE_PROBE] if compiled.enclave else [_PROBE]
+        additions += probe(compiled)
     return switch_build.link(compiled, additions)
+
+
+def fixed_route(variant: str) -> LinkAddition:
+    """Returns the addition that sends all of a patched switch's calls by the variant's channel."""
+    route = "hot" if is_hot(variant) else "ordinary"
+    return LinkAddition([HOST / "route.c"], cflags=[f'-DROUTE="{route}"'])
+
+
+def probe(compiled: CompiledSwitch) -> list[LinkAddition]:
+    return [_PROBE, _ENCLAVE_PROBE, COUNTER] if compiled.enclave else [_PROBE]
 
 
 def build_counting(variant: str, progress: Callable[[str], None] = quiet) -> SwitchBuild:
@@ -61,7 +70,7 @@ def build_counting(variant: str, progress: Callable[[str], None] = quiet) -> Swi
 
     So Bundle takes the route that a patched program has by default, and no thread is pinned.
     """
-    return switch_build.link(compile_variant(variant, None, progress), [_COUNTER])
+    return switch_build.link(compile_variant(variant, None, progress), [COUNTER])
 
 
 def compile_variant(

@@ -1,11 +1,14 @@
 """Options and output that the switch's commands share."""
 
+import functools
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
 import click
+from click.core import ParameterSource
 
+from callfold.ovs.builds.switch_choice import SwitchChoice
 from callfold.ovs.builds.switch_variants import VARIANTS
 
 _Command = TypeVar("_Command", bound=Callable[..., None])
@@ -15,7 +18,7 @@ source_option = click.option(
     "--source",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    help="An Open vSwitch 3.1 source tree, only ever read. [default: Debian's openvswitch-source]",
+    help="The unmodified Open vSwitch 3.1 to build on. [default: Debian's openvswitch-source]",
 )
 variant_option = click.option(
     "--variant",
@@ -24,6 +27,41 @@ variant_option = click.option(
     show_default=True,
     help="Which switch; baseline is the unmodified one, with no enclave.",
 )
+tree_option = click.option(
+    "--tree",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    help="Your own switch: a tree from `callfold ovs source`, with your changes.",
+)
+patch_option = click.option(
+    "--patch",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="Your own switch: this patch on a copy of the switch's source, or of --tree.",
+)
+workload_argument = click.argument(
+    "command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- CMD..."
+)
+WORKLOAD_SETTINGS = {"allow_interspersed_args": False}
+
+
+def choice_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Adds --tree, --patch, --variant and --source, which the command gets as `choice`."""
+
+    @tree_option
+    @patch_option
+    @variant_option
+    @source_option
+    @functools.wraps(command)
+    def choosing(
+        variant: str, source: Path | None, tree: Path | None, patch: Path | None, **others: object
+    ) -> None:
+        is_given = click.get_current_context().get_parameter_source("variant")
+        if (tree or patch) and is_given != ParameterSource.DEFAULT:
+            raise click.UsageError("--variant goes with neither --tree nor --patch")
+        command(choice=SwitchChoice(variant, source, tree, patch), **others)
+
+    return choosing
 
 
 def sizes_option(default: Iterable[int]) -> Callable[[_Command], _Command]:

@@ -14,11 +14,16 @@ from callfold.errors import CallfoldError
 # The marker is a link to the Open vSwitch build whose tools talk to this switch. It also shows that
 # callfold made the directory, so that a system switch's directory is never taken for ours.
 _MARKER = "callfold-build"
+_TOOLS = "bin"
+_VARIABLE = "CALLFOLD_OVS_DIR"
+_OVS_VARIABLES = ("OVS_RUNDIR", "OVS_LOGDIR", "OVS_DBDIR", "OVS_SYSCONFDIR")
 _GRACE_SECONDS = 20
 
 
 def default_path() -> Path:
     """Returns the run directory that is used when no --dir is given."""
+    if chosen := os.environ.get(_VARIABLE):
+        return Path(chosen)
     runtime = os.environ.get("XDG_RUNTIME_DIR")
     if runtime and os.access(runtime, os.W_OK):
         return Path(runtime, "callfold-ovs")
@@ -60,11 +65,13 @@ class RunDirectory:
         finally:
             os.close(descriptor)
 
-    def claim(self, upstream: Path) -> None:
-        """Marks a prepared directory as belonging to a switch built from `upstream`."""
-        marker = self.path / _MARKER
-        marker.unlink(missing_ok=True)
-        marker.symlink_to(upstream)
+    def claim(self, upstream: Path, tools: Path) -> None:
+        """Marks a prepared directory as belonging to a switch built from `upstream`.
+
+        `tools` is that build's folder with ovs-ofctl."""
+        for name, target in ((_MARKER, upstream), (_TOOLS, tools)):
+            (self.path / name).unlink(missing_ok=True)
+            (self.path / name).symlink_to(target)
 
     @property
     def upstream(self) -> Path:
@@ -72,8 +79,12 @@ class RunDirectory:
 
     def environment(self) -> dict[str, str]:
         """Returns this process's environment, with Open vSwitch's default paths pointing here."""
-        names = ("OVS_RUNDIR", "OVS_LOGDIR", "OVS_DBDIR", "OVS_SYSCONFDIR")
-        return {**os.environ, **dict.fromkeys(names, str(self.path))}
+        return os.environ | dict.fromkeys(_OVS_VARIABLES, str(self.path))
+
+    def script_variables(self) -> dict[str, str]:
+        """Returns the variables that lead a script's ovs-ofctl and `callfold ovs` here."""
+        path = os.pathsep.join([str(self.path / _TOOLS), os.environ.get("PATH", os.defpath)])
+        return dict.fromkeys([*_OVS_VARIABLES, _VARIABLE], str(self.path)) | {"PATH": path}
 
     def pidfile(self, daemon: str) -> Path:
         return self.path / f"{daemon}.pid"

@@ -5,13 +5,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-struct traffic {
-    uint64_t transitions;
-    uint64_t crossings; /* Those of them that were no hot call. */
-};
-
-/* Declares a function as the linker's --wrap names it, and what its callers get instead. */
-#define WRAPS(function) __typeof__(function) __real_##function, __wrap_##function
+#include "crossings.h"
 
 uint64_t probe_wall_ns(void);
 /* The time that the threads have run which the last probe_find_threads() found. */

@@ -20,6 +20,7 @@ _COLOURS = {
     "switchless": "#d55e00",
     "refactor": "#0072b2",
     "bundle": "#009e73",
+    "patched": "#cc79a7",
     "floor": "#999999",
 }
 # Times are divided by the number of flows, or the step from 16 to 1,000 flows would flatten every

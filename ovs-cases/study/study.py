@@ -131,7 +131,7 @@ def _backend(switches: Mapping[str, Switch], builds: Mapping[str, SwitchBuild]) 
     """Returns the backend's name. The simulator's own description includes its injected cost."""
     for name, switch in switches.items():
         if builds[name].enclave:
-            return switch.appctl("probe/backend").strip() or select_backend().name
+            return switch.appctl("crossings/backend").strip() or select_backend().name
     return "none"
 
 
