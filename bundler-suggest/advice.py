@@ -16,23 +16,46 @@ class UnfitError(Exception):
 @dataclass(frozen=True)
 class Saving:
     transitions: int = 0
-    predicted_ns: float = 0
+    predicted_ns: float = 0  # the time of transitions, less what folding costs
+    work_ns: float = 0  # the time that the skipped calls would also have worked for
+
+    @property
+    def total_ns(self) -> float:
+        return self.predicted_ns + self.work_ns
+
+    def __sub__(self, other: "Saving") -> "Saving":
+        return total([self, Saving(-other.transitions, -other.predicted_ns, -other.work_ns)])
+
+    def within(self, cost: "Saving") -> "Saving":
+        """Keeps the time of transitions between nothing and all that they cost.
+
+        Folding may cost more than the transitions that it saves, and still pay by skipping work.
+        """
+        predicted_ns = min(max(self.predicted_ns, 0), cost.predicted_ns)
+        work_ns = max(self.work_ns + min(self.predicted_ns, 0), 0)
+        return Saving(self.transitions, predicted_ns, work_ns)
 
 
 @dataclass(frozen=True)
 class Suggestion:
-    """A rewrite, with its description and its predicted saving."""
+    """A rewrite, with its description and its predicted saving.
+
+    `saving` is the figure to show (see ledger.py). `gain` and the count alone overlap with others.
+    """
 
     rewrite: Rewrite
     summary: str
     explanation: str
-    # This is the rewrite's share when the whole plan is applied, bundles and all.
-    predicted_ns_saved: float
+    saving: Saving  # its part of `Advice.whole`; the count is the rewrite's `transitions_saved`
     transitions_saved_alone: int  # with no other suggestion applied
     # For a bundle, the gain is its share when only the bundles are applied. For any other rewrite,
     # it is its share when everything but the bundles is applied, as by preload.
     gain: Saving
     crossings_saved: int = 0  # transitions that stay, but go through the switchless worker
+
+    @property
+    def predicted_ns_saved(self) -> float:
+        return self.saving.predicted_ns
 
     @property
     def applied_by(self) -> str:
@@ -52,7 +75,23 @@ class Declined:
 
 def total(savings: Iterable[Saving]) -> Saving:
     parts = list(savings)
-    return Saving(sum(p.transitions for p in parts), sum(p.predicted_ns for p in parts))
+    return Saving(
+        sum(part.transitions for part in parts),
+        sum(part.predicted_ns for part in parts),
+        sum(part.work_ns for part in parts),
+    )
+
+
+@dataclass(frozen=True)
+class Remaining:
+    """The transitions of one call that remain when the plan runs as it stands."""
+
+    call: str
+    place: Frame  # where the program makes most of the calls
+    transitions: int
+    reason: str
+    suggestion: int | None = None  # the id of one that would remove many, which `reason` names
+    switchless: int = 0  # how many of them go through the worker, and so cost less
 
 
 @dataclass(frozen=True)
@@ -91,8 +130,8 @@ class Advice:
     plan: Plan | None  # None if the trace has no arguments
     suggestions: list[Suggestion]  # the greatest predicted gain first
     declined: list[Declined]
-    # Each of the four totals comes from a simulation of its own, so they do not add up.
-    whole: Saving  # all suggestions together
+    # The four totals overlap. None exceeds `whole`, and that does not exceed `cost`.
+    whole: Saving  # the most that the suggestions can save; their `saving`s add up to it
     by_patch: Saving  # the bundles alone
     by_preload: Saving = Saving()  # everything but the bundles
     enabled: Saving = Saving()  # by preload, only the suggestions that are on
@@ -104,6 +143,9 @@ class Advice:
     # It is None if no source was given.
     underived: dict[str, str] | None = None
     missing_hints: MissingHints = MissingHints()
+    cost: Saving = Saving()  # all transitions of the trace, and their predicted time
+    # These add up to the transitions of `cost` less those of `enabled`. The heaviest comes first.
+    remaining: Sequence[Remaining] = ()
     # For a long trace, every count and time is scaled up from this many calls. Otherwise it is 0.
     estimated_from: int = 0
 

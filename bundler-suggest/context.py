@@ -11,13 +11,13 @@ from callfold.predict.shares import Share
 from callfold.predict.trace_index import TraceIndex
 from callfold.store import Call, Plan, Prefetch, Rewrite
 from callfold.store.plan.assumptions import Assumption, merge_assumptions
-from callfold.store.plan.plan import UNKNOWN_ENCLAVE
-from callfold.suggest.advice import Declined, UnfitError
+from callfold.store.plan.plan import UNKNOWN_ENCLAVE, Patching
+from callfold.suggest.advice import Declined, Saving, UnfitError
 from callfold.suggest.facts.cacheability import Knowledge
 from callfold.suggest.facts.call_facts import DECLARED, DERIVED, OBSERVED, weakest
 from callfold.suggest.facts.call_profile import CallProfile
 from callfold.suggest.facts.ocall_facts import Terms
-from callfold.suggest.pricing import MODEL_ERROR, price_of_saved, time_saved
+from callfold.suggest.pricing import MODEL_ERROR, price_of_saved, saving_of, time_saved
 from callfold.suggest.scaling import Scale
 
 NOT_SHOWN = "neither the source nor a hint shows it"
@@ -67,6 +67,7 @@ class Context:
     has_gaps: bool = False
     # Rewrites are chosen by the counts in `index`. Only the figures for the user are scaled.
     scale: Scale = field(default_factory=Scale)
+    cost: Saving = field(default_factory=Saving)  # of all the transitions in the whole trace
 
     @property
     def ecalls(self) -> list[CallProfile]:
@@ -89,14 +90,17 @@ class Context:
         files = tuple(sorted({enclave.digest or UNKNOWN_ENCLAVE for enclave in described}))
         return Plan(layout.digest, tuple(rewrites), layout, self.knowledge.identities, files)
 
-    def simulate(self, rewrites: Sequence[Rewrite]) -> Simulation:
-        """Runs the rewrites together over the trace, whether they are on or off."""
+    def simulate(self, rewrites: Sequence[Rewrite], patching: Patching | None = None) -> Simulation:
+        """Runs the rewrites together over the trace, whether they are on or off.
+
+        Bundles need a `patching`, which must be the same whenever the rewrites are.
+        """
         if not rewrites:
             return Simulation([], set())
         key = self.index, *rewrites
         if key not in self._simulations:
             plan = self.plan(replace(rewrite, id=n) for n, rewrite in enumerate(rewrites))
-            prediction = predict(self.index, plan)
+            prediction = predict(self.index, replace(plan, patching=patching or Patching()))
             stale = set() if self.has_gaps else {call.name for call in prediction.stale}
             self._simulations[key] = Simulation(list(prediction.shares.values()), stale)
         return self._simulations[key]
@@ -111,6 +115,9 @@ class Context:
 
     def time_saved(self, share: Share) -> float:
         return time_saved(share, self.knowledge.profiles, self.costs)
+
+    def saving(self, share: Share) -> Saving:
+        return saving_of(share, self.knowledge.profiles, self.costs)
 
     def pays(self, share: Share) -> bool:
         """Returns whether one rewrite saves more time than the cost model may be wrong by.

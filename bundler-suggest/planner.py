@@ -10,26 +10,29 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
+from callfold.analyzer import Costs
+from callfold.analyzer.metrics.totals import count_totals
 from callfold.analyzer.survey import Survey, survey
 from callfold.edl import Layout
 from callfold.garbage_collector import without_collection
 from callfold.paths import source_digest
 from callfold.predict.coverage import only_enclaves
-from callfold.predict.prediction import predict
 from callfold.predict.trace_index import TraceIndex
 from callfold.progress import Progress, silently
 from callfold.store import Bundle, Enclave, Plan, Rewrite, Switchless, Trace, vouch
 from callfold.store.plan.plan import first_loop
 from callfold.store.trace.call_table import CallTable
-from callfold.suggest.advice import Advice, Declined, Saving, Suggestion, total
+from callfold.suggest.advice import Advice, Declined, Saving, Suggestion
 from callfold.suggest.context import Context
 from callfold.suggest.facts.cacheability import Knowledge
 from callfold.suggest.facts.call_profile import find_profiles
 from callfold.suggest.facts.idle_roles import without_idle_inputs, without_idle_outputs
 from callfold.suggest.facts.observed import Observations
+from callfold.suggest.ledger import Ledger
 from callfold.suggest.missing_hints.line_savings import find_missing_hints
 from callfold.suggest.patch import SourceOptions
 from callfold.suggest.patch_verdicts import Patcher
+from callfold.suggest.remaining import all_remaining, find_remaining
 from callfold.suggest.rewrites.bundle.bundle import find_bundles, suggest_bundles, that_pay
 from callfold.suggest.rewrites.bundle.estimates import estimate_bundles
 from callfold.suggest.rewrites.ocalls.hot import suggest_hot_ocalls
@@ -91,14 +94,18 @@ def suggest(
     to look for the program's source. Each of `vouches` is an `[ID:]NAME`, as `--vouch` takes it.
     If the analysis is only of windows, `whole` has all the calls, and the figures are for those.
     """
-    windows = analysis.trace.table
-    estimated_from = len(windows) if whole else 0
+    windows, table = analysis.trace.table, whole or analysis.trace.table
     enclave = busiest_enclave(analysis.trace)
     if not (enclave and enclave.layout):
         scale = Scale.between(whole, windows, lambda _: True) if whole else Scale()
         advice = estimate_bundles(analysis, scale)
-        suggestions = _numbered(advice.suggestions)
-        return replace(advice, suggestions=suggestions, estimated_from=estimated_from)
+        return replace(
+            advice,
+            suggestions=_numbered(advice.suggestions),
+            cost=_cost(table, analysis.costs),
+            remaining=all_remaining(table),
+            estimated_from=len(windows) if whole else 0,
+        )
     layout, trace = enclave.layout, without_idle_outputs(analysis.trace, enclave)
     source = derive(layout) if derive and trace is analysis.trace else None
     if source:
@@ -124,7 +131,8 @@ def suggest(
         profiles = find_profiles(index, analysis.costs)
         observations = Observations(index, layout, profiles, analysis.repeats)
         knowledge = Knowledge(layout, enclave.hints, profiles, observations, source)
-        context = Context(index, knowledge, analysis.costs, scale=scale)
+        cost = _cost(table, analysis.costs)
+        context = Context(index, knowledge, analysis.costs, scale=scale, cost=cost)
         progress("trying queues and caches")
         preloads = suggest_preloads(context, has_runtime=enclave.runtime_ecall is not None)
         progress("trying OCalls")
@@ -142,12 +150,18 @@ def suggest(
         patching = replace(patching, other_enclaves=len(other_files))
         plan = _apply_vouches(replace(context.plan(rewrites), patching=patching), vouches, patcher)
         plan = replace(plan, host_sources=_host_sources(context, plan))
-        ranked = _with_shares_of_whole_plan(context, plan, ranked)
-        plan = replace(plan, suggestions=tuple(suggestion.rewrite for suggestion in ranked))
-        advice = _advice(context, enclave, plan, ranked)
+        advice = _advice(context, enclave, plan, ranked, table)
         progress("trying more hints")
-        missing_hints = find_missing_hints(context, ranked)
-        return replace(advice, missing_hints=missing_hints, estimated_from=estimated_from)
+        return replace(
+            advice,
+            missing_hints=find_missing_hints(context, advice.suggestions),
+            estimated_from=len(windows) if whole else 0,
+        )
+
+
+def _cost(table: CallTable, costs: Costs) -> Saving:
+    totals = count_totals(table, costs)
+    return Saving(totals.transitions, totals.transitions_ns)
 
 
 def _without_net_loss(context: Context, preloads: list[Rewrite]) -> list[Rewrite]:
@@ -225,72 +239,74 @@ def _ranked(
     ranked = list(bundles)
     for suggestion in _preload_suggestions(context, preloads):
         # Sorting could reorder the bundles, whose order decides which of them gets a call.
-        gain = suggestion.gain.predicted_ns
-        smaller = (n for n, other in enumerate(ranked) if other.gain.predicted_ns < gain)
+        gain = suggestion.gain.total_ns
+        smaller = (n for n, other in enumerate(ranked) if other.gain.total_ns < gain)
         ranked.insert(next(smaller, len(ranked)), suggestion)
     return _numbered(ranked)
 
 
-def _advice(context: Context, enclave: Enclave, plan: Plan, ranked: list[Suggestion]) -> Advice:
+def _advice(
+    context: Context, enclave: Enclave, plan: Plan, ranked: Sequence[Suggestion], table: CallTable
+) -> Advice:
+    """Gives each suggestion its final rewrite from the plan, and its part of the plan's saving."""
     has_runtime, knowledge = enclave.runtime_ecall is not None, context.knowledge
-    enabled = [r for r in plan.suggestions if r.enabled and not isinstance(r, Bundle)]
-    shares = context.estimate(enabled)
+    ledger = Ledger(context, plan)
+    suggestions = [
+        _with_saving(context, replace(suggestion, rewrite=rewrite), ledger)
+        for suggestion, rewrite in zip(ranked, plan.suggestions, strict=True)
+    ]
+    plan = replace(plan, suggestions=tuple(suggestion.rewrite for suggestion in suggestions))
     ecalls = (c.name for n, c in enumerate(knowledge.layout.ecalls) if n != enclave.runtime_ecall)
     uses_runtime = any(rewrite.kind != "memoize" for rewrite in plan.suggestions)
     return Advice(
         plan,
-        ranked,
+        suggestions,
         _without_redundant(context.declined, plan),
-        whole=total(Saving(s.rewrite.transitions_saved, s.predicted_ns_saved) for s in ranked),
-        by_patch=total(s.gain for s in ranked if s.applied_by == "patch"),
-        by_preload=total(s.gain for s in ranked if s.applied_by == "preload"),
-        enabled=total(Saving(share.saved, context.time_saved(share)) for share in shares),
+        whole=ledger.whole,
+        by_patch=ledger.by_patch,
+        by_preload=ledger.by_preload,
+        enabled=ledger.enabled,
         contradictions=list(knowledge.contradictions()),
         unseen=[name for name in ecalls if name not in knowledge.profiles],
         needs_runtime=uses_runtime and not has_runtime,
         underived=knowledge.underived(),
+        cost=context.cost,
+        remaining=find_remaining(context, plan, ledger, table),
     )
 
 
+def _with_saving(context: Context, suggestion: Suggestion, ledger: Ledger) -> Suggestion:
+    rewrite, summary = suggestion.rewrite, suggestion.summary
+    saving = ledger.savings[rewrite.id]
+    if share := ledger.standing.get(rewrite.id):
+        summary, _ = describe(rewrite, share, _call_counts(context))
+        suggestion = replace(suggestion, crossings_saved=share.hot.total())
+    elif (taken := suggestion.gain.transitions - saving.transitions) > 0:
+        summary += f"; other suggestions have the credit for {taken:,} of those saved"
+    rewrite = replace(rewrite, transitions_saved=saving.transitions)
+    return replace(suggestion, rewrite=rewrite, summary=summary, saving=saving)
+
+
+def _call_counts(context: Context) -> dict[str, int]:
+    profiles = context.knowledge.profiles.items()
+    return {name: context.scale.calls(name, len(profile.calls)) for name, profile in profiles}
+
+
 def _preload_suggestions(context: Context, preloads: Sequence[Rewrite]) -> Iterator[Suggestion]:
-    profiles = context.knowledge.profiles
-    calls = {name: context.scale.calls(name, len(each.calls)) for name, each in profiles.items()}
     for rewrite, share in zip(preloads, context.estimate(preloads), strict=True):
-        gain = Saving(share.saved, context.time_saved(share))
-        alone = share.saved
+        gain, alone = context.saving(share), share.saved
         if len(preloads) > 1 and not isinstance(rewrite, Switchless):
             alone = context.estimate([rewrite])[0].saved
         yield Suggestion(
             replace(
                 rewrite, transitions_saved=share.saved, transitions_saved_by_preload=share.saved
             ),
-            *describe(rewrite, share, calls),
-            predicted_ns_saved=gain.predicted_ns,
+            *describe(rewrite, share, _call_counts(context)),
+            saving=gain,
             transitions_saved_alone=alone,
             gain=gain,
             crossings_saved=share.hot.total(),
         )
-
-
-def _with_shares_of_whole_plan(
-    context: Context, plan: Plan, ranked: Sequence[Suggestion]
-) -> list[Suggestion]:
-    """Gives each suggestion its final rewrite from the plan, and its share of the plan's saving.
-
-    Bundles and the other rewrites were priced apart, but here they compete for the same calls.
-    """
-    paired = list(zip(ranked, plan.suggestions, strict=True))
-    if not plan.bundles:
-        return [replace(suggestion, rewrite=rewrite) for suggestion, rewrite in paired]
-    shares = {n: context.scale.share(s) for n, s in predict(context.index, plan).shares.items()}
-    return [
-        replace(
-            suggestion,
-            rewrite=replace(rewrite, transitions_saved=shares[rewrite.id].saved),
-            predicted_ns_saved=context.time_saved(shares[rewrite.id]),
-        )
-        for suggestion, rewrite in paired
-    ]
 
 
 def _numbered(ranked: Sequence[Suggestion]) -> list[Suggestion]:

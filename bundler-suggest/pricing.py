@@ -1,9 +1,11 @@
 """Turns the counts of a simulation into saved time: a prediction, never a measurement."""
 
+from collections import Counter
 from collections.abc import Mapping
 
 from callfold.analyzer import Costs
 from callfold.predict.shares import Share
+from callfold.suggest.advice import Saving
 from callfold.suggest.facts.call_profile import CallProfile
 
 # A predicted time may be off by this share of the price of the transitions that it is about.
@@ -34,6 +36,17 @@ def time_saved(share: Share, profiles: Mapping[str, CallProfile], costs: Costs) 
     for name, hot in share.hot.items():
         saved += hot * (costs.crossing_ns(profiles[name].function.kind) - costs.hot_call_ns)
     return saved
+
+
+def saving_of(share: Share, profiles: Mapping[str, CallProfile], costs: Costs) -> Saving:
+    """Splits `time_saved` into the time of transitions and the work of skipped calls.
+
+    If a rewrite adds work, by fetching answers that go unused, that is a cost of folding.
+    """
+    skipped = Counter(share.hits)
+    skipped.subtract(share.fetched + share.run_twice)
+    work_ns = max(sum(n * profiles[name].work_ns for name, n in skipped.items()), 0)
+    return Saving(share.saved, time_saved(share, profiles, costs) - work_ns, work_ns)
 
 
 def fetching_gain(profile: CallProfile, fetched: int, used: int, costs: Costs) -> float:

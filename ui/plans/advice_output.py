@@ -218,6 +218,8 @@ def advice_as_json(survey: Survey, advice: Advice) -> dict[str, object]:
         "backend": survey.trace.backend,
         "cost_model": survey.costs.source,
         "transitions": survey.transitions,
+        "predicted_ns": round(advice.cost.predicted_ns),
+        "estimated_from": advice.estimated_from or None,
         **_saving(advice.whole),
         "enabled": _saving(advice.enabled),
         "by_preload": _saving(advice.by_preload),
@@ -233,6 +235,11 @@ def advice_as_json(survey: Survey, advice: Advice) -> dict[str, object]:
                 "graph": d.sketch,
             }
             for d in advice.declined
+        ],
+        "remaining": [
+            {"call": each.call, **each.place._asdict()}
+            | {k: getattr(each, k) for k in ("transitions", "reason", "suggestion", "switchless")}
+            for each in advice.remaining
         ],
         "contradictions": advice.contradictions,
         "unknown_from_source": advice.underived,
@@ -261,6 +268,7 @@ def _saving(saving: Saving) -> dict[str, int]:
     return {
         "transitions_saved": saving.transitions,
         "predicted_ns_saved": round(saving.predicted_ns),
+        "work_ns_saved": round(saving.work_ns),
     }
 
 
@@ -273,7 +281,7 @@ def _suggestion(suggestion: Suggestion, *, has_plan: bool) -> dict[str, object]:
     rewrite = suggestion.rewrite
     return {
         **_rewrite(rewrite),
-        **_saving(Saving(rewrite.transitions_saved, suggestion.predicted_ns_saved)),
+        **_saving(suggestion.saving),
         "applied_by": suggestion.applied_by,
         "gain": _saving(suggestion.gain),
         "transitions_saved_alone": suggestion.transitions_saved_alone,

@@ -18,7 +18,7 @@ from callfold.predict.shares import Share
 from callfold.predict.trace_index import TraceIndex
 from callfold.store import Bundle, Frame
 from callfold.store.plan.plan import ForEach, If, Step, walk
-from callfold.suggest.advice import LEAST_SAVED, Declined, Saving, Suggestion
+from callfold.suggest.advice import LEAST_SAVED, Declined, Suggestion
 from callfold.suggest.context import Context
 from callfold.suggest.pricing import WITHIN_NOISE
 from callfold.suggest.rewrites.bundle.graph_builder import UnfoldableError, build_graph
@@ -101,12 +101,12 @@ def suggest_bundles(context: Context, candidates: dict[Bundle, Candidate]) -> li
 
 def _suggestion(context: Context, bundle: Bundle, share: Share, shape: Shape) -> Suggestion:
     share, alone = map(context.scale.share, [share, *simulate_bundles(context, [bundle])])
-    calls, gain = share.saved + share.graphs, Saving(share.saved, context.time_saved(share))
+    calls, gain = share.saved + share.graphs, context.saving(share)
     return Suggestion(
         replace(bundle, transitions_saved=share.saved),
         f"{infer_formula(shape).expression}: {calls:,} transitions become {share.graphs:,}",
         explain_bundle(bundle.function, calls, share.graphs),
-        gain.predicted_ns,
+        saving=gain,
         transitions_saved_alone=alone.saved,
         gain=gain,
     )

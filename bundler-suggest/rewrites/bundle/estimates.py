@@ -48,7 +48,7 @@ def _estimates(analysis: Survey, scale: Scale, declined: list[Declined]) -> Iter
                 bundle,
                 f"{fold.formula.expression}: {calls:,} transitions could become {graphs:,}",
                 explain_bundle(fold.place.function, calls, graphs),
-                gain.predicted_ns,
+                saving=gain,
                 transitions_saved_alone=saved,
                 gain=gain,
             )

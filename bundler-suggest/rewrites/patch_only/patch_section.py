@@ -9,7 +9,6 @@ from pathlib import Path
 from callfold.analyzer import Survey
 from callfold.analyzer.structure.shapes import Pass, Term, rounds
 from callfold.paths import source_digest
-from callfold.predict.prediction import predict
 from callfold.predict.shares import Share
 from callfold.predict.simulated_caches import number
 from callfold.store import Bundle, Plan, Rewrite, Trace
@@ -57,11 +56,7 @@ def simulate_bundles(context: Context, bundles: Sequence[Bundle]) -> list[Share]
     """Returns each bundle's share of the saving in a patch that has only these bundles."""
     if not bundles:
         return []
-    plan = context.plan(replace(bundle, id=n) for n, bundle in enumerate(bundles))
-    prediction = predict(
-        context.index, replace(plan, patching=_patching_for_graphs(context, bundles))
-    )
-    return list(prediction.shares.values())
+    return context.simulate(bundles, _patching_for_graphs(context, bundles)).shares
 
 
 def patching_for_bundles(context: Context, bundles: Sequence[Bundle]) -> Patching:
