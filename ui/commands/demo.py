@@ -77,7 +77,7 @@ def run_the_flow(
     With `rerun`, replay runs the program again instead of making its recorded calls.
     """
     trace, plan = out / "trace.db", out / "plan.toml"
-    _set_aside(trace, plan)
+    set_aside(trace, plan)
     options = ["--edl", edl, *(["--hints", hints] if hints else []), "--payloads", "--lossless"]
     show_and_run("record", "-o", trace, *options, "--", *program)
     show_and_run("report", trace)
@@ -89,7 +89,7 @@ def run_the_flow(
         say("No rewrite would save this program a transition, so there is nothing to replay.")
 
 
-def _set_aside(*paths: Path) -> None:
+def set_aside(*paths: Path) -> None:
     """Renames an earlier trace and plan, which may be the user's own, instead of losing them.
 
     Both get the same free number, as in trace-1.db and plan-1.toml.
