@@ -58,7 +58,7 @@ def priorities(table: CallTable, patterns: Sequence[Pattern], costs: Costs) -> P
         counted(labels, len(pairs), transition_rows(table).view(np.int8)),
     )
     prices = np.array([costs.crossing_ns(function.kind) for _, function in sites.places])
-    covered = [_sites_of(pattern, sites) for pattern in patterns]
+    covered = [sites_of(pattern, sites.places) for pattern in patterns]
     # This is what each pattern alone would leave at each of its sites.
     alone = {
         index: _left_by(pattern.removable, sites.transitions[covered[index]])
@@ -88,17 +88,18 @@ def priorities(table: CallTable, patterns: Sequence[Pattern], costs: Costs) -> P
     return Priorities(ranked, _leftovers(sites, left, kinds))
 
 
-def _sites_of(pattern: Pattern, sites: _Sites) -> Ints:
+def sites_of(pattern: Pattern, places: Sequence[tuple[Stack, Function]]) -> Ints:
+    """Returns the indexes of the places at which the pattern's calls are made."""
     names, placed = set(pattern.calls), {stack for stack in pattern.stacks if stack.sites}
-    named = [n for n, (_, function) in enumerate(sites.places) if function.name in names]
+    named = [n for n, (_, function) in enumerate(places) if function.name in names]
     # A pattern of OCalls may name their ECall too, which it does not remove.
-    ocalls = [n for n in named if sites.places[n][1].kind == "ocall"]
+    ocalls = [n for n in named if places[n][1].kind == "ocall"]
     if ocalls and placed:
-        found = [n for n in ocalls if sites.places[n][0].in_enclave in placed]
+        found = [n for n in ocalls if places[n][0].in_enclave in placed]
     elif placed:
         found = [
             n
-            for n, (stack, function) in enumerate(sites.places)
+            for n, (stack, function) in enumerate(places)
             if stack in placed and function.kind == "ecall"
         ]
     else:

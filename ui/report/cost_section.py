@@ -17,7 +17,7 @@ def show_cost(trace: Trace, totals: Totals, costs: Costs) -> None:
     lost = "" if trace.imported_from else f", {trace.lost:,} lost"
     say(f"{counted(totals.transitions, 'transition')} on {threads}{lost}", style="bold")
     if totals.transitions:
-        say(f"Predicted cost: {_cost_and_share(totals)}", style="bold")
+        say(f"Predicted cost: {cost_and_share(totals)}", style="bold")
         say(f"Priced by {costs.source}")
     say(f"Backend: {trace.backend}")
     if least != most:
@@ -28,7 +28,7 @@ def show_cost(trace: Trace, totals: Totals, costs: Costs) -> None:
         say(f"Selected: the calls {trace.selection}")
 
 
-def _cost_and_share(totals: Totals) -> str:
+def cost_and_share(totals: Totals) -> str:
     run = f"a run of {duration(totals.predicted_run_ns)}"
     if totals.busy_cores > 1:
         run += f" on {totals.busy_cores} cores"
