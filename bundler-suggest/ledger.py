@@ -29,8 +29,7 @@ class Ledger:
     def __init__(self, context: Context, plan: Plan) -> None:
         self._context = context
         preloads = [rewrite for rewrite in plan.suggestions if rewrite not in plan.bundles]
-        # These are the shares of the suggestions that `run` applies as the plan stands.
-        self.standing = self._estimate([rewrite for rewrite in preloads if rewrite.enabled])
+        self.standing = self._estimate(plan.standing)
         preloaded = self.standing
         if len(preloads) > len(self.standing):
             preloaded = self._estimate(preloads)

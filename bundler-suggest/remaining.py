@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from callfold.analyzer.structure.source_places import SourcePlaces
-from callfold.store import Bundle, Defer, Function, Plan, Prefetch, Rewrite, Switchless
+from callfold.store import Bundle, Defer, Function, Plan, Prefetch, Rewrite
 from callfold.store.plan.plan import AnswerAhead, OCallFold
 from callfold.store.trace.call_table import CallTable
 from callfold.suggest.advice import Remaining, UnfitError
@@ -38,8 +38,7 @@ def find_remaining(
     for share in ledger.standing.values():
         left.subtract(share.saved_by_call)
         hot.update(share.hot)
-    standing = [rewrite for rewrite in plan.suggestions if rewrite.id in ledger.standing]
-    reasons = _Reasons(context, plan, standing, ledger.added_by_call())
+    reasons = _Reasons(context, plan, ledger.added_by_call())
     found = [
         Remaining(name, profiles[name].place, n, *reasons.of(profiles[name], n), min(hot[name], n))
         for name, n in (+left).items()
@@ -65,17 +64,11 @@ def _unplanned(table: CallTable, counts: Mapping[Function, int]) -> Iterator[Rem
 
 
 class _Reasons:
-    def __init__(
-        self,
-        context: Context,
-        plan: Plan,
-        standing: Sequence[Rewrite],
-        added: Mapping[int, Counter[str]],
-    ) -> None:
+    def __init__(self, context: Context, plan: Plan, added: Mapping[int, Counter[str]]) -> None:
         self._context, self._knowledge, self._added = context, context.knowledge, added
         self._rewrites = {rewrite.id: rewrite for rewrite in plan.suggestions}
-        self._standing = [rewrite for rewrite in standing if not isinstance(rewrite, Switchless)]
-        self._cached = context.plan(standing).caches
+        self._standing = plan.standing
+        self._cached = context.plan(plan.standing).caches
 
     def of(self, profile: CallProfile, left: int) -> tuple[str, int | None]:
         """Returns the main reason, and the suggestion that would remove most, if there is one."""

@@ -15,7 +15,7 @@ from callfold.hotcall.replay.image.memory_image import Mode
 from callfold.hotcall.replay.measures import Measured, Run, Variant
 from callfold.hotcall.replay.player import Player, PlayError
 from callfold.hotcall.replay.replay_options import ReplayOptions, variants_of
-from callfold.hotcall.replay.replayable import NotReplayableError, root_calls
+from callfold.hotcall.replay.replayable import NotReplayableError, listed, root_calls
 from callfold.hotcall.run.tally import read_tallies
 from callfold.predict.coverage import only_interface
 from callfold.predict.graph_runs import GraphRun
@@ -51,11 +51,12 @@ def replay_calls(
         plan = replace(plan, suggestions=tuple(plan.memos), patching=Patching())
         options = replace(options, hot=False)
 
-    if unjudged := [str(bundle.id) for bundle in plan.bundles if not bundle.is_judged]:
-        note(
-            f"bundles whose source was not read ({', '.join(unjudged)}) are replayed at their "
-            "best: a patch may move fewer calls, or none"
-        )
+    unjudged = [bundle for bundle in plan.bundles if not bundle.is_judged]
+    for why in dict.fromkeys(bundle.note for bundle in unjudged):
+        ids = [str(bundle.id) for bundle in unjudged if bundle.note == why]
+        # The note begins by saying that the source was not read, and ends in the cause.
+        cause = why.partition(": ")[2] or "the plan has no graph from the source"
+        note(f"a patch may save less than the replay of bundle {listed(ids)}: {cause}")
 
     with tempfile.TemporaryDirectory(prefix="callfold-") as folder, without_collection():
         progress("replaying the calls as they were")

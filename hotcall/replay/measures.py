@@ -61,6 +61,11 @@ class Variant:
     # What "the same results" leaves out: ECalls that vary by themselves, or "output".
     not_compared: list[str] = field(default_factory=list)
 
+    @property
+    def is_standing(self) -> bool:
+        """Whether `callfold run` would apply each of its suggestions, as the plan stands."""
+        return bool(self.plan and self.plan.standing == list(self.plan.suggestions))
+
     def fail_if_any(self, tallies: Sequence[Tally]) -> None:
         for tally in tallies:
             if tally.failure and not self.problem:
@@ -79,6 +84,14 @@ class Variant:
         """Returns the transitions saved in each round."""
         pairs = zip(plain.counts("transitions"), self.counts("transitions"), strict=False)
         return [before - after for before, after in pairs]
+
+    def count_saved(self, plain: "Variant") -> int | None:
+        before, after = plain.count("transitions"), self.count("transitions")
+        return None if before is None or after is None else before - after
+
+    def speedup(self, plain: "Variant", *, cold: bool = False) -> float | None:
+        before, after = plain.times(cold=cold), self.times(cold=cold)
+        return median(before) / max(median(after), 1) if before and after and self.folds else None
 
     def times(self, figure: str = "nanoseconds", *, cold: bool = False) -> list[float]:
         runs = self.cold_runs if cold else self.runs

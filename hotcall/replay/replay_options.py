@@ -27,6 +27,8 @@ def variants_of(plan: Plan, options: ReplayOptions) -> Iterator[tuple[str, Plan,
         for suggestion in plan.suggestions:
             yield f"{suggestion.id} {suggestion.kind}", having(suggestion), Mode.WARM
     preloaded = [suggestion for suggestion in plan.suggestions if suggestion not in plan.bundles]
+    if 0 < len(plan.standing) < len(preloaded):
+        yield "enabled", having(*plan.standing), Mode.WARM
     if preloaded and plan.bundles:
         yield "bundled", having(*plan.bundles), Mode.WARM
         yield "preloaded", having(*preloaded), Mode.WARM

@@ -101,8 +101,9 @@ class Rewrite:
     assumes: tuple[str, ...] = ()  # sentences for the reader of the plan
     needs: tuple[Assumption, ...] = ()  # the assumptions that callfold could not prove
     vouched: frozenset[str] = frozenset()  # the names of the assumptions that the user accepts
-    # Both figures are predicted on the trace that the plan was made from. The first is this
-    # rewrite's share of the whole plan's saving, and the second its share if bundles are left out.
+    # Both figures are predicted on the trace that the plan was made from. The first is the count
+    # that every command shows: for a suggestion, its part of what the whole plan saves. The second
+    # is its share if every suggestion but the bundles is on.
     transitions_saved: int = 0
     transitions_saved_by_preload: int = 0
 
@@ -428,6 +429,11 @@ class Plan:
     @property
     def bundles(self) -> list[Bundle]:
         return self._all(Bundle)
+
+    @property
+    def standing(self) -> list[Rewrite]:
+        """The suggestions that `callfold run` applies: those that are on, and need no patch."""
+        return [r for r in self.suggestions if r.enabled and not isinstance(r, Bundle)]
 
     @property
     def memos(self) -> list[Memo]:

@@ -115,7 +115,8 @@ def test_an_observed_cache_is_off_and_names_its_invalidator(folded):
 
 
 def test_suggestions_are_ranked_by_predicted_time(folded):
-    times = [s["gain"]["predicted_ns_saved"] for s in folded("settings", "--payloads").suggestions]
+    gains = [suggestion["gain"] for suggestion in folded("settings", "--payloads").suggestions]
+    times = [gain["predicted_ns_saved"] + gain["work_ns_saved"] for gain in gains]
     assert len(times) > 1
     assert times == sorted(times, reverse=True)
 

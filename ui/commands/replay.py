@@ -19,10 +19,10 @@ from callfold.hotcall.replay.replay_options import ReplayOptions
 from callfold.hotcall.replay.replayable import MOST_CALLS, NotReplayableError, load_first_calls
 from callfold.paths import check_output, file_digest
 from callfold.predict.trace_index import TraceIndex
-from callfold.store import Trace, open_trace, read_plan, vouch
-from callfold.suggest import Saving
+from callfold.store import Plan, Trace, open_trace, read_plan, vouch
+from callfold.suggest.advice import total as summed
 from callfold.suggest.facts.call_profile import find_profiles
-from callfold.suggest.pricing import time_saved
+from callfold.suggest.pricing import saving_of
 from callfold.ui.display.progress_line import showing_progress
 from callfold.ui.options.common import (
     PATH,
@@ -36,9 +36,10 @@ from callfold.ui.options.cost_profile import profile_option
 from callfold.ui.options.other_hints import add_hint_option, hints_option, rehinted
 from callfold.ui.plans.applicable import ApplicablePlan, select, without_open_false_alarms
 from callfold.ui.plans.enclave_identity import replayable_part, traced_part
-from callfold.ui.plans.replay_output import Forecast, replay_json, show_replay
+from callfold.ui.plans.replay_json import replay_json
+from callfold.ui.plans.replay_output import Forecast, show_replay
 from callfold.ui.plans.replay_plot import FORMATS, plot_times
-from callfold.ui.plans.rerun import advice_to_rerun, traced_command
+from callfold.ui.plans.rerun import advice_to_rerun, short_command
 
 _SECONDS = click.FloatRange(0, 1e9)
 
@@ -77,6 +78,7 @@ _SECONDS = click.FloatRange(0, 1e9)
 )
 @click.option("--plot", type=PATH, metavar="FILE", help="Draw the times' CDFs: SVG, PNG or PDF.")
 @profile_option
+@click.option("--all", "everything", is_flag=True, help="Show every variant, with its spread.")
 @json_option
 @click.argument("command", nargs=-1, metavar="[-- CMD...]")
 def replay(
@@ -97,6 +99,7 @@ def replay(
     input_file: Path | None,
     plot: Path | None,
     costs: Costs,
+    everything: bool,
     as_json: bool,
     command: tuple[str, ...],
 ) -> None:
@@ -157,11 +160,11 @@ def replay(
             trace = replayable_part(trace, plan, note)
             result = replay_calls(trace, plan, options, note, progress)
 
-    forecast = _forecast(trace, result, costs)
+    forecast = _forecast(trace, result, costs, None if window else whole_plan)
     if as_json:
         print_json(replay_json(result, forecast))
     else:
-        show_replay(result, forecast)
+        show_replay(result, forecast, everything=everything)
     if plot:
         plot_times(result, plot)
         note(f"wrote {plot}")
@@ -172,8 +175,9 @@ def replay(
     if result.is_incomplete:
         note(f"this replay does not check every call as it was recorded. {advice}")
     elif not patched_build:
-        quoted, program = shlex.quote(str(plan_file)), shlex.join(command) or traced_command(trace)
-        note(f"next: callfold patch {quoted} --source DIR, or callfold run {quoted} -- {program}")
+        quoted, program = shlex.quote(str(plan_file)), short_command(command or trace.command)
+        source = "" if whole_plan.patching.source else " --source DIR"
+        note(f"next: callfold patch {quoted}{source}, or callfold run {quoted} -- {program}")
 
 
 @contextmanager
@@ -197,15 +201,19 @@ def _patched_build(given: str, plain_build: Invocation) -> Invocation:
     return replace(plain_build, command=words)
 
 
-def _forecast(trace: Trace, result: Measured, costs: Costs) -> Forecast:
-    """Predicts each variant's saving, to be shown beside the measured one."""
+def _forecast(trace: Trace, result: Measured, costs: Costs, plan: Plan | None) -> Forecast:
+    """Predicts each variant's saving. `plan` is None if its own counts do not apply."""
     predictions = {v.name: v.prediction for v in result.variants if v.prediction}
     profiles = find_profiles(TraceIndex(trace), costs) if predictions else {}
     savings = {
-        name: Saving(each.saved, sum(time_saved(s, profiles, costs) for s in each.shares.values()))
+        name: summed(saving_of(share, profiles, costs) for share in each.shares.values())
         for name, each in predictions.items()
     }
-    return Forecast(costs.source, savings)
+    # A plan that was written by hand has no counts.
+    if not (plan and plan.patching.transitions):
+        return Forecast(costs.source, savings, {}, 0)
+    counts = {rewrite.id: rewrite.transitions_saved for rewrite in plan.suggestions}
+    return Forecast(costs.source, savings, counts, plan.patching.transitions)
 
 
 def _warn_if_rebuilt(trace: Trace) -> None:

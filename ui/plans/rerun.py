@@ -7,17 +7,21 @@ from pathlib import Path
 
 from callfold.store import Trace
 
+_LONGEST = 200
 
-def traced_command(trace: Trace) -> str:
-    """Returns the recorded command as a shell takes it, or CMD if the trace has none."""
-    return shlex.join(trace.command) if any(trace.command) else "CMD"
+
+def short_command(words: Sequence[str]) -> str:
+    """Returns a command for a hint, or CMD if it holds a script or is too long to read."""
+    command = shlex.join(words)
+    has_script = "-c" in words and any(" " in word for word in words)
+    return command if any(words) and not has_script and len(command) <= _LONGEST else "CMD"
 
 
 def replay_with_command(
     trace: Trace, trace_file: Path, plan_file: Path, options: Sequence[str] = ()
 ) -> str:
     words = ["callfold", "replay", str(trace_file), str(plan_file), *options]
-    return f"{shlex.join(words)} -- {traced_command(trace)}"
+    return f"{shlex.join(words)} -- {shlex.join(trace.command) if any(trace.command) else 'CMD'}"
 
 
 def advice_to_rerun(
