@@ -18,11 +18,11 @@ from textual.strip import Strip
 
 from callfold.analyzer import PUBLISHED, Pattern, analyze
 from callfold.store import Frame, open_trace
-from callfold.ui.tui.data import summarize
 from callfold.ui.tui.data.jobs import Finished
 from callfold.ui.tui.data.open_trace import OpenTrace
-from callfold.ui.tui.data.summary import Summary
-from callfold.ui.tui.data.summary_cache import SUMMARY, filling
+from callfold.ui.tui.data.pattern_search import write_patterns
+from callfold.ui.tui.data.summarize import write_summary
+from callfold.ui.tui.data.summary_cache import filling
 from callfold.ui.tui.widgets.job_bar import JobBar
 from helpers.support import ROOT
 
@@ -39,9 +39,12 @@ _LOOPS = {
 
 
 def _loop(function, calls):
-    counts = dict.fromkeys(("instances", "agreeing", "transitions", "wasted_ns"), 0)
-    words = {"expression": f"( {' · '.join(calls)} )ⁿ", "formula": "n", "agreement": ""}
-    return Pattern(kind="loop", place=Frame(function), calls=calls, **counts, **words)
+    counts = dict.fromkeys(("instances", "agreeing", "transitions"), 8) | {"wasted_ns": 32_000}
+    words = {"expression": f"( {' · '.join(calls)} )ⁿ", "formula": "n", "agreement": "agree"}
+    place = Frame(function, "/flows/app.c", 31 if function == "forward" else 45)
+    return Pattern(
+        kind="loop", place=place, calls=calls, variables={"n": (2, 8)}, **counts, **words
+    )
 
 
 def _suggestion(keys):
@@ -51,7 +54,8 @@ def _suggestion(keys):
         **keys,
         "calls": calls,
         "applied_by": "patch" if keys["kind"] == "bundle" else "preload",
-        "gain": {"transitions_saved": saved, "predicted_ns_saved": 4000 * saved},
+        "predicted_ns_saved": 4000 * saved,
+        "transitions_saved_alone": saved,
         "crossings_saved": 0,
         "summary": "its summary",
         "explanation": "Its explanation.",
@@ -77,38 +81,59 @@ class FixedTrace(OpenTrace):
     problem = None  # the difference in results that a replay reports
     least_saved = 80_000  # the low end of a replay's confidence interval, in ns
     replay_may_end = None  # an event that a replay waits for before it ends
+    source_may_end = None  # the same for the planner, when it has a source
 
     async def analyse(self, progress):
         with open_trace(self.trace) as trace, filling(self.entry) as folder:
-            loops = [_loop(*loop) for loop in _LOOPS.items()]
-            summarize.write_summary(replace(analyze(trace, COSTS), patterns=loops), folder)
-            summary = Summary.from_json((folder / SUMMARY).read_text())
-            rows = [p._replace(title=p.function, remarks=["its figures"]) for p in summary.patterns]
-            (folder / SUMMARY).write_text(replace(summary, patterns=rows).to_json())
+            write_summary(trace, COSTS, folder, self.handlers)
         return self.cached()
+
+    def cached(self):
+        found = super().cached()
+        return found and (replace(found[0], cost="its cost"), found[1])
+
+    async def find_patterns(self, tracks, progress):
+        with open_trace(self.trace) as trace:
+            loops = [_loop(*loop) for loop in _LOOPS.items()]
+            write_patterns(replace(analyze(trace, COSTS), patterns=loops), self.entry)
+        return self.cached_patterns(tracks)
+
+    async def find_source(self, progress):
+        return bool(self.source), []
+
+    def suggestions(self, has_source):
+        return list(map(_suggestion, tomlkit.parse(PLAN).unwrap()["suggestion"]))
 
     async def callfold(self, arguments, progress):
         words = self.command = list(map(str, arguments))
         if words[0] == "patch":
             return self._patch(words)
         if words[0] == "suggest":
-            Path(words[words.index("-o") + 1]).write_text(PLAN)
-            declined = {"kind": "defer", "calls": ["flow_add"], "function": "", "reason": "why"}
-            answer = {
-                "suggestions": list(map(_suggestion, tomlkit.parse(PLAN).unwrap()["suggestion"])),
-                "patch_only": [],
-                "declined": [declined],
-                "contradictions": [],
-                "needs_runtime": False,
-            }
-            return Finished(0, json.dumps(answer), [])
+            return await self._suggest(words)
         progress("measuring", 0.5)
         if self.replay_may_end:
             await self.replay_may_end.wait()
         ids = [int(word[7:]) for word in words if word.startswith("--only=")]
-        variants = [self._variant(f"{n} bundle", [n]) for n in ids] + [self._variant("plan", ids)]
+        variants = [self._variant("plain", []), self._variant("plan", ids)]
         answer = {"backend": "the test's backend", "caveats": [], "variants": variants}
-        return Finished(bool(self.problem), json.dumps(answer), [])
+        return Finished(bool(self.problem), json.dumps(answer), ["a note of the replay"])
+
+    async def _suggest(self, words):
+        has_source = "--no-search" not in words
+        if has_source and self.source_may_end:
+            await self.source_may_end.wait()
+        Path(words[words.index("-o") + 1]).write_text(PLAN)
+        answer = {
+            "predicted_ns": 500_000,
+            "estimated_from": None,
+            "suggestions": self.suggestions(has_source),
+            "patch_only": [],
+            "remaining": [{"call": "flow_add", "transitions": 3, "reason": "its reason"}],
+            "declined": [{"kind": "defer", "calls": ["flow_add"], "function": "", "reason": "why"}],
+            "contradictions": [],
+            "needs_runtime": False,
+        }
+        return Finished(0, json.dumps(answer), [])
 
     def _patch(self, words):
         """Imitates `callfold patch`. The tree must have an app.c. Suggestion 2 needs approval."""
@@ -135,11 +160,12 @@ class FixedTrace(OpenTrace):
             "problem": self.problem,
             "folds": True,
             "not_compared": [],
-            "speedup": 1.5,
+            "transitions": 128 - 10 * sum(ids),
+            "crossings": 128 - 10 * sum(ids),
+            "measured_ns": 600_000 - 90_000 * len(ids),
             "measured_ns_saved": 90_000 * len(ids),
             "measured_ns_saved_spread": {"interval": [self.least_saved, 200_000]},
-            "predicted_ns_saved": 100_000 * len(ids),
-            "suggestions": [{"id": n} for n in ids],
+            "suggestions": [{"id": n, "transitions_saved": 10 * n} for n in ids],
         }
 
 

@@ -8,7 +8,6 @@ import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
 from callfold.store import read_trace
-from callfold.store.trace.writing.first_calls import copy_beginning
 from helpers.inputs import format_1_trace
 from helpers.memory_trace import MIB, WITH_MEMORY
 from helpers.support import callfold, callfold_json
@@ -102,14 +101,6 @@ def test_html_has_both_parts_and_keeps_names_as_text(trace, old):
     assert ("exceeds an EPC" in page, "lower bound" in page, "<b>" in page) == (True, True, False)
     assert page.count('class="curve"') == 2
     assert "Working set" not in exported(old, "old.html").read_text()
-
-
-def test_the_beginning_of_a_trace_keeps_them_and_an_older_one_still_has_one(trace, old, tmp_path):
-    changed(old, "INSERT INTO exits VALUES (1, 3)")
-    for path, exits, n_samples in ((trace, {1: 7, 2: 1}, 2), (old, {1: 3}, 0)):
-        copy_beginning(path, tmp_path / "copy.db", 190_000_000)
-        copy = read_trace(tmp_path / "copy.db")
-        assert (copy.exits, len(copy.memory.samples)) == (exits, n_samples)
 
 
 def test_a_growing_trace_may_have_exits_of_calls_that_were_not_read(trace):

@@ -1,4 +1,4 @@
-"""`callfold top` shows live rates, latencies and patterns of a running program."""
+"""`callfold top` shows live rates, requests and patterns of a running program."""
 
 import shlex
 import shutil
@@ -16,13 +16,16 @@ from callfold.analyzer import Costs
 from callfold.errors import CallfoldError
 from callfold.store.trace.writing.trace_writer import check_new_trace
 from callfold.ui.display.output import say, table
+from callfold.ui.display.request_rows import COLUMNS as REQUEST_COLUMNS
+from callfold.ui.display.request_rows import request_rows
 from callfold.ui.options.common import PATH, force_option, note
 from callfold.ui.options.cost_profile import profile_option
+from callfold.ui.options.request_handlers import request_option
 from callfold.ui.options.what_to_trace import SECONDS, choose_target, describe, target_options
 from callfold.ui.top.feed import Feed
 from callfold.ui.top.rates import COLUMNS, IntervalRates
 
-_MOST_ROWS, _MOST_NEW_PATTERNS = 20, 5
+_MOST_ROWS, _MOST_REQUESTS, _MOST_NEW_PATTERNS = 20, 8, 5
 
 
 @click.command(
@@ -47,6 +50,7 @@ _MOST_ROWS, _MOST_NEW_PATTERNS = 20, 5
 )
 @click.option("-o", "output", type=PATH, metavar="TRACE", help="At the end, save what is kept.")
 @force_option
+@request_option
 @profile_option
 def top(
     pid: int | None,
@@ -62,9 +66,10 @@ def top(
     last: float,
     output: Path | None,
     force: bool,
+    handlers: tuple[str, ...],
     costs: Costs,
 ) -> None:
-    """Show live rates, latencies and patterns of a command, or of a running process."""
+    """Show live rates, requests and patterns of a command, or of a running process."""
     target = choose_target(pid, command)
     if output:
         check_new_trace(output, overwrite=force)
@@ -79,7 +84,7 @@ def top(
     )
     with tempfile.TemporaryDirectory(prefix="callfold-") as folder:
         log = Path(folder) / "output" if sys.stdin.isatty() and sys.stdout.isatty() else None
-        with closing(Feed(target, options, interval, costs, Path(folder), log)) as feed:
+        with closing(Feed(target, options, interval, costs, Path(folder), log, handlers)) as feed:
             if log:
                 _show_screen(feed, f"process {pid}" if pid else shlex.join(command), log)
             else:
@@ -122,7 +127,7 @@ def _show_lines(feed: Feed) -> None:
     """Prints plain lines until the recording ends. This is for use without a terminal."""
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, lambda received, _: feed.recorder.send_signal(received))
-    shown = 0
+    shown, latest = 0, feed.latest
     while not feed.has_ended:
         rates = feed.poll(0.05)
         while feed.notes:
@@ -131,8 +136,17 @@ def _show_lines(feed: Feed) -> None:
             feed.wait_for_patterns()
         if rates and (rates.calls or not feed.has_ended):
             _show_rates(rates, feed.costs)
+        if feed.latest is not latest:
+            latest = feed.latest
+            say(latest.title, style="bold")
+            table(
+                REQUEST_COLUMNS, request_rows(latest.requests, latest.transitions, _MOST_REQUESTS)
+            )
+            say()
         for pattern in list(feed.patterns.values())[shown:][:_MOST_NEW_PATTERNS]:
-            say(f"New pattern: {pattern.title}: {pattern.expression}")
+            say(f"New pattern: {pattern.title}")
+            for line in pattern.first_lines:
+                say(line, indent=4)
         shown = len(feed.patterns)
 
 

@@ -12,7 +12,8 @@ from callfold.analyzer.metrics.costs import PROFILES
 from callfold.errors import CallfoldError
 from callfold.store import Selection
 from callfold.ui.display.memory_sizes import epc_option
-from callfold.ui.options.common import PATH, include_option, note, window_options
+from callfold.ui.options.common import PATH, include_option, note, search_option, window_options
+from callfold.ui.options.request_handlers import request_option
 
 
 @click.command(epilog="Example: callfold ui trace.db --source .")
@@ -26,6 +27,8 @@ from callfold.ui.options.common import PATH, include_option, note, window_option
 @click.option("--edl", type=PATH, metavar="FILE", help="As for `callfold patch`.")
 @click.option("--cflags", default="", help="As for `callfold patch`.")
 @include_option
+@search_option
+@request_option
 @window_options
 @click.option(
     "--profile",
@@ -41,6 +44,8 @@ def ui(
     edl: Path | None,
     cflags: str,
     include_dirs: tuple[Path, ...],
+    no_search: bool,
+    handlers: tuple[str, ...],
     selection: Selection,
     profile: str,
     epc_bytes: int,
@@ -59,7 +64,16 @@ def ui(
         patch_options.append(f"--edl={edl}")
     with tempfile.TemporaryDirectory(prefix="callfold-", ignore_cleanup_errors=True) as scratch:
         open_trace = OpenTrace(
-            trace, Path(scratch), source, include_dirs, selection, profile, patch_options, epc_bytes
+            trace,
+            Path(scratch),
+            source,
+            include_dirs,
+            selection,
+            profile,
+            patch_options,
+            epc_bytes,
+            handlers,
+            may_search=not no_search,
         )
         if not (sys.stdin.isatty() and sys.stdout.isatty()):
             report = shlex.join(["callfold", "report", str(trace)])

@@ -11,7 +11,7 @@ Where a function recurs, the steps between its two visits are left out, so that 
 depth add up in one branch. No transition is then counted twice.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
@@ -108,18 +108,21 @@ class Branch:
         walks: list[_Walk],
         loop_around: LoopAround,
         loop: Hashable | None = None,
+        *,
+        is_inverted: bool,
     ) -> None:
         self.parent, self._walks, self._loop_around = parent, walks, loop_around
+        self.is_inverted = is_inverted
         self.loop = loop  # the parent's loop in which it is called
         self.transitions = sum(walk.transitions for walk in walks)
         self.depth: int = parent.depth + 1 if parent else -1
-        start = self._end = parent._end if parent else 0  # `_end` counts the steps from the root.
+        start: int = parent._end if parent else 0
+        self._end: int = start  # the number of steps from the root to the end of this chain
         if parent:
             self._end += 1
             while self._chain_goes_on():
                 self._end += 1
-        # The lines of these steps are those of the heaviest route.
-        self.steps: Sequence[Step] = walks[0].steps[start : self._end] if walks else ()
+        self.steps = [self._heaviest_step(at) for at in range(start, self._end)]
 
     @property
     def routes(self) -> list[int]:
@@ -139,7 +142,7 @@ class Branch:
     def children(self) -> list["Branch"]:
         """The branches below this one, the heaviest first."""
         found = (
-            Branch(self, walks, self._loop_around, loop)
+            Branch(self, walks, self._loop_around, loop, is_inverted=self.is_inverted)
             for (*_, loop), walks in self._forks().items()
         )
         return sorted(found, key=lambda child: -child.transitions)
@@ -170,6 +173,13 @@ class Branch:
                     best, most = branch, branch.own_transitions
                 pending += branch.children
         return best
+
+    def _heaviest_step(self, at: int) -> Step:
+        """The routes pass through one function here, but may do so at different lines."""
+        lines = Counter[Step]()
+        for walk in self._walks:
+            lines[walk.steps[at]] += walk.transitions
+        return lines.most_common(1)[0][0]
 
     def _forks(self) -> dict[tuple[str, str, str, Hashable | None], list[_Walk]]:
         forks: dict[tuple[str, str, str, Hashable | None], list[_Walk]] = defaultdict(list)
@@ -205,4 +215,5 @@ def call_tree(
         _walk(index, route, folds_recursion=folds_recursion, inverted=inverted)
         for index, route in enumerate(routes)
     )
-    return Branch(None, sorted(walks, key=lambda walk: -walk.transitions), loop_around)
+    ranked = sorted(walks, key=lambda walk: -walk.transitions)
+    return Branch(None, ranked, loop_around, is_inverted=inverted)

@@ -1,11 +1,11 @@
-"""Supplies `top` with live data: the rates of each interval, and the patterns found so far."""
+"""Supplies `top` with live data: each interval's rates, the latest requests, and the patterns."""
 
 import json
 import multiprocessing
 import signal
 import sqlite3
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from multiprocessing.pool import AsyncResult
 from pathlib import Path
@@ -17,7 +17,7 @@ from callfold.tracer import RecordOptions
 from callfold.tracer.recording import Recording
 from callfold.ui.top.rates import IntervalRates, rates_of
 from callfold.ui.top.recorder import Recorder
-from callfold.ui.top.snapshots import find_patterns, save_trace
+from callfold.ui.top.snapshots import LatestCalls, analyse_latest, save_trace
 from callfold.ui.tui.data.summary import PatternRow
 
 _LAG_NS = 400_000_000  # The collector has committed all calls that are older than this.
@@ -40,9 +40,11 @@ class Feed:
         costs: Costs,
         folder: Path,
         log: Path | None,
+        handlers: Collection[str] = (),
     ) -> None:
         self.costs, self.notes, self.saved = costs, list[str](), list[Path]()
         self.patterns: dict[str, PatternRow] = {}  # in the order in which they were first found
+        self.latest, self._handlers = LatestCalls(), handlers
         self._trace, self._held = folder / "trace.db", folder / "held.db"
         self._interval_ns, self._shown_until = round(interval * 1e9), 0
         caveats = [f"top kept only the last {options.last:g} s"]
@@ -53,7 +55,7 @@ class Feed:
         self._helpers = multiprocessing.get_context("fork").Pool(
             2, signal.signal, (signal.SIGINT, signal.SIG_IGN)
         )
-        self._search: AsyncResult[list[PatternRow]] | None = None
+        self._search: AsyncResult[LatestCalls] | None = None
         self._holding: AsyncResult[bool] | None = None
         self._search_at = 0.0  # when the running search began, or else when the next may begin
         self._has_new_calls = False
@@ -121,7 +123,9 @@ class Feed:
         now = time.monotonic()
         if self._search and self._search.ready():
             with suppress(CallfoldError):  # the next search may fare better
-                self.patterns.update({f"{p.title} {p.calls[0]}": p for p in self._search.get()})
+                if (latest := self._search.get()).transitions:
+                    self.latest = latest
+                self.patterns.update({f"{p.title} {p.calls[0]}": p for p in latest.patterns})
             self._search, self._search_at = None, now + _REST * (now - self._search_at)
         elif (
             not self._search
@@ -129,6 +133,6 @@ class Feed:
             and self.recorder.state
             and now >= self._search_at
         ):
-            arguments = (self._trace, self.recorder.state.functions, self.costs)
-            self._search = self._helpers.apply_async(find_patterns, arguments)
+            arguments = (self._trace, self.recorder.state.functions, self.costs, self._handlers)
+            self._search = self._helpers.apply_async(analyse_latest, arguments)
             self._search_at, self._has_new_calls = now, False

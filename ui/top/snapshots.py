@@ -1,11 +1,13 @@
-"""Copies a growing trace into a finished one, to save it or to search it for patterns."""
+"""Copies a growing trace into a finished one, to save it or to analyse its latest calls."""
 
 import sqlite3
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from callfold.analyzer import Costs, analyze
+from callfold.analyzer.metrics.requests import Request
 from callfold.errors import CallfoldError
 from callfold.paths import replacing
 from callfold.store import open_trace
@@ -16,10 +18,20 @@ from callfold.tracer.completion import add_names
 from callfold.tracer.elf.binary import Binary
 from callfold.tracer.symbols.return_addresses import add_symbols
 from callfold.tracer.symbols.symbolizers import symbolizers
-from callfold.ui.tui.data.summarize import pattern_row
+from callfold.ui.tui.data.pattern_search import pattern_row
 from callfold.ui.tui.data.summary import PatternRow
 
-LATEST = 10_000  # Patterns are searched for in this many of the latest calls.
+LATEST = 10_000  # Patterns and requests are searched for in this many of the latest calls.
+
+
+class LatestCalls(NamedTuple):
+    transitions: int = 0
+    requests: Sequence[Request] = ()
+    patterns: Sequence[PatternRow] = ()
+
+    @property
+    def title(self) -> str:
+        return f"Requests of the last {self.transitions:,} calls"
 
 
 def save_trace(
@@ -30,13 +42,14 @@ def save_trace(
         _finish(trace, copy, functions, caveats, None)
 
 
-def find_patterns(
-    trace: Path, functions: Mapping[int, TracedFunction], costs: Costs
-) -> list[PatternRow]:
+def analyse_latest(
+    trace: Path, functions: Mapping[int, TracedFunction], costs: Costs, handlers: Collection[str]
+) -> LatestCalls:
     with tempfile.TemporaryDirectory(dir=trace.parent) as folder:
         _finish(trace, copy := Path(folder) / "latest.db", functions, "[]", LATEST)
         with open_trace(copy) as opened:
-            return list(map(pattern_row, analyze(opened, costs).patterns))
+            found = analyze(opened, costs, handlers=handlers)
+    return LatestCalls(found.transitions, found.requests, list(map(pattern_row, found.patterns)))
 
 
 def _finish(

@@ -1,5 +1,6 @@
 """The app of `callfold ui`, which shows a trace's views and starts the jobs that fill them."""
 
+from collections.abc import Awaitable, Callable
 from typing import ClassVar
 
 from textual.app import ComposeResult
@@ -11,11 +12,13 @@ from callfold.progress import Progress
 from callfold.store.trace.reading.call_reader import CallReader
 from callfold.ui.tui import styles
 from callfold.ui.tui.base_app import BaseApp
-from callfold.ui.tui.data.choices import Choices
+from callfold.ui.tui.data.choices import Choice, Choices
+from callfold.ui.tui.data.findings import Findings, Place
 from callfold.ui.tui.data.open_trace import OpenTrace
-from callfold.ui.tui.data.summary import Summary
+from callfold.ui.tui.data.summary import PatternRow, Summary
 from callfold.ui.tui.data.tracks import Tracks
 from callfold.ui.tui.dialogs.basic import Page
+from callfold.ui.tui.dialogs.place_page import PlacePage
 from callfold.ui.tui.keys import BROWSER_KEYS
 from callfold.ui.tui.views.call_graph_view import CallGraphView
 from callfold.ui.tui.views.calls_view import CallsView
@@ -41,6 +44,8 @@ _NO_CALLS = (
     "{} holds no calls.\n\nRecord again while the program uses its enclave, and with no --only "
     "or --exclude that leaves everything out:\n\n  callfold record --edl Enclave.edl -- ./app"
 )
+_NOTHING = "Nothing to fold."
+_READING_SOURCE = "The source is being read, so ids and counts may still change."
 
 
 # `BLANK` keeps Textual from styling the lines of a container whose children cover them anyway.
@@ -53,9 +58,10 @@ class _Screen(Screen[None]):
 
 
 class Browser(BaseApp):
-    """Shows a trace. It first analyses the trace, then opens the views, then runs the planner.
+    """Shows a trace. The views open once its calls are counted, and jobs then add to them.
 
-    The results of the analysis and of the planner come from the cache if it has them.
+    The planner starts at once, beside the count, and first plans without any source, since reading
+    one can take minutes. The patterns follow the count, and the plan with the source comes last.
     """
 
     TITLE = "callfold"
@@ -82,8 +88,14 @@ class Browser(BaseApp):
     .-wide CallsView.beside > CursorTable { width: 90; }
     .-wide CallsView.beside > Histogram { height: 22; }
     .-wide SuggestionsView CursorTable { height: 1fr; }
-    .-wide CallGraphView > Box { layout: vertical; }
-    .-narrow CallGraphView SourcePanel { width: 55%; }
+    .-wide CallGraphView.beside > CursorTable { width: 55%; }
+    .-wide CallGraphView.beside > Box { layout: vertical; }
+    .-wide SuggestionsView > Panel { margin-left: 1; }
+    .-narrow CallGraphView Panel { display: none; }
+    .-wide Overview > Box { layout: grid; grid-size: 2; grid-gutter: 1 2; }
+    .-wide Overview > Box > PanelTable { height: 1fr; max-height: 100%; }
+    PlacePage.-wide > Box { layout: horizontal; }
+    PlacePage.-wide > Box > * { width: 1fr; height: 1fr; }
     """
     )
 
@@ -98,8 +110,9 @@ class Browser(BaseApp):
         self._stale: set[View] = set()  # hidden views that still have the old theme
         self._searches = dict.fromkeys(_WITH_MEMORY, "")
         self._titles = _VIEWS
-        self._choices = Choices([], [], [], "")
-        self._can_retry = False  # whether the analysis or the planner failed or was cancelled
+        self._findings: Findings | None = None
+        self._first_choices: Choices | str | None = None  # those without a source, or why not
+        self._retries: list[Callable[[], None]] = []  # These start failed or cancelled jobs again.
 
     def get_default_screen(self) -> Screen[None]:
         return _Screen()
@@ -108,6 +121,9 @@ class Browser(BaseApp):
         yield from (self._tabs, self._switcher, self._search_field, self._jobs, Footer())
 
     async def on_mount(self) -> None:
+        self._first_choices = self._open_trace.cached_choices()
+        if not self._first_choices:
+            self._plan()
         if analysed := self._open_trace.cached():
             await self._open(*analysed)
         else:
@@ -117,29 +133,43 @@ class Browser(BaseApp):
     def _current_view(self) -> View | None:
         return self._views.get(self._switcher.current or "")
 
+    def _start(
+        self,
+        title: str,
+        work: Callable[[Progress], Awaitable[None]],
+        show_why: Callable[[str], None],
+        retry: Callable[[], None],
+    ) -> None:
+        def failed(why: str) -> None:
+            self._retries.append(retry)
+            self.refresh_bindings()
+            show_why(why)
+
+        self._jobs.start(title, work, failed)
+
     def _analyse(self) -> None:
         async def work(progress: Progress) -> None:
             self.call_later(self._open, *await self._open_trace.analyse(progress))
 
-        def failed(why: str) -> None:
-            self._set_can_retry(True)
+        def show_why(why: str) -> None:
             self._message.update(styles.paragraphs(why, styles.WARNING))
 
         name = self._open_trace.trace.name
         self._message.update(styles.text(f"Analysing {name}. Next time it opens at once."))
-        self._jobs.start("The analysis", work, failed)
+        self._start("The analysis", work, show_why, self._analyse)
 
     async def _open(self, summary: Summary, tracks: Tracks) -> None:
         if not summary.tracks:
             self._message.update(styles.paragraphs(_NO_CALLS.format(self._open_trace.trace.name)))
             return
-        self._summary, self._overview = summary, Overview(summary)
-        self._suggestions = SuggestionsView(summary, self._open_trace, self._jobs)
+        findings = Findings(summary)
+        self._graph = CallGraphView(findings, self._open_trace.source)
+        self._suggestions = SuggestionsView(findings, self._open_trace, self._jobs)
         views = [
-            self._overview,
-            CallsView(summary),
-            CallGraphView(summary, self._open_trace.source),
-            TimelineView(summary, tracks, CallReader(self._open_trace.trace)),
+            Overview(findings),
+            CallsView(findings),
+            self._graph,
+            TimelineView(findings, tracks, CallReader(self._open_trace.trace)),
             self._suggestions,
         ]
         if summary.memory.working_set_notes or summary.memory.exit_notes:
@@ -149,42 +179,88 @@ class Browser(BaseApp):
         for view in views:
             view.display = False
         await self._switcher.mount_all(views)
-        self._views = dict(zip(self._titles, views, strict=True))
-        self.action_show(self._tabs.active)
-        if choices := self._open_trace.cached_choices():
-            self._show_choices(choices)
+        self._findings, self._views = findings, dict(zip(self._titles, views, strict=True))
+        if (patterns := self._open_trace.cached_patterns(tracks)) is not None:
+            self._show_patterns(findings, patterns)
         else:
-            self._suggest()
+            self._find_patterns(findings, tracks)
+        if self._first_choices:
+            self._take_first_choices(self._first_choices)
+        self.action_show(self._tabs.active)
 
-    def _suggest(self) -> None:
+    def _find_patterns(self, findings: Findings, tracks: Tracks) -> None:
         async def work(progress: Progress) -> None:
-            self._show_choices(await self._open_trace.suggest(self._summary, progress))
+            self._show_patterns(findings, await self._open_trace.find_patterns(tracks, progress))
 
-        def failed(why: str) -> None:
-            self._set_can_retry(True)
-            self._overview.show_why_empty(why)
-            self._suggestions.show_why_empty(why)
+        def show_why(why: str) -> None:
+            findings.why_no_patterns = why
+            self._show_findings()
 
-        self._jobs.start("Planning", work, failed)
+        self._start(
+            "Finding patterns", work, show_why, lambda: self._find_patterns(findings, tracks)
+        )
 
-    def _show_choices(self, choices: Choices) -> None:
-        self._choices = choices
-        self._overview.show_choices(choices)
-        self._suggestions.show_choices(choices)
+    def _show_patterns(self, findings: Findings, patterns: list[PatternRow]) -> None:
+        findings.patterns, findings.why_no_patterns = patterns, "None."
+        self._show_findings()
 
-    def _set_can_retry(self, can_retry: bool) -> None:
-        self._can_retry = can_retry
-        self.refresh_bindings()
+    def _plan(self) -> None:
+        async def work(progress: Progress) -> None:
+            self._take_first_choices(await self._open_trace.suggest(progress, with_source=False))
+
+        self._start("Planning", work, self._take_first_choices, self._plan)
+
+    def _take_first_choices(self, choices: Choices | str) -> None:
+        """Shows the plan without a source, or why there is none, once the views are open."""
+        self._first_choices = choices
+        if not (findings := self._findings):
+            return
+        if isinstance(choices, str):
+            findings.why_no_choices = choices
+        else:
+            self._open_trace.cache_choices(choices)
+            findings.choices, findings.why_no_choices = choices, _NOTHING
+            if choices.plan:
+                self._plan_with_source(findings)
+        self._show_findings()
+
+    def _plan_with_source(self, findings: Findings) -> None:
+        async def work(progress: Progress) -> None:
+            has_source, notes = await self._open_trace.find_source(progress)
+            if has_source:
+                show_why(_READING_SOURCE)
+                choices = await self._open_trace.suggest(progress, with_source=True)
+                choices.inherit(findings.choices)
+                findings.choices = choices
+            else:
+                findings.choices.warnings += notes
+            show_why("")
+
+        def show_why(why: str) -> None:
+            findings.why_provisional, findings.why_no_choices = why, why or _NOTHING
+            self._show_findings()
+
+        self._start(
+            "Reading the source",
+            work,
+            lambda why: show_why(f"These are the suggestions that need no source. {why}"),
+            lambda: self._plan_with_source(findings),
+        )
+
+    def _show_findings(self) -> None:
+        for view in self._views.values():
+            view.show_findings()
+        if isinstance(self.screen, PlacePage):
+            self.screen.show_findings()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return action != "retry" or self._can_retry
+        return action != "retry" or bool(self._retries)
 
     def action_retry(self) -> None:
-        self._set_can_retry(False)
-        if self._views:
-            self._suggest()
-        else:
-            self._analyse()
+        retries, self._retries = self._retries, []
+        self.refresh_bindings()
+        for retry in retries:
+            retry()
 
     def refresh_css(self, animate: bool = True) -> None:
         """Restyles all but the hidden views, which `action_show` restyles when it shows them.
@@ -201,8 +277,8 @@ class Browser(BaseApp):
             screen.refresh(layout=True)
 
     def action_warnings(self) -> None:
-        parts = list(remarks(self._choices)) or [styles.text("None.")]
-        self.push_screen(Page("Warnings, and what was declined", parts))
+        parts = list(remarks(self._findings)) if self._findings else []
+        self.push_screen(Page("Warnings, and what was declined", parts or [styles.text("None.")]))
 
     def action_show(self, name: str) -> None:
         if name not in self._titles:
@@ -220,10 +296,24 @@ class Browser(BaseApp):
         names = list(self._titles)
         self.action_show(names[(names.index(self._tabs.active) + direction) % len(names)])
 
+    def on_view_opened(self, event: View.Opened) -> None:
+        assert self._findings
+        self.push_screen(
+            PlacePage(event.place, self._findings, self._open_trace.source), self._go_to
+        )
+
     def on_overview_chosen(self, event: Overview.Chosen) -> None:
-        self._searches["suggestions"] = ""
-        self.action_show("suggestions")
-        self._suggestions.select(event.choice)
+        self._go_to(event.choice)
+
+    def _go_to(self, target: Choice | Place | None) -> None:
+        if isinstance(target, Choice):
+            self._searches["suggestions"] = ""
+            self.action_show("suggestions")
+            self._suggestions.select(target)
+        elif target:
+            self._searches["graph"] = ""
+            self.action_show("graph")
+            self._graph.reveal(target)
 
     def action_search(self) -> None:
         self._search_field.value, self._search_field.display = (

@@ -7,36 +7,45 @@ SEARCH = Binding("slash", "app.search", "Search", priority=True)
 
 BROWSER_KEYS = {
     "From a trace to a patch": {
-        "5  Space  r  e": "Go to the suggestions, choose, measure, export the patch",
+        "3  Enter  Enter": "Go to the heaviest call, its source, its suggestion",
+        "Space  r  e": "Choose it, replay the plan, export the patch",
     },
     "Everywhere": {
         "1 to 6  [ ]": "Go to a view; to the one before or after",
         "arrows  hjkl": "Move; g and G to the ends, ^U and ^D by a page",
-        "Tab": "Go to the next panel, to scroll it",
+        "Enter": "Show the row's source, patterns and suggestions",
+        "Tab": "Go to the next panel",
         "/": "Search by name; Enter keeps the search",
         "Esc": "Clear the search, or else as X",
-        "X": "Cancel the work under way",
+        "X": "Cancel the work that the bar shows",
         "w": "Show the warnings, and what was declined",
         "R": "Start cancelled or failed work again",
         "t  ?  q": "Light or dark; this page; quit",
     },
     "Calls": {"s  S": "Sort by the next column; reverse. Or click a title"},
     "Call graph": {
-        "b": "Bottom-up or top-down; the numbers are transitions",
-        "l h  Space": "Open and close a branch",
+        "f  s": "Show it as a flame graph; as a list of call sites",
+        "b  r": "Bottom-up or top-down; unfold or fold recursion",
+        "l h  Space": "Open and close a branch of the tree",
+        "+ -  0": "Zoom the flame graph to the selection, out, to all",
     },
     "Timeline": {
         "h l  j k": "Select the call before or after; another lane. Or click",
         "+ -  H L": "Zoom, also by the wheel; pan",
-        "Enter  0": "Zoom to the selection, then into its loop; show it all",
+        "z  0": "Zoom to the selection, then into its loop; show it all",
         "f  n": "Fold or unfold the loops; the search's next match",
     },
     "Suggestions": {
-        "Space  a": "Turn this one on or off; all that are listed",
+        "Space": "Turn this one on or off; it asks if it needs your approval",
+        "a": "Turn all off, or all on that need no approval",
         "v": "Vouch for what this one needs, one assumption at a time",
-        "r": "Replay those that are on: check them, and measure",
+        "r  m": "Replay those that are on; time this one alone",
         "e  d": "Make the patch for those that are on; for this one alone",
         "s": "Save the plan",
+    },
+    "A row's source": {
+        "h l": "Go to the caller's line; to the callee's",
+        "Enter  c": "Go to the suggestion; to the call graph",
     },
     "A patch": {
         "Enter  y": "Write it to a file; copy it",

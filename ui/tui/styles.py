@@ -13,14 +13,12 @@ from rich.text import Text
 
 from callfold.store import Frame
 from callfold.ui.display.output import in_function
-from callfold.ui.display.text import plain
+from callfold.ui.display.text import percent, plain
 from callfold.ui.tui.data.summary import PatternRow
 
 # These are ANSI colour names, which each theme maps to colours that are readable in it.
 KINDS = {"function": "", "ecall": "cyan", "ocall": "italic magenta"}
 CODE, LOOP, GOOD, WARNING, BAD = "cyan", "yellow", "green", "yellow", "bold red"
-MARKS = {"loop": "↻", "polling": "↻", "sequence": "→", "branch": "?"}
-MARKS |= {"ocall-burst": "↻", "ocall-sequence": "→", "ocall-branch": "?"}
 
 
 def text(words: object = "", style: str = "") -> Text:
@@ -64,18 +62,30 @@ def bar(share: float, width: int) -> str:
     return ("█" * (eighths // 8) + " ▏▎▍▌▋▊▉"[eighths % 8].strip()).ljust(width)
 
 
+def heat(part: float, whole: float) -> str:
+    """Returns the colour of a share, so that the heavy rows stand out."""
+    return "red" if 5 * part >= whole else "yellow" if 20 * part >= whole else ""
+
+
+def share_bar(part: float, whole: float, width: int) -> str:
+    return f"{percent(part, whole):>5} {bar(part / whole if whole else 0, width)}"
+
+
 def column_of(eighths: int) -> str:
     """Returns the character that fills so many eighths of a cell, from the bottom."""
     return " ▁▂▃▄▅▆▇█"[min(max(eighths, 0), 8)]
 
 
-def pattern_lines(patterns: Iterable[PatternRow]) -> list[RenderableType]:
+def unwrapped(line: Text) -> Text:
+    """Makes a line end in an ellipsis where it would otherwise wrap."""
+    line.no_wrap, line.overflow = True, "ellipsis"
+    return line
+
+
+def pattern_lines(pattern: PatternRow, *, in_full: bool = False) -> list[RenderableType]:
+    code = pattern.code if in_full else pattern.first_lines
     return [
-        line
-        for pattern in patterns
-        for line in (
-            text(pattern.title, LOOP),
-            indented(pattern.expression, CODE),
-            *map(indented, pattern.remarks),
-        )
+        text(pattern.title, "bold"),
+        *(unwrapped(text(f"  {line}", LOOP if line.endswith(":") else CODE)) for line in code),
+        *(indented(remark, "dim") for remark in pattern.remarks[: None if in_full else 1]),
     ]

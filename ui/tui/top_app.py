@@ -13,15 +13,18 @@ from callfold.tracer.recording import Recording
 from callfold.ui.display.text import plain
 from callfold.ui.top.feed import Feed
 from callfold.ui.top.rates import COLUMNS, IntervalRates, Rate
+from callfold.ui.top.snapshots import LatestCalls
 from callfold.ui.tui import styles
 from callfold.ui.tui.base_app import BaseApp
 from callfold.ui.tui.data.summary import PatternRow
 from callfold.ui.tui.dialogs.basic import FileName
 from callfold.ui.tui.styles import text
-from callfold.ui.tui.widgets.cursor_table import CursorTable, TableCell
+from callfold.ui.tui.widgets import request_table
+from callfold.ui.tui.widgets.cursor_table import TableCell
 from callfold.ui.tui.widgets.footer import Footer
 from callfold.ui.tui.widgets.job_bar import JobBar
 from callfold.ui.tui.widgets.line_widgets import Panel
+from callfold.ui.tui.widgets.panel_table import PanelTable
 
 _POLL_SECONDS = 0.1
 _HISTORY = 80  # The sparkline shows this many intervals.
@@ -37,7 +40,7 @@ class TopApp(BaseApp):
             "Space  p": "Pause the screen, or go on. The recording goes on",
             "s": "Save the latest seconds as a trace, up to a pause; see --last",
             "o": "Order by the next column",
-            "arrows  j k  Tab": "Move; go to the other panel",
+            "arrows  j k  Tab": "Move; go to the next panel",
             "t  ?": "Light or dark; this page",
             "q": "Quit: detach from a process, or end a command that top started",
         }
@@ -51,7 +54,7 @@ class TopApp(BaseApp):
         BaseApp.CSS
         + """
     #headline { padding: 0 1; text-wrap: nowrap; text-overflow: ellipsis; }
-    Sparkline { height: 2; margin: 0 1; }
+    Sparkline { height: 1; margin: 0 1; }
     """
     )
 
@@ -62,16 +65,18 @@ class TopApp(BaseApp):
             Static(id="headline"),
             Sparkline([0.0], summary_function=max),
         )
-        self._table, self._panel = CursorTable(), Panel()
-        self._table.styles.height = self._panel.styles.height = "1fr"
+        self._table, self._requests, self._panel = PanelTable(), PanelTable(), Panel()
+        for widget in (self._table, self._requests, self._panel):
+            widget.styles.height = "1fr"
+        self._latest_calls: LatestCalls | None = None
         self._past_totals = deque([0.0] * _HISTORY, _HISTORY)
         self._latest = self._shown = IntervalRates([], 0, 0, "not yet known")
         self._patterns: list[PatternRow] | None = None
         self._paused, self._order = False, 0
 
     def compose(self) -> ComposeResult:
-        yield from (self._headline, self._sparkline, self._table, self._panel, self._jobs)
-        yield Footer()
+        yield from (self._headline, self._sparkline, self._table, self._requests, self._panel)
+        yield from (self._jobs, Footer())
 
     def on_mount(self) -> None:
         self._show()
@@ -90,6 +95,7 @@ class TopApp(BaseApp):
                 self.take(rates)
             elif self._feed.has_ended != had_ended:
                 self._show()
+            self._show_requests()
             self._show_patterns()
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -162,6 +168,13 @@ class TopApp(BaseApp):
         ]
         self._table.fill(titles, rows, self._table.cursor_row)
 
+    def _show_requests(self) -> None:
+        if (latest := self._feed.latest) is not self._latest_calls and not self._paused:
+            self._latest_calls = latest
+            title = latest.title if latest.transitions else "Requests: none yet"
+            rows = request_table.rows(latest.requests, latest.transitions)
+            self._requests.fill([title, *request_table.TITLES], rows, self._requests.cursor_row)
+
     def _show_patterns(self) -> None:
         # `short-call` goes last. It includes the other patterns' transitions, so it would lead.
         patterns = sorted(
@@ -172,6 +185,6 @@ class TopApp(BaseApp):
             none = [text("None yet.", "dim")]
             self._panel.show(
                 "Patterns, each as it was last seen",
-                styles.pattern_lines(patterns) or none,
+                [line for pattern in patterns for line in styles.pattern_lines(pattern)] or none,
                 scroll_y,
             )

@@ -12,14 +12,14 @@ async def test_the_memory_view(opened_trace, snapshot):
         assert await user.press("6") == snapshot
         found = await user.press("slash l o o k enter")
         assert ("flow_lookup" in found, "flow_add" in found) == (True, False)
-        assert "Best suggestions" in await user.press("right_square_bracket")
+        assert "Call sites" in await user.press("right_square_bracket")
 
 
 @driven
 async def test_a_trace_without_them_has_no_such_view(opened_trace):
     async with Driver(Browser(opened_trace())) as user:
         shown = await user.press("6")
-        assert ("Best suggestions" in shown, "6 Memory" in shown) == (True, False)
+        assert ("Call sites" in shown, "6 Memory" in shown) == (True, False)
 
 
 @driven

@@ -6,9 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from callfold.store import read_trace
+from callfold.analyzer.metrics.requests import Request
+from callfold.store import Frame, read_trace
 from callfold.store.trace.reading.growing_trace import copy_trace, read_interval
 from callfold.ui.top.rates import IntervalRates, Rate, rates_of
+from callfold.ui.top.snapshots import LatestCalls
 from callfold.ui.tui.data.summary import PatternRow
 from callfold.ui.tui.top_app import TopApp
 from helpers.support import callfold
@@ -40,7 +42,9 @@ class _Feed:
     costs, has_ended, recorder = COSTS, False, SimpleNamespace(outcome=None)
 
     def __init__(self):
-        loop = PatternRow("loop", "", 0, ["get"], "loop in serve", "( get )ⁿ", ["its figures"], 1)
+        words = "loop in serve", ["repeat:", "    get()"], ["its figures"]
+        loop = PatternRow("loop", Frame(""), ["get"], *words, 9, 1, [])
+        self.latest = LatestCalls(1000, [Request("handle_get", "", False, 30, 900)])
         self.patterns, self.saved, self.holds = {"loop": loop}, [], []
 
     def poll(self, seconds):
@@ -80,6 +84,11 @@ async def test_the_screen_pauses_orders_and_saves(snapshot, tmp_path, monkeypatc
         assert "Order by" in await user.press("question_mark")
         await user.press("escape s enter")
     assert (feed.holds, feed.saved) == ([True, False], [Path("trace.db")])
+
+
+def test_plain_lines_have_the_requests_that_an_option_names(flows):
+    shown = callfold("top", "--request", "forward", "--last", 1000, "--", *flows).stdout
+    assert re.search(r"% +[\d,]+ +\d+ +[\d,.]+  forward\n.*\(outside these requests\)", shown)
 
 
 def test_plain_lines_name_the_patterns_and_a_trace_is_saved(flows, tmp_path):

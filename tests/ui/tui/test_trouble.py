@@ -28,7 +28,7 @@ async def test_names_stay_text(opened_trace):
         f"UPDATE enclaves SET backend = {name}, path = {name};"
     )
     async with Driver(Browser(opened), (160, 50)) as user:
-        for keys in ("1", "2", "3", "j b", "4", "5 r"):
+        for keys in ("1", "2", "3", "f", "s", "enter", "escape s b", "4", "5 r"):
             screen = await user.press(keys)
             assert '=[/b]"\\x1b[2J' in screen
             assert "\x1b" not in screen
@@ -81,7 +81,16 @@ async def test_a_cancelled_analysis_can_be_started_again(opened_trace, key):
     async with Driver(Browser(opened_trace(kind=Slow)), jobs=False) as user:
         assert "was cancelled" in await user.press(key)
         Slow.ready.set()
-        assert "Best suggestions" in await user.press("R")
+        assert "Call sites" in await user.press("R")
+
+
+@driven
+async def test_a_misspelt_handler_is_refused_with_the_right_name(opened_trace):
+    def naming(name):
+        return lambda *arguments: FixedTrace(*arguments, handlers=[name])
+
+    async with Driver(Browser(opened_trace(kind=naming("forwards"))), (120, 24)) as user:
+        assert "did you mean forward?" in user.screen
 
 
 @driven
@@ -103,8 +112,8 @@ async def test_cancelling_ends_the_child(tmp_path, monkeypatch):
 @driven
 async def test_the_cache_is_private_small_and_for_one_state_of_a_trace(opened_trace):
     opened = opened_trace(source=None)
-    summary, _ = await opened.analyse(silently)
-    await opened.suggest(summary, silently)
+    await opened.analyse(silently)
+    opened.cache_choices(await opened.suggest(silently, with_source=False))
     assert opened.cached() and opened.cached_choices()
     assert opened.entry.stat().st_mode & 0o077 == 0
     (opened.entry / "start.npy").write_bytes(b"\x80\x04K\x01.")  # a pickle

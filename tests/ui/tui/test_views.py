@@ -1,6 +1,10 @@
 """The browser's views and keys. After a deliberate change, run
 pytest tests/ui/tui --snapshot-update."""
 
+import re
+
+import pytest
+
 from callfold.ui.tui.browser import Browser
 from helpers.tui_driver import Driver, driven
 
@@ -10,7 +14,7 @@ async def test_each_view_on_a_small_and_a_large_terminal(opened_trace, snapshot)
     opened = opened_trace()
     for size in ((80, 24), (160, 50)):
         async with Driver(Browser(opened), size) as user:
-            for key in ("1", "2", "3", "4", "5", "question_mark"):
+            for key in ("1", "2", "3", "f", "s", "enter", "escape 4", "5", "question_mark"):
                 assert await user.press(key) == snapshot(name=f"{size[0]} {key}")
 
 
@@ -19,9 +23,9 @@ async def test_keys_that_work_everywhere(opened_trace):
     async with Driver(Browser(opened_trace())) as user:
         assert "Latency of" in await user.press("right_square_bracket")
         assert "of 4 on" in await user.press("left_square_bracket left_square_bracket")
-        assert "Best suggestions" in await user.click("Tabs", offset=(3, 0))
-        assert "2. bundle in forward" in await user.press("j enter")
-        assert "its figures" in await user.press("tab ctrl+d G")
+        assert "Call sites" in await user.click("Tabs", offset=(3, 0))
+        assert "2. bundle in forward" in await user.press("tab j enter")
+        assert "8 of 8 agree" in await user.press("tab ctrl+d G")
         assert "Everywhere" in await user.press("question_mark")
         assert "Vouch for" in await user.press("G")
         assert "Everywhere" not in await user.press("escape t")
@@ -53,11 +57,64 @@ async def test_calls_are_sorted_and_filtered(opened_trace, snapshot):
 @driven
 async def test_the_call_graph_from_both_ends(opened_trace, snapshot):
     async with Driver(Browser(opened_trace()), (100, 30)) as user:
-        assert await user.press("3 j j j") == snapshot(name="a call's neighbours")
-        assert "flow_cookie ecall" not in await user.press("h h")
-        assert "flow_cookie ecall" in await user.press("l")
+        assert "▶   33" in await user.press("3")
+        assert "flow_cookie" not in await user.press("g h")
+        assert "flow_cookie" in await user.press("l")
+        assert "flow_cookie" not in await user.press("l space")
         assert await user.press("b slash l o g enter l") == snapshot(name="an OCall's callers")
         assert "Nothing matches 'zz'" in await user.press("slash z z")
+
+
+@driven
+async def test_the_flame_graph_is_walked_and_zoomed(opened_trace):
+    def selected(screen):
+        return screen.split("\n")[1].split()[-1]
+
+    async with Driver(Browser(opened_trace())) as user:
+        whole = await user.press("3 f")
+        assert selected(whole) == "flow_lookup"
+        assert selected(await user.press("h")) == "delete_flows"
+        assert "flow_unlink" not in user.screen
+        assert "flow_unlink" in await user.press("plus")
+        assert selected(await user.press("j k k")) == "main"
+        assert await user.press("minus minus j l") == whole
+        assert selected(await user.click("Flame", offset=(3, 1))) == "main"
+        assert "▸ delete_flows" in await user.press("j f h")
+
+
+@driven
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "1 j",  # a request
+        "1 tab tab",  # a call site
+        "1 tab tab tab j",  # a pattern
+        "2",
+        "3",
+        "3 b",
+        "3 f",
+        "3 s",
+        "4 slash l o o k enter",
+        "5 j",
+    ],
+)
+async def test_enter_leads_from_a_row_to_its_source_and_its_suggestion(opened_trace, keys):
+    async with Driver(Browser(opened_trace())) as user:
+        screen = await user.press(f"{keys} enter")
+        assert re.search(r"forward \(app.c:(\d+)\).*▶ +\1 step\(\1\)", screen, re.DOTALL)
+        assert "repeat 2 to 8 times:\n       flow_lookup()" in screen
+        assert "delete_flows" not in screen
+        assert "2. bundle in forward" in await user.press("enter")
+
+
+@driven
+async def test_a_place_leads_on_to_its_callers_and_to_the_call_graph(opened_trace):
+    async with Driver(Browser(opened_trace())) as user:
+        assert "3 flow_add: its reason" in await user.press("2 j enter")
+        assert "main (app.c:" in await user.press("h h")
+        assert "add_flows (app.c:" in await user.press("l")
+        assert "add_flows (app.c:" in await user.press("c")
+        assert "top-down" in user.screen
 
 
 @driven
@@ -65,7 +122,7 @@ async def test_the_timeline(opened_trace, snapshot):
     async with Driver(Browser(opened_trace()), (100, 30)) as user:
         whole = await user.press("4")
         assert "calls of a loop" in await user.press("G")
-        assert await user.press("enter enter l") == snapshot(name="inside a loop")
+        assert await user.press("z z l") == snapshot(name="inside a loop")
         assert "calls of a loop" in await user.press("f")
         assert await user.press("0 g") == whole
         zoomed = await user.press("plus")

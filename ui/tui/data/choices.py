@@ -1,11 +1,11 @@
 """Holds the suggestions and the user's decisions on them.
 
-The data comes from the JSON that the commands `suggest`, `replay` and `patch` print.
+The data comes from the JSON that the commands `suggest` and `patch` print.
 """
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,7 +28,7 @@ class Need:
 
 @dataclass
 class Choice:
-    """A suggestion, with whether it is on and what a replay measured for it."""
+    """A suggestion, with whether it is on."""
 
     id: int
     kind: str
@@ -40,12 +40,13 @@ class Choice:
     explanation: str
     assumes: list[str]
     rewrite: Json | None  # its table in the plan, or None if there is no plan
-    transitions: int
+    transitions: int  # what it adds to the saving of the suggestions that the planner turned on
+    transitions_alone: int
     crossings: int
     predicted_ns: float
     enabled: bool
-    replayed: Json | None = None  # the replay's variant with only this suggestion
     needs: list[Need] = field(default_factory=list)
+    is_approved: bool = False  # whether the planner, or since then the user, has turned it on
 
     @classmethod
     def of(cls, data: Json) -> "Choice":
@@ -62,15 +63,31 @@ class Choice:
         return cls(
             **{key: data[key] for key in (*copied_keys, "rewrite", "enabled")},
             place=Frame(data["function"], data["file"], data["line"]),
-            transitions=data["gain"]["transitions_saved"],
+            transitions=data["transitions_saved"],
+            transitions_alone=data["transitions_saved_alone"],
             crossings=data["crossings_saved"],
-            predicted_ns=data["gain"]["predicted_ns_saved"],
+            predicted_ns=data["predicted_ns_saved"],
             needs=[Need(**need) for need in data.get("needs", ())],
+            is_approved=data["enabled"],
         )
 
     @property
-    def needs_approval(self) -> bool:
+    def subject(self) -> Hashable:
+        """What it is about. Unlike its id, that stays the same when the trace is planned again."""
+        return self.kind, self.place, *self.calls
+
+    @property
+    def needs_vouching(self) -> bool:
         return any(not (need.vouched or need.optional) for need in self.needs)
+
+    @property
+    def is_unchecked(self) -> bool:
+        """Whether this is a bundle whose source was not read. A patch for it will check that."""
+        return self.kind == "bundle" and not (self.is_approved or self.needs)
+
+    @property
+    def needs_approval(self) -> bool:
+        return self.needs_vouching or not (self.is_approved or self.is_unchecked)
 
     def toggle_vouch(self, need: Need) -> None:
         """Vouches for an assumption, or withdraws that.
@@ -83,37 +100,63 @@ class Choice:
             return
         if not need.vouched:
             self.enabled = False
-        elif not self.needs_approval:
-            self.enabled = True
+        elif not self.needs_vouching:
+            self.enabled = self.is_approved = True
 
 
 @dataclass
 class Choices:
-    """All suggestions for a trace, with the planner's other findings and the latest replay."""
+    """All suggestions for a trace, with the planner's other findings."""
 
-    ranked: list[Choice]  # the greatest predicted gain first
-    declined: list[Json]
-    warnings: list[str]
-    plan: str  # the planner's TOML; empty if the trace has no arguments
+    advice: Json = field(default_factory=dict)  # the planner's JSON, with its plan and its notes
+    ranked: list[Choice] = field(default_factory=list)  # the greatest predicted saving first
+    declined: list[Json] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    plan: str = ""  # the planner's TOML; empty if the trace has no arguments
     # These are the ids of enabled rewrites that only a patch applies. The table does not list them.
     patch_only: set[int] = field(default_factory=set)
-    replay: Json | None = None  # the JSON of the latest replay
-    replayed_ids: set[int] = field(default_factory=set)
 
     @classmethod
-    def of(cls, data: Json, plan: str) -> "Choices":
-        choices = sorted(map(Choice.of, data["suggestions"]), key=lambda c: -c.predicted_ns)
-        warnings = [*data["contradictions"], *data["notes"]]
-        if data["needs_runtime"]:
+    def of(cls, advice: Json) -> "Choices":
+        choices = sorted(
+            map(Choice.of, advice["suggestions"]),
+            key=lambda choice: (-choice.predicted_ns, -choice.transitions, choice.id),
+        )
+        warnings = [*advice["contradictions"], *advice["notes"]]
+        if advice["needs_runtime"]:
             warnings.append(
                 "The enclave does not link the HotCall runtime, which all but memoize needs."
             )
-        patch_only = {each["id"] for each in data.get("patch_only", ()) if each["enabled"]}
-        return cls(choices, data["declined"], warnings, plan, patch_only)
+        patch_only = {each["id"] for each in advice.get("patch_only", ()) if each["enabled"]}
+        return cls(advice, choices, advice["declined"], warnings, advice["plan"], patch_only)
 
     @property
-    def enabled_ids(self) -> set[int]:
-        return {choice.id for choice in self.ranked if choice.enabled}
+    def enabled(self) -> list[Choice]:
+        return [choice for choice in self.ranked if choice.enabled]
+
+    @property
+    def cost_ns(self) -> float:
+        """The predicted time of all transitions, of which each suggestion saves a share."""
+        return float(self.advice["predicted_ns"])
+
+    @property
+    def remaining(self) -> list[Json]:
+        """What is left of each call when the plan runs as the planner made it, and why."""
+        return list(self.advice.get("remaining", ()))
+
+    def inherit(self, earlier: "Choices") -> None:
+        """Repeats the user's decisions on an earlier plan. No approval covers a new assumption."""
+        proposed = {each["id"]: each["enabled"] for each in earlier.advice.get("suggestions", ())}
+        by_subject = {choice.subject: choice for choice in earlier.ranked}
+        for choice in self.ranked:
+            if not (old := by_subject.get(choice.subject)):
+                continue
+            vouched = {need.name for need in old.needs if need.vouched}
+            for need in choice.needs:
+                if need.name in vouched and not need.vouched:
+                    choice.toggle_vouch(need)
+            if old.enabled != proposed[old.id] or vouched:
+                choice.enabled = old.enabled and not choice.needs_approval
 
     def chosen_plan(self) -> str:
         """Returns the plan's TOML with the user's `enabled` and `vouched` values.
@@ -139,14 +182,3 @@ class Choices:
         for choice in self.ranked:
             if choice.id in found:
                 choice.needs = [Need(**need) for need in found[choice.id]]
-
-    def take_replay(self, replay: Json, ids: set[int]) -> None:
-        """Stores a replay of the suggestions `ids`, and gives each its own variant's result."""
-        self.replay, self.replayed_ids = replay, ids
-        alone = {
-            v["suggestions"][0]["id"]: v for v in replay["variants"] if len(v["suggestions"]) == 1
-        }
-        named = {variant["name"]: variant for variant in replay["variants"]}
-        for choice in self.ranked:
-            if choice.id in ids:
-                choice.replayed = named.get(f"{choice.id} {choice.kind}") or alone.get(choice.id)

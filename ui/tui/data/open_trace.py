@@ -1,12 +1,12 @@
 """The trace that the browser has open, and the commands that the views run on it."""
 
 import json
-import math
 import os
 import shlex
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import count
 from pathlib import Path
 
 from callfold.analyzer.metrics.costs import PROFILES
@@ -16,12 +16,15 @@ from callfold.paths import write_file
 from callfold.progress import Progress
 from callfold.store import Selection
 from callfold.toolchain import load_calibration
-from callfold.ui.tui.data.choices import Choices
+from callfold.ui.tui.data.choices import Choice, Choices
 from callfold.ui.tui.data.jobs import Finished, run_module
 from callfold.ui.tui.data.patch_preview import PatchPreview
-from callfold.ui.tui.data.summary import PLANNED, Summary
-from callfold.ui.tui.data.summary_cache import ADVICE, SUMMARY, entry_for, filling
+from callfold.ui.tui.data.replays import Replay
+from callfold.ui.tui.data.summary import PatternRow, Summary, patterns_from_json
+from callfold.ui.tui.data.summary_cache import ADVICE, PATTERNS, SUMMARY, entry_for, filling
 from callfold.ui.tui.data.tracks import Tracks
+
+_DAMAGE = (OSError, ValueError, KeyError, TypeError, IndexError, EOFError)
 
 
 @dataclass
@@ -34,72 +37,90 @@ class OpenTrace:
     profile: str = "published"
     patch_options: Sequence[str] = ()
     epc_bytes: int = DEFAULT_EPC_BYTES
+    handlers: Sequence[str] = ()
+    may_search: bool = True  # whether the planner may look for a source that no option names
     next_steps: dict[Path, str] = field(default_factory=dict)  # saved file → command to run next
 
     def __post_init__(self) -> None:
         costs = PROFILES.get(self.profile) or load_calibration()
+        options = self.selection, self.profile, costs, self.epc_bytes, sorted(self.handlers)
         # This is the trace's folder in the cache. It exists once the trace has been analysed.
-        self.entry = entry_for(self.trace, self.selection, self.profile, costs, self.epc_bytes)
+        self.entry = entry_for(self.trace, *options, self.include_dirs)
+        # Commands run side by side, so each gets a plan file of its own.
+        self._plan_files: Iterator[Path] = (self.scratch / f"plan-{n}.toml" for n in count())
 
     def cached(self) -> tuple[Summary, Tracks] | None:
         """Returns the cached analysis, or None if it is missing or damaged."""
-        with suppress(OSError, ValueError, KeyError, TypeError, EOFError):
+        with suppress(*_DAMAGE):
             os.utime(self.entry)
             return Summary.from_json((self.entry / SUMMARY).read_text()), Tracks(self.entry)
         return None
 
-    def cached_choices(self) -> Choices | None:
-        """Returns the cached suggestions, or None if there are none.
-
-        With a source tree it always returns None, because the source may have changed.
-        """
-        with suppress(OSError, ValueError, KeyError, TypeError):
-            data = json.loads((self.entry / ADVICE).read_text())
-            return None if self.source else Choices.of(data, data["plan"])
+    def cached_patterns(self, tracks: Tracks) -> list[PatternRow] | None:
+        """Returns the cached patterns, if there are any, and gives `tracks` their loops."""
+        with suppress(*_DAMAGE):
+            patterns = patterns_from_json((self.entry / PATTERNS).read_text())
+            tracks.load_loops()
+            return patterns
         return None
 
+    def cached_choices(self) -> Choices | None:
+        """Returns the cached suggestions that need no source, if there are any."""
+        with suppress(*_DAMAGE):
+            return Choices.of(json.loads((self.entry / ADVICE).read_text()))
+        return None
+
+    def cache_choices(self, choices: Choices) -> None:
+        with suppress(CallfoldError):
+            write_file(self.entry / ADVICE, json.dumps(choices.advice), private=True)
+
+    async def find_source(self, progress: Progress) -> tuple[bool, list[str]]:
+        """Returns whether there is a source to plan with, and what the search for one noted."""
+        if self.source or not self.may_search:
+            return bool(self.source), []
+        arguments = [self.trace.absolute(), *self._include_options()]
+        done = await run_module(f"{__package__}.source_probe", arguments, self.scratch, progress)
+        return done.json()["found"], done.notes
+
     async def analyse(self, progress: Progress) -> tuple[Summary, Tracks]:
+        options = [f"--epc={self.epc_bytes}", *(f"--request={name}" for name in self.handlers)]
         with filling(self.entry) as folder:
-            arguments = [
-                self.trace.absolute(),
-                folder,
-                *self._analysis_options(),
-                f"--epc={self.epc_bytes}",
-            ]
-            module = "callfold.ui.tui.data.summarize"
-            (await run_module(module, arguments, self.scratch, progress)).check()
+            await self._analyse_with("summarize", folder, options, progress)
         if not (analysed := self.cached()):
             raise CallfoldError(f"cannot read the analysis back from {self.entry}")
         return analysed
 
-    async def suggest(self, summary: Summary, progress: Progress) -> Choices:
-        trace, plan = await self._planned_trace(summary, progress), self.scratch / "suggested.toml"
-        options = [*self._analysis_options(), *self._include_options()]
-        if self.source:
-            options += [f"--source={self.source}", *self.patch_options]
-        done = await self.callfold(["suggest", trace, "--json", "-o", plan, *options], progress)
-        # For a trace without arguments, `suggest` fails and writes no plan, but still prints JSON.
-        data = done.json()
-        data["plan"] = plan.read_text(encoding="utf-8") if plan.exists() else ""
-        data["notes"] = [note for note in done.notes if str(plan) not in note]
-        if summary.planned_ns is not None and self.selection.end == math.inf:
-            first = f"the first {PLANNED:,} calls, up to {summary.planned_ns / 1e9:.3f} s"
-            data["notes"].insert(0, f"The suggestions are for {first}: see --from and --to.")
-        # `suggest` may have found a source by itself, which may change before the next visit.
-        if not (self.source or "\nsource.root = " in data["plan"]):
-            with suppress(CallfoldError):
-                write_file(self.entry / ADVICE, json.dumps(data), private=True)
-        return Choices.of(data, data["plan"])
+    async def find_patterns(self, tracks: Tracks, progress: Progress) -> list[PatternRow]:
+        await self._analyse_with("pattern_search", self.entry, [], progress)
+        if (patterns := self.cached_patterns(tracks)) is None:
+            raise CallfoldError(f"cannot read the patterns back from {self.entry}")
+        return patterns
 
-    async def replay(self, summary: Summary, choices: Choices, progress: Progress) -> None:
-        ids, plan = choices.enabled_ids, self._write_chosen_plan(choices)
-        options = ["--json", f"--profile={self.profile}", *(f"--only={n}" for n in sorted(ids))]
-        if self.selection.start > 0:
-            options.append(f"--from={self.selection.start}")
-        trace = await self._planned_trace(summary, progress)
+    async def suggest(self, progress: Progress, *, with_source: bool) -> Choices:
+        plan, options = next(self._plan_files), [*self._selecting(), *self._include_options()]
+        if with_source and self.source:
+            options += [f"--source={self.source}", *self.patch_options]
+        if not (with_source and self.may_search):
+            options.append("--no-search")
+        arguments = ["suggest", self.trace.absolute(), "--json", "-o", plan, *options]
+        done = await self.callfold(arguments, progress)
+        # For a trace without arguments, `suggest` fails and writes no plan, but still prints JSON.
+        advice = done.json()
+        advice["plan"] = plan.read_text(encoding="utf-8") if plan.exists() else ""
+        advice["notes"] = [note for note in done.notes if str(plan) not in note]
+        return Choices.of(advice)
+
+    async def replay(
+        self, choices: Choices, chosen: Sequence[Choice], rounds: int, progress: Progress
+    ) -> Replay:
+        """Replays the chosen suggestions together."""
+        plan = self._write_chosen_plan(choices)
+        options = ["--json", "--total", f"--rounds={rounds}", f"--profile={self.profile}"]
+        options += Selection(self.selection.start, self.selection.end).options
+        options += [f"--only={number}" for number in sorted(choice.id for choice in chosen)]
         # If results differ, `replay` fails, but still prints JSON that says where.
-        done = await self.callfold(["replay", trace, plan, *options], progress)
-        choices.take_replay(done.json(), ids)
+        done = await self.callfold(["replay", self.trace.absolute(), plan, *options], progress)
+        return Replay.of(done.json(), chosen, [n for n in done.notes if str(plan) not in n])
 
     async def patch(
         self, choices: Choices, ids: Collection[int], tree: Path, progress: Progress
@@ -128,32 +149,18 @@ class OpenTrace:
     async def callfold(self, arguments: Sequence[object], progress: Progress) -> Finished:
         return await run_module("callfold.ui", arguments, self.scratch, progress)
 
+    async def _analyse_with(
+        self, module: str, folder: Path, options: Sequence[str], progress: Progress
+    ) -> None:
+        arguments = [self.trace.absolute(), folder, *self._selecting(), *options]
+        (await run_module(f"{__package__}.{module}", arguments, self.scratch, progress)).check()
+
     def _write_chosen_plan(self, choices: Choices) -> Path:
-        (plan := self.scratch / "chosen.toml").write_text(choices.chosen_plan(), encoding="utf-8")
+        (plan := next(self._plan_files)).write_text(choices.chosen_plan(), encoding="utf-8")
         return plan
-
-    async def _planned_trace(self, summary: Summary, progress: Progress) -> Path:
-        """Returns the trace to give to `suggest` and `replay`.
-
-        If only the first calls are planned for, this is a copy that ends after them, because a
-        replay makes every call of the trace that it is given.
-        """
-        end = self.selection.end
-        end_ns = summary.planned_ns if end == math.inf else min(round(end * 1e9), summary.end_ns)
-        if end_ns is None or end_ns == summary.end_ns:
-            return self.trace.absolute()
-        if not (copy := self.scratch / "beginning.db").exists():
-            progress("copying the first calls")
-            arguments = [self.trace.absolute(), copy, end_ns]
-            module = "callfold.ui.tui.data.copy_first_calls"
-            (await run_module(module, arguments, self.scratch, progress)).check()
-        return copy
 
     def _include_options(self) -> list[str]:
         return [f"-I{folder}" for folder in self.include_dirs]
 
-    def _analysis_options(self) -> list[str]:
-        options = [f"--profile={self.profile}", f"--from={self.selection.start}"]
-        if self.selection.end < math.inf:
-            options.append(f"--to={self.selection.end}")
-        return options + [f"--thread={thread}" for thread in self.selection.threads]
+    def _selecting(self) -> list[str]:
+        return [f"--profile={self.profile}", *self.selection.options]

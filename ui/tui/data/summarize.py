@@ -1,34 +1,33 @@
-"""A child process that analyses a trace, and writes the results in a form that loads quickly."""
+"""A child process that counts a trace's calls, and writes that in a form that loads quickly."""
 
-from collections import Counter, defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 import click
 import numpy as np
 
-from callfold.analyzer import EXAMINED, Analysis, Costs, Pattern, analyze
-from callfold.analyzer.metrics.call_paths import frames_to
+from callfold.analyzer import EXAMINED, Costs
+from callfold.analyzer.metrics.call_paths import CallPaths, call_paths
+from callfold.analyzer.metrics.requests import check_handlers, find_requests
+from callfold.analyzer.metrics.statistics import call_statistics
+from callfold.analyzer.metrics.totals import count_totals
 from callfold.analyzer.metrics.working_sets import DEFAULT_EPC_BYTES
+from callfold.analyzer.patterns.buffers import buffer_uses
 from callfold.analyzer.structure.source_places import SourcePlaces
-from callfold.arrays import Ints, chunks, counted, paired
+from callfold.arrays import Ints, chunks
 from callfold.progress import Progress, silently
-from callfold.store import Frame, Selection, Trace, open_trace
-from callfold.store.trace.call_table import NONE, CallTable
+from callfold.store import Selection, Trace, open_trace
+from callfold.store.trace.call_table import NONE
 from callfold.ui.display.memory_sizes import epc_option
 from callfold.ui.display.progress_line import showing_progress
+from callfold.ui.graph.call_tree import routes_of
 from callfold.ui.options.common import PATH, window_options
 from callfold.ui.options.cost_profile import profile_option
+from callfold.ui.options.request_handlers import request_option
+from callfold.ui.report.cost_section import cost_and_share
 from callfold.ui.report.memory_figures import memory_figures
-from callfold.ui.report.pattern_section import evidence, figures, title
 from callfold.ui.tui.data.jobs import as_child
-from callfold.ui.tui.data.summary import (
-    BINS_A_DECADE,
-    PLANNED,
-    CallRow,
-    PatternRow,
-    Summary,
-    TreeRow,
-)
+from callfold.ui.tui.data.summary import BINS_A_DECADE, CallRow, Summary
 from callfold.ui.tui.data.summary_cache import SUMMARY
 from callfold.ui.tui.data.track_writer import write_tracks
 
@@ -36,78 +35,75 @@ _BINS = 13 * BINS_A_DECADE
 
 
 def write_summary(
-    analysis: Analysis,
+    trace: Trace,
+    costs: Costs,
     folder: Path,
-    progress: Progress = silently,
+    handlers: Collection[str] = (),
     epc_bytes: int = DEFAULT_EPC_BYTES,
+    progress: Progress = silently,
 ) -> None:
     """Writes the `Summary` and the timeline's tracks into `folder`."""
-    trace, table = analysis.trace, analysis.trace.table
-    progress("laying out the timeline")
-    tracks, successions = write_tracks(table, analysis.patterns, folder)
-    progress("laying out the timeline", 0.7)
+    table = trace.table
+    check_handlers(table, handlers)
+    progress("counting")
+    paths, places = call_paths(table), SourcePlaces(table)
+    buffers = buffer_uses(table, places, EXAMINED if len(table) > EXAMINED else None)
+    totals = count_totals(table, costs, sum(use.cost_ns(costs) for use in buffers))
+    progress("laying out the timeline", 0.3)
+    tracks, successions = write_tracks(table, paths.of_row, folder)
+    progress("finding the requests", 0.7)
+    start_ns = int(table.start[0]) if len(table) else 0
     summary = Summary(
         command=[str(word) for word in trace.command],
         backend=trace.backend,
-        cost_model=analysis.costs.source,
-        transitions=analysis.transitions,
-        transitions_ns=analysis.totals.transitions_ns,
-        threads=analysis.totals.threads,
-        start_ns=int(table.start[0]) if len(table) else 0,
-        end_ns=max(
-            (int(table.ends(np.arange(p.start, p.stop)).max()) for p in chunks(len(table))),
-            default=0,
-        ),
-        planned_ns=int(table.start[PLANNED - 1]) if len(table) > PLANNED else None,
-        caveats=_caveats(analysis),
+        cost_model=costs.source,
+        transitions=totals.transitions,
+        cost_ns=totals.cost_ns,
+        cost=cost_and_share(totals),
+        threads=totals.threads,
+        start_ns=start_ns,
+        end_ns=start_ns + totals.run_ns,
+        caveats=_caveats(trace),
         binaries=sorted({str(path) for e in trace.enclaves for path in (e.path, e.urts) if path}),
         names=[function.name for function in table.functions],
-        calls=_calls(analysis),
-        patterns=list(map(pattern_row, analysis.patterns)),
-        nodes=_tree_rows(analysis),
+        calls=_calls(trace),
+        requests=find_requests(table, handlers),
+        routes=routes_of(table, paths),
+        places=[places.usual_place(np.array([row])) for row in example_rows(paths)],
         successions=successions,
         tracks=tracks,
-        places=_places(table),
         memory=memory_figures(trace, epc_bytes),
     )
     (folder / SUMMARY).write_text(summary.to_json())
 
 
-def pattern_row(pattern: Pattern) -> PatternRow:
-    return PatternRow(
-        pattern.kind,
-        pattern.place.function,
-        pattern.place.line,
-        list(pattern.calls),
-        title(pattern),
-        pattern.expression,
-        [figures(pattern), *pattern.remarks, evidence(pattern)],
-        pattern.wasted_ns,
-    )
+def example_rows(paths: CallPaths) -> Ints:
+    """Returns, for each path, the row of one call that has it."""
+    rows = np.zeros(len(paths.paths), np.int64)
+    for part in chunks(len(paths.of_row)):
+        rows[paths.of_row[part]] = np.arange(part.start, part.stop)
+    return rows
 
 
-def _caveats(analysis: Analysis) -> list[str]:
-    trace = analysis.trace
+def _caveats(trace: Trace) -> list[str]:
     caveats = {
         f"Only the calls {trace.selection} are shown.": str(trace.selection),
         f"{trace.lost:,} calls were lost: record with --lossless.": trace.lost,
         f"Some calls are missing: {'; '.join(trace.partial)}.": trace.partial,
         "No source lines: it is still growing, or its recorder was killed.": not trace.complete,
-        "The counts of its patterns are estimates from an excerpt.": analysis.is_estimate,
     }
     return [caveat for caveat, holds in caveats.items() if holds]
 
 
-def _calls(analysis: Analysis) -> list[CallRow]:
-    by_function = analysis.trace.table.by_function
-    rows = {(f.name, f.kind, f.enclave.path): own for f, own in by_function.items()}
+def _calls(trace: Trace) -> list[CallRow]:
+    rows = {(f.name, f.kind, f.enclave.path): own for f, own in trace.table.by_function.items()}
     return [
         CallRow(
             *(call.name, call.kind, call.count, call.failed),
             *(call.median_ns, call.p99_ns, call.max_ns, call.total_ns),
-            _histogram(analysis.trace, rows[call.name, call.kind, call.enclave]),
+            _histogram(trace, rows[call.name, call.kind, call.enclave]),
         )
-        for call in analysis.calls
+        for call in call_statistics(trace)
     ]
 
 
@@ -123,60 +119,23 @@ def _histogram(trace: Trace, rows: Ints) -> list[int]:
     return [int(count) for count in np.trim_zeros(counts, "b")]
 
 
-def _tree_rows(analysis: Analysis) -> list[TreeRow]:
-    """Flattens the call graph breadth-first, with the heaviest child of each node first."""
-    sites = _call_sites(analysis.trace.table)
-    nodes: list[TreeRow] = []
-    pending = [(-1, analysis.graph)]
-    for index, parent in pending:
-        for child in sorted(parent.children.values(), key=lambda child: -child.transitions):
-            site = sites.get((parent.name, child.name), Frame(""))
-            pending.append((len(nodes), child))
-            nodes.append(
-                TreeRow(
-                    index,
-                    child.name,
-                    child.kind,
-                    child.count,
-                    child.transitions,
-                    site.file,
-                    site.line,
-                )
-            )
-    return nodes
-
-
-def _call_sites(table: CallTable) -> dict[tuple[str, str], Frame]:
-    """Finds, for each (caller, callee) pair, the call site that leads to the most calls."""
-    pairs, labels = paired(table.stack, table.function, len(table.functions))
-    lines: dict[tuple[str, str], Counter[Frame]] = defaultdict(Counter)
-    for (stack, function), count in zip(pairs, counted(labels, len(pairs)).tolist(), strict=True):
-        called = table.functions[function]
-        frames = frames_to(table.stacks[stack], called)
-        callees = [*(frame.function for frame in frames[1:]), called.name]
-        for frame, callee in zip(frames, callees, strict=False):
-            lines[frame.function, callee][frame] += count
-    return {pair: counts.most_common(1)[0][0] for pair, counts in lines.items()}
-
-
-def _places(table: CallTable) -> list[Frame]:
-    """Finds the source line to show for each of the table's stacks, from one call that has it."""
-    places, example = SourcePlaces(table), np.full(len(table.stacks), NONE, np.int64)
-    for part in chunks(len(table)):
-        example[table.stack[part]] = np.arange(part.start, part.stop)
-    return [Frame("") if row == NONE else places.usual_place(np.array([row])) for row in example]
-
-
 @click.command()
 @click.argument("trace", type=PATH)
 @click.argument("folder", type=PATH)
 @window_options
 @profile_option
+@request_option
 @epc_option
-def _main(trace: Path, folder: Path, selection: Selection, costs: Costs, epc_bytes: int) -> None:
+def _main(
+    trace: Path,
+    folder: Path,
+    selection: Selection,
+    costs: Costs,
+    handlers: tuple[str, ...],
+    epc_bytes: int,
+) -> None:
     with showing_progress() as progress, open_trace(trace, selection, progress) as opened:
-        analysis = analyze(opened, costs, most=EXAMINED, progress=progress)
-        write_summary(analysis, folder, progress, epc_bytes)
+        write_summary(opened, costs, folder, handlers, epc_bytes, progress)
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
 """What the views show of an analysed trace, as plain data that the cache stores as JSON."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import NamedTuple
 
+from callfold.analyzer.metrics.requests import Request
 from callfold.store import Frame
+from callfold.ui.graph.call_tree import Route, Step
 from callfold.ui.report.memory_figures import Curve, MemoryFigures
 
 BINS_A_DECADE = 12  # A latency histogram has this many bins for each power of ten.
-PLANNED = 50_000  # The planner gets only this many first calls, since more would take minutes.
+_FIRST_LINES = 8
 
 
 class CallRow(NamedTuple):
@@ -25,25 +27,20 @@ class CallRow(NamedTuple):
 
 class PatternRow(NamedTuple):
     kind: str
-    function: str
-    line: int
+    place: Frame
     calls: list[str]
     title: str
-    expression: str
+    code: list[str]  # the lines of its pseudo-code
     remarks: list[str]
+    transitions: int
     wasted_ns: float
+    routes: list[int]  # those of its calls, as indexes into `Summary.routes`
 
-
-class TreeRow(NamedTuple):
-    """A node of the top-down call tree. `file` and `line` say where its parent calls it."""
-
-    parent: int  # the index of an earlier row, or -1 for a root
-    name: str
-    kind: str
-    calls: int  # how often this ECall or OCall was made here; 0 for a function
-    transitions: int  # the transitions of this node and of all below it
-    file: str
-    line: int
+    @property
+    def first_lines(self) -> list[str]:
+        """As much of its pseudo-code as fits in a list of several patterns."""
+        hidden = len(self.code) - _FIRST_LINES
+        return [*self.code[:_FIRST_LINES], f"… {hidden} more lines"] if hidden > 1 else self.code
 
 
 class Succession(NamedTuple):
@@ -65,43 +62,57 @@ class Track(NamedTuple):
 
 @dataclass(frozen=True)
 class Summary:
+    """The counts of a trace. They are quick to make, unlike its patterns and suggestions."""
+
     command: list[str]
     backend: str
     cost_model: str
     transitions: int
-    transitions_ns: float  # the predicted time in transitions
+    cost_ns: float  # the predicted time in transitions and copies
+    cost: str  # that time and its share of the run, in words
     threads: int
     start_ns: int
     end_ns: int
-    planned_ns: int | None  # when call number `PLANNED` starts; None if no call follows it
     caveats: list[str]
     binaries: list[str]  # the enclaves and uRTS libraries that a replay would load
     names: list[str]  # the names of the calls, indexed by `Tracks.function`
     calls: list[CallRow]
-    patterns: list[PatternRow]
-    nodes: list[TreeRow]
+    requests: list[Request]
+    routes: list[Route]  # indexed by `Tracks.route`
+    places: list[Frame]  # for each route, the line of the program that makes its call
     successions: list[Succession]  # the most frequent first
     tracks: list[Track]
-    places: list[Frame]  # the source lines of the calls, indexed by `Tracks.stack`
     memory: MemoryFigures
 
     def to_json(self) -> str:
-        return json.dumps(vars(self))
+        steps: dict[Step, int] = {}  # Most routes share most of their steps.
+        routes = [
+            ([steps.setdefault(step, len(steps)) for step in route.steps], route.transitions)
+            for route in self.routes
+        ]
+        packed = {"routes": routes, "steps": [*steps], "requests": [*map(astuple, self.requests)]}
+        return json.dumps(vars(self) | packed)
 
     @classmethod
     def from_json(cls, text: str) -> "Summary":
         data = json.loads(text)
         for key, row in _ROW_TYPES.items():
             data[key] = [row(*cells) for cells in data[key]]
+        steps = data.pop("steps")
+        data["routes"] = [Route(tuple(steps[at] for at in own), n) for own, n in data["routes"]]
         memory = MemoryFigures(*data["memory"])
         data["memory"] = memory._replace(curves=[Curve(*cells) for cells in memory.curves])
         return cls(**data)
 
 
+def patterns_from_json(text: str) -> list[PatternRow]:
+    return [PatternRow(kind, Frame(*place), *rest) for kind, place, *rest in json.loads(text)]
+
+
 _ROW_TYPES: dict[str, type] = {
     "calls": CallRow,
-    "patterns": PatternRow,
-    "nodes": TreeRow,
+    "requests": Request,
+    "steps": Step,
     "successions": Succession,
     "tracks": Track,
     "places": Frame,

@@ -11,8 +11,8 @@ from callfold import __version__
 from callfold.errors import CallfoldError
 from callfold.paths import cache_dir
 
-SUMMARY, ADVICE = "summary.json", "advice.json"
-_FORMAT = 3
+SUMMARY, PATTERNS, ADVICE = "summary.json", "patterns.json", "advice.json"
+_FORMAT = 4
 _KEPT = 8  # The cache keeps this many entries, the most recently used ones.
 
 

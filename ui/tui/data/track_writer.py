@@ -6,16 +6,25 @@ belong to the same loop pattern is recorded as a loop, which the timeline can dr
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from callfold.analyzer import Pattern
-from callfold.arrays import Ints, Mask, counted, grouped, looked_up, paired, starts_of_runs
+from callfold.arrays import (
+    Ints,
+    Mask,
+    counted,
+    grouped,
+    looked_up,
+    narrowed,
+    paired,
+    starts_of_runs,
+)
 from callfold.store.trace.call_table import NONE, CallTable
 from callfold.ui.tui.data.summary import Succession, Track
-from callfold.ui.tui.data.tracks import COLUMNS, LOOPS
+from callfold.ui.tui.data.tracks import LOOPS
 
 _DEEPEST = 3  # Calls that are nested deeper share the track of this depth.
 _LEAST_FOLDED = 4  # A loop with fewer calls is not drawn as one block.
@@ -23,34 +32,49 @@ _LONGEST_PAUSE_NS = 10_000_000  # A longer pause ends a block, so that idle time
 
 
 def write_tracks(
-    table: CallTable, patterns: Sequence[Pattern], folder: Path
+    table: CallTable, routes: Ints, folder: Path
 ) -> tuple[list[Track], list[Succession]]:
+    """Writes the columns. `routes` gives each call's index in `Summary.routes`."""
+    laid_out = list(_tracks(table))
+    follows: Counter[tuple[str, str]] = Counter()
+    for _, rows in laid_out:
+        follows += _successions(table, rows, _is_sibling(table, rows))
+    order = np.concatenate([np.empty(0, np.int32), *(rows for _, rows in laid_out)])
+    for name in ("id", "duration", "function"):
+        np.save(folder / name, looked_up(getattr(table, name), order))
+    # `Tracks` searches `start` for 64-bit times. NumPy would copy a narrower array first.
+    np.save(folder / "start", looked_up(table.start, order).astype(np.int64))
+    np.save(folder / "route", looked_up(narrowed(routes), order))
+    successions = [Succession(*pair, times) for pair, times in follows.most_common()]
+    return [track for track, _ in laid_out], successions
+
+
+def write_loops(table: CallTable, patterns: Sequence[Pattern], folder: Path) -> None:
+    loop_of = _loop_of(table, patterns)
+    loops: list[Ints] = [np.empty((3, 0), np.int64)]
+    for track, rows in _tracks(table):
+        continues = _is_sibling(table, rows) & (table.gaps(rows[:-1], rows[1:]) < _LONGEST_PAUSE_NS)
+        loops.append(_loop_runs(looked_up(loop_of, rows), continues, track.first))
+    np.save(folder / LOOPS, np.concatenate(loops, axis=1))
+
+
+def _tracks(table: CallTable) -> Iterator[tuple[Track, Ints]]:
+    """Yields each track with the table's rows that it holds."""
     depth = np.zeros(len(table), np.int8)
     for level, rows in enumerate(table.levels, 1):
         depth[rows] = min(level, _DEEPEST)
     keys, labels = paired(table.thread, depth, _DEEPEST + 1)
-    groups = list(grouped(labels))
-    loop_of = _loop_of(table, patterns)
-    tracks, first = [], 0
-    loops: list[Ints] = [np.empty((3, 0), np.int64)]
-    follows: Counter[tuple[str, str]] = Counter()
-    for label, rows in groups:
+    first = 0
+    for label, rows in grouped(labels):
         thread = table.threads[keys[label][0]]
         name = f"{thread.name or 'thread'} {thread.tid}"
-        tracks.append(Track(name, keys[label][1], first, first + len(rows)))
-        is_sibling = ~starts_of_runs(looked_up(table.parent, rows))[1:]
-        follows += _successions(table, rows, is_sibling)
-        is_close = table.gaps(rows[:-1], rows[1:]) < _LONGEST_PAUSE_NS
-        loops.append(_loop_runs(looked_up(loop_of, rows), is_sibling & is_close, first))
+        yield Track(name, keys[label][1], first, first + len(rows)), rows
         first += len(rows)
 
-    order = np.concatenate([np.empty(0, np.int32), *(rows for _, rows in groups)])
-    for name in COLUMNS:
-        column = looked_up(getattr(table, name), order)
-        # `Tracks` searches `start` for 64-bit times. NumPy would copy a narrower array first.
-        np.save(folder / name, column.astype(np.int64) if name == "start" else column)
-    np.save(folder / LOOPS, np.concatenate(loops, axis=1))
-    return tracks, [Succession(*pair, times) for pair, times in follows.most_common()]
+
+def _is_sibling(table: CallTable, rows: Ints) -> Mask:
+    """Says for each call but the first whether it has the same parent as the one before it."""
+    return ~starts_of_runs(looked_up(table.parent, rows))[1:]
 
 
 def _loop_of(table: CallTable, patterns: Sequence[Pattern]) -> Ints:

@@ -11,7 +11,7 @@ import numpy as np
 from callfold.arrays import Ints, Mask, chunks
 from callfold.ui.tui.data.summary import Track
 
-COLUMNS = ("id", "start", "duration", "function", "stack")
+_COLUMNS = ("id", "start", "duration", "function", "route")
 LOOPS = "loops"
 
 
@@ -20,7 +20,7 @@ class TrackBlock(NamedTuple):
 
     first: int
     end: int
-    pattern: int | None  # the loop's index in `Summary.patterns`; None for a single call
+    pattern: int | None  # the loop's index among the patterns; None for a single call
     start_ns: int
     end_ns: int
 
@@ -29,11 +29,16 @@ class Tracks:
     """The columns of all calls. The calls of each `Track` are adjacent rows, in order of time."""
 
     def __init__(self, folder: Path) -> None:
-        def load(name: str) -> Ints:
-            return np.asarray(np.load(folder / f"{name}.npy", mmap_mode="r", allow_pickle=False))
+        self._folder = folder
+        self.id, self.start, self.duration, self.function, self.route = map(self._load, _COLUMNS)
+        self._loop_firsts, self._loop_ends, self._loop_patterns = np.empty((3, 0), np.int64)
 
-        self.id, self.start, self.duration, self.function, self.stack = map(load, COLUMNS)
-        self._loop_firsts, self._loop_ends, self._loop_patterns = load(LOOPS)
+    def load_loops(self) -> None:
+        """Reads the loops, which are written only once the patterns have been found."""
+        self._loop_firsts, self._loop_ends, self._loop_patterns = self._load(LOOPS)
+
+    def _load(self, name: str) -> Ints:
+        return np.asarray(np.load(self._folder / f"{name}.npy", mmap_mode="r", allow_pickle=False))
 
     def block(self, row: int, *, folded: bool) -> TrackBlock:
         """Returns the block that holds `row`: its loop if loops are `folded`, or else the call."""

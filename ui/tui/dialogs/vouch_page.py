@@ -20,7 +20,7 @@ class VouchPage(ModalScreen[bool]):
     """The list of assumptions. Its result says whether the user changed any of them."""
 
     BINDINGS: ClassVar = [
-        Binding("space,enter", "toggle_one", "Vouch, or take it back", key_display="␣"),
+        Binding("space,enter", "toggle_one", "Vouch, or take it back", key_display="space"),
         Binding("escape,q", "close", "Close", key_display="esc"),
     ]
     AUTO_FOCUS = "CursorTable"

@@ -1,172 +1,184 @@
-"""The view of the call graph: a tree, and the source and statistics of the node at the cursor."""
+"""The call graph as a tree, a flame graph or a list of call sites, with the selection's source."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 from pathlib import Path
 from typing import ClassVar
 
-from rich.console import RenderableType
-from rich.text import Text
 from textual.app import ComposeResult
-from textual.widgets import Tree
-from textual.widgets.tree import TreeNode
+from textual.binding import Binding
+from textual.widget import Widget
 
-from callfold.ui.tui import styles
-from callfold.ui.tui.data.call_tree import BottomUp, CallTreeNode, TopDown
-from callfold.ui.tui.data.summary import PatternRow, Summary
-from callfold.ui.tui.keys import SEARCH, vi_keys
+from callfold.ui.graph.call_tree import Branch, call_tree
+from callfold.ui.tui.data.findings import Findings, Place
+from callfold.ui.tui.data.summary import PatternRow
+from callfold.ui.tui.keys import SEARCH
 from callfold.ui.tui.styles import text
 from callfold.ui.tui.views.view import Box, View
+from callfold.ui.tui.widgets import place_text, site_table
+from callfold.ui.tui.widgets.branch_table import BranchTable
+from callfold.ui.tui.widgets.cursor_table import CursorTable
+from callfold.ui.tui.widgets.flame import Flame
 from callfold.ui.tui.widgets.line_widgets import Panel
 from callfold.ui.tui.widgets.source_panel import SourcePanel
 
-_OPEN_SHARE = 0.25  # A node with at least this share of all transitions starts expanded.
-_MOST_OPENED = 60  # No more nodes start expanded once the tree has this many.
-_RANKED = 5  # Each list of calls in the panel has at most this many lines.
-
-
-class _Tree(Tree[CallTreeNode]):
-    BINDINGS: ClassVar = vi_keys(
-        "cursor_down", "cursor_up", "scroll_home", "scroll_end", "close", "open"
-    )
-
-    def action_open(self) -> None:
-        if (node := self.cursor_node) and node.allow_expand:
-            if node.is_expanded:
-                self.action_cursor_down()
-            node.expand()
-
-    def action_close(self) -> None:
-        if (node := self.cursor_node) and node.allow_expand and node.is_expanded:
-            node.collapse()
-        elif node and node.parent is not self.root:
-            self.action_cursor_parent()
+_TITLES = {
+    False: "top-down: a function, then its callees",
+    True: "bottom-up: a call, then its callers",
+}
+_LOOPS = ("loop", "polling", "ocall-burst")
+_TREE_SHARE = 0.6  # On a narrow terminal the tree has this much of the view's height.
 
 
 class CallGraphView(View):
-    BINDINGS: ClassVar = [SEARCH, ("b", "invert", "Bottom-up/top-down")]
+    BINDINGS: ClassVar = [
+        SEARCH,
+        # Of the two bindings of a key, `check_action` keeps the one that leads somewhere else.
+        Binding("f", "form('flame')", "Flame"),
+        Binding("f", "form('tree')", "Tree"),
+        Binding("s", "form('sites')", "Sites"),
+        Binding("s", "form('tree')", "Tree"),
+        Binding("b", "invert(True)", "Bottom-up"),
+        Binding("b", "invert(False)", "Top-down"),
+        Binding("r", "unfold", show=False),
+    ]
     DEFAULT_CSS = """
-    CallGraphView > _Tree { background: $background; height: 3fr; }
-    CallGraphView > _Tree:focus { background-tint: $foreground 0%; }
+    CallGraphView > CursorTable, CallGraphView > Flame { height: 3fr; }
     CallGraphView > Box { layout: horizontal; height: 2fr; }
     CallGraphView > Box > * { width: 1fr; height: 1fr; }
     """
 
-    def __init__(self, summary: Summary, source: Path | None) -> None:
+    def __init__(self, findings: Findings, source: Path | None) -> None:
         super().__init__(id="graph", classes="beside")
-        self._summary, self._source, self._words = summary, source, ""
-        self._call_tree: TopDown = TopDown(summary.nodes)
-        self._inverse_tree: TopDown = BottomUp(summary.nodes)
-        self._patterns: dict[str, list[PatternRow]] = defaultdict(list)
-        for pattern in summary.patterns:
-            if pattern.kind in styles.MARKS:
-                for name in [pattern.function] if pattern.function else pattern.calls:
-                    self._patterns[name].append(pattern)
+        self._findings, self._words = findings, ""
+        self._inverted, self._folds_recursion = False, True
+        self._root = call_tree(())  # The real tree is made when the view is first shown.
+        self._tree = BranchTable(findings.summary.transitions, self._remark_on)
+        self._flame, self._list, self._sites = Flame(self._root), CursorTable(), list[Place]()
+        self._forms = {"tree": self._tree, "flame": self._flame, "sites": self._list}
+        self._form: Widget = self._tree
+        self._flame.display = self._list.display = False
+        self._source, self._panel = SourcePanel(source), Panel()
+        self._loops: dict[str, list[PatternRow]] = {}
 
     def compose(self) -> ComposeResult:
-        yield _Tree("", classes="titled")
-        yield Box(SourcePanel(self._source), Panel())
+        yield from (self._tree, self._flame, self._list, Box(self._source, self._panel))
 
-    def on_mount(self) -> None:
-        tree = self.query_one(_Tree)
-        tree.show_root, tree.guide_depth = False, 2
-        self._rebuild()
+    def enter(self) -> None:
+        if not self._root.children:
+            self._rebuild()
+        super().enter()
 
-    def action_invert(self) -> None:
-        self._call_tree, self._inverse_tree = self._inverse_tree, self._call_tree
+    def place(self) -> Place | None:
+        if self._form is self._list:
+            return self._sites[self._list.cursor_row] if self._sites else None
+        if branch := self._selected():
+            return self._findings.place_of_branch(branch)
+        return None
+
+    def reveal(self, place: Place) -> None:
+        """Shows the tree, with the cursor where the place's heaviest route passes it."""
+        self._inverted, self._words = False, ""
         self._rebuild()
+        branch, route = self._root, place.routes[0]
+        is_call = self._findings.call_of(route).name == place.name
+        while below := [child for child in branch.children if route in child.routes]:
+            branch = below[0]
+            if not is_call and any(step.name == place.frame.function for step in branch.steps):
+                break
+        self._switch_to(self._tree, branch)
 
     def search(self, words: str) -> None:
         self._words = words.lower()
+        self._show(None)
+
+    def show_findings(self) -> None:
+        self._loops = defaultdict(list)
+        for pattern in self._findings.patterns:
+            if pattern.kind in _LOOPS:
+                self._loops[pattern.place.function].append(pattern)
+        if self._root.children:
+            self._tree.refill()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        if action == "form":
+            return self._forms[str(parameters[0])] is not self._form
+        if action == "invert":
+            return self._form is not self._list and parameters[0] != self._inverted
+        return True
+
+    def action_form(self, name: str) -> None:
+        self._switch_to(self._forms[name], self._selected())
+
+    def action_invert(self, inverted: bool) -> None:
+        self._inverted = inverted
         self._rebuild()
+        self.refresh_bindings()
 
-    def on_tree_node_expanded(self, event: Tree.NodeExpanded[CallTreeNode]) -> None:
-        """Adds the node's children. An only child, as below a wrapper, is expanded too."""
-        if len(added := self._populate(event.node)) == 1 and added[0].allow_expand:
-            added[0].expand()
+    def action_unfold(self) -> None:
+        self._folds_recursion = not self._folds_recursion
+        self._rebuild()
+        self.notify(f"Recursion is {'folded' if self._folds_recursion else 'unfolded'}.")
 
-    def on_tree_node_highlighted(self, event: Tree.NodeHighlighted[CallTreeNode]) -> None:
-        if event.node.data:
-            self._describe(event.node.data)
+    def on_cursor_table_moved(self) -> None:
+        self._describe()
+
+    def on_flame_moved(self) -> None:
+        self._describe()
+
+    def _selected(self) -> Branch | None:
+        branch = self._flame.selected if self._form is self._flame else self._tree.selected
+        return branch if branch and branch.steps else None
 
     def _rebuild(self) -> None:
-        tree = self.query_one(_Tree)
-        tree.clear()
-        tree.border_title = text(self._call_tree.title)
-        roots = self._call_tree.children(None)
-        if self._words:
-            roots = self._matching(roots)
-        pending = [self._add(tree.root, call_node) for call_node in roots]
-        for node in pending:
-            assert node.data
-            is_heavy = node.data.transitions >= _OPEN_SHARE * self._summary.transitions
-            if is_heavy and len(pending) < _MOST_OPENED:
-                pending += self._populate(node)
-                with tree.prevent(Tree.NodeExpanded):
-                    node.expand()
-        tree.cursor_line = 0
-        self._describe(roots[0] if roots else None)
-
-    def _matching(self, call_nodes: list[CallTreeNode]) -> list[CallTreeNode]:
-        """Finds the outermost nodes, at or below `call_nodes`, whose names match the search."""
-        found = []
-        for call_node in call_nodes:
-            if self._words in call_node.name.lower():
-                found.append(call_node)
-            else:
-                call_nodes += self._call_tree.children(call_node)
-        return sorted(found, key=lambda call_node: -call_node.transitions)
-
-    def _populate(self, node: TreeNode[CallTreeNode]) -> list[TreeNode[CallTreeNode]]:
-        if node.children or not node.data:
-            return []
-        return [self._add(node, call_node) for call_node in self._call_tree.children(node.data)]
-
-    def _add(
-        self, parent: TreeNode[CallTreeNode], call_node: CallTreeNode
-    ) -> TreeNode[CallTreeNode]:
-        label = text(f"{call_node.transitions:,} ", "bold") + text(
-            call_node.name, styles.KINDS.get(call_node.kind, "")
+        routes = self._findings.summary.routes
+        self._root = call_tree(
+            routes, inverted=self._inverted, folds_recursion=self._folds_recursion
         )
-        if call_node.kind != "function":
-            label += text(f" {call_node.kind}", "dim")
-        for kind in dict.fromkeys(pattern.kind for pattern in self._patterns[call_node.name]):
-            label += text(f"  {styles.MARKS[kind]} {kind}", styles.LOOP)
-        is_leaf = not self._call_tree.children(call_node)
-        indent = Text("  " if is_leaf else "")  # A leaf lacks the arrow that other labels follow.
-        return parent.add(indent + label, call_node, allow_expand=not is_leaf)
+        self._show(None)
 
-    def _describe(self, call_node: CallTreeNode | None) -> None:
-        if not call_node:
-            self.query_one(Panel).show("", [text(f"Nothing matches '{self._words}'.")])
+    def _switch_to(self, form: Widget, selected: Branch | None) -> None:
+        self._form.display = False
+        self._form, form.display = form, True
+        self.set_class(form is not self._flame, "beside")  # A flame graph needs all of the width.
+        self._show(selected)
+        self.screen.set_focus(form)
+        self.refresh_bindings()
+
+    def _show(self, selected: Branch | None) -> None:
+        """Fills the form that is in view. By default the cursor goes to the heaviest call."""
+        root, words = self._root, self._words
+        tops = root.outermost(lambda branch: any(words in s.name.lower() for s in branch.steps))
+        if not selected and tops:
+            selected = tops[0] if words or self._inverted else root.heaviest_end()
+        if self._form is self._list:
+            sites = self._findings.call_sites
+            self._sites = [s for s in sites if words in f"{s.name} {s.frame.function}".lower()]
+            rows = site_table.rows(self._sites, self._findings)
+            self._list.fill(("call site", *site_table.TITLES), rows, 0)
+        elif self._form is self._flame:
+            self._flame.show(root, selected or root, words)
+        else:
+            is_wide = self.screen.has_class("-wide")
+            room = int((self.app.size.height - 2) * (1 if is_wide else _TREE_SHARE)) - 1
+            self._tree.show(_TITLES[self._inverted], tops, selected, room)
+        self._describe()
+
+    def _remark_on(self, branch: Branch) -> str:
+        routes = set(branch.routes)
+        loops = (loop for step in branch.steps for loop in self._loops.get(step.name, ()))
+        remarks = {
+            "  ocall": branch.steps[-1].kind == "ocall",
+            "  ↻ loop": any(not routes.isdisjoint(loop.routes) for loop in loops),
+            "  recursive": branch.is_recursive,
+        }
+        return "".join(remark for remark, holds in remarks.items() if holds)
+
+    def _describe(self) -> None:
+        if not (place := self.place()):
+            self._source.show_message(f"Nothing matches '{self._words}'.")
+            self._panel.show("", [])
             return
-        site = call_node.site
-        if not site.line and call_node.kind == "function":
-            # A function without a call site, such as `main`, shows that of its first child.
-            site = next((child.site for child in self._call_tree.children(call_node)), site)
-        self.query_one(SourcePanel).show(site)
-        lists = (
-            self._neighbours(call_node) if call_node.kind != "function" else self._calls(call_node)
-        )
-        patterns = styles.pattern_lines(self._patterns[call_node.name])
-        self.query_one(Panel).show(call_node.name, [*patterns, *lists])
-
-    def _calls(self, call_node: CallTreeNode) -> Iterator[RenderableType]:
-        return _ranking("Calls at and below it", self._call_tree.calls_under(call_node))
-
-    def _neighbours(self, call_node: CallTreeNode) -> Iterator[RenderableType]:
-        pairs, name = self._summary.successions, call_node.name
-        yield from _ranking("Preceded by", [(p.earlier, p.times) for p in pairs if p.later == name])
-        yield from _ranking("Followed by", [(p.later, p.times) for p in pairs if p.earlier == name])
-
-
-def _ranking(title: str, counts: list[tuple[str, int]]) -> Iterator[RenderableType]:
-    if not counts:
-        return
-    yield text(title, "dim")
-    _, most = counts[0]
-    width = len(f"{most:,}") + 1
-    for name, times in counts[:_RANKED]:
-        line = text(f"{times:>{width},} ") + text(name, styles.CODE)
-        line.no_wrap, line.overflow = True, "ellipsis"
-        yield line
+        self._source.show(place.frame)
+        parts = [*place_text.suggestions(place, self._findings), text()]
+        parts += place_text.details(place, self._findings)
+        self._panel.show(place_text.headline(place, self._findings), parts)

@@ -6,10 +6,11 @@ from textual.app import ComposeResult
 
 from callfold.ui.display.text import duration
 from callfold.ui.tui import styles
-from callfold.ui.tui.data.summary import CallRow, Summary
+from callfold.ui.tui.data.findings import Findings, Place
+from callfold.ui.tui.data.summary import CallRow
 from callfold.ui.tui.keys import SEARCH
 from callfold.ui.tui.views.view import View
-from callfold.ui.tui.widgets.cursor_table import CursorTable, TableCell
+from callfold.ui.tui.widgets.cursor_table import CursorTable, TableCell, share_cell
 from callfold.ui.tui.widgets.histogram import Histogram
 
 # This maps each column's title to its field of `CallRow`.
@@ -22,17 +23,21 @@ _COLUMNS = {
     "p99>": "p99_ns",
     "total>": "total_ns",
 }
+_COUNT = list(_COLUMNS).index("count>")
 
 
 class CallsView(View):
     BINDINGS: ClassVar = [SEARCH, ("s", "sort", "Sort by next"), ("S", "reverse", "Reverse")]
     DEFAULT_CSS = "CallsView > CursorTable { height: 3fr; } CallsView > Histogram { height: 2fr; }"
 
-    def __init__(self, summary: Summary) -> None:
+    def __init__(self, findings: Findings) -> None:
         super().__init__(id="calls", classes="beside")
         self._table = CursorTable()
-        self._all, self._shown = summary.calls, list[CallRow]()
-        self._column, self._descending, self._words = 2, True, ""
+        self._findings, self._all, self._shown = findings, findings.summary.calls, list[CallRow]()
+        self._whole = sum(row.calls for row in self._all)
+        has_failures = any(row.failed for row in self._all)
+        self._columns = {t: f for t, f in _COLUMNS.items() if has_failures or f != "failed"}
+        self._column, self._descending, self._words = _COUNT, True, ""
 
     def compose(self) -> ComposeResult:
         yield self._table
@@ -45,14 +50,19 @@ class CallsView(View):
         self._words = words
         self._fill()
 
+    def place(self) -> Place | None:
+        row = self._selected()
+        return self._findings.place_of_call(row.name) if row else None
+
     def action_sort(self) -> None:
-        self._sort_by((self._column + 1) % len(_COLUMNS))
+        self._sort_by((self._column + 1) % len(self._columns))
 
     def action_reverse(self) -> None:
         self._sort_by(self._column)
 
     def on_cursor_table_title_clicked(self, event: CursorTable.TitleClicked) -> None:
-        self._sort_by(event.column)
+        is_share = event.column == len(self._columns)
+        self._sort_by(_COUNT if is_share else event.column)
 
     def on_cursor_table_moved(self) -> None:
         self._show_latencies()
@@ -70,16 +80,16 @@ class CallsView(View):
         return self._shown[row] if row < len(self._shown) else None
 
     def _fill(self) -> None:
-        selected, field = self._selected(), list(_COLUMNS.values())[self._column]
+        selected, field = self._selected(), list(self._columns.values())[self._column]
         self._shown = sorted(
             (row for row in self._all if self._words.lower() in f"{row.name} {row.kind}".lower()),
             key=lambda row: -1 if getattr(row, field) is None else getattr(row, field),
             reverse=self._descending,
         )
-        titles = list(_COLUMNS)
+        titles = [*self._columns, "share"]
         titles[self._column] = ("↓" if self._descending else "↑") + titles[self._column]
         cursor = self._shown.index(selected) if selected in self._shown else 0
-        self._table.fill(titles, list(map(_cells, self._shown)), cursor)
+        self._table.fill(titles, list(map(self._cells, self._shown)), cursor)
         self._show_latencies()
 
     def _show_latencies(self) -> None:
@@ -89,13 +99,14 @@ class CallsView(View):
         else:
             self.query_one(Histogram).show(f"No call matches '{self._words}'", ())
 
-
-def _cells(row: CallRow) -> list[TableCell]:
-    times = (row.median_ns, row.p99_ns, row.total_ns)
-    return [
-        TableCell(row.name, styles.KINDS.get(row.kind, "")),
-        TableCell(row.kind),
-        TableCell(f"{row.calls:,}"),
-        TableCell(f"{row.failed:,}", styles.BAD if row.failed else "dim"),
-        *(TableCell("-" if time is None else duration(time)) for time in times),
-    ]
+    def _cells(self, row: CallRow) -> list[TableCell]:
+        times = (row.median_ns, row.p99_ns, row.total_ns)
+        failed = TableCell(f"{row.failed:,}", styles.BAD if row.failed else "dim")
+        return [
+            TableCell(row.name, styles.KINDS.get(row.kind, "")),
+            TableCell(row.kind),
+            TableCell(f"{row.calls:,}"),
+            *([failed] if "failed>" in self._columns else []),
+            *(TableCell("-" if time is None else duration(time)) for time in times),
+            share_cell(row.calls, self._whole, 4),
+        ]

@@ -25,7 +25,7 @@ _HEIGHT = 4
 _MOST_CHARTS = 12
 
 
-class MemoryView(View):
+class MemoryView(View, inherit_bindings=False):
     BINDINGS: ClassVar = [SEARCH]
 
     def __init__(self, figures: MemoryFigures) -> None:

@@ -13,7 +13,7 @@ from callfold.ui.display import call_text
 from callfold.ui.display.output import place
 from callfold.ui.display.text import duration
 from callfold.ui.tui import styles
-from callfold.ui.tui.data.summary import Summary
+from callfold.ui.tui.data.findings import Findings, Place
 from callfold.ui.tui.data.tracks import Tracks
 from callfold.ui.tui.keys import SEARCH
 from callfold.ui.tui.styles import text
@@ -33,16 +33,29 @@ class TimelineView(View):
     TimelineView Panel { width: 3fr; }
     """
 
-    def __init__(self, summary: Summary, tracks: Tracks, reader: CallReader) -> None:
+    def __init__(self, findings: Findings, tracks: Tracks, reader: CallReader) -> None:
         super().__init__(id="timeline")
-        self._summary, self._tracks, self._reader, self._words = summary, tracks, reader, ""
-        lanes = Lanes(summary, tracks)
-        self._canvas = Canvas(lanes)
-        self._neighbours = Neighbours(lanes, self._canvas)
+        self._findings, self._summary = findings, findings.summary
+        self._tracks, self._reader, self._words = tracks, reader, ""
+        self._lanes = Lanes(self._summary, tracks, findings.patterns)
+        self._canvas = Canvas(self._lanes)
+        self._neighbours = Neighbours(self._lanes, self._canvas)
 
     def compose(self) -> ComposeResult:
         yield self._canvas
         yield Box(self._neighbours, Panel())
+
+    def place(self) -> Place:
+        block = self._canvas.selected
+        if block.pattern is None:
+            return self._findings.place_of_route(int(self._tracks.route[block.first]))
+        return self._findings.place_of_pattern(self._findings.patterns[block.pattern])
+
+    def show_findings(self) -> None:
+        if self._lanes.patterns is not self._findings.patterns:
+            self._lanes.patterns = self._findings.patterns
+            self._canvas.redraw()
+            self.on_canvas_moved()
 
     def search(self, words: str) -> None:
         self._words = words.lower()
@@ -70,7 +83,7 @@ class TimelineView(View):
             parts = list(self._call(block.first))
         else:
             title = f"{block.end - block.first:,} calls of a loop"
-            parts = styles.pattern_lines([self._summary.patterns[block.pattern]])
+            parts = styles.pattern_lines(self._findings.patterns[block.pattern])
         self.query_one(Panel).show(title, [text(when, "dim"), *parts])
 
     def _call(self, row: int) -> Iterator[RenderableType]:
@@ -79,7 +92,7 @@ class TimelineView(View):
         except CallfoldError as error:
             yield text(error, styles.BAD)
             return
-        frame = self._summary.places[self._tracks.stack[row]]
+        frame = self._summary.places[self._tracks.route[row]]
         yield text(f"{call.function.kind}: ") + text(
             call_text.outcome(call.status), "" if call.status == 0 else styles.BAD
         )

@@ -1,11 +1,11 @@
 """A table with a row cursor. Textual's `DataTable` lays out each cell alone, which is too slow."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import ClassVar, NamedTuple
 
-from rich.cells import cell_len
+from rich.cells import cell_len, set_cell_size
 from rich.segment import Segment
 from rich.style import Style
 from textual import events
@@ -15,15 +15,40 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from callfold.ui.display.text import plain
+from callfold.ui.tui import styles
 from callfold.ui.tui.keys import vi_keys
-from callfold.ui.tui.styles import clipped
 
 _NARROWEST = 8
+_SHORTEST_LEAD = 6
 
 
 class TableCell(NamedTuple):
     words: str
     style: str = ""
+    # These stand before and after the words. If the cell is too narrow, they are cut first.
+    lead: str = ""
+    remark: str = ""
+
+    @property
+    def width(self) -> int:
+        return cell_len(self.lead + self.words + self.remark)
+
+    def parts(self, width: int) -> Iterator[tuple[str, str]]:
+        """Yields the text and the style of each part, cut to fit in `width` columns."""
+        lead, remark = self.lead, self.remark if self.width <= width else ""
+        if (room := width - cell_len(self.words)) < cell_len(lead):
+            # A lead begins with the indentation of a tree, which must stay.
+            least = min(len(lead) - len(lead.lstrip()) + _SHORTEST_LEAD, len(lead))
+            if max(room, least) < cell_len(lead):
+                lead = set_cell_size(lead, max(max(room, least) - 2, 0)).rstrip(" ›‹…") + "… "
+        lead = styles.clipped(lead, width - 1).plain
+        yield lead, ""
+        yield styles.clipped(self.words, width - cell_len(lead)).plain, self.style
+        yield remark, styles.LOOP
+
+
+def share_cell(part: float, whole: float, bar_width: int = 6) -> TableCell:
+    return TableCell(styles.share_bar(part, whole, bar_width), styles.heat(part, whole))
 
 
 class CursorTable(ScrollView, can_focus=True):
@@ -45,7 +70,7 @@ class CursorTable(ScrollView, can_focus=True):
         column: int
 
     def __init__(self, elastic: int = 0) -> None:
-        """`elastic` is the index of the column that shrinks if the table is too wide."""
+        """`elastic` is the index of the column that takes up the width that the others leave."""
         super().__init__()
         self.cursor_row, self._elastic = 0, elastic
         self._rows: list[list[TableCell]] = [[]]  # Row 0 holds the titles.
@@ -57,10 +82,10 @@ class CursorTable(ScrollView, can_focus=True):
         self._is_right = [title.endswith(">") for title in titles]
         self._rows = [
             [TableCell(title.removesuffix(">")) for title in titles],
-            *([TableCell(plain(words), style) for words, style in row] for row in rows),
+            *([TableCell(*map(plain, cell)) for cell in row] for row in rows),
         ]
         columns = zip(*self._rows, strict=True)
-        self._full_widths = [max(cell_len(cell.words) for cell in column) for column in columns]
+        self._full_widths = [max(cell.width for cell in column) for column in columns]
         self.virtual_size = Size(1, len(self._rows))
         self._set_cursor(cursor)
 
@@ -71,7 +96,7 @@ class CursorTable(ScrollView, can_focus=True):
     def render_line(self, y: int) -> Strip:
         index = 0 if y == 0 else y + self.scroll_offset.y  # The titles do not scroll.
         has_row = index < len(self._rows)
-        is_cursor = has_row and index == self.cursor_row + 1
+        is_cursor = has_row and index == self.cursor_row + 1 and self._shows_cursor
         if is_cursor:
             base = self.get_component_rich_style("table--cursor")
         elif index == 0:
@@ -80,12 +105,18 @@ class CursorTable(ScrollView, can_focus=True):
             base = self._base
         row = self._rows[index] if has_row else []
         segments = []
-        for (whole, style), width, is_right in zip(row, self._widths, self._is_right, strict=False):
-            words = whole if cell_len(whole) <= width else clipped(whole, width).plain
-            gap = " " * (width - cell_len(words))
-            cell_style = base + Style.parse(style) if style and not is_cursor else base
-            segments.append(Segment(f" {gap + words if is_right else words + gap} ", cell_style))
+        for cell, width, is_right in zip(row, self._widths, self._is_right, strict=False):
+            parts = list(cell.parts(width))
+            gap = " " * (width - sum(cell_len(words) for words, _ in parts)), ""
+            for words, style in [(" ", ""), *([gap, *parts] if is_right else [*parts, gap])]:
+                own = base + Style.parse(style) if style and not is_cursor else base
+                segments.append(Segment(words, own))
+            segments.append(Segment(" ", base))
         return Strip(segments).simplify().adjust_cell_length(self.size.width, base)
+
+    @property
+    def _shows_cursor(self) -> bool:
+        return True
 
     def action_move(self, rows: int) -> None:
         self._set_cursor(self.cursor_row + rows)
@@ -103,6 +134,8 @@ class CursorTable(ScrollView, can_focus=True):
     def on_click(self, event: events.Click) -> None:
         if event.y:
             self.action_move(event.y + self.scroll_offset.y - 1 - self.cursor_row)
+            if event.chain > 1:
+                self.app.simulate_key("enter")
         elif self._full_widths:
             ends = accumulate(width + 2 for width in self._fitted_widths()[:-1])
             self.post_message(self.TitleClicked(sum(event.x >= end for end in ends)))
@@ -113,7 +146,7 @@ class CursorTable(ScrollView, can_focus=True):
     def _fitted_widths(self) -> list[int]:
         widths = list(self._full_widths)
         excess = sum(widths) + 2 * len(widths) - self.scrollable_content_region.width - 1
-        if widths and excess > 0:
+        if widths:
             widths[self._elastic] = max(widths[self._elastic] - excess, _NARROWEST)
         return widths
 

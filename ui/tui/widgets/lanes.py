@@ -1,7 +1,7 @@
 """Draws the visible time span of the timeline, with a lane for each thread."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -11,7 +11,7 @@ from rich.text import Text
 from callfold.arrays import Ints
 from callfold.ui.display.text import duration
 from callfold.ui.tui import styles
-from callfold.ui.tui.data.summary import Summary, Track
+from callfold.ui.tui.data.summary import PatternRow, Summary, Track
 from callfold.ui.tui.data.tracks import TrackBlock, Tracks
 
 _TICK = 20  # the columns between two ticks of the ruler
@@ -24,6 +24,7 @@ class Lanes:
 
     summary: Summary
     tracks: Tracks
+    patterns: Sequence[PatternRow] = ()
     start_ns: int = 0
     span_ns: int = 1
     folded: bool = True
@@ -61,7 +62,7 @@ class Lanes:
         name = self.summary.names[int(self.tracks.function[block.first])]
         if block.pattern is None:
             return name
-        where = self.summary.patterns[block.pattern].function or name
+        where = self.patterns[block.pattern].place.function or name
         return f"↻ {where}, {block.end - block.first:,} calls"
 
     def ruler(self, width: int) -> Text:

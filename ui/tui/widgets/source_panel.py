@@ -11,12 +11,14 @@ from rich.text import Text
 from callfold.errors import CallfoldError
 from callfold.paths import read_text
 from callfold.store import Frame
+from callfold.ui.display.output import place
 from callfold.ui.display.text import plain
 from callfold.ui.tui import styles
 from callfold.ui.tui.widgets.line_widgets import Lines
 
 _LARGEST_FILE = 16 << 20
 _LONGEST_LINE, _MARGIN = 300, 7
+_NO_LINE = "No source line: it needs stacks, and a build with -g."
 _C_LEXER = Syntax("", "c").lexer or "c"  # It is made on import, since making it would delay a key.
 
 
@@ -51,17 +53,20 @@ class SourcePanel(Lines):
 
     def __init__(self, root: Path | None) -> None:
         super().__init__()
-        self._root, self._frame = root, Frame("")
+        self._root, self._frame, self._message = root, Frame(""), ""
 
     def show(self, frame: Frame) -> None:
-        self._frame = frame
-        self.border_title = styles.text(frame.position or "Source")
+        self._frame, self._message = frame, _NO_LINE
+        self.border_title = styles.text(place(frame) if frame.function else "Source")
         self.redraw()
+
+    def show_message(self, message: str) -> None:
+        self.show(Frame(""))
+        self._message = message
 
     def draw(self) -> Iterable[Text]:
         if not (self._frame.file and self._frame.line):
-            message = styles.text("No source line: it needs stacks, and a build with -g.", "dim")
-            return message.wrap(self.app.console, self.size.width)
+            return styles.text(self._message, "dim").wrap(self.app.console, self.size.width)
         try:
             return self._around(self._frame.file, self._frame.line)
         except CallfoldError as error:

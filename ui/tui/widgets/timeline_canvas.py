@@ -29,7 +29,7 @@ class Canvas(Lines, can_focus=True):
         Binding("minus", "zoom(2.5)", show=False),
         Binding("H,shift+left", "pan(-0.5)", "Pan", key_display="HL"),
         Binding("L,shift+right", "pan(0.5)", show=False),
-        Binding("enter", "open", "Open"),
+        Binding("z", "open", "Zoom to it"),
         Binding("0", "whole", "All"),
         Binding("f", "fold", "Fold"),
     ]

@@ -1,0 +1,138 @@
+"""All that the browser knows of a trace so far, and which of it belongs to one place."""
+
+from collections import Counter, defaultdict
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import NamedTuple
+
+from callfold.analyzer.metrics.requests import Request
+from callfold.store import Frame
+from callfold.ui.graph.call_tree import Branch, Step
+from callfold.ui.tui.data.choices import Choice, Choices, Json
+from callfold.ui.tui.data.replays import Replay
+from callfold.ui.tui.data.summary import PatternRow, Summary
+
+
+class Place(NamedTuple):
+    """What a row of any view stands for: some calls, and the line of source to show for them."""
+
+    name: str
+    frame: Frame
+    routes: Sequence[int]  # indexes into `Summary.routes`, the heaviest first
+    transitions: int
+
+
+@dataclass
+class Findings:
+    summary: Summary
+    patterns: list[PatternRow] = field(default_factory=list)
+    choices: Choices = field(default_factory=Choices)
+    # These two are shown in place of an empty list.
+    why_no_patterns: str = "Looking for patterns …"
+    why_no_choices: str = "Looking for suggestions …"
+    # This says why the suggestions are not yet those of `callfold suggest`, if they are not.
+    why_provisional: str = ""
+    replay: Replay | None = None  # the latest replay of the suggestions that were on
+    timings: dict[Hashable, Replay] = field(default_factory=dict)  # of single ones, by `rules_of`
+
+    @cached_property
+    def call_sites(self) -> list[Place]:
+        """Each ECall or OCall at each line that makes it, the heaviest first."""
+        sites: dict[tuple[str, Frame], list[int]] = defaultdict(list)
+        for index, frame in enumerate(self.summary.places):
+            sites[self.call_of(index).name, frame].append(index)
+        places = (self._place(name, routes, frame) for (name, frame), routes in sites.items())
+        return sorted(places, key=lambda place: -place.transitions)
+
+    def call_of(self, route: int) -> Step:
+        return self.summary.routes[route].steps[-1]
+
+    def place_of_route(self, route: int) -> Place:
+        return next(site for site in self.call_sites if route in site.routes)
+
+    def place_of_call(self, name: str) -> Place:
+        return self._place(name, self._routes_to({name}))
+
+    def place_of_request(self, request: Request) -> Place:
+        """The line is the one in the handler that leads to the most transitions."""
+        lines, routes = Counter[Frame](), []
+        for index, (steps, transitions) in enumerate(self.summary.routes):
+            if step := next((step for step in steps if step.name == request.handler), None):
+                lines[step.frame] += transitions
+                routes.append(index)
+        frame = lines.most_common(1)[0][0] if lines and not request.is_ecall else None
+        return self._place(request.handler, routes, frame)._replace(transitions=request.transitions)
+
+    def place_of_branch(self, branch: Branch) -> Place:
+        """A chain that ends in a call shows where that is made. Any other shows its last line."""
+        step = branch.steps[-1]
+        routes = branch.routes
+        own = [route for route in routes if self.call_of(route).name == step.name]
+        frame = self._heaviest_line(own) if step.kind != "function" and own else step.frame
+        return Place(step.name, frame, routes, branch.transitions)
+
+    def place_of_pattern(self, pattern: PatternRow) -> Place:
+        place = self._place(pattern.kind, pattern.routes, pattern.place)
+        return place._replace(transitions=pattern.transitions)
+
+    def place_of_choice(self, choice: Choice) -> Place:
+        return self._place(choice.kind, self._routes_of(choice), choice.place)
+
+    def patterns_at(self, place: Place) -> list[PatternRow]:
+        """Returns the patterns that have calls of the place, those that fit it best first."""
+        own = set(place.routes)
+
+        def fit(pattern: PatternRow) -> tuple[bool, float]:
+            is_the_place = (pattern.kind, pattern.place) == (place.name, place.frame)
+            both, either = own.intersection(pattern.routes), own.union(pattern.routes)
+            return is_the_place, self._transitions(both) / max(self._transitions(either), 1)
+
+        found = (pattern for pattern in self.patterns if not own.isdisjoint(pattern.routes))
+        return sorted(found, key=fit, reverse=True)
+
+    def choices_at(self, place: Place) -> list[Choice]:
+        """Returns the suggestions for calls of the place, those that may save most there first."""
+        own = set(place.routes)
+        most: list[tuple[int, Choice]] = []
+        for choice in self.choices.ranked:
+            if routes := self._routes_of(choice, own):
+                saved = choice.crossings or max(choice.transitions, choice.transitions_alone)
+                most.append((min(self._transitions(routes), saved), choice))
+        return [choice for _, choice in sorted(most, key=lambda pair: -pair[0])]
+
+    def _routes_to(self, calls: Collection[str], among: Iterable[int] | None = None) -> list[int]:
+        routes = range(len(self.summary.routes)) if among is None else among
+        return [route for route in routes if self.call_of(route).name in calls]
+
+    def _routes_of(self, choice: Choice, among: Iterable[int] | None = None) -> list[int]:
+        """A bundle takes the calls at its own lines, and any other rewrite all of their name."""
+        routes, function = self._routes_to(choice.calls, among), choice.place.function
+        if choice.kind != "bundle" or not function:
+            return routes
+        lines = set(_lines((choice.rewrite or {}).get("steps", ())))
+
+        def is_own(step: Step) -> bool:
+            return step.name == function and (step.line in lines or not any(lines))
+
+        return [route for route in routes if any(map(is_own, self.summary.routes[route].steps))]
+
+    def _place(self, name: str, routes: Iterable[int], frame: Frame | None = None) -> Place:
+        ranked = sorted(routes, key=lambda route: -self.summary.routes[route].transitions)
+        line = frame if frame and frame.function else self._heaviest_line(ranked)
+        return Place(name, line, ranked, self._transitions(ranked))
+
+    def _heaviest_line(self, routes: Iterable[int]) -> Frame:
+        lines = Counter[Frame]()
+        for route in routes:
+            lines[self.summary.places[route]] += self.summary.routes[route].transitions
+        return lines.most_common(1)[0][0] if lines else Frame("")
+
+    def _transitions(self, routes: Iterable[int]) -> int:
+        return sum(self.summary.routes[route].transitions for route in routes)
+
+
+def _lines(steps: Iterable[Json]) -> Iterator[int]:
+    """Yields the line of each call in a bundle's steps, or 0 if it has none."""
+    for step in steps:
+        yield from [step.get("line", 0)] if "call" in step else _lines(step["do"])
