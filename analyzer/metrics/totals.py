@@ -38,9 +38,9 @@ class Totals:
     def predicted_run_ns(self) -> float:
         """The run's length, stretched if its calls took less time than they are predicted to cost.
 
-        That happens on a simulator. The cost so never exceeds the run, on `busy_cores`.
+        That happens on a simulator. The transitions so never exceed the run, on `busy_cores`.
         """
-        return self.run_ns + max(self.cost_ns - self.inside_ns, 0) / self.busy_cores
+        return self.run_ns + max(self.transitions_ns - self.inside_ns, 0) / self.busy_cores
 
 
 def count_totals(table: CallTable, costs: Costs, copies_ns: float = 0) -> Totals:

@@ -42,7 +42,7 @@ def check_sums(analysis):
     assert max(transitions_by_name(analysis.graph).values(), default=0) <= whole
     assert sum(request.transitions for request in analysis.requests) == whole
     assert all(request.count <= request.transitions for request in analysis.requests)
-    assert totals.cost_ns <= totals.predicted_run_ns * totals.busy_cores + 1
+    assert totals.transitions_ns <= totals.predicted_run_ns * totals.busy_cores + 1
     ranked, leftovers = priorities(analysis.trace.table, analysis.patterns, PUBLISHED)
     assert sum(part.transitions for part in (*ranked, *leftovers)) == whole
     assert sum(priority.predicted_ns for priority in ranked) <= totals.cost_ns + 1

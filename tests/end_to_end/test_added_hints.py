@@ -141,7 +141,7 @@ def test_a_suggested_line_turns_its_bundle_on_without_another_recording(project)
 
 def test_the_text_has_each_line_whole_and_passes_added_hints_on(project):
     options = ["--source", project.src, "-o", project.plan, "--add-hint", HANDLE]
-    done = callfold("suggest", project.trace, *options)
+    done = callfold("suggest", project.trace, *options, "--all")
     line = (
         "\ncalls.divide = { returns = true }\n    saves 49 more transitions by patch, predicted\n"
     )

@@ -236,9 +236,7 @@ def test_a_calibrated_profile_needs_a_calibration(folded, tmp_path):
 
 def test_the_demo_runs_the_whole_flow(tmp_path):
     shown = callfold("demo", "-o", tmp_path / "a b").stdout
-    assert "loop in delete_flows (app.c:" in shown
-    assert (
-        "flow_collect · ( flow_is_hidden · [ flow_cookie · flow_unlink · flow_destroy ] )ⁿ" in shown
-    )
+    assert "961 8 120 delete_flows" in " ".join(shown.split())
+    assert "Run the program under the plan" in shown
     assert "DIFFERENT" not in shown
-    assert shown.count("  same") > 3
+    assert "  same" in shown

@@ -9,6 +9,7 @@ from pathlib import Path
 import click
 
 from callfold.analyzer import Costs
+from callfold.analyzer.metrics.requests import check_handlers
 from callfold.edl import Layout
 from callfold.errors import CallfoldError
 from callfold.paths import check_output, is_database, read_text
@@ -33,15 +34,21 @@ from callfold.ui.options.common import (
     note_unneeded,
     print_json,
     search_option,
+    typed_command,
     vouch_option,
     window_options,
 )
 from callfold.ui.options.cost_profile import profile_option
 from callfold.ui.options.other_hints import add_hint_option, hints_option, rehinted
-from callfold.ui.plans.advice_output import advice_as_json, show_advice
+from callfold.ui.options.request_handlers import request_option
+from callfold.ui.plans.advice_details import explain, show_details
+from callfold.ui.plans.advice_json import advice_as_json
+from callfold.ui.plans.advice_steps import Commands
+from callfold.ui.plans.advice_summary import show_summary
 from callfold.ui.plans.enclave_identity import with_identity
-from callfold.ui.plans.rerun import replay_with_command
+from callfold.ui.plans.rerun import replay_with_command, short_command
 
+_DEFAULT_PLAN = Path("plan.toml")
 _PLAN_KEY = re.compile(r"^[ \t]*interface[ \t]*=", re.MULTILINE)
 
 
@@ -52,7 +59,7 @@ _PLAN_KEY = re.compile(r"^[ \t]*interface[ \t]*=", re.MULTILINE)
     "output",
     type=PATH,
     metavar="PLAN",
-    help="The plan to write.  [default: plan.toml, or none with --json]",
+    help="The plan to write.  [default: plan.toml, or none with --json or --explain]",
 )
 @click.option(
     "--source",
@@ -77,6 +84,13 @@ _PLAN_KEY = re.compile(r"^[ \t]*interface[ \t]*=", re.MULTILINE)
 @window_options
 @profile_option
 @click.option("--all", "everything", is_flag=True, help="Show every suggestion and reason in full.")
+@click.option(
+    "--explain",
+    "explained",
+    metavar="ID|NAME",
+    help="Show one suggestion in full, or all that concerns a function or a call.",
+)
+@request_option
 @json_option
 def suggest(
     trace: Path,
@@ -93,6 +107,8 @@ def suggest(
     selection: Selection,
     costs: Costs,
     everything: bool,
+    explained: str | None,
+    handlers: tuple[str, ...],
     as_json: bool,
 ) -> None:
     """Rank the rewrites that would save most, and write a plan."""
@@ -102,7 +118,11 @@ def suggest(
         check_output(output)
     if source and not source.is_dir():
         raise CallfoldError(f"{source} is not a folder: --source takes the enclave's source tree")
+    # An advised `suggest` replaces the plan, which -o allows.
+    again = [word for word in typed_command() if word != "--all"]
+    again += [] if output else ["-o", str(_DEFAULT_PLAN)]
     with showing_progress() as progress, open_trace(trace, selection, progress) as opened:
+        check_handlers(opened.table, handlers)
         hinted = rehinted(opened, hints_file, hint_lines)
         found = None if source or no_search else find_source(hinted, edl, include_dirs)
         if found:
@@ -114,8 +134,6 @@ def suggest(
             else None
         )
         surveyed, advice = plan_trace(hinted, costs, derive, progress, host, vouches)
-    if advice.is_estimate:
-        note(f"the figures are estimates, from {advice.estimated_from:,} calls all over the trace")
     note_unneeded(vouches, advice.plan.rewrites if advice.plan else ())
     warn_about(surveyed.trace)
     if advice.plan:
@@ -123,14 +141,19 @@ def suggest(
     if advice.plan and source:
         plan = with_source_place(advice.plan, source, edl, include_dirs, cflags)
         advice = replace(advice, plan=plan)
-    if advice.plan and not output and not as_json:
+    if advice.plan and not output and not as_json and explained is None:
         output = _default_output(advice.plan)
     if advice.plan and output:
         write_plan(advice.plan, output)
     if as_json:
         print_json(advice_as_json(surveyed, advice))
+    elif explained is not None:
+        explain(surveyed, advice, explained)
     else:
-        show_advice(surveyed, advice, everything=everything)
+        commands = Commands(again, str(output), short_command(surveyed.trace.command))
+        show_summary(surveyed, advice, commands, handlers, everything=everything)
+        if everything:
+            show_details(advice)
     if not advice.plan:
         lack = "a plan needs the calls' arguments: record with an --edl that fits"
         if output:
@@ -163,7 +186,7 @@ def _derive(
 
 
 def _default_output(plan: Plan) -> Path:
-    output = Path("plan.toml")
+    output = _DEFAULT_PLAN
     # A different plan.toml may hold the user's edits, so it is replaced only if -o names it.
     if output.is_file() and output.read_bytes() != format_plan(plan).encode():
         raise CallfoldError(f"{output} exists: replace it with -o {output}, or choose another name")

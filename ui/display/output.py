@@ -26,9 +26,10 @@ def say(text: str = "", *, style: str = "", indent: int = 0) -> None:
         console.print(Text(" " * indent) + line, soft_wrap=True)
 
 
-def say_command(words: Sequence[str], *, indent: int = 0) -> None:
-    """Prints a command on one line, however long, so that it can be copied."""
-    _console().print(Text(" " * indent + plain(shlex.join(words)), "cyan"), soft_wrap=True)
+def say_command(words: Sequence[str], program: str = "", *, indent: int = 0) -> None:
+    """Prints a command on one line, so that it can be copied. `program` is quoted already."""
+    command = shlex.join(words) + (f" -- {program}" if program else "")
+    _console().print(Text(" " * indent + plain(command), "cyan"), soft_wrap=True)
 
 
 def heading(text: str) -> None:

@@ -4,6 +4,7 @@ import functools
 import json
 import math
 import shlex
+import sys
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -111,6 +112,11 @@ def edl_search_path(include_dirs: tuple[Path, ...]) -> list[Path]:
 def read_layout(edl: Path, include_dirs: tuple[Path, ...]) -> Layout:
     search_path = edl_search_path(include_dirs)
     return lay_out(read_edl(edl, search_path), search_path)
+
+
+def typed_command() -> list[str]:
+    """Returns the words of the running command, to advise running it again with more options."""
+    return ["callfold", *sys.argv[1:]]
 
 
 def print_json(data: object) -> None:

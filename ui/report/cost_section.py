@@ -32,9 +32,9 @@ def cost_and_share(totals: Totals) -> str:
     run = f"a run of {duration(totals.predicted_run_ns)}"
     if totals.busy_cores > 1:
         run += f" on {totals.busy_cores} cores"
-    share = percent(totals.cost_ns, totals.predicted_run_ns * totals.busy_cores)
-    copies = f" ({duration(totals.copies_ns)} in copies)" if totals.copies_ns > 0 else ""
-    return f"{duration(totals.cost_ns)}{copies}, {share} of {run}"
+    share = percent(totals.transitions_ns, totals.predicted_run_ns * totals.busy_cores)
+    copies = f", and {duration(totals.copies_ns)} in copies" if totals.copies_ns > 0 else ""
+    return f"{duration(totals.transitions_ns)}, {share} of {run}{copies}"
 
 
 def show_requests(requests: Sequence[Request], transitions: int, limit: int | None) -> None:

@@ -38,7 +38,8 @@ class Shelves:
 
     def suggest(self):
         self.record()
-        self.advice = " ".join(callfold("suggest", self.trace, "-o", self.plan).stdout.split())
+        shown = callfold("suggest", self.trace, "-o", self.plan, "--all").stdout
+        self.advice = " ".join(shown.split())
 
 
 @pytest.fixture(scope="module")
