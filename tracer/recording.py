@@ -69,7 +69,9 @@ def record(
         if options.lossless is None and attached:
             options = replace(options, lossless=False)
         caveats = early_caveats(options, attached)
-        create_trace(path, target.command, origin, options.descriptions, caveats, is_live=True)
+        create_trace(
+            path, target.command, origin, options.descriptions, caveats, program=target.program
+        )
         tables = [table.run_time_address for table in target.tables]
         collector = sampler = None
         try:

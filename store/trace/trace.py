@@ -54,6 +54,7 @@ class Trace:
     functions: list[Function] = field(default_factory=list)  # including those outside the selection
     written_at: float = field(default=0, compare=False)  # the file's mtime; 0 if there is no file
     host: str = ""  # the name of the machine that recorded it, if the trace says
+    executable: str = ""  # the name of the program's file, if the trace says
     origin_unix_ns: int | None = None  # `origin_ns` as a time since 1970, if the trace says
     exits: dict[int, int] = field(default_factory=dict)  # asynchronous exits, by the call's id
     memory: MemoryUse = field(default_factory=MemoryUse)
@@ -75,10 +76,11 @@ class Trace:
     def program(self) -> str:
         """The program's file name, without its arguments, which may hold tokens.
 
-        A service that sets its title puts all of its arguments into the first, after a space.
+        If the trace does not name the file, the command's first word does. A service that sets
+        its title puts all of its arguments into the first, after a space.
         """
         words = self.command[0].split() if self.command else []
-        return PurePosixPath(words[0]).name if words else ""
+        return self.executable or (PurePosixPath(words[0]).name if words else "")
 
     @cached_property
     def table(self) -> CallTable:

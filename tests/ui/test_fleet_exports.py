@@ -126,3 +126,12 @@ def test_no_export_holds_the_commands_arguments(trace_of, command):
     assert all("served" in text for text in texts)
     texts += [exported(trace, f"t.{ending}").read_text() for ending in ("csv", "folded")]
     assert not any(TOKEN in text for text in texts)
+
+
+def test_a_program_in_a_folder_with_a_space_keeps_its_name(programs, tmp_path):
+    built, served = programs("shapes"), tmp_path / "my app/served"
+    served.parent.mkdir()
+    served.symlink_to(built.app)
+    callfold("record", "-o", tmp_path / "t.db", "--", served, built.enclave, 3)
+    table = parquet.read_table(exported(tmp_path / "t.db", "t.parquet"))
+    assert set(table["program"].to_pylist()) == {"served"}

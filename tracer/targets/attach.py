@@ -42,6 +42,8 @@ class Attach(RecordingTarget):
             raise CallfoldError(f"there is no {self.name}")
         arguments = Path(f"/proc/{pid}/cmdline").read_bytes().rstrip(b"\0")
         self.command = os.fsdecode(arguments).split("\0")
+        with suppress(OSError):  # A dormant tracer needs no right to read this link.
+            self.program = Path(f"/proc/{pid}/exe").readlink().name.removesuffix(" (deleted)")
         self._doorbell = dormant.find_doorbell(pid)
         try:
             self._find_tables()

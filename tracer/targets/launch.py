@@ -27,6 +27,7 @@ class Launch(RecordingTarget):
     def __init__(self, command: Sequence[str], note: Callable[[str], None]) -> None:
         self.name = command[0]
         self.command = command
+        self.program = Path(command[0]).name
         self._note = note
         self._program: subprocess.Popen[bytes] | None = None
         self._earlier_children: set[int] = set()  # our children from before the program started

@@ -28,6 +28,7 @@ class OCallTable(NamedTuple):
 class RecordingTarget(ABC):
     name: str  # for messages
     command: Sequence[str]
+    program = ""  # the name of its file, if that is known
     status: int | None = None  # the exit status, as a shell gives it, of a program that we started
     tables: Sequence[OCallTable] = ()  # tables to watch from the start
 

@@ -98,6 +98,7 @@ def _read(db: sqlite3.Connection, path: Path, selection: Selection, progress: Pr
         functions=list(functions.values()),
         written_at=path.stat().st_mtime,
         host=str(meta.get("host", "")),
+        executable=str(meta.get("program", "")),
         origin_unix_ns=_date(meta["origin_unix_ns"]) if "origin_unix_ns" in meta else None,
         imported_from=str(meta.get("imported_from", "")),
         exits=exits,

@@ -46,11 +46,12 @@ def create_trace(
     descriptions: Sequence[Description] = (),
     partial: Sequence[str] = (),
     *,
-    is_live: bool = False,
+    program: str | None = None,
 ) -> None:
     """Creates an empty trace, which only its owner can read. `path` must not exist.
 
-    A live trace is recorded here and now, so it also gets this machine's name and the date.
+    `program` names the file of a program that is recorded here and now. The trace then also gets
+    this machine's name and the date.
     """
     try:
         os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
@@ -64,7 +65,8 @@ def create_trace(
         "partial": json.dumps(list(partial)),
         "recorder": f"callfold {__version__}",
     }
-    if is_live:
+    if program is not None:
+        meta["program"] = _text(program)
         meta["host"] = _text(os.uname().nodename)
         meta["origin_unix_ns"] = time.time_ns() - (time.monotonic_ns() - origin_ns)
     with _transaction(path) as db:
