@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, NamedTuple
 
 from callfold.analyzer import Costs
@@ -32,6 +32,9 @@ _OCALL_BASIS_ASSUMES = {
     DECLARED: "the hints are right about these calls",
     OBSERVED: "what you vouch for is true on every input",
 }
+
+
+_FOR_THE_READER = {each.name for each in fields(Rewrite)} - {"function", "line"}
 
 
 class Simulation(NamedTuple):
@@ -97,17 +100,24 @@ class Context:
         """
         if not rewrites:
             return Simulation([], set())
-        key = self.index, *rewrites
+        rules = list(map(_rules_of, rewrites))
+        # Only the order of bundles decides who gets a call.
+        order = range(len(rules)) if patching else sorted(range(len(rules)), key=rules.__getitem__)
+        key = self.index, self.knowledge.identities, *(rules[n] for n in order)
         if key not in self._simulations:
             plan = self.plan(replace(rewrite, id=n) for n, rewrite in enumerate(rewrites))
             prediction = predict(self.index, replace(plan, patching=patching or Patching()))
             stale = set() if self.has_gaps else {call.name for call in prediction.stale}
-            self._simulations[key] = Simulation(list(prediction.shares.values()), stale)
-        return self._simulations[key]
+            self._simulations[key] = Simulation([prediction.shares[n] for n in order], stale)
+        shares, stale = self._simulations[key]
+        by_position = dict(zip(order, shares, strict=True))
+        return Simulation([by_position[n] for n in range(len(rules))], stale)
 
-    def estimate(self, rewrites: Sequence[Rewrite]) -> list[Share]:
+    def estimate(
+        self, rewrites: Sequence[Rewrite], patching: Patching | None = None
+    ) -> list[Share]:
         """Returns the rewrites' shares of what they save together in the whole trace."""
-        return [self.scale.share(share) for share in self.simulate(rewrites).shares]
+        return [self.scale.share(share) for share in self.simulate(rewrites, patching).shares]
 
     def saved(self, rewrites: Sequence[Rewrite]) -> int:
         """Returns the transitions that the rewrites save together."""
@@ -149,6 +159,12 @@ class Context:
             self.decline(kind, profile, str(error))
 
 
+def _rules_of(rewrite: Rewrite) -> str:
+    """Returns all that decides how a rewrite runs, so that its copies share one simulation."""
+    own = (getattr(rewrite, f.name) for f in fields(rewrite) if f.name not in _FOR_THE_READER)
+    return repr((rewrite.kind, *own))
+
+
 def _is_own_ecall(profile: CallProfile) -> bool:
     function = profile.function
     if function.kind != "ecall" or not function.signature:
@@ -180,9 +196,9 @@ def ocall_fields(context: Context, terms: Mapping[str, Terms]) -> Any:
     """Returns the fields of a rewrite of these OCalls, as keyword arguments."""
     profile = context.knowledge.profiles[next(iter(terms))]
     needs = (need for each in terms.values() for need in each.needs)
-    fields = common_fields(profile, (each.basis for each in terms.values()), needs, [])
-    return fields | {
-        "assumes": (_OCALL_BASIS_ASSUMES[fields["basis"]],),
+    common = common_fields(profile, (each.basis for each in terms.values()), needs, [])
+    return common | {
+        "assumes": (_OCALL_BASIS_ASSUMES[common["basis"]],),
         "ocalls": tuple(terms),
         "only_alone": frozenset(name for name, each in terms.items() if each.only_alone),
     }

@@ -30,11 +30,11 @@ class Ledger:
         self._context = context
         preloads = [rewrite for rewrite in plan.suggestions if rewrite not in plan.bundles]
         self.standing = self._estimate(plan.standing)
-        preloaded = self.standing
-        if len(preloads) > len(self.standing):
-            preloaded = self._estimate(preloads)
+        preloaded = everything = self._estimate(preloads)
         by_patch = self._estimate(plan.bundles, plan.patching)
-        everything = self._estimate(plan.suggestions, plan.patching) if by_patch else preloaded
+        if plan.bundles:
+            shares = predict(context.index, plan).shares
+            everything = {number: context.scale.share(share) for number, share in shares.items()}
         self._choices = [everything, preloaded, by_patch]
         self.enabled = self._total(self.standing)
         self.by_preload = _best([self.enabled, self._total(preloaded)])
@@ -51,11 +51,8 @@ class Ledger:
         return found
 
     def _estimate(self, rewrites: Sequence[Rewrite], patching: Patching | None = None) -> Shares:
-        if not rewrites:
-            return {}
-        plan = replace(self._context.plan(rewrites), patching=patching or Patching())
-        shares = predict(self._context.index, plan).shares
-        return {number: self._context.scale.share(share) for number, share in shares.items()}
+        shares = self._context.estimate(rewrites, patching)
+        return {rewrite.id: share for rewrite, share in zip(rewrites, shares, strict=True)}
 
     def _total(self, shares: Shares) -> Saving:
         return total(map(self._context.saving, shares.values())).within(self._context.cost)

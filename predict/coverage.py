@@ -80,6 +80,10 @@ class Coverage:
         return [call for run in runs for call in (*run, None)]
 
     @cached_property
+    def _ends_of_runs(self) -> bytes:
+        return bytes(call is None for call in self._calls)
+
+    @cached_property
     def _by_place(self) -> dict[tuple[str, Stack], list[int]]:
         """The indexes in `_calls` of the foldable calls, by name and stack."""
         positions = defaultdict(list)
@@ -90,7 +94,7 @@ class Coverage:
 
     def instances(self, bundles: Sequence[Bundle]) -> list[Instance]:
         """Returns the instances of the bundles. If two match a call, the earlier bundle gets it."""
-        taken = bytearray(call is None for call in self._calls) if bundles else bytearray()
+        taken = bytearray(self._ends_of_runs if bundles else b"")
         found: list[Instance] = []
         for bundle in bundles:
             key = bundle.steps, bundle.function, bundle.max_pause_us

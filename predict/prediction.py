@@ -441,7 +441,8 @@ class _Engine:
         self._apply_effects(call)
         if rule.answers and call.is_cacheable and not rule.is_opaque(call):
             rule.answers.keep(call.inputs(), Answer(rule.answers.cache.owner, call))
-        self._run_getters(call, rule)
+        if rule.prefetch:
+            self._run_getters(call, rule)
 
     def _run_getters(self, call: Call, rule: _CallRules) -> None:
         if rule.prefetch and call.is_foldable and not rule.account.is_resting:

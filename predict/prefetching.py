@@ -1,6 +1,6 @@
 """Works out which getters a prefetch would run after a recorded trigger, and with which keys."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from callfold.predict.simulated_caches import Key, number
 from callfold.predict.trace_index import TraceIndex
@@ -26,7 +26,7 @@ def run_getters(
     """
     once = _Round(trigger, None, {})
     once.run(prefetch.fetch, latest, fetch)
-    for element in listed_elements(index, prefetch, trigger):
+    for element in listed_elements(index, prefetch, trigger) if prefetch.do else ():
         if element != 0:
             _Round(trigger, element, dict(once.answers)).run(prefetch.do, latest, fetch)
 
@@ -54,8 +54,8 @@ class _Round:
 
     def run(self, getters: Sequence[Getter], latest: Mapping[str, Call], fetch: Fetch) -> None:
         for getter in getters:
-            if all(map(self._holds, getter.guards)):
-                source = fetch(getter, tuple(self._key(getter, latest.get(getter.call))))
+            if not getter.guards or all(map(self._holds, getter.guards)):
+                source = fetch(getter, self._key(getter, latest.get(getter.call)))
                 self.answers[getter.call] = source.signed_result if source else None
 
     def _holds(self, guard: Guard) -> bool:
@@ -75,17 +75,19 @@ class _Round:
             return element
         return number(self._trigger, operand.name or RESULT)
 
-    def _key(self, getter: Getter, latest: Call | None) -> Iterator[object]:
-        """Yields the parts of the getter's cache key, in the form that `Call.inputs` gives them."""
+    def _key(self, getter: Getter, latest: Call | None) -> Key:
+        """Returns the getter's cache key, in the form that `Call.inputs` gives it."""
         layout = self._trigger.function.enclave.layout
+        key: list[object] = []
         assert layout
         for parameter in layout.by_name[getter.call].parameters:
-            if parameter.name not in getter.arguments:
-                yield True  # an output buffer, which a prefetch always passes as non-NULL
-            elif getter.arguments[parameter.name].kind == "latest":
-                yield parameter.bits(latest.arguments) if latest else 0
-            elif (value := self.value(getter.arguments[parameter.name])) is None:
+            if (operand := getter.arguments.get(parameter.name)) is None:
+                key.append(True)  # an output buffer, which a prefetch always passes as non-NULL
+            elif operand.kind == "latest":
+                key.append(parameter.bits(latest.arguments) if latest else 0)
+            elif (value := self.value(operand)) is None:
                 # The value is unknown, so this key takes up an entry but never hits.
-                yield object()
+                key.append(object())
             else:
-                yield value % (1 << 8 * parameter.size)
+                key.append(value % (1 << 8 * parameter.size))
+        return tuple(key)

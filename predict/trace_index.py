@@ -4,6 +4,7 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator
 from functools import cache, cached_property
+from operator import attrgetter
 
 from callfold.predict.coverage import Coverage
 from callfold.predict.simulated_caches import Key
@@ -12,6 +13,7 @@ from callfold.store.trace.status import NEVER_ENTERED
 from callfold.store.trace.trace import Gap, Trace
 
 _MAX_LIST_BYTES = 1 << 20  # the engine does not look into a larger buffer
+_START = attrgetter("start")
 
 
 class TraceIndex:
@@ -43,7 +45,7 @@ class TraceIndex:
         """Maps each outermost call into the enclave that follows gaps of the trace to them."""
         calls, found = self.outermost[enclave], defaultdict(list)
         for gap in self.trace.gaps:
-            if (at := bisect_left(calls, gap.until, key=lambda call: call.start)) < len(calls):
+            if (at := bisect_left(calls, gap.until, key=_START)) < len(calls):
                 found[calls[at]].append(gap)
         return dict(found)
 
@@ -75,7 +77,7 @@ class TraceIndex:
     def next_answer(self, enclave: Enclave, name: str, key: Key, time: int) -> Call | None:
         """Returns the first successful call of `name` with this key that starts from `time` on."""
         asked = self._calls_by_key(name).get((enclave, key), [])
-        at = bisect_left(asked, time, key=lambda call: call.start)
+        at = bisect_left(asked, time, key=_START)
         return asked[at] if at < len(asked) else None
 
     @staticmethod

@@ -200,6 +200,9 @@ def _flatten(items: Sequence[Item], above: _Path) -> _Flat:
 
 
 def _flatten_into(flat: _Flat, item: Item, above: _Path, top_index: int) -> None:
+    # Most callees are wrappers with one item, and a loop gets through those faster than recursion.
+    while not (isinstance(item, Call) or item.is_loop) and len(item.rounds[0]) == 1:
+        above, item = above[item.frame], item.rounds[0][0]
     if isinstance(item, Call):
         key = above[item.stack], item.function.name, "", 0
     elif item.is_loop:

@@ -13,7 +13,7 @@ that explains all the arguments gets a *use*, unless the answer was invalidated 
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from itertools import islice, product
 from operator import attrgetter
 from types import MappingProxyType
@@ -113,18 +113,22 @@ def find_bindings(
         anchor, invalidated_at = anchors[call.name], invalidations.last(call)
         first_miss = first_misses.setdefault((call.function, call.inputs(), invalidated_at), call)
         earlier = getter_calls[call.function]
+        use = Use(call, first_miss)
         for trigger, operand in possible_triggers(call, anchor):
             is_still_queued = trigger.name in deferred and flushed_at < trigger.start
             if trigger.start < invalidated_at:
                 is_element = operand and operand.kind == "element"
                 too_late[trigger.name, call.name] += 1 if is_element else 0
             elif trigger.name != call.name and not is_still_queued:
+                passable = anchor and _passable(trigger.function, call.function, anchor.name)
+                if passable is not None and operand not in passable:
+                    continue
                 before = bisect_left(earlier, trigger.start, key=_START)
                 # In a guess, a "latest" operand refers to the watched calls and not to the getter.
                 latest = earlier[before - 1] if before and not guessers else None
                 found = _possible_bindings(trigger, call, anchor, operand, guessers, latest)
                 for binding, slot in found:
-                    uses[binding].setdefault(slot, Use(call, first_miss))
+                    uses[binding].setdefault(slot, use)
         earlier.append(call)
 
     for call in index.entered:
@@ -181,15 +185,14 @@ def _possible_bindings(
 ) -> Iterator[tuple[Binding, Slot]]:
     """Yields each binding by which `trigger` could have supplied the arguments of `getter_call`.
 
-    `anchor_operand` is the value of the trigger that was found to equal the anchor.
+    `anchor_operand` is the value of the trigger that equals the anchor, and may be passed as it.
     """
 
     def operands_for(parameter: Field) -> list[Operand]:
         if parameter.name in guessers:
             return guessers[parameter.name](trigger, getter_call)
-        if parameter == anchor and anchor_operand:
-            fits = _may_pass(trigger.function, anchor_operand, getter_call.function, parameter)
-            return [anchor_operand] if fits else []
+        if anchor and anchor_operand and parameter.name == anchor.name:
+            return [anchor_operand]
         return _matching_operands(trigger, getter_call, parameter, latest)
 
     inputs = [parameter for parameter in getter_call.parameters if not parameter.buffer]
@@ -219,10 +222,17 @@ def _matching_operands(
         return repeated  # a buffer's size is never taken from the trigger
     return repeated + [
         operand
-        for operand in _offered_operands(trigger.function)
+        for operand in _passable(trigger.function, getter_call.function, parameter.name)
         if operand.kind != "element" and number(trigger, operand.name or RESULT) == value
-        if _may_pass(trigger.function, operand, getter_call.function, parameter)
     ]
+
+
+@lru_cache(maxsize=4096)
+def _passable(trigger: Function, getter: Function, name: str) -> list[Operand]:
+    """Returns the trigger's values that may be passed as the getter's parameter `name`."""
+    assert getter.signature
+    parameter = getter.signature.parameters[getter.positions[name]]
+    return [o for o in _offered_operands(trigger) if _may_pass(trigger, o, getter, parameter)]
 
 
 def _may_pass(trigger: Function, operand: Operand, getter: Function, parameter: Field) -> bool:
@@ -269,7 +279,7 @@ class _InvalidationTimes:
     def note(self, call: Call) -> None:
         for getter, invalidator in self._by_writer.get(call.name, ()):
             by = as_applied(invalidator, call)
-            values = tuple(number(call, name) for name in by.own)
+            values = tuple(number(call, name) for name in by.own) if by.own else ()
             self._times[call.function.enclave, getter, by.compared, values] = call.start
 
     def last(self, call: Call) -> int:
