@@ -7,7 +7,8 @@ from callfold.errors import CallfoldError
 from callfold.progress import Progress
 from callfold.store import Bundle, Frame, Rewrite
 from callfold.store.plan.assumptions import Assumption, AssumptionKind
-from callfold.store.plan.plan import BASES
+from callfold.store.plan.bundle_graph import call_steps
+from callfold.store.plan.plan import BASES, first_loop
 from callfold.suggest.advice import Declined
 from callfold.suggest.context import Context
 from callfold.suggest.patch import PatchOutcome, SourceOptions, judge_bundles
@@ -49,6 +50,30 @@ class Patcher:
             # The other suggestions do not depend on the program's source, so they must survive.
             return _noted_as_unread(bundles, f"callfold failed on it with {error!r}")
         return {b: self._verdict(b, o) for b, o in zip(bundles, outcomes, strict=True)}
+
+    def recounted(self, loop: Bundle) -> Bundle:
+        """Counts what a loop that is no suggestion adds to the rules that are on.
+
+        Its first estimate was for all of its calls, but the patcher's graph may take only some.
+        """
+        if not (loop.is_judged and (steps := first_loop(loop))):
+            return loop
+        context, rules = self.context, [rewrite for rewrite in self.preloads if rewrite.enabled]
+        shares = context.simulate([*rules, loop], patching_for_bundles(context, [loop])).shares
+        simulated = sum(share.saved for share in shares) - context.saved(rules)
+        # The steps of such a loop may match only some of its rounds. So its calls that no rule
+        # folds are also counted by their stacks.
+        plan = context.plan(rules)
+        unfolded = {*loop.ask, *loop.make} - plan.caches.keys()
+        unfolded -= {call for defer in plan.defers for call in defer.calls}
+        places = {(loop.function, step.line) for step in call_steps(steps.body)}
+        calls = sum(
+            any((frame.function, frame.line) in places for frame in call.stack.frames)
+            for name in unfolded
+            for call in context.index.by_name.get(name, ())
+        )
+        saved = context.scale.count(max(simulated, calls - max(shares[-1].graphs, 1), 0))
+        return replace(loop, transitions_saved=min(saved, loop.transitions_saved))
 
     def _verdict(self, bundle: Bundle, outcome: PatchOutcome) -> Bundle | Declined:
         judged = outcome.rewrite

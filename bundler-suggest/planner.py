@@ -209,7 +209,8 @@ def _choose_bundles(
         for bundle, candidate in accepted.items()
         if first_loop(bundle) and bundle.line and (bundle.function, bundle.line) not in taken
     }
-    return suggested, [*displaced.values(), *(kept[loop] for loop in loops if loop in kept)]
+    others = [*displaced.values(), *(kept[loop] for loop in loops if loop in kept)]
+    return suggested, list(map(patcher.recounted, others))
 
 
 def _apply_vouches(plan: Plan, vouches: Sequence[str], patcher: Patcher) -> Plan:

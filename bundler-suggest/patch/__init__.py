@@ -6,7 +6,16 @@ docs/patch.md describes the result.
 """
 
 from callfold.suggest.patch.series.changes import PatchOutcome
-from callfold.suggest.patch.series.series import Patch, judge_bundles, make_patch
+from callfold.suggest.patch.series.commits import Commit, Patch
+from callfold.suggest.patch.series.series import judge_bundles, make_patch
 from callfold.suggest.patch.series.workspace import Runtime, SourceOptions
 
-__all__ = ["Patch", "PatchOutcome", "Runtime", "SourceOptions", "judge_bundles", "make_patch"]
+__all__ = [
+    "Commit",
+    "Patch",
+    "PatchOutcome",
+    "Runtime",
+    "SourceOptions",
+    "judge_bundles",
+    "make_patch",
+]

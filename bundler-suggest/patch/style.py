@@ -4,34 +4,63 @@ import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from callfold.suggest.patch.file_edits import to_text
+from callfold.suggest.patch.wrapping import wrapped
 
 Line = tuple[int, str]  # a line of new code: its depth of indentation, and its text
 _WIDTHS = (80, 100, 120)
-# A long line may be broken at a space after a comma, or before one of these operators.
-_BREAK = re.compile(r"(?<=,) | (?=&& |\|\| |\? |[&|^] )")
+# Each of these captures the space, or its absence, that makes a habit.
+_CAST = re.compile(rb"[ (]\((?:int|char|unsigned|\w+_t|[\w ]+ \*+)\)( ?)\w")
+_LOOP_MACRO = re.compile(rb"\n[ \t]+\w*FOR_?EACH\w*( ?)\(")
+_OUR_BLOCK = re.compile(r"^(HOTCALL_(?:IF|ONCE|FOR_EACH\w*))\(")
+_OUR_CAST = re.compile(r"\)(?=\w)")
+_UNBREAKABLE = re.compile(r"""["'\n]|/\*|^#""")
+
+
+class Copied(str):
+    """A line that comes from the program. Its spacing stays, since a macro could quote it."""
+
+    __slots__ = ()
 
 
 @dataclass(frozen=True)
 class Style:
     unit: str = "    "  # one level of indentation
-    width: int = 100
+    width: int = 100  # every line is shorter than this
     is_allman: bool = False  # an opening brace goes on a line of its own
+    spaces_casts: bool = False  # as in `(size_t) n`
+    spaces_loop_macros: bool = False  # as in `LIST_FOR_EACH (item, list)`
 
     @classmethod
-    def of(cls, source: bytes) -> "Style":
-        """Infers the style of a file from what most of its lines do."""
+    def of_tree(cls, sources: Iterable[bytes]) -> "Style":
+        """Infers the width and the spacing that most of a tree's code has."""
+        widths, casts, loops = Counter[int](), Counter[bytes](), Counter[bytes]()
+        for source in sources:
+            widths[_width(source)] += len(source)
+            casts.update(_CAST.findall(source))
+            loops.update(_LOOP_MACRO.findall(source))
+        return cls(
+            width=max(widths, key=widths.__getitem__, default=cls.width),
+            # Where a tree has both habits, a checker may ask for the space, but hardly forbids it.
+            spaces_casts=3 * casts[b" "] > casts[b""],
+            spaces_loop_macros=loops[b" "] > loops[b""],
+        )
+
+    def in_file(self, source: bytes) -> "Style":
+        """Adapts the tree's style to the indentation and braces of a file, and to its width if that
+        is less."""
         text = to_text(source)
         steps = Counter(re.findall(r"^\S.*\{\r?\n([ \t]+)\S|^\{\r?\n([ \t]+)\S", text, re.M))
-        unit = "".join(steps.most_common(1)[0][0]) if steps else cls.unit
-        lengths = sorted(len(line.expandtabs()) for line in text.splitlines())
-        usual = lengths[len(lengths) * 99 // 100] if lengths else 0
-        width = next((width for width in _WIDTHS if usual <= width), _WIDTHS[-1])
         braces_on_own_line = len(re.findall(r"\n[ \t]+\{\r?\n", text))
         braces_on_same_line = len(re.findall(r"\) \{\r?\n", text))
-        return cls(unit, width, is_allman=braces_on_own_line > braces_on_same_line)
+        return replace(
+            self,
+            unit="".join(steps.most_common(1)[0][0]) if steps else self.unit,
+            width=min(self.width, _width(source)),
+            is_allman=braces_on_own_line > braces_on_same_line,
+        )
 
     def lines(self, lines: Iterable[Line], margin: str = "") -> str:
         """Indents and wraps the lines, each after `margin`. A line that starts with `//` becomes a
@@ -42,9 +71,9 @@ class Style:
             if text.startswith("//"):
                 out += self._comment(text[2:].strip(), indent)
             elif self.is_allman and text.endswith(") {"):
-                out += [*self._wrapped(text[:-2], indent), f"{indent}{{"]
+                out += [*self._code(type(text)(text[:-2]), indent), f"{indent}{{"]
             else:
-                out += self._wrapped(text, indent) if text else [""]
+                out += self._code(text, indent) if text else [""]
         return "".join(f"{line}\n" for line in out)
 
     def _comment(self, text: str, indent: str) -> list[str]:
@@ -54,28 +83,24 @@ class Style:
         lines = [f"{indent}/* {first}", *(f"{indent} * {line}" for line in rest)]
         return [line.replace("\0", " ") for line in lines]
 
-    def _wrapped(self, text: str, indent: str) -> list[str]:
-        """Breaks a long line where the fewest parentheses are open.
-
-        A line that has a string literal or a line break in it is left as it is."""
-        if '"' in text or "\n" in text:
+    def _code(self, text: str, indent: str) -> list[str]:
+        """Spaces and wraps a line. One that has a literal, a comment or a break stays as it is."""
+        if _UNBREAKABLE.search(text):
             return [indent + text]
-        lines, start = [], 0
-        continuation_indent = indent + self.unit * 2
-        ranks = {found.start(): _rank(text, found.start()) for found in _BREAK.finditer(text)}
-        while ranks and len(text) - start >= (width := self.width - len(indent.expandtabs())):
-            fitting = [at for at in ranks if at - start < width] or [min(ranks)]
-            end = min(reversed(fitting), key=ranks.__getitem__)
-            lines.append(indent + text[start:end])
-            start, indent = end + 1, continuation_indent
-            ranks = {at: rank for at, rank in ranks.items() if at > end}
-        return [*lines, indent + text[start:]]
+        is_copied = isinstance(text, Copied)
+        if self.spaces_casts and not is_copied:
+            text = _OUR_CAST.sub(") ", text)
+        if self.spaces_loop_macros:
+            text = _OUR_BLOCK.sub(r"\1 (", text)
+        room = self.width - 1 - len(indent.expandtabs())
+        return [indent + row for row in wrapped(text, room, only_at_spaces=is_copied)]
 
 
-def _rank(text: str, at: int) -> tuple[int, bool]:
-    """Ranks a line break. The lowest rank is best: few open parentheses, and then a break after a
-    comma rather than before an operator."""
-    return text.count("(", 0, at) - text.count(")", 0, at), text[at - 1] != ","
+def _width(source: bytes) -> int:
+    """Returns the limit that all but a hundredth of a file's lines keep to."""
+    lengths = sorted(map(len, source.expandtabs().splitlines()))
+    usual = lengths[len(lengths) * 99 // 100] if lengths else 0
+    return next((width for width in _WIDTHS if usual <= width), _WIDTHS[-1])
 
 
 def indented(lines: Iterable[Line]) -> list[Line]:

@@ -13,7 +13,7 @@ from callfold.suggest.facts.call_profile import CallProfile
 # Even a small trace gets a large cache, since a plan is used on larger workloads too.
 _LEAST_ENTRIES, _MOST_ENTRIES = 1024, 16384
 _LEAST_HIT_RATE = 0.1
-RESULTS_LINGER = "its results may stay in untrusted memory for longer"
+RESULTS_LINGER = "the results may stay in untrusted memory for longer"
 STALE = "the trace contradicts it: a cached result would have been stale"
 
 

@@ -1,7 +1,8 @@
 """`callfold patch` turns a plan into a patch for the program's source."""
 
+import shlex
+import subprocess
 import sys
-from collections import Counter
 from pathlib import Path
 
 import click
@@ -11,10 +12,9 @@ from callfold.hotcall import INCLUDE_DIR
 from callfold.hotcall.codegen.glue import generate_glue
 from callfold.paths import check_output, write_file
 from callfold.store import Rewrite, read_plan, vouch
-from callfold.suggest.patch import Patch, PatchOutcome, Runtime, SourceOptions, make_patch
+from callfold.suggest.patch import PatchOutcome, Runtime, SourceOptions, make_patch
 from callfold.ui.discovery.planned_source import planned_source
 from callfold.ui.display.progress_line import showing_progress
-from callfold.ui.display.text import plain
 from callfold.ui.options.common import (
     PATH,
     cflags_option,
@@ -27,15 +27,9 @@ from callfold.ui.options.common import (
     vouch_option,
 )
 from callfold.ui.plans.patch_check import Commands, check_patch
+from callfold.ui.plans.patch_output import show_patch
 
 RUNTIME = Runtime(INCLUDE_DIR, generate_glue)
-_STATUSES = {
-    "patched": "patched",
-    "covered": "covered by the others",
-    "needs-yes": "waiting for your approval",
-    "declined": "declined",
-    "off": "off",
-}
 
 
 def _ids(_context: click.Context, _option: click.Parameter, given: tuple[str, ...]) -> list[int]:
@@ -59,6 +53,11 @@ def _ids(_context: click.Context, _option: click.Parameter, given: tuple[str, ..
 @click.option(
     "--only", multiple=True, callback=_ids, metavar="IDS", help="Just these suggestions, on or off."
 )
+@click.option(
+    "--also", multiple=True, callback=_ids, metavar="IDS", help="These too, though off or small."
+)
+@click.option("--signoff", is_flag=True, help="Sign each commit off, with your git identity.")
+@click.option("--renumber", is_flag=True, help="Write no #line, and so let __LINE__ change.")
 @click.option("--edl", type=PATH, metavar="FILE", help="The EDL, if it is not the one in DIR.")
 @include_option
 @cflags_option
@@ -77,12 +76,16 @@ def _ids(_context: click.Context, _option: click.Parameter, given: tuple[str, ..
 @click.option(
     "--run", metavar="COMMAND", help="For --check: the workload to record.  [default: the test]"
 )
+@click.option("--all", "everything", is_flag=True, help="Say what became of each suggestion.")
 @json_option
 def patch(
     plan: Path,
     source: Path | None,
     output: Path | None,
     only: list[int],
+    also: list[int],
+    signoff: bool,
+    renumber: bool,
     edl: Path | None,
     include_dirs: tuple[Path, ...],
     cflags: list[str],
@@ -93,6 +96,7 @@ def patch(
     build: str | None,
     test: str | None,
     run: str | None,
+    everything: bool,
     as_json: bool,
 ) -> None:
     """Write a plan into the program's source, as a series of patches."""
@@ -110,10 +114,12 @@ def patch(
         source, edl, include_dirs, cflags = planned_source(
             vouched_plan, edl, include_dirs, cflags, will_change=in_place
         )
+    signer = _git_identity(source) if signoff else ""
+    search = edl_search_path(include_dirs)
+    options = SourceOptions(source, RUNTIME, edl, search, cflags, force, may_renumber=renumber)
     with showing_progress() as progress:
-        options = SourceOptions(source, RUNTIME, edl, edl_search_path(include_dirs), cflags, force)
-        made = make_patch(vouched_plan, options, only, progress)
-    _show_outcomes(made)
+        made = make_patch(vouched_plan, options, only, progress, also=also, signer=signer)
+    show_patch(made, _command_with, everything=everything)
     note_unneeded(vouches, [outcome.rewrite for outcome in made.outcomes])
     if made.text and output:
         write_file(output, made.text, private=True)
@@ -125,7 +131,12 @@ def patch(
         for path, data in made.files.items():
             write_file(source / path, data)
     if as_json:
-        print_json({"suggestions": list(map(_as_json, made.outcomes)), "check": measured})
+        commits = [
+            {"subject": commit.subject, "suggestions": sorted(r.id for r in commit.rewrites)}
+            for commit in made.commits
+        ]
+        suggestions = list(map(_as_json, made.outcomes))
+        print_json({"suggestions": suggestions, "commits": commits, "check": measured})
     elif measured:
         click.echo(
             "transitions: {before:,} before, {after:,} after ({backend})".format_map(measured)
@@ -140,6 +151,8 @@ def patch(
         raise CallfoldError(f"{source} is left as it is, since the patched copy did something else")
     if in_place:
         note(f"patched {source}")
+        if any(outcome.status == "needs-yes" or outcome.is_too_small for outcome in made.outcomes):
+            note("to add what is left out, take this patch back first")
     else:
         written = f"wrote {output}; " if output else ""
         note(f"{written}apply it with {made.git_command} or patch -p1")
@@ -150,25 +163,36 @@ def patch(
             note(f"the build needs {step}")
 
 
-def _show_outcomes(made: Patch) -> None:
-    """Prints on stderr what became of each suggestion, and what there is to vouch for."""
-    for outcome in made.outcomes:
-        rewrite = outcome.rewrite
-        place = f" ({Path(rewrite.file).name}:{rewrite.line})" if rewrite.file else ""
-        status = _STATUSES[outcome.status]
-        head = f"{rewrite.id}. {rewrite.kind} in {rewrite.function}{place}: {status}"
-        click.echo(plain(f"{head}: {outcome.reason}" if outcome.reason else head), err=True)
-        if outcome.status == "declined":
-            for line in outcome.sketch.splitlines():
-                click.echo(f"      {plain(line)}", err=True)
-    waiting = (outcome.rewrite for outcome in made.outcomes if outcome.status == "needs-yes")
-    for need in {need.name: need for rewrite in waiting for need in rewrite.unvouched}.values():
-        click.echo(plain(f"--vouch {need.name} says: {need.sentence}"), err=True)
-    counts = Counter(outcome.status for outcome in made.outcomes)
-    note(
-        ", ".join(f"{counts[s]} {words}" for s, words in _STATUSES.items() if counts[s])
-        or "the plan is empty"
-    )
+def _git_identity(source: Path) -> str:
+    """Returns "Name <address>", as `git commit --signoff` would write it in that tree."""
+    command = ["git", "-c", "user.useConfigOnly=true", "var", "GIT_COMMITTER_IDENT"]
+    folder = source if source.is_dir() else None
+    try:
+        done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+    except FileNotFoundError:
+        raise CallfoldError("--signoff needs git, which is not on the PATH") from None
+    identity, bracket, _date = done.stdout.decode(errors="replace").rpartition(">")
+    if done.returncode or not bracket:
+        raise CallfoldError(
+            "--signoff needs your git identity: set it with `git config --global user.name NAME` "
+            "and `git config --global user.email ADDRESS`"
+        )
+    return identity + bracket
+
+
+def _command_with(more: list[str]) -> str:
+    """Spells out the user's command, with `more` options."""
+    context = click.get_current_context()
+    words = ["callfold", "patch", str(context.params["plan"])]
+    for option in context.command.params:
+        given = context.params.get(option.name or "")
+        if not (isinstance(option, click.Option) and given):
+            continue
+        if option.name == "cflags":
+            given = shlex.join(given)
+        for value in given if option.multiple else [given]:
+            words += option.opts[:1] if option.is_flag else [option.opts[0], str(value)]
+    return shlex.join([*words, *more])
 
 
 def needs_as_json(rewrite: Rewrite) -> list[dict[str, object]]:
@@ -189,10 +213,11 @@ def _as_json(outcome: PatchOutcome) -> dict[str, object]:
     return {
         **{
             key: getattr(rewrite, key)
-            for key in ("id", "kind", "calls", "function", "file", "line")
+            for key in ("id", "kind", "calls", "function", "file", "line", "transitions_saved")
         },
         "status": outcome.status,
         "reason": outcome.reason,
+        "too_small": outcome.is_too_small,
         "needs": needs_as_json(rewrite),
         "graph": outcome.sketch,
         "diff": outcome.diff,

@@ -116,7 +116,7 @@ class GraphWriter:
                 lines.append((len(opened), "}"))
             for test in tests[len(opened) :]:
                 column_name = f"makes_{event.name}" if isinstance(event, WalkedCall) else "stops"
-                condition = self._operand(test, column_name, "bool", tuple(opened))
+                condition = self._operand(_tested(test), column_name, "bool", tuple(opened))
                 lines.append((len(opened), f"HOTCALL_IF({condition}) {{"))
                 opened.append(test)
             if isinstance(event, WalkedCall):
@@ -199,6 +199,10 @@ class GraphWriter:
             inner = value.parts[index]
             return self._operand(inner, name, self._spellings.of_type(inner.type), (*guard, *more))
 
+        def tested(index: int, *more: Value) -> str:
+            inner = _tested(value.parts[index])
+            return self._operand(inner, name, self._spellings.of_type(inner.type), (*guard, *more))
+
         if value.kind == "constant":
             return str(self._spellings.of(value))
         if value.is_known_ahead:
@@ -216,9 +220,9 @@ class GraphWriter:
         if value.text == "!":
             return f"HOTCALL_NOT({part(0)})"
         if value.text == "&&":
-            return f"HOTCALL_AND({part(0)}, {part(1, first)})"
+            return f"HOTCALL_AND({tested(0)}, {tested(1, first)})"
         if value.text == "||":
-            return f"HOTCALL_OR({part(0)}, {part(1, symbolic_values.negated(first))})"
+            return f"HOTCALL_OR({tested(0)}, {tested(1, symbolic_values.negated(first))})"
         macro = "HOTCALL_IS" if value.text in COMPARISONS else "HOTCALL_OP"
         return f"{macro}({part(0)}, {value.text}, {part(1)})"
 
@@ -256,6 +260,12 @@ class GraphWriter:
     def _fresh(self, name: str) -> str:
         taken = {*self._names.values(), *(column.name for column in self._body.columns)}
         return next(n for n in (name, *(f"{name}_{k}" for k in range(2, 999))) if n not in taken)
+
+
+def _tested(test: Value) -> Value:
+    """Drops the `!= 0` from a test of a result, for a macro that makes that comparison itself."""
+    is_of_result = test.kind == "truth" and test.parts[0].kind == "result"
+    return test.parts[0] if is_of_result else test
 
 
 def _size_of(call: WalkedCall, p: Field, declared: Parameter) -> Value:

@@ -14,7 +14,7 @@ from callfold.suggest.patch.analyze.symbolic_values import Value
 from callfold.suggest.patch.emit.accessors import Accessors
 from callfold.suggest.patch.file_edits import to_text, whole_word
 from callfold.suggest.patch.parse.syntax_tree import BOOL, ClangType, DeclinedError
-from callfold.suggest.patch.style import Line, declaration, indented
+from callfold.suggest.patch.style import Copied, Line, declaration, indented
 
 
 class Gathering:
@@ -61,13 +61,13 @@ class Gathering:
         header = self._copied(level.start, level.block.span[0]).rstrip()
         if re.search(r"^\s*#|//", header, re.M):
             raise DeclinedError("the loop's header holds a directive or a line comment")
-        advance = [(1, f"{self._copied(*each.span)};") for each in level.advance]
+        advance = [(1, Copied(f"{self._copied(*each.span)};")) for each in level.advance]
         used = set(re.findall(r"(?<![.>\w])\w+", " ".join(text for _, text in body)))
         written = set(re.findall(r"\w+", " ".join([header, *level.preamble])))
         # The compiler would warn of a variable that the copy declares and never uses.
         unused = [(0, f"(void){name};") for name in level.unread if name in written - used]
-        body = [*((0, text) for text in level.preamble), *unused, *body]
-        return [(0, f"{header} {{"), *indented(body), *advance, (0, "}")]
+        body = [*((0, Copied(text)) for text in level.preamble), *unused, *body]
+        return [(0, Copied(f"{header} {{")), *indented(body), *advance, (0, "}")]
 
     def _copied(self, start: int, end: int) -> str:
         return to_text(self._source[start:end])

@@ -5,14 +5,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from callfold.store.plan.plan import ASKING, ASKING_AGAIN, ASKING_NOW
+from callfold.store.plan.plan import ASKING, ASKING_AGAIN, ASKING_NOW, CREATING, MAKING
 from callfold.suggest.patch.analyze.bundler import PatchGraph
 from callfold.suggest.patch.emit.gathering import Gathering
 from callfold.suggest.patch.emit.ifdefs import Ifdefs, under
 from callfold.suggest.patch.file_edits import Edit, indentation, line_start, uncommented
 from callfold.suggest.patch.parse.host_function import HostFunction
 from callfold.suggest.patch.parse.syntax_tree import DeclinedError, jumps
-from callfold.suggest.patch.style import Line, Style, declaration
+from callfold.suggest.patch.style import Line, declaration
 
 _COMMENT = rb"^[ \t]*/\*(?:(?!\*/).)*\*/[ \t]*\r?\n|(?:^[ \t]*//[^\n]*\n)+"
 _COMMENT_ABOVE = re.compile(rb"(?:%b)\Z" % _COMMENT, re.M | re.S)
@@ -28,7 +28,7 @@ def run_edits(graph: PatchGraph, name: str, gate: str, condition: str) -> list[E
     site = graph.site
     path, start = site.function.path, site.statements[0].span[0]
     source = site.function.source
-    style = Style.of(source)
+    style = site.function.program.style(path)
     margin = indentation(source, start)
     if line_start(source, start) + len(margin) != start:
         raise DeclinedError(f"other code shares the line {site.location}, or a macro writes it")
@@ -36,7 +36,10 @@ def run_edits(graph: PatchGraph, name: str, gate: str, condition: str) -> list[E
     if _PRAGMA_ABOVE.search(uncommented(source)[:above].rstrip().rpartition(b"\n")[2]):
         raise DeclinedError("a #pragma applies to the code")
     run = run_line(graph, name, gate, gathering.eid)
-    edits = [Edit(path, above, under(condition, style.lines([*gathering.lines, (0, run)], margin)))]
+    lines = [(0, _site_comment(graph)), *gathering.lines, (0, run)]
+    previous_line = source[line_start(source, above - 1) : above]
+    gap = "\n" if previous_line.rstrip().endswith((b";", b"}")) else ""
+    edits = [Edit(path, above, gap + under(condition, style.lines(lines, margin)))]
     if not graph.loop:
         return edits
     # The macro wraps the loop in a `for` that the compiler expects to end. After a loop that is
@@ -49,6 +52,14 @@ def run_edits(graph: PatchGraph, name: str, gate: str, condition: str) -> list[E
         edits.insert(0, Edit(path, above, f"{margin}{{\n"))
         after += f"{margin}}}\n"
     return [*edits, _after_loop(graph, after)] if after else edits
+
+
+def _site_comment(graph: PatchGraph) -> str:
+    if not graph.loop:
+        return "// Make the ECalls below in one transition. Keep their arguments alike."
+    if graph.ahead.made:
+        return "// Make the next loop's ECalls ahead. Keep the two loops alike."
+    return "// Fetch the answers for the next loop in one transition."
 
 
 def run_line(graph: PatchGraph, name: str, gate: str, eid: str) -> str:
@@ -104,18 +115,14 @@ def _above_function(function: HostFunction, lines: list[Line], condition: str) -
     source, start = function.source, function.top
     if uncommented(source)[line_start(source, start) : start].rstrip().endswith((b";", b"}", b"{")):
         raise DeclinedError(f"other code shares the line on which {function.name} begins")
-    block = under(condition, Style.of(source).lines(lines[:-1]))
+    block = under(condition, function.program.style(function.path).lines(lines[:-1]))
     return Edit(function.path, _above(source, start), f"{block}\n")
 
 
 def round_struct(graph: PatchGraph, name: str) -> Iterator[Line]:
     """Yields the struct that holds one round's columns, and the declarations of its accessors."""
-    what = "loop" if graph.loop else "sequence"
-    comment = (
-        f"// Makes the ECalls of a {what} in {graph.site.function.name}() in one transition. "
-        f"The {what} then runs, and takes their answers: keep the two alike."
-    )
-    yield 0, comment
+    whose = "one round of the loop" if graph.loop else "the ECalls"
+    yield 0, f"// The arguments for {whose} in {graph.site.function.name}()."
     yield 0, f"struct {name} {{"
     for column in graph.body.columns:
         yield 1, f"{declaration(column.type, column.name)};"
@@ -127,11 +134,23 @@ def round_struct(graph: PatchGraph, name: str) -> Iterator[Line]:
 
 def graph_function(graph: PatchGraph, name: str, *, is_shared: bool) -> Iterator[Line]:
     body = graph.shared_body if is_shared else graph.body
+    yield 0, _graph_comment(graph)
     yield from [(0, f"HOTCALL_{'SHARED' if is_shared else 'AHEAD'}_GRAPH({name})"), (0, "{")]
     yield 1, f"HOTCALL_COUNT_AS({graph.suggestion});"
     yield 1, f"HOTCALL_{'FOR_EACH_ROUND' if graph.loop else 'ONCE'}({name}) {{"
     yield from ((depth + 2, text) for depth, text in body.lines)
     yield from [(1, "}"), (0, "}"), (0, "")]
+
+
+def _graph_comment(graph: PatchGraph) -> str:
+    what = "loop" if graph.loop else "sequence"
+    if graph.form == MAKING:
+        then = "then take the results. The program aborts if they differ from the calls here"
+    elif graph.form == CREATING:
+        then = "then take the new handles. Any that are left over are destroyed"
+    else:
+        then = "then find their answers cached"
+    return f"// Runs in the enclave, ahead of that {what}, whose own calls {then}."
 
 
 def _above(source: bytes, offset: int) -> int:

@@ -15,11 +15,14 @@ _ASSERTS = "assert.h"
 
 
 class LineNumbers:
-    def __init__(self, program: HostProgram) -> None:
+    def __init__(self, program: HostProgram, *, may_change: bool) -> None:
         self._program, self._known = program, dict[Path, bool]()
+        self._may_change = may_change
 
     def kept(self, edits: Sequence[Edit]) -> list[Edit]:
         """Returns the edits, with a `#line` after those that move a file's `__LINE__`."""
+        if self._may_change:
+            return list(edits)
         adding_lines = [edit for edit in edits if "\n" in edit.text and edit.path in self._files]
         insertions = dict.fromkeys(
             (edit.path, edit.start) for edit in adding_lines if self._uses_line_numbers(edit.path)

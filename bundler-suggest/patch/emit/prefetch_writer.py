@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from callfold.edl import Field, Interface, Signature
 from callfold.store import Plan, Prefetch
 from callfold.store.plan.caches import RESULT, Getter, Guard, Operand
-from callfold.store.plan.engine_rules import Watch, watch_for
+from callfold.store.plan.engine_rules import Watch, watch_for, watches
 from callfold.store.plan.plan import Guess
 from callfold.suggest.patch.analyze.graph_writer import bytes_of, macro_arguments, spelled
 from callfold.suggest.patch.style import Line
@@ -22,15 +22,22 @@ def graph_name(prefetch: Prefetch) -> str:
     return f"{prefetch.after}_{prefetch.id}" if isinstance(prefetch, Guess) else prefetch.after
 
 
-def slot_name(watch: Watch) -> str:
-    """Names the slot in which the engine keeps the latest value of a watched argument."""
-    return "_".join(["hotcall_latest", *watch.calls, watch.parameter])
+def slot_names(plan: Plan) -> dict[Watch, str]:
+    """Names each slot in which the engine keeps the latest value of a watched argument."""
+    names: dict[Watch, str] = {}
+    for number, watch in enumerate(watches(plan)):
+        name = f"hotcall_latest_{watch.parameter}"
+        names[watch] = (
+            f"hotcall_latest{number}_{watch.parameter}" if name in names.values() else name
+        )
+    return names
 
 
 class PrefetchWriter:
     def __init__(self, interface: Interface, plan: Plan, prefetch: Prefetch) -> None:
         assert plan.layout
         self._calls, self._prefetch = plan.layout.by_name, prefetch
+        self._slots = slot_names(plan)
         self._trigger = self._calls[prefetch.after]
         self._declared = {function.name: function for function in interface.ecalls}
         tested = (guard.operand for getter in prefetch.getters for guard in getter.guards)
@@ -39,7 +46,8 @@ class PrefetchWriter:
 
     def lines(self) -> Iterator[Line]:
         prefetch, trigger = self._prefetch, self._prefetch.after
-        yield 0, f"// What the program goes on to ask after {trigger}, in the same transition."
+        what = "A guess at what" if isinstance(prefetch, Guess) else "What"
+        yield 0, f"// {what} the program asks after {trigger}()."
         yield from [(0, f"HOTCALL_AFTER({graph_name(prefetch)})"), (0, "{")]
         yield from self._getters(prefetch.fetch, 1)
         if prefetch.do:
@@ -107,7 +115,7 @@ class PrefetchWriter:
         return text if is_plain else f"HOTCALL_CAST({ctype}, {text})"
 
     def _slot(self, getter: Getter, operand: Operand) -> str:
-        return slot_name(watch_for(self._prefetch, getter, operand))
+        return self._slots[watch_for(self._prefetch, getter, operand)]
 
     def _size(self, getter: Getter, name: str) -> str:
         operand = getter.arguments[name]

@@ -1,20 +1,20 @@
 """Writes NAME_rules.h: what the gate does with each ECall."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from callfold.edl import Interface
 from callfold.edl.hints.ocall_hints import Expectation
 from callfold.store import Defer, Memo, Plan, Prefetch, Rewrite
 from callfold.store.plan.bundle_rules import BundleRules
-from callfold.store.plan.engine_rules import Rule, Watch, rule_groups, watches
+from callfold.store.plan.engine_rules import Rule, Watch, rule_groups
 from callfold.store.plan.plan import Origin
 from callfold.store.trace.calls import fits_runtime
 from callfold.suggest.patch.analyze.graph_writer import bytes_of
 from callfold.suggest.patch.emit.prefetch_writer import (
     PrefetchWriter,
     graph_name,
-    slot_name,
+    slot_names,
     word_name,
 )
 from callfold.suggest.patch.parse.syntax_tree import DeclinedError
@@ -22,6 +22,28 @@ from callfold.suggest.patch.style import Line
 
 # The macro for a pointer depends on how many parameters its size is computed from.
 _POINTER_MACROS = {0: "HOTCALL_OBJECT", 1: "HOTCALL_ARRAY", 2: "HOTCALL_BUFFER"}
+
+_SECTIONS = {
+    ("QUEUE",): "The queue's capacity and deadline, and the ECalls that wait for nothing outside "
+    "the enclave. Calls are queued only while no other ECall is under way.",
+    (
+        "DEFER",
+        "DEFER_IGNORING",
+    ): "These ECalls are queued, and the caller gets this result at once.",
+    ("WATCH",): "Remember these arguments, for the prefetches above.",
+    ("PREFETCH",): "Run the prefetches above in the transitions of these ECalls.",
+    ("ORIGIN",): "Remember the arguments with which each handle was created.",
+    ("MEMOIZE",): "Caches for repeated ECalls. Each is followed by every ECall that may change an "
+    "answer, and by which answers that drops.",
+    ("CACHE",): "Caches for answers that are fetched ahead, each with every ECall that may change "
+    "an answer.",
+    ("UNDO",): "How to destroy a handle that was created ahead and never used.",
+    ("SWITCHLESS", "SWITCHLESS_OCALL"): "These calls go through a worker while a core is free.",
+    ("POST",): "These OCalls wait for the enclave's next exit.",
+    ("ANSWER",): "These OCalls are answered at the exit before them.",
+    ("CHAIN",): "The enclave goes on with the result that is expected of these OCalls.",
+    ("HOLD",): "If a graph leads to these OCalls, they wait until the program gets to their ECall.",
+}
 
 
 def check_rule(rewrite: Rewrite, plan: Plan) -> None:
@@ -59,24 +81,25 @@ def rules_header(
 ) -> list[Line]:
     """Returns the header's lines. `graphs` defines the bundles' graphs that cannot stand in their
     own files."""
-    plan = rules.plan
-    groups = [
-        list(_pointers(interface, plan)),
-        *([_macro(rule) for rule in group] for group in rule_groups(rules)),
-    ]
+    plan, slots = rules.plan, slot_names(rules.plan)
+    groups = [list(_pointers(interface, plan)), *_commented_groups(rules, slots)]
+    if groups[0]:
+        groups[0].insert(0, "// What the enclave does with each user_check pointer.")
     # An empty line separates the groups.
     body = [(1, line) for group in groups if group for line in ("", *group)][1:]
     edl = interface.path.name
     about = (
-        f"Which calls of {edl} are queued, cached or asked in advance. If you change what a "
-        "call reads or writes, change these rules too. hotcall_gate.h describes the macros."
+        f"Which calls of {edl} are queued, cached or fetched ahead. If you change what a call "
+        "reads or writes, change these rules too. hotcall_gate.h describes the macros. A "
+        "suggestion's number refers to callfold's plan, and only serves its statistics."
     )
     lines = [*gate_include(interface, gate), (0, ""), *graphs]
-    if slots := [(1, f"{slot_name(watch)},") for watch in watches(plan)]:
-        lines += [(0, "// The places that remember the latest arguments."), (0, "enum {")]
-        lines += [*slots, (0, "};"), (0, "")]
+    if slots:
+        lines += [(0, "// The slots in which HOTCALL_WATCH keeps arguments."), (0, "enum {")]
+        lines += [*((1, f"{name},") for name in slots.values()), (0, "};"), (0, "")]
     for prefetch in plan.prefetches:
         lines += PrefetchWriter(interface, plan, prefetch).lines()
+    lines += [(0, "// The number is that of the EDL's ECalls: a new one stops the build.")]
     lines += [(0, f"HOTCALL_RULES({interface.stem}, {len(interface.ecalls)})"), (0, "{"), *body]
     return guarded(f"{interface.stem}_rules", about, [*lines, (0, "}"), (0, "")])
 
@@ -95,8 +118,19 @@ def guarded(name: str, about: str, body: Sequence[Line]) -> list[Line]:
     return [*((0, line) for line in head), *body, (0, "#endif")]
 
 
-def _macro(rule: Rule) -> str:
-    operands = list(map(_operand, rule.operands))
+def _commented_groups(rules: BundleRules, slots: Mapping[Watch, str]) -> Iterator[list[str]]:
+    """Yields the lines of each group of rules. The first group of each kind says what it is for."""
+    unused = dict(_SECTIONS)
+    for group in rule_groups(rules):
+        names = {rule.name.removesuffix("_ALONE") for rule in group}
+        comments = [f"// {unused.pop(kind)}" for kind in list(unused) if names.intersection(kind)]
+        yield [*comments, *(_macro(rule, slots) for rule in group)]
+
+
+def _macro(rule: Rule, slots: Mapping[Watch, str]) -> str:
+    operands = [
+        slots[each] if isinstance(each, Watch) else _operand(each) for each in rule.operands
+    ]
     if rule.name in ("MEMOIZE", "CACHE"):
         operands[-1] = f"HOTCALL_{operands[-1].upper()}"
     if rule.name.startswith("STALE"):
@@ -107,14 +141,12 @@ def _macro(rule: Rule) -> str:
     return f"HOTCALL_{rule.name}({', '.join(operands)});"
 
 
-def _operand(operand: str | int | Watch | Prefetch | Expectation) -> str:
+def _operand(operand: str | int | Prefetch | Expectation) -> str:
     if isinstance(operand, Expectation):
         returns = "RETURNS_ITS" if isinstance(operand.result, str) else "RETURNS"
         condition = "IF_ITS({}, {})".format(*operand.guard) if operand.guard else "ALWAYS"
         return f"HOTCALL_{returns}({operand.result}), HOTCALL_{condition}"
-    if isinstance(operand, Prefetch):
-        return graph_name(operand)
-    return slot_name(operand) if isinstance(operand, Watch) else str(operand)
+    return graph_name(operand) if isinstance(operand, Prefetch) else str(operand)
 
 
 def _pointers(interface: Interface, plan: Plan) -> Iterator[str]:

@@ -18,6 +18,7 @@ from callfold.suggest.patch.parse.aliasing import Aliasing
 from callfold.suggest.patch.parse.host_function import HostFunction
 from callfold.suggest.patch.parse.standard_functions import STANDARD, StandardFunction
 from callfold.suggest.patch.parse.syntax_tree import SyntaxNode, with_methods
+from callfold.suggest.patch.style import Style
 from callfold.suggest.source import cursors
 from callfold.suggest.source.tree import SourceTree, Unit
 
@@ -48,6 +49,7 @@ class HostProgram:
         self._is_defined_by_tree: dict[str, bool] = {}
         self._is_mentioned: dict[re.Pattern[bytes], bool] = {}
         self._code: dict[Path, bytes] = {}
+        self._styles: dict[Path, Style] = {}
         self._declarations: dict[Unit, list[Cursor]] = {}
         self._printed: dict[Unit, list[str]] = {}
         self._own_files: dict[Unit, list[Path]] = {}
@@ -59,6 +61,16 @@ class HostProgram:
         """The tree's sources and headers, without those that are generated from the EDL."""
         found = (path for path in source_files(self.tree.root) if path.suffix != ".edl")
         return [path for path in found if path.stem not in self._generated]
+
+    @cached_property
+    def _tree_style(self) -> Style:
+        return Style.of_tree(path.read_bytes() for path in self.files)
+
+    def style(self, path: Path) -> Style:
+        """Returns the style for code that is added to a file, or beside it."""
+        if path not in self._styles:
+            self._styles[path] = self._tree_style.in_file(path.read_bytes())
+        return self._styles[path]
 
     def code(self, path: Path) -> bytes:
         """Returns a file's contents with its comments blanked out, so that offsets stay valid."""

@@ -1,1 +1,1 @@
-"""Turns the edits into a series of commits, one for each suggestion."""
+"""Turns the edits into a series of commits, one for each kind of rule or place."""

@@ -1,177 +1,253 @@
-"""Writes the message of each commit in a series."""
+"""Writes the message of each commit that has suggestions.
 
-import textwrap
-from collections.abc import Iterator
+A message says how its kind of rewrite works, what each suggestion does and saves, and all that they
+assume. The ids and the counts are the plan's, and so those that `callfold suggest` shows.
+"""
 
-from callfold.store import Defer, Memo, Plan, Prefetch, Rewrite
-from callfold.store.plan.plan import AnswerAhead, Chain, Guess, Origin, Post
+from collections.abc import Iterator, Sequence
+
+from callfold.store import Bundle, Defer, Memo, Plan, Prefetch, Rewrite, Switchless
+from callfold.store.plan.bundle_graph import BATCH
+from callfold.store.plan.plan import CREATING, Chain, Guess, Origin
+from callfold.store.plan.small_savings import replaces, rivals
 from callfold.suggest.patch.analyze.bundler import PatchGraph
-from callfold.suggest.patch.style import listed, safe
+from callfold.suggest.patch.series.changes import Change
+from callfold.suggest.patch.series.mail import LONGEST_SUBJECT, Message, paragraph
+from callfold.suggest.patch.style import listed
 
-_HEAD = "From {zeros} Mon Sep 17 00:00:00 2001\nFrom: callfold <callfold@localhost>\n"
-_HOOK_STEP = (
-    '`#include "hotcall_hook.h"` in each file that creates or destroys the enclave: this tree has '
-    "none that creates it, and the gate folds only an enclave whose creation it has seen"
+_PREFETCHING = (
+    "Fetch answers in the transition of an earlier ECall",
+    "Some ECalls are usually followed by questions about the same object. The enclave now answers "
+    "those before it returns, and the program's own calls find the answers cached. Any other "
+    "question is an ordinary ECall.",
 )
+# The subject and the first paragraph of a commit of rules, by the kind of its last suggestion.
+_RULES = {
+    "defer": (
+        "Queue ECalls instead of waiting for them",
+        "These ECalls now wait in a queue, with a copy of their inputs. They run in order, in the "
+        "next transition of any thread.",
+    ),
+    "origin": (
+        "Remember how each handle was created",
+        "This lets the caches of the next commits keep more of their answers.",
+    ),
+    "memoize": (
+        "Cache the answers of repeated ECalls",
+        "The program repeats these ECalls with the same arguments. Each answer now stays outside "
+        "the enclave until a call that may change it, and a repeat takes no transition.",
+    ),
+    "prefetch": _PREFETCHING,
+    "guess": _PREFETCHING,
+    "post": (
+        "Post the OCalls that give nothing back",
+        "The enclave no longer leaves for these OCalls. They run in order at the next exit of any "
+        "thread.",
+    ),
+    "answer": (
+        "Answer OCalls before the enclave makes them",
+        "These OCalls only ask. The host now runs them at the exit before, and the enclave takes "
+        "an answer if its arguments match.",
+    ),
+    "chain": (
+        "Chain OCalls to the ones that follow them",
+        "The enclave now gets the expected result at once. If the real one differs, the next OCall "
+        "that has effects fails in its place.",
+    ),
+    "switchless": (
+        "Send short calls through a worker",
+        "While a core is free, a worker takes these calls from shared memory. That changes how "
+        "they travel, not how many there are.",
+    ),
+}
 _ALONE = (
-    "Others could see that later calls have run, so the graph runs only while the process has one "
-    "thread and shares its enclave with no other. Vouching for `unobserved` lifts that."
+    "Others could see that later calls have run, so a graph runs only while the process has one "
+    "thread and shares its enclave with no other. `--vouch unobserved` lifts that."
 )
 
 
-def mail(number: int, total: int, subject: str, body: str, diff: bytes) -> bytes:
-    """Returns a commit in the format of `git format-patch`."""
-    head = _HEAD.format(zeros="0" * 40)
-    text = f"{head}Subject: [PATCH {number}/{total}] {safe(subject)}\n\n{body}\n---\n"
-    return text.encode() + diff + b"\n"
+class Messages:
+    def __init__(self, plan: Plan, series: Plan, replaced: Sequence[Rewrite]) -> None:
+        """`series` has the suggestions that the patch has, in the form in which it has them.
+        `replaced` has the prefetches that its graphs have made needless."""
+        self._plan, self._replaced = plan, replaced
+        self._planned = {rewrite.id: rewrite for rewrite in plan.rewrites}
+        self._patched = {rewrite.id: rewrite for rewrite in series.suggestions}
+
+    def of(self, changes: Sequence[Change]) -> Message:
+        graphs = [change.graph for change in changes if change.graph]
+        if graphs:
+            subject, about = _graphs_subject(graphs), _about_graphs(graphs)
+        else:
+            subject, about = _RULES[changes[-1].outcome.rewrite.kind]
+        changes = sorted(changes, key=lambda change: change.outcome.rewrite.id)
+        rewrites = [change.outcome.rewrite for change in changes]
+        paragraphs = [paragraph(about), paragraph("", list(map(self._item, changes)))]
+        paragraphs += [paragraph(self._about_counts(rewrites))]
+        if any(graph.is_alone for graph in graphs):
+            paragraphs.append(paragraph(_ALONE))
+        assumed = [list(_assumed(change)) for change in changes]
+        unproven = [list(_unproven(rewrite)) for rewrite in rewrites]
+        for heading, lists in (
+            ("It assumes that:", assumed),
+            ("callfold could not prove these, so the author vouches for them:", unproven),
+        ):
+            if items := _merged(rewrites, lists):
+                paragraphs.append(paragraph(heading, items))
+        return Message(subject, list(filter(None, paragraphs)))
+
+    def _item(self, change: Change) -> str:
+        """Says what a suggestion does and saves, and why if the plan's count does not fit."""
+        rewrite, reason = self._patched[change.outcome.rewrite.id], change.outcome.reason
+        does = _graph_does(change.graph) if change.graph else _rule_does(rewrite)
+        sentences = [f"Suggestion {rewrite.id} {does}."]
+        if self._has_count(rewrite) and self._is_as_planned(change):
+            sentences.append(self._saving(rewrite))
+        elif self._has_count(rewrite):
+            sentences.append(f"The plan counts {_count(rewrite)}, but for other calls than these.")
+        if reason:
+            sentences.append(f"Its other calls are not folded here, since {reason}.")
+        return " ".join(sentences)
+
+    def replaced_by(self, rewrite: Rewrite) -> list[Rewrite]:
+        return [each for each in self._replaced if replaces(self._plan, rewrite, each)]
+
+    def _saving(self, rewrite: Rewrite) -> str:
+        """Gives the plan's count, and says where a graph has taken over a prefetch's work."""
+        planned = self._planned[rewrite.id]
+        if replaced := self.replaced_by(rewrite):
+            theirs = sum(each.transitions_saved for each in replaced)
+            return (
+                f"It replaces {_named([each.id for each in replaced])}, whose saving of {theirs:,} "
+                f"it takes over. Beyond that it saves {_count(rewrite)}."
+            )
+        if isinstance(planned, Prefetch) and planned.calls != rewrite.calls:
+            return f"It saves {_count(rewrite)}, some of them through the graphs of later commits."
+        return (
+            f"It saves {'up to ' if planned in self._plan.patching.loops else ''}{_count(rewrite)}."
+        )
+
+    def _has_count(self, rewrite: Rewrite) -> bool:
+        return bool(self._plan.patching.transitions) and not isinstance(
+            rewrite, Origin | Switchless
+        )
+
+    def _is_as_planned(self, change: Change) -> bool:
+        """Whether the patch folds the calls for which the plan made its count."""
+        patched = change.outcome.rewrite
+        planned = self._planned[patched.id]
+        if isinstance(planned, Bundle) and isinstance(patched, Bundle) and planned.is_judged:
+            return {*planned.ask, *planned.make} == {*patched.ask, *patched.make}
+        return not change.outcome.reason
+
+    def _about_counts(self, rewrites: Sequence[Rewrite]) -> str:
+        if not (counted := list(filter(self._has_count, rewrites))):
+            return ""
+        total = self._plan.patching.transitions
+        text = f"Savings are predicted for a trace of {total:,} transitions."
+        competing = {other.id for rewrite in counted for other in rivals(self._plan, rewrite)}
+        if lacking := sorted(
+            competing - self._patched.keys() - {each.id for each in self._replaced}
+        ):
+            text += (
+                f" This series lacks {_named(lacking)}, which would take some of the same calls, "
+                "so the savings here may be greater."
+            )
+        return text
 
 
-def setup_message(name: str, rules: str, steps: list[str]) -> tuple[str, str]:
-    """Returns the subject and body of the first commit, which brings the runtime in."""
-    about = (
-        f"The import leads each proxy to the gate, and {rules} says what to do with its "
-        "calls. This alone changes no transition. The build needs:"
+def _count(rewrite: Rewrite) -> str:
+    return (
+        f"{rewrite.transitions_saved:,} transition{'' if rewrite.transitions_saved == 1 else 's'}"
     )
-    return f"Lead the ECalls of {name}.edl through the HotCall runtime", _text([about], steps)
 
 
-def build_steps(
-    edl: str, name: str, *, lacks_import: bool, lacks_creation: bool, lacks_linking: bool
-) -> list[str]:
-    steps = ["no further edit: the Makefile includes hotcall.mk, which runs callfold"]
-    if lacks_linking:
-        steps = [
-            "the runtime, unless it links that already: run `callfold runtime install PREFIX` once",
-            "`include PREFIX/share/hotcall/hotcall.mk` last in a Makefile like Intel's; or in "
-            "CMake, `find_package(HotCall REQUIRED PATHS PREFIX)` and "
-            f"`hotcall_link(EDL {edl} ENCLAVE target PROGRAM target)`; or else the glue "
-            f"{name}_hotcall_t.c and pkg-config's flags, as docs/runtime.md shows",
-            "none of these steps with `callfold build`, once the EDL has the import",
-        ]
-    if lacks_creation:
-        steps.insert(0, _HOOK_STEP)
-    if lacks_import:
-        steps.insert(0, f'`from "hotcall_gate.edl" import *;` last in {edl}')
-    return steps
+def _named(ids: Sequence[int]) -> str:
+    return f"suggestion{'s' if ids[1:] else ''} {listed(list(map(str, ids)))}"
 
 
-def message(rewrite: Rewrite, graph: PatchGraph | None, plan: Plan) -> tuple[str, str]:
-    """Returns the subject and body of a suggestion's commit. Only a bundle has a `graph`."""
-    total = plan.patching.transitions
-    subject, about = _describe(rewrite, graph)
-    saved = rewrite.transitions_saved if graph else rewrite.transitions_saved_by_preload
-    figures = "It changes how transitions travel, not how many there are."
-    if saved and total:
-        figures = (
-            f"Transitions in the trace: {total:,} before, {total - saved:,} after, as the plan "
-            f"predicts for its suggestion {rewrite.id}."
+def _merged(rewrites: Sequence[Rewrite], lists: Sequence[list[str]]) -> list[str]:
+    """Gives each sentence of the rewrites' lists once, with whose it is unless all have it."""
+    owners: dict[str, list[int]] = {}
+    for rewrite, sentences in zip(rewrites, lists, strict=True):
+        for sentence in sentences:
+            owners.setdefault(sentence, []).append(rewrite.id)
+    return [
+        sentence if len(ids) == len(rewrites) else f"for {_named(ids)}, {sentence}"
+        for sentence, ids in sorted(owners.items(), key=lambda pair: len(pair[1]) < len(rewrites))
+    ]
+
+
+def _assumed(change: Change) -> Iterator[str]:
+    if not change.graph:
+        yield from change.outcome.rewrite.assumes
+        return
+    yield "these ECalls do what the enclave's source and the hints said when the plan was made"
+    if change.graph.ahead.asked:
+        yield "the getters change nothing, and the rules name every ECall that affects them"
+
+
+def _unproven(rewrite: Rewrite) -> Iterator[str]:
+    """Yields what a rewrite rests on. Turning a rule on accepts its needs as vouching would."""
+    for need in rewrite.needs:
+        if need.name in rewrite.vouched or not need.is_optional:
+            yield f"{need.name}: {need.sentence}"
+
+
+def _graphs_subject(graphs: Sequence[PatchGraph]) -> str:
+    functions = {graph.site.function.name for graph in graphs}
+    verb = "Bundle the ECalls of" if graphs[0].ahead.made else "Fetch answers ahead in"
+    places = [f"{name}()" for name in functions if len(functions) == 1]
+    places += [graphs[0].site.function.path.name]
+    subjects = (f"{verb} {place}" for place in places)
+    return next((each for each in subjects if len(each) <= LONGEST_SUBJECT), f"{verb} one file")
+
+
+def _about_graphs(graphs: Sequence[PatchGraph]) -> str:
+    verb = "makes the calls" if graphs[0].ahead.made else "fetches the answers"
+    text = (
+        "Each ECall of a sequence pays for a transition. Their arguments are now gathered first, "
+        f"and a graph {verb} in one transition."
+    )
+    if any(graph.loop for graph in graphs):
+        text = (
+            "A loop that makes ECalls pays for transitions in every round. A copy of its header "
+            f"now gathers the arguments, and a graph {verb} for up to {BATCH:,} rounds in one "
+            "transition."
         )
-    paragraphs = [about] if isinstance(rewrite, Origin) else [about, figures]
-    if graph:
-        if graph.note:
-            paragraphs.append(f"Note that {graph.note}.")
-        if graph.is_alone:
-            paragraphs.append(_ALONE)
-    assumes = list(_assumptions(graph) if graph else rewrite.assumes)
-    if assumes:
-        paragraphs.append("It assumes that:")
-    text = _text(paragraphs, assumes)
-    if vouched := [need for need in rewrite.needs if need.name in rewrite.vouched]:
-        items = [f"{need.name}: {need.sentence} In doubt: {need.why}." for need in vouched]
-        text += "\n\n" + _text(["The user vouches for:"], items)
-    return subject, text
+    return f"{text} The existing code is unchanged, and its own calls take the results."
 
 
-def _describe(rewrite: Rewrite, graph: PatchGraph | None) -> tuple[str, str]:
+def _graph_does(graph: PatchGraph) -> str:
+    calls = listed(list(dict.fromkeys(call.name for call in graph.ahead.calls)))
+    what, site = "loop" if graph.loop else "sequence", graph.site
+    does = f"{'makes' if graph.ahead.made else 'asks'} {calls}"
+    undone = ", and destroys the handles that go unused" if graph.form == CREATING else ""
+    return f"{does} ahead of the {what} in {site.function.name}() at {site.location}{undone}"
+
+
+def _rule_does(rewrite: Rewrite) -> str:
     calls = listed(rewrite.calls)
-    if graph:
-        what = "loop" if graph.loop else "sequence"
-        moved = listed(list(dict.fromkeys(call.name for call in graph.ahead.calls)))
-        batch = " for each 4,096 rounds" if graph.loop else ""
-        return (
-            f"Bundle the ECalls of a {what} in {graph.site.function.name}",
-            f"A graph makes {moved} ahead of the {what} at {graph.site.location}, in one "
-            f"transition{batch}. The {what} itself is unchanged, and takes their answers.",
-        )
     if isinstance(rewrite, Memo):
-        skips = "A repeat changes nothing, and is skipped." if rewrite.idempotent else ""
-        return (
-            f"Cache the answers of {calls}",
-            f"Up to {rewrite.entries:,} stay outside the enclave. {skips}",
-        )
+        return f"skips a repeat of {calls}" if rewrite.idempotent else f"caches {calls}"
     if isinstance(rewrite, Origin):
         cached = listed(list(dict.fromkeys(n.cached for n in rewrite.narrowings)))
         keys = listed(list(dict.fromkeys(own for n in rewrite.narrowings for _, own in n.key)))
         return (
-            f"Remember what {rewrite.creator} made each handle with",
-            f"A call that changes a handle then drops only those answers of {cached} that have "
-            f"its {keys}.",
-        )
-    if isinstance(rewrite, Guess):
-        return (
-            f"Guess what is asked after {rewrite.after}",
-            f"The same transition makes {listed([getter.call for getter in rewrite.getters])}, "
-            f"with a `{rewrite.parameters[0]}` that goes by the last one given to "
-            f"{listed(list(rewrite.watch))}. After a wrong guess the program makes its own call.",
+            f"remembers the {keys} with which {rewrite.creator} made each handle. A change to a "
+            f"handle then drops only the matching answers of {cached}"
         )
     if isinstance(rewrite, Prefetch):
-        getters = listed([getter.call for getter in rewrite.getters])
-        return (
-            f"Ask in advance what follows {rewrite.after}",
-            f"The same transition makes {getters}, and caches the answers.",
-        )
-    if isinstance(rewrite, Post):
-        return (
-            "Post the OCalls that give nothing back",
-            f"Calls of {calls} run in order when any thread next leaves the enclave.",
-        )
-    if isinstance(rewrite, AnswerAhead):
-        return (
-            "Answer the OCalls that only ask before they come",
-            f"The host runs {calls} at the exit before, and the enclave takes an answer if its "
-            "arguments match.",
-        )
+        text = f"asks {listed([getter.call for getter in rewrite.getters])} after {rewrite.after}"
+        if isinstance(rewrite, Guess):
+            text += (
+                f", guessing `{rewrite.parameters[0]}` from the last one given to "
+                f"{' or '.join(rewrite.watch)}"
+            )
+        return text
+    if isinstance(rewrite, Defer) and rewrite.ignored:
+        ignored = listed([call for call in rewrite.calls if call in rewrite.ignored])
+        return f"queues {calls}. The real result of {ignored} is dropped for the one in the rule"
     if isinstance(rewrite, Chain):
-        return (
-            f"Chain {calls} to the OCall after it",
-            "The enclave gets the expected result at once. If the real one differs, the next OCall "
-            "that has effects fails in its place.",
-        )
-    if isinstance(rewrite, Defer) and rewrite.ignored == rewrite.results.keys():
-        return (
-            f"Queue {calls} without waiting for the result",
-            f"Calls of {calls} run in the next transition of any thread, in order. The program "
-            "gets the result that the rule names, and the real one is dropped.",
-        )
-    if isinstance(rewrite, Defer):
-        return (
-            "Queue the ECalls that give nothing back",
-            f"Calls of {calls} run in the next transition of any thread, in order.",
-        )
-    return (
-        "Send short calls through a worker",
-        f"While a core is free, {calls} go through shared memory.",
-    )
-
-
-def _assumptions(graph: PatchGraph) -> Iterator[str]:
-    if graph.ahead.asked:
-        yield "the getters have no effects, and the rules name each call that changes their answers"
-    yield "the plan's hazards are right about these calls"
-
-
-def _text(paragraphs: list[str], items: list[str]) -> str:
-    """Wraps paragraphs and a list. No line may start as a diff's lines do, so the bullet is `*`."""
-    filled = "\n\n".join(textwrap.fill(safe(p), 72, break_long_words=False) for p in paragraphs)
-    bullets = (
-        textwrap.fill(
-            safe(item),
-            72,
-            initial_indent="* ",
-            subsequent_indent="  ",
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for item in items
-    )
-    return "\n".join([filled, *bullets])
+        return f"chains {calls}"
+    return f"{'queues' if isinstance(rewrite, Defer) else 'applies to'} {calls}"

@@ -1,13 +1,13 @@
-"""Builds the series: a commit that brings the runtime in, and then one for each suggestion.
+"""Builds the series: a commit that brings the runtime in, and then one for each kind or place.
 
 Each suggestion is first drafted as a change. Clang then parses the patched files, and a bundle
-whose code would not compile is declined. The diffs come from applying the changes one by one.
+whose code would not compile is declined. The changes that are left are grouped into commits.
 """
 
 import tempfile
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 
 from callfold.errors import CallfoldError
@@ -15,7 +15,7 @@ from callfold.garbage_collector import without_collection
 from callfold.progress import Progress, silently
 from callfold.store import Bundle, Defer, Plan, Rewrite
 from callfold.store.plan.plan import Guess, Origin, first_loop
-from callfold.suggest.patch import file_edits
+from callfold.store.plan.small_savings import too_small
 from callfold.suggest.patch.analyze.bundler import Bundler, CoveredError, PatchGraph
 from callfold.suggest.patch.analyze.footprints import Footprints
 from callfold.suggest.patch.analyze.handlers import Handlers
@@ -27,50 +27,47 @@ from callfold.suggest.patch.emit.insertions import (
     run_edits,
 )
 from callfold.suggest.patch.emit.line_numbers import LineNumbers
-from callfold.suggest.patch.emit.makefile_include import makefile_edits
 from callfold.suggest.patch.emit.rules_header import check_rule, without_unfit
 from callfold.suggest.patch.emit.sketches import sketch
 from callfold.suggest.patch.file_edits import Edit
 from callfold.suggest.patch.parse.syntax_tree import DeclinedError, UnreadError
-from callfold.suggest.patch.series import commit_messages
 from callfold.suggest.patch.series.changes import (
     Change,
     PatchOutcome,
     contents_with,
+    graph_rules,
     narrows_any,
     rules_of,
 )
+from callfold.suggest.patch.series.commits import Patch, write_series
 from callfold.suggest.patch.series.stale_source import check_fresh
 from callfold.suggest.patch.series.workspace import SourceOptions, Workspace
 
 
-@dataclass(frozen=True)
-class Patch:
-    outcomes: list[PatchOutcome]
-    text: bytes = b""  # the series as a mailbox for `git am`; empty if nothing could be patched
-    # The contents of each patched file, by its path in the tree.
-    files: dict[Path, bytes] = field(default_factory=dict)
-    build_steps: list[str] = field(default_factory=list)
-
-    @property
-    def git_command(self) -> str:
-        """The command that applies the series. Plain `git am` would strip carriage returns."""
-        return "git am --keep-cr" if b"\r\n" in self.text else "git am"
-
-
 def make_patch(
-    plan: Plan, source: SourceOptions, only: Collection[int] = (), progress: Progress = silently
+    plan: Plan,
+    source: SourceOptions,
+    only: Collection[int] = (),
+    progress: Progress = silently,
+    *,
+    also: Collection[int] = (),
+    signer: str = "",
 ) -> Patch:
-    """Patches the suggestions whose ids are in `only`, even if they are off. If `only` is empty, it
-    patches those that are on."""
-    if missing := sorted(set(only) - {rewrite.id for rewrite in plan.rewrites}):
+    """Patches the suggestions that are on and save enough, or else those whose ids are in `only`.
+
+    Those in `also` are patched too. `signer` is a "Name <address>" that signs each commit off."""
+    named = {*only, *also}
+    if missing := sorted(named - {rewrite.id for rewrite in plan.rewrites}):
         raise CallfoldError(f"the plan has no suggestion {missing[0]}")
-    outcomes = [
-        PatchOutcome(rewrite) for rewrite in plan.rewrites if rewrite.id in only or not only
-    ]
-    chosen = {outcome.rewrite.id for outcome in outcomes if only or outcome.rewrite.enabled}
-    with _judged(plan, source, outcomes, chosen, progress) as series:
-        return series.write(outcomes)
+    outcomes = [PatchOutcome(r) for r in plan.rewrites if r.id in named or not only]
+    small = {number: why for number, why in too_small(plan).items() if number not in named}
+    for outcome in outcomes:
+        if why := small.get(outcome.rewrite.id):
+            outcome.status, outcome.reason, outcome.is_too_small = "off", why, True
+    worthwhile = [outcome for outcome in outcomes if not outcome.is_too_small]
+    chosen = named | {outcome.rewrite.id for outcome in worthwhile if outcome.rewrite.enabled}
+    with _judged(plan, source, worthwhile, chosen, progress) as series:
+        return series.write(outcomes, signer)
 
 
 def judge_bundles(
@@ -100,7 +97,7 @@ def _judged(
         workspace = Workspace(plan, source, Path(scratch), progress)
         if not source.may_differ:
             check_fresh(plan, workspace)
-        series = _Series(plan, workspace)
+        series = _Series(plan, workspace, source)
         for outcome in sorted(outcomes, key=_order):
             if outcome.rewrite.id in chosen and not outcome.rewrite.open_false_alarms:
                 progress(f"looking at {outcome.rewrite.function}")
@@ -126,10 +123,10 @@ def _order(outcome: PatchOutcome) -> int:
 
 
 class _Series:
-    def __init__(self, plan: Plan, workspace: Workspace) -> None:
+    def __init__(self, plan: Plan, workspace: Workspace, source: SourceOptions) -> None:
         self._plan, self._workspace = plan, workspace
         self._footprints = Footprints(workspace.program)
-        self._lines = LineNumbers(workspace.program)
+        self._lines = LineNumbers(workspace.program, may_change=source.may_renumber)
         self._handlers = Handlers(self._footprints)
         # The drafts include the bundles that need approval. Those are compiled too, so that the
         # user does not vouch for a bundle only to see it declined.
@@ -156,7 +153,7 @@ class _Series:
             check_rule(rewrite, rules_of(self._plan, self._changes))
             if isinstance(rewrite, Origin) and not narrows_any(self._plan, self._changes, rewrite):
                 raise CoveredError("the patch has none of the caches that it would spare")
-            self._drafts.append(Change(outcome, commit_messages.message(rewrite, None, self._plan)))
+            self._drafts.append(Change(outcome))
         except DeclinedError as error:
             self._decline(outcome, error)
         except RecursionError:
@@ -209,41 +206,11 @@ class _Series:
             if errors := self._errors(self._changes, path):
                 raise CallfoldError(f"{path} would not compile with the runtime: {errors[0]}")
 
-    def write(self, outcomes: list[PatchOutcome]) -> Patch:
-        workspace, changes = self._workspace, self._changes
-        if not changes:
+    def write(self, outcomes: list[PatchOutcome], signer: str) -> Patch:
+        if not self._changes:
             return Patch(outcomes)
-        is_inside = workspace.edl.is_relative_to(workspace.root)
-        edl = workspace.edl.relative_to(workspace.root) if is_inside else workspace.edl.name
-        build_edits = makefile_edits(workspace.root, workspace.edl)
-        build_files = {e.path: file_edits.edited(e.path, [e]) for e in build_edits or ()}
-        steps = commit_messages.build_steps(
-            str(edl),
-            workspace.name,
-            lacks_import=not is_inside,
-            lacks_creation=not workspace.gate_setup.shows_creation,
-            lacks_linking=build_edits is None,
-        )
-        edited = [*self._contents(changes), *build_files]
-        contents = {path: path.read_bytes() for path in edited if path.exists()}
-        commits = []
-        for n in range(len(changes) + 1):
-            before, contents = contents, contents | build_files | self._contents(changes[:n])
-            diff = file_edits.diff(workspace.root, before, contents)
-            if n == 0:
-                subject, body = commit_messages.setup_message(
-                    workspace.name, workspace.gate_setup.rules_path.name, steps
-                )
-            else:
-                subject, body = changes[n - 1].message
-                changes[n - 1].outcome.diff = diff.decode(errors="replace")
-            if diff:
-                commits.append((subject, body, diff))
-        mailbox = b"".join(
-            commit_messages.mail(n, len(commits), *commit) for n, commit in enumerate(commits, 1)
-        )
-        files = {path.relative_to(workspace.root): source for path, source in contents.items()}
-        return Patch(outcomes, mailbox, files, steps)
+        patch = write_series(self._workspace, self._lines, self._plan, self._changes, signer)
+        return replace(patch, outcomes=outcomes)
 
     def _bundle(self, outcome: PatchOutcome, bundle: Bundle) -> Change:
         """Drafts a bundle's change, and records the graph's form and assumptions in its outcome."""
@@ -276,8 +243,7 @@ class _Series:
             self._hold_for_approval(outcome, judged)
         else:
             outcome.sketch = ""
-        message = commit_messages.message(judged, graph, self._plan)
-        return Change(outcome, message, graph, name, own_edits=edits, shared_edits=[*shared, *run])
+        return Change(outcome, graph, name, own_edits=edits, shared_edits=[*shared, *run])
 
     def _name(self, graph: PatchGraph) -> str:
         first = f"{graph.site.function.name.strip('_')}_ahead"
@@ -292,7 +258,9 @@ class _Series:
         return setup.include(header, function.path, function.top)
 
     def _contents(self, changes: list[Change]) -> dict[Path, bytes]:
-        return contents_with(self._workspace, self._lines, self._plan, changes)
+        return contents_with(
+            self._workspace, self._lines, graph_rules(self._plan, changes), changes
+        )
 
     def _errors(self, changes: list[Change], path: Path) -> list[str]:
         return self._workspace.errors(self._contents(changes), path)

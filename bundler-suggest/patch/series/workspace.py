@@ -38,6 +38,7 @@ class SourceOptions:
     include_dirs: Sequence[Path] = ()
     cflags: Sequence[str] = ()
     may_differ: bool = False  # go on even if the source has changed since the plan was made
+    may_renumber: bool = False  # the patch may change what `__LINE__` gives, so it needs no `#line`
 
 
 class Workspace:

@@ -28,31 +28,6 @@ def id_of(plan, function):
     return next(b.id for b in (*plan.bundles, *plan.patching.loops) if b.function == function)
 
 
-def test_git_takes_a_commit_for_each_suggestion(plan_file, tree, tmp_path):
-    before, series = contents(tree), tmp_path / "fold.patch"
-    outcomes = callfold_json("patch", plan_file, "--source", tree, "-o", series)["suggestions"]
-    assert contents(tree) == before
-    patched = [outcome for outcome in outcomes if outcome["status"] == "patched"]
-    assert {"bundle", "defer", "memoize", "prefetch"} <= {outcome["kind"] for outcome in patched}
-
-    def git(*arguments):
-        command = ["git", "-c", "user.name=test", "-c", "user.email=test@localhost", *arguments]
-        return subprocess.run(command, cwd=tree, check=True, capture_output=True, text=True).stdout
-
-    for arguments in (
-        ["init"],
-        ["add", "."],
-        ["commit", "-m", "Start"],
-        ["apply", "--check", series],
-    ):
-        git(*arguments)
-    git("am", series)
-    assert len(git("log", "--oneline").splitlines()) == 2 + len(patched)
-    assert " before, " in git("log", "-1")
-    assert 'from "hotcall_gate.edl" import *;' in (tree / "patching.edl").read_text()
-    assert '#include "patching_rules.h"' in (tree / "bank.c").read_text()
-
-
 def test_only_writes_just_what_is_chosen(plan, plan_file, tree):
     chosen = [id_of(plan, "maps"), id_of(plan, "lags_behind")]
     only = ["--only", ",".join(map(str, chosen))]
