@@ -24,11 +24,11 @@ def show_details(advice: Advice) -> None:
         if own := [s for s in advice.suggestions if s.applied_by == route]:
             heading(title)
         for suggestion in own:
-            _show_suggestion(suggestion)
+            _show_suggestion(suggestion, advice)
     if patch_only := _patch_only(advice):
         heading("Also for a patch, and not in the totals")
     for rewrite in patch_only:
-        _show_patch_only(rewrite)
+        _show_patch_only(rewrite, advice)
     _show_assumptions(advice.plan.rewrites if advice.plan else ())
     if advice.missing_hints.lines:
         heading("Hints that would help, if they are true")
@@ -56,9 +56,9 @@ def explain(survey: Survey, advice: Advice, wanted: str) -> None:
     if not (names or suggestions or patch_only):
         raise CallfoldError(f"--explain: '{wanted}' is no suggestion's id, function or call")
     for suggestion in suggestions:
-        _show_suggestion(suggestion)
+        _show_suggestion(suggestion, advice)
     for rewrite in patch_only:
-        _show_patch_only(rewrite)
+        _show_patch_only(rewrite, advice)
     if not (suggestions or patch_only):
         say(f"No suggestion folds {wanted}.", style="bold")
     _show_assumptions([*(one.rewrite for one in suggestions), *patch_only])
@@ -104,11 +104,11 @@ def _show_totals(advice: Advice) -> None:
     )
 
 
-def _show_suggestion(suggestion: Suggestion) -> None:
+def _show_suggestion(suggestion: Suggestion, advice: Advice) -> None:
     rewrite, saving = suggestion.rewrite, suggestion.saving
     crossings = suggestion.crossings_saved
     saved = counted(*((crossings, "crossing") if crossings else (saving.transitions, "transition")))
-    _show_title(rewrite, rewrite.kind, f"saves {saved}, {duration(saving.predicted_ns)} predicted")
+    _show_title(rewrite, advice, f"saves {saved}, {duration(saving.predicted_ns)} predicted")
     say(suggestion.summary, style="cyan", indent=4)
     if not isinstance(rewrite, Bundle) and suggestion.transitions_saved_alone > saving.transitions:
         alone = f"{suggestion.transitions_saved_alone:,}"
@@ -118,9 +118,9 @@ def _show_suggestion(suggestion: Suggestion) -> None:
     _show_basis(rewrite)
 
 
-def _show_title(rewrite: Rewrite, kind: str, saves: str) -> None:
+def _show_title(rewrite: Rewrite, advice: Advice, saves: str) -> None:
     where = in_function(Frame(rewrite.function, rewrite.file, rewrite.line))
-    say(f"{rewrite.id}. {kind}{where}: {saves}; {state_of(rewrite)}", style="bold")
+    say(f"{rewrite.id}. {rewrite.kind}{where}: {saves}; {state_of(rewrite, advice)}", style="bold")
 
 
 def _show_needs(rewrite: Rewrite) -> None:
@@ -175,18 +175,18 @@ def _patch_only(advice: Advice) -> list[Rewrite]:
     return [one for one in rewrites if not isinstance(one, Bundle) or one.is_judged]
 
 
-def _show_patch_only(rewrite: Rewrite) -> None:
+def _show_patch_only(rewrite: Rewrite, advice: Advice) -> None:
     saved = counted(rewrite.transitions_saved, "transition")
     if isinstance(rewrite, Bundle):
-        _show_title(rewrite, rewrite.kind, f"saves up to {saved}")
+        _show_title(rewrite, advice, f"saves up to {saved}")
         say(f"a graph makes {', '.join([*rewrite.ask, *rewrite.make])}", style="cyan", indent=4)
     elif isinstance(rewrite, Guess):
-        _show_title(rewrite, rewrite.kind, f"saves {saved}")
+        _show_title(rewrite, advice, f"saves {saved}")
         for getter in rewrite.getters:
             given = ", ".join(f"{name} = {operand}" for name, operand in getter.arguments.items())
             say(f"{rewrite.after} fetches {getter.call}({given})", style="cyan", indent=4)
     elif isinstance(rewrite, Origin):
-        _show_title(rewrite, rewrite.kind, f"follows what {rewrite.creator} returns")
+        _show_title(rewrite, advice, f"follows what {rewrite.creator} returns")
         cached = ", ".join(dict.fromkeys(narrowing.cached for narrowing in rewrite.narrowings))
         say(f"writers drop fewer answers of {cached}", style="cyan", indent=4)
     _show_needs(rewrite)

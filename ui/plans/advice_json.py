@@ -7,6 +7,7 @@ import tomlkit
 from callfold.analyzer import Survey
 from callfold.store import Rewrite
 from callfold.store.plan.file.plan_writer import format_rewrite
+from callfold.store.plan.small_savings import too_small
 from callfold.suggest import Advice, Saving, Suggestion
 from callfold.suggest.advice import HintGain
 from callfold.ui.commands.patch import needs_as_json
@@ -25,6 +26,7 @@ def advice_as_json(survey: Survey, advice: Advice) -> dict[str, object]:
         "by_patch": _saving(advice.by_patch),
         "suggestions": [_suggestion(s, has_plan=bool(advice.plan)) for s in advice.suggestions],
         "patch_only": [_rewrite(r) for r in (advice.plan.patching.rewrites if advice.plan else ())],
+        "too_small_to_patch": list(too_small(advice.plan)) if advice.plan else [],
         "declined": [
             {
                 "kind": d.kind,
@@ -73,7 +75,8 @@ def _saving(saving: Saving) -> dict[str, int]:
 
 def _rewrite(rewrite: Rewrite) -> dict[str, object]:
     keys = ("id", "kind", "calls", "function", "file", "line", "basis", "enabled", "assumes")
-    return {**{key: getattr(rewrite, key) for key in keys}, "needs": needs_as_json(rewrite)}
+    described = {key: getattr(rewrite, key) for key in (*keys, "transitions_saved")}
+    return {**described, "needs": needs_as_json(rewrite)}
 
 
 def _suggestion(suggestion: Suggestion, *, has_plan: bool) -> dict[str, object]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from callfold.store import Bundle
+from callfold.store.plan.small_savings import too_small
 from callfold.suggest import Advice, Saving, Suggestion
 from callfold.suggest.advice import total
 from callfold.ui.display.text import counted, duration, listed, percent
@@ -82,7 +83,8 @@ def _ways_to_save_more(advice: Advice, commands: Commands) -> Iterator[tuple[int
         details.append(_saves(saving, advice, " more at best"))
         command = [*commands.suggest, "--source", "DIR"]
         yield saving.transitions + 1, Step("Give the source", details, command)
-    if waiting := [one for one in off if one.rewrite.unvouched]:
+    small = too_small(advice.plan) if advice.plan else {}
+    if waiting := [one for one in off if one.rewrite.unvouched and one.rewrite.id not in small]:
         best = max(waiting, key=lambda one: (one.saving.total_ns, one.saving.transitions))
         yield best.saving.transitions, _approve(best, advice, commands)
     for hint in advice.missing_hints.lines[:1]:

@@ -6,6 +6,8 @@ from callfold.analyzer import Survey
 from callfold.analyzer.metrics.requests import find_requests
 from callfold.analyzer.metrics.totals import count_totals
 from callfold.store import Bundle, Frame, Rewrite
+from callfold.store.plan.plan import Guess
+from callfold.store.plan.small_savings import too_small
 from callfold.suggest import Advice, Saving
 from callfold.suggest.advice import total
 from callfold.ui.display.output import heading, in_function, say, say_command, table
@@ -45,8 +47,13 @@ def show_summary(
     _show_remaining(advice, limit(_REMAINING_SHOWN))
 
 
-def state_of(rewrite: Rewrite) -> str:
-    if rewrite.enabled and not rewrite.unvouched:
+def state_of(rewrite: Rewrite, advice: Advice) -> str:
+    is_on = rewrite.enabled and not rewrite.unvouched
+    if advice.plan and rewrite.id in too_small(advice.plan):
+        if isinstance(rewrite, Bundle | Guess):
+            return "too small to patch"
+        return f"{'on' if is_on else 'needs your approval'}; too small to patch"
+    if is_on:
         return "on, in a patch" if isinstance(rewrite, Bundle) else "on"
     if isinstance(rewrite, Bundle) and not rewrite.is_judged:
         return "needs the source"
@@ -61,7 +68,7 @@ def _show_suggestions(advice: Advice, limit: int | None) -> None:
         say(f"Nothing to fold.{why}", style="bold")
         return
     ranked = sorted(advice.suggestions, key=lambda one: -one.saving.predicted_ns)
-    rows = [[*_figures(one.saving, advice), *_names(one.rewrite)] for one in ranked[:limit]]
+    rows = [[*_figures(one.saving, advice), *_names(one.rewrite, advice)] for one in ranked[:limit]]
     if rest := ranked[len(rows) :]:
         more = f"({len(rest)} more: see --all, or --explain ID)"
         rows.append([*_figures(total(one.saving for one in rest), advice), "", more, ""])
@@ -75,11 +82,11 @@ def _figures(saving: Saving, advice: Advice) -> list[str]:
     return [share, duration(saving.predicted_ns), f"{saving.transitions:,}"]
 
 
-def _names(rewrite: Rewrite) -> list[str]:
+def _names(rewrite: Rewrite, advice: Advice) -> list[str]:
     what = f" {listed(rewrite.calls, 1)}"
     if isinstance(rewrite, Bundle) and rewrite.function:
         what = in_function(Frame(rewrite.function, rewrite.file, rewrite.line))
-    return [str(rewrite.id), f"{rewrite.kind}{what}", state_of(rewrite)]
+    return [str(rewrite.id), f"{rewrite.kind}{what}", state_of(rewrite, advice)]
 
 
 def _show_remaining(advice: Advice, limit: int | None) -> None:

@@ -220,7 +220,9 @@ def test_a_small_saving_is_left_out_until_it_is_asked_for(project, series, tmp_p
     number = id_of(project, "seldom")
     small = [each["id"] for each in series.told["suggestions"] if each["too_small"]]
     assert number in small
-    assert small == list(too_small(read_plan(project.plan)))
+    assert small == project.advice["too_small_to_patch"]
+    options = ["--source", project.src, "-o", tmp_path / "plan.toml", "--explain", number]
+    assert "too small to patch" in callfold("suggest", project.trace, *options).stdout
     assert "seldom_ahead" not in (series.tree / "app.c").read_text()
     asked = patched(project, tmp_path, "--also", number)
     assert asked.statuses[number] == asked.statuses[id_of(project, "mixes")] == "patched"
