@@ -62,9 +62,8 @@ fuzz: setup ## Fuzz the file readers, the collector and the trusted half for FUZ
 bench: setup ## Time every part against its yardstick; ONLY=runtime picks one
 	@$(BIN)/python bench/run.py $(ONLY)
 
-screenshot: setup ## Draw docs/tui.svg again, from the trace of `make demo`
-	@test -f out/trace.db || $(BIN)/callfold ovs demo -o out
-	$(BIN)/python docs/screenshot.py out/trace.db docs/tui.svg
+screenshot: setup ## Draw the manual's pictures of `callfold ui` again
+	PYTHONPATH=bench $(BIN)/python docs/screenshot.py docs
 
 study: setup ## Time every variant of Open vSwitch, for three minutes, into out/
 	@$(BIN)/callfold ovs bench -o out

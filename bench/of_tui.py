@@ -1,4 +1,4 @@
-"""Times `callfold ui` on a long trace, in a real terminal: its first screen, and its keys."""
+"""Times `callfold ui` in a real terminal: its answers for the switch, its keys on a long trace."""
 
 import fcntl
 import os
@@ -7,6 +7,7 @@ import re
 import select
 import struct
 import subprocess
+import sys
 import termios
 import time
 from collections.abc import Iterable, Iterator
@@ -15,23 +16,63 @@ from pathlib import Path
 from statistics import median
 from typing import NamedTuple
 
+from callfold.ovs import EDL, HINTS
+from callfold.ovs.builds.switch_build import build_switch
+from callfold.ovs.commands.switch_options import report_progress
+from callfold.ovs.control.packets import DummyPorts
+from callfold.ovs.pipeline import Pipeline
+from callfold.ovs.switch import Switch
 from harness import CALLFOLD, HERE, NO_INJECTED_COST, build, figures, row, summary, verdict
 
 _COLUMNS, _LINES = 160, 50
 _QUIET_SECONDS, _PATIENCE_SECONDS = 0.25, 600
 _RUNS = 3
 # These key sequences visit every view, search, open the help page and switch the theme.
-_TOURS = ("2jjsS/o\r", "3jjlb", "4lll+++LLH", "4fljGg\r0/d\rnn", "5jj  ?q1t")
+_TOURS = ("2jjsS/o\r", "3jjlbbf+jss\rq", "4lll+++LLH", "4fljGg0/d\rnn", "5jj  ?q1t")
 _KEYS = "".join(_TOURS)
-_OVERVIEW, _ADVICE = b"lost to", b"The suggestions are for"
+# These words first appear with the overview, with its suggestions, and with a replay's counts.
+_OVERVIEW, _ADVICE, _REPLAYED = b"Call sites", b"of the cost", b"Replayed:"
+_CANCELLED = b"was cancelled"
 _DRAWN_LINE = re.compile(rb"\x1b\[(\d+);\d+H\x1b\[[\d;]*m")
 
 
 def tui(folder: Path, calls: int = 10_000_000) -> None:
+    time_answers(record_pipeline(folder), folder)
     app, edl, trace = build("analyzer", folder), HERE / "analyzer/analyzer.edl", folder / "long.db"
     command = [*CALLFOLD, "record", "-o", trace, "--edl", edl, "--lossless", "--", *app, calls]
     figures(command, **NO_INJECTED_COST)
     time_browsing(trace, folder / "cache")
+
+
+def record_pipeline(folder: Path) -> Path:
+    """Records Open vSwitch under the load of ovs-cases/pipeline.py."""
+    build_switch(progress=report_progress)  # Otherwise the build would run under the tracer.
+    options = ["--lossless", "--payloads", "--edl", EDL, "--hints", HINTS]
+    trace = folder / "pipeline.db"
+    figures([*CALLFOLD, "record", "-o", trace, *options, "--", sys.executable, __file__])
+    return trace
+
+
+def time_answers(trace: Path, folder: Path) -> None:
+    """Times the way from a first opening to the counts of a replay."""
+    runs = []
+    for run in range(_RUNS):
+        with _browsing(trace, folder / f"cache-{run}") as terminal:
+            overview = terminal.until(_OVERVIEW)
+            advice = overview + terminal.until(_ADVICE)
+            terminal.send("5r")
+            asked = terminal.until(b"Run it?")
+            terminal.send("y")
+            runs.append((overview, advice, asked + terminal.until(_REPLAYED)))
+    n, _, backend = summary(trace)
+    print(f"\nui on the switch's pipeline load, {n:,} calls ({backend}; medians of {_RUNS} runs)")
+    targets = {
+        "from the start to the overview": 3,
+        "from the start to the suggestions": 10,
+        "from then to the replayed counts": 10,
+    }
+    for (what, most), times in zip(targets.items(), zip(*runs, strict=True), strict=True):
+        row(what, f"{median(times):.1f} s", verdict(median(times), most, " s"))
 
 
 def time_browsing(trace: Path, cache: Path) -> None:
@@ -46,16 +87,16 @@ def time_browsing(trace: Path, cache: Path) -> None:
         with _browsing(trace, cache) as terminal:
             openings.append(_Wait(terminal.until(_OVERVIEW), terminal.processor_seconds()))
             idle.append(terminal.type(_KEYS))
-        # With a source tree, the suggestions are not cached, so the planner runs again.
+        # The plan with a source is not cached, so the planner runs again.
         with _browsing(trace, cache, "--source", HERE / "analyzer") as terminal:
             terminal.until(_OVERVIEW)
             busy.append([])
             for tour in _TOURS:
                 busy[-1] += terminal.type(tour)
                 # X cancels the planner and R restarts it, so that it runs through the next tour.
-                _, cancel, _ = terminal.type("1XR")
+                _, cancel, _ = terminal.type("5XR")
                 cancels.append(cancel)
-            if terminal.has_shown(_ADVICE):
+            if terminal.times_shown(_CANCELLED) < len(_TOURS):
                 raise SystemExit("the planner was done before the keys were: shorten the tours")
     _show("a later opening, to the overview", _median(openings), 2000)
     _show_keys("a key", idle)
@@ -97,13 +138,16 @@ class _Terminal:
     def processor_seconds(self) -> float:
         return time.clock_gettime(self._clock)
 
-    def has_shown(self, words: bytes) -> bool:
-        return words in self._output
+    def times_shown(self, words: bytes) -> int:
+        return self._output.count(words)
+
+    def send(self, keys: str) -> None:
+        os.write(self._descriptor, keys.encode())
 
     def until(self, words: bytes) -> float:
         """Waits until `words` have been shown, and returns how many seconds that took."""
         start = time.perf_counter()
-        while not self.has_shown(words):
+        while not self.times_shown(words):
             if time.perf_counter() > start + _PATIENCE_SECONDS:
                 raise SystemExit(f"callfold ui never showed {words!r}")
             self.read(1)
@@ -115,7 +159,7 @@ class _Terminal:
         waits = []
         for key in keys:
             start, used = time.perf_counter(), self.processor_seconds()
-            os.write(self._descriptor, key.encode())
+            self.send(key)
             waits.append(_Wait(self._settle() - start, self.processor_seconds() - used))
         return waits
 
@@ -154,3 +198,8 @@ def _browsing(trace: Path, cache: Path, *options: object) -> Iterator[_Terminal]
                 terminal.read(0.1)
             os.close(own)
             os.close(browsers)
+
+
+if __name__ == "__main__":  # `record_pipeline` runs this.
+    with Switch() as switch:
+        Pipeline(switch, DummyPorts(switch)).run()

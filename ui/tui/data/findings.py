@@ -10,7 +10,7 @@ from callfold.analyzer.metrics.requests import Request
 from callfold.store import Frame
 from callfold.ui.graph.call_tree import Branch, Step
 from callfold.ui.tui.data.choices import Choice, Choices, Json
-from callfold.ui.tui.data.replays import Replay
+from callfold.ui.tui.data.replays import Replay, rules_of
 from callfold.ui.tui.data.summary import PatternRow, Summary
 
 
@@ -35,6 +35,7 @@ class Findings:
     why_provisional: str = ""
     replay: Replay | None = None  # the latest replay of the suggestions that were on
     timings: dict[Hashable, Replay] = field(default_factory=dict)  # of single ones, by `rules_of`
+    _routes_by_rules: dict[Hashable, list[int]] = field(default_factory=dict, init=False)
 
     @cached_property
     def call_sites(self) -> list[Place]:
@@ -96,26 +97,50 @@ class Findings:
         own = set(place.routes)
         most: list[tuple[int, Choice]] = []
         for choice in self.choices.ranked:
-            if routes := self._routes_of(choice, own):
+            if routes := own.intersection(self._routes_of(choice)):
                 saved = choice.crossings or max(choice.transitions, choice.transitions_alone)
                 most.append((min(self._transitions(routes), saved), choice))
         return [choice for _, choice in sorted(most, key=lambda pair: -pair[0])]
 
-    def _routes_to(self, calls: Collection[str], among: Iterable[int] | None = None) -> list[int]:
-        routes = range(len(self.summary.routes)) if among is None else among
-        return [route for route in routes if self.call_of(route).name in calls]
+    def _routes_to(self, calls: Collection[str]) -> list[int]:
+        return [n for n, route in enumerate(self.summary.routes) if route.steps[-1].name in calls]
 
-    def _routes_of(self, choice: Choice, among: Iterable[int] | None = None) -> list[int]:
-        """A bundle takes the calls at its own lines, and any other rewrite all of their name."""
-        routes, function = self._routes_to(choice.calls, among), choice.place.function
+    def _routes_of(self, choice: Choice) -> list[int]:
+        key = rules_of(choice)
+        if key not in self._routes_by_rules:
+            self._routes_by_rules[key] = self._find_routes(choice)
+        return self._routes_by_rules[key]
+
+    def _find_routes(self, choice: Choice) -> list[int]:
+        """A bundle takes the calls at its own lines, and a prefetch those nearest to its trigger.
+        Any other rewrite takes its calls wherever they are made."""
+        keys, function = choice.rewrite or {}, choice.place.function
+        if choice.kind == "prefetch" and keys:
+            triggers = self._routes_to({keys["after"]})
+            getters = (self._routes_to({name}) for name in choice.calls if name != keys["after"])
+            return [*triggers, *(n for own in getters for n in self._nearest(own, triggers))]
+        routes, lines = self._routes_to(choice.calls), set(_lines(keys.get("steps", ())))
         if choice.kind != "bundle" or not function:
             return routes
-        lines = set(_lines((choice.rewrite or {}).get("steps", ())))
 
         def is_own(step: Step) -> bool:
             return step.name == function and (step.line in lines or not any(lines))
 
         return [route for route in routes if any(map(is_own, self.summary.routes[route].steps))]
+
+    def _nearest(self, routes: Iterable[int], others: Iterable[int]) -> set[int]:
+        """Returns the routes that share the most callers with one of the `others`."""
+
+        def beginnings(route: int) -> Iterator[tuple[str, ...]]:
+            names = tuple(step.name for step in self.summary.routes[route].steps)
+            return (names[:length] for length in reversed(range(len(names))))
+
+        below: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for route in routes:
+            for beginning in beginnings(route):
+                below[beginning].append(route)
+        shared = {next(filter(below.__contains__, beginnings(other)), ()) for other in others}
+        return {route for beginning in shared for route in below[beginning]}
 
     def _place(self, name: str, routes: Iterable[int], frame: Frame | None = None) -> Place:
         ranked = sorted(routes, key=lambda route: -self.summary.routes[route].transitions)
