@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import signal
+import sys
 from pathlib import Path
 
 import click
@@ -32,7 +34,12 @@ _directory = click.option(
 
 @click.group()
 def ovs() -> None:
-    """Build and run Open vSwitch with its flow tables in an enclave."""
+    """Build and run Open vSwitch with its flow tables in an enclave.
+
+    To patch it: source, record, then `callfold suggest` and `callfold patch`, then compare.
+    """
+    # A command that is terminated must still stop the switches that it started for itself.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
 
 
 for _command in (write_source, run, record, compare, check, bench):
@@ -129,10 +136,10 @@ def _running(directory: Path) -> Switch:
     default="out",
     show_default=True,
     metavar="DIR",
-    help="Where to keep the trace, the plan and the patch.",
+    help="Where to keep the source, the trace, the plan and the patch.",
 )
 def demo(output: Path) -> None:
-    """Record the switch at work, then report, suggest, replay and patch."""
+    """Record the switch at work, patch it, and measure the gain."""
     # This import is late because it loads the analyzer, which only the demo needs.
     from callfold.ovs.commands.switch_demo import run_demo
 

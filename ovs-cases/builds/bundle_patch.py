@@ -12,7 +12,7 @@ from callfold.ovs.builds.switch_build import CompiledSwitch
 
 _SIZES = "1,2,4,8,16"
 _PACKETS = "32"
-# docs/ovs.md says why each of these assumptions holds for the switch.
+# docs/patching-a-switch.md says why each of these assumptions holds for the switch.
 _VOUCHED = (
     "readable",
     "unchanged",
@@ -24,7 +24,6 @@ _VOUCHED = (
     "harmless:ft_rule_clone",
     "harmless:ft_rule_find_identical",
 )
-VOUCHES = [f"--vouch={name}" for name in _VOUCHED]
 
 
 def generate_patch(
@@ -50,7 +49,8 @@ def generate_patch(
 
     def make_patch(directory: Path) -> None:
         progress("generating the patch")
-        options = ["--source", str(tree), *VOUCHES, "-o", "bundle.patch"]
+        options = ["--source", str(tree), "-o", "bundle.patch"]
+        options += [f"--vouch={name}" for name in _VOUCHED]
         callfold(directory, "patch", plan / "plan.toml", *options)
 
     tree = derived.export(port)

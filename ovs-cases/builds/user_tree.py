@@ -26,7 +26,12 @@ _SHARED_HEADERS = ("ofproto/flowtable_types.h", "enclave/flowtable_types.h")
 _FIRST_COMMIT = "Import Open vSwitch with its flow tables in an enclave"
 _GIT_SETTINGS = (
     *("user.name=callfold", "user.email=callfold@localhost"),
-    *("commit.gpgSign=false", "core.autocrlf=false", f"core.hooksPath={os.devnull}"),
+    *(
+        "commit.gpgSign=false",
+        "tag.gpgSign=false",
+        "core.autocrlf=false",
+        f"core.hooksPath={os.devnull}",
+    ),
 )
 _PROBLEM = re.compile(r"\berror\b|undefined reference|multiple definition")
 _MOST_LINES = 20
@@ -58,7 +63,8 @@ def write_out(port: CompiledSwitch, folder: Path) -> None:
     check_new_tree(folder)
     derived.copy_tree(port, folder)
     settings = [word for setting in _GIT_SETTINGS for word in ("-c", setting)]
-    for arguments in (["init"], ["add", "--force", "."], ["commit", "-m", _FIRST_COMMIT]):
+    commit = ["commit", "-m", _FIRST_COMMIT]
+    for arguments in (["init"], ["add", "--force", "."], commit, ["tag", "plain"]):
         done = _git(folder, *settings, *arguments)
         if done.returncode:
             raise CallfoldError(f"git {arguments[0]} failed in {folder}: {done.stderr.strip()}")
@@ -100,7 +106,7 @@ def snapshot(port: CompiledSwitch, tree: Path | None, patch: Path | None) -> Pat
     if patch:
         check_input(patch)
     contents = _fingerprint(origin)
-    key = digest([port.objects.name, contents, patch or ""])
+    key = digest([port.objects.name, contents, str(bool(patch)), patch or ""])
     return cached_step("patched-source", key, fill) / "src"
 
 
@@ -125,9 +131,10 @@ def explaining_errors(tree: Path | None, patch: Path | None) -> Iterator[None]:
 
 def _apply(patch: Path, copy: Path, target: str) -> None:
     if complaints := ovs_source.try_patch(patch.absolute(), copy, "--fuzz=0"):
-        raise CallfoldError(
-            "\n".join([f"{patch} does not apply to {target}:", *complaints[:_MOST_LINES]])
-        )
+        lines = [f"{patch} does not apply to {target}:", *complaints[:_MOST_LINES]]
+        if any(line.startswith("No file to patch") for line in complaints):
+            lines.append(f"Only the files in {', '.join(FOLDERS)} can be changed.")
+        raise CallfoldError("\n".join(lines))
 
 
 def _check_buildable(port: CompiledSwitch, copy: Path) -> None:

@@ -32,8 +32,6 @@ _FIGURES: dict[str, tuple[str, Callable[[float], str]]] = {
     "elapsed_ns": ("the workload's time", duration),
     "cpu_ns": ("the switch's CPU time", duration),
 }
-# With fewer runs, two equal switches often have ranges that do not overlap.
-_RUNS_TO_JUDGE = 4
 
 
 @click.command(
@@ -124,12 +122,8 @@ def _change(plain: Sequence[int], patched: Sequence[int]) -> str:
     if len({*plain, *patched}) == 1:
         return "none"
     if max(patched) >= min(plain) and max(plain) >= min(patched):
-        return "unclear"
-    if not before:
-        return "more"
-    change = f"{after / before - 1:+.1%}".replace("-", "−")
-    is_noisy = len({*plain, *patched}) > 2 and len(plain) < _RUNS_TO_JUDGE
-    return f"{change}?" if is_noisy else change
+        return "within noise"
+    return f"{after / before - 1:+.1%}".replace("-", "−") if before else "more"
 
 
 def _show_agreement(what: str, noun: str, found: Agreement) -> None:

@@ -1,6 +1,5 @@
 """`callfold ovs source`, which writes the switch's source into a folder of the user's."""
 
-import shlex
 from pathlib import Path
 
 import click
@@ -29,5 +28,4 @@ def write_source(folder: Path, source: Path | None) -> None:
         return
     user_tree.write_out(port, folder)
     identity = "" if user_tree.has_git_identity(folder) else " (`git am` needs your user.email set)"
-    next_step = shlex.join(["callfold", "ovs", "start", "--tree", str(folder)])
-    note(f"wrote the git repository {folder}{identity}; next: {next_step}")
+    note(f"wrote the git repository {folder}{identity}; next: callfold ovs record -- ./YOUR-LOAD")

@@ -118,7 +118,8 @@ def _measure(switch: Switch, name: str, workload: UserWorkload) -> WorkloadRun:
         raise CallfoldError(f"the {name} switch ended during the workload: see {switch.log}")
     if status:
         problem = f"the workload failed on the {name} switch, with exit status {status}"
-        raise CallfoldError("\n".join([problem, *lines[-_LAST_LINES:]]))
+        log = f"The switch's log is {switch.log}"
+        raise CallfoldError("\n".join([problem, *lines[-_LAST_LINES:], log]))
     crossings, cpu_ns, transitions = (a - b for a, b in zip(_totals(switch), before, strict=True))
     timeless = [_AGES.sub(r"\1", line) for line in lines]
     return WorkloadRun(transitions, crossings, elapsed_ns, cpu_ns, timeless, _flows(switch))

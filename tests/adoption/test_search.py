@@ -57,6 +57,22 @@ def test_record_finds_the_edl_unless_an_option_says_otherwise(made):
     assert "tally_t is unknown" in made.callfold("record", "-f", "-I", "App", "--", *APP).stderr
 
 
+def test_record_takes_the_hints_beside_an_edl_that_it_found(made):
+    def hinted(*options):
+        said = record(made, *options)[0]
+        return said, list(read_trace(made.root / "trace.db").enclaves[0].hints.effects)
+
+    hints = made.root / "Enclave/Tally.hints.toml"
+    hints.write_text('[calls.tally_read]\nreads = ["tally"]\nwrites = []\n')
+    said, calls = hinted()
+    assert ("found the hints Enclave/Tally.hints.toml" in said, calls) == (True, ["tally_read"])
+    assert hinted("--edl", EDL)[1] == []
+
+    hints.write_text("[calls.no_such_call]\nwrites = []\n")
+    said, calls = hinted()
+    assert ("going on without the hints" in said, calls) == (True, [])
+
+
 def test_record_finds_the_edl_of_a_running_process(project):
     project.replace(
         "App/main.c", "add_all(eid);", 'puts(""); fflush(stdout); for (;;) add_all(eid);'

@@ -29,13 +29,21 @@ NOT_RUN = {
     r"/opt/intel/": "it needs Intel's SDK in that place",
 }
 STAND_INS = {"--from 2.5": "--from 0", "--thread handler": "--thread app"}
+# Its blocks build on one another, so tests/ovs/test_guide.py runs them in order.
+RUN_ELSEWHERE = ROOT / "docs/patching-a-switch.md"
 
 
 def runs(command):
     return not command.is_synopsis and not any(re.search(each, command.text) for each in NOT_RUN)
 
 
-BLOCKS = [kept for page in PAGES for block in blocks(page) if (kept := list(filter(runs, block)))]
+BLOCKS = [
+    kept
+    for page in PAGES
+    if page != RUN_ELSEWHERE
+    for block in blocks(page)
+    if (kept := list(filter(runs, block)))
+]
 
 
 def write_sources(project):

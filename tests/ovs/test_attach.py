@@ -1,9 +1,10 @@
 """Attaching to the switch while it works."""
 
+import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from callfold.ovs import EDL
+from callfold.paths import cache_dir
 from callfold.store import read_trace
 from helpers.support import attach_repeatedly, callfold
 
@@ -36,7 +37,9 @@ def test_attaching_under_flow_churn_and_traffic_changes_nothing(switch, tmp_path
         rounds = pool.submit(churn, switch, stop)
         try:
             calls = attach_repeatedly(switch.pid, tmp_path)
-            callfold("record", "-p", switch.pid, "--duration", 1, "--edl", EDL, "-o", trace)
+            pid = callfold("ovs", "pid", "--dir", switch.directory).stdout.strip()
+            searching = os.environ | {"CALLFOLD_NO_SEARCH": "0"}
+            said = callfold("record", "-p", pid, "--duration", 1, "-o", trace, env=searching).stderr
         finally:
             stop.set()
     assert calls > 0
@@ -47,3 +50,6 @@ def test_attaching_under_flow_churn_and_traffic_changes_nothing(switch, tmp_path
     lookups = [call for call in read_trace(trace).calls if call.name == "ft_table_lookup"]
     assert "rule_dpif_lookup_from_table" in [frame.function for frame in lookups[0].stack.frames]
     assert lookups[0].arguments
+    assert "ft_table_lookup" in lookups[0].function.enclave.hints.effects
+    assert "found the hints flowtable.hints.toml" in said
+    assert str(cache_dir()) not in said

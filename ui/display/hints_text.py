@@ -7,6 +7,7 @@ from callfold.edl import Buffer, Hints, Signature
 from callfold.edl.hints.effect_hints import Effects
 from callfold.edl.hints.hints import Handle
 from callfold.edl.hints.ocall_hints import OCallHints
+from callfold.store.trace.calls import is_synchronisation
 
 
 def describe_handle(handle: Handle) -> str:
@@ -38,6 +39,8 @@ def describe_hints(hints: Hints, call: Signature) -> Iterator[str]:
 
 
 def roleless_pointers(hints: Hints, call: Signature) -> list[str]:
+    if is_synchronisation(call.name):  # The SDK's own pointers only name threads.
+        return []
     return [
         p.name
         for p in call.parameters
