@@ -17,6 +17,7 @@ from callfold.hotcall.replay.player import Player, PlayError
 from callfold.hotcall.replay.replay_options import ReplayOptions, variants_of
 from callfold.hotcall.replay.replayable import NotReplayableError, listed, root_calls
 from callfold.hotcall.run.tally import read_tallies
+from callfold.paths import cache_dir
 from callfold.predict.coverage import only_interface
 from callfold.predict.graph_runs import GraphRun
 from callfold.predict.prediction import predict
@@ -45,7 +46,8 @@ def replay_calls(
         raise CallfoldError("the trace has no ECall in that time window")
     enclaves = dict.fromkeys(call.function.enclave for call in roots)
     for path, urts in dict.fromkeys((enclave.path, enclave.urts) for enclave in enclaves):
-        note(f"loading {path} with {urts}")
+        is_ours = Path(path).resolve().is_relative_to(cache_dir().resolve())
+        note(f"loading {'the enclave that callfold built' if is_ours else path} with {urts}")
     if any(enclave.runtime_ecall is None for enclave in enclaves):
         note("no hotcall_enter was found in the enclave, so only memoization is replayed")
         plan = replace(plan, suggestions=tuple(plan.memos), patching=Patching())
