@@ -39,8 +39,13 @@ def analyzer(folder: Path, calls: int = 10_000_000) -> None:
     row("against a tenth of the calls", f"{growth:.1f}×", verdict(growth, 12, "×"))
     row("peak memory", f"{mib:.0f} MiB", verdict(mib, 1024, " MiB"))
 
-    n, (seconds, mib) = summary(small)[0], _time("suggest", small)
-    print(f"\nsuggest on {n:,} calls (one run; it has no target)")
+    seconds, mib = _time("suggest", long, "-o", "long.toml")
+    print(f"\nsuggest on {n:,} calls, from windows (one run)")
+    row("time", f"{seconds:.1f} s", verdict(seconds, 60, " s"))
+    row("peak memory", f"{mib:.0f} MiB", verdict(mib, 1024, " MiB"))
+
+    n, (seconds, mib) = summary(small)[0], _time("suggest", small, "-o", "small.toml")
+    print(f"\nsuggest on {n:,} calls, from every call (one run; it has no target)")
     row("for each call", f"{seconds / n * 1e6:.0f} µs")
     row("peak memory", f"{mib:.0f} MiB")
 
@@ -54,14 +59,15 @@ def _read_rows(trace: Path) -> float:
         return (time.process_time() - start) / len(rows)
 
 
-def _time(command: str, trace: Path) -> tuple[float, float]:
+def _time(command: str, trace: Path, *options: str) -> tuple[float, float]:
     """Runs a command on `trace`, and returns its seconds and its peak memory in MiB.
 
     The time is the smaller of elapsed and CPU time, to leave out waiting on a busy machine.
     """
     start, quiet = time.perf_counter(), subprocess.DEVNULL
     # The figure is for the trace alone, without the reading of any source.
-    words = [*CALLFOLD, command, str(trace), *(["--no-search"] if command == "suggest" else [])]
+    words = [*CALLFOLD, command, str(trace), *options]
+    words += ["--no-search"] if command == "suggest" else []
     with subprocess.Popen(words, stdout=quiet, stderr=quiet, cwd=trace.parent) as process:
         _, status, usage = os.wait4(process.pid, 0)
     if status:

@@ -46,7 +46,7 @@ class Ledger:
         """Returns what each suggestion that is not standing could add at best, by call."""
         found: dict[int, Counter[str]] = {}
         for choice in self._choices:
-            for number, added in self._added(choice).items():
+            for number, added in self._added(choice, _by_call(self.standing.values())).items():
                 found[number] = found.get(number, Counter()) | added
         return found
 
@@ -66,20 +66,23 @@ class Ledger:
 
     def _added_savings(self, plan: Plan) -> dict[int, Saving]:
         savings = {r.id: Saving() for r in plan.suggestions if r.id not in self.standing}
-        reached = self.enabled
+        reached, credited = self.enabled, _by_call(self.standing.values())
         # With everything on, a bundle takes its calls first. Another choice may then save more.
         for choice in self._choices:
-            claims = {n: self._claim(choice[n], added) for n, added in self._added(choice).items()}
+            added = self._added(choice, credited)
+            claims = {number: self._claim(choice[number], each) for number, each in added.items()}
             better = _best([reached, self._total(choice)])
             for number, part in _divided(better - reached, claims).items():
                 savings[number] = total([savings[number], part])
+            if better.transitions > reached.transitions:
+                credited = _by_call(choice.values())
             reached = better
         return savings
 
-    def _added(self, choice: Shares) -> dict[int, Counter[str]]:
-        """Returns what each suggestion that is not standing saves beyond those, by call."""
+    def _added(self, choice: Shares, credited: Counter[str]) -> dict[int, Counter[str]]:
+        """Returns what each suggestion that is not standing saves beyond `credited`, by call."""
         others = {n: share for n, share in choice.items() if n not in self.standing}
-        gained = _by_call(choice.values()) - _by_call(self.standing.values())
+        gained = _by_call(choice.values()) - credited
         claimed = _by_call(others.values())
         return {
             number: Counter(

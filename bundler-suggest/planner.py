@@ -7,8 +7,9 @@ each against the program's source. Every saving comes from simulating the rewrit
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from callfold.analyzer import Costs
 from callfold.analyzer.metrics.totals import count_totals
@@ -43,6 +44,13 @@ from callfold.suggest.rewrites.switchless import suggest_switchless
 from callfold.suggest.scaling import Scale, transitions_by_function
 from callfold.suggest.source import SourceEffects
 from callfold.suggest.wording import describe
+
+
+class Whole(NamedTuple):
+    """The long trace from whose windows a plan is made."""
+
+    table: CallTable
+    stale: Collection[str]  # the ECalls whose caches went stale outside the windows
 
 
 def busiest_enclave(trace: Trace) -> Enclave | None:
@@ -86,18 +94,18 @@ def suggest(
     host: SourceOptions | None = None,
     vouches: Sequence[str] = (),
     *,
-    whole: CallTable | None = None,
+    whole: Whole | None = None,
 ) -> Advice:
     """Returns the suggestions and the plan for an analysed trace.
 
     `derive` reads the effects of an interface's ECalls from the enclave's source. `host` says where
     to look for the program's source. Each of `vouches` is an `[ID:]NAME`, as `--vouch` takes it.
-    If the analysis is only of windows, `whole` has all the calls, and the figures are for those.
+    If the analysis is only of windows, the figures are scaled to `whole`.
     """
-    windows, table = analysis.trace.table, whole or analysis.trace.table
+    windows, table = analysis.trace.table, (whole or analysis.trace).table
     enclave = busiest_enclave(analysis.trace)
     if not (enclave and enclave.layout):
-        scale = Scale.between(whole, windows, lambda _: True) if whole else Scale()
+        scale = Scale.between(table, windows, lambda _: True) if whole else Scale()
         advice = estimate_bundles(analysis, scale)
         return replace(
             advice,
@@ -124,12 +132,13 @@ def suggest(
     scale = Scale()
     if whole:
         ids = {each.id for each in trace.enclaves}
-        scale = Scale.between(whole, windows, lambda function: function.enclave.id in ids)
+        scale = Scale.between(table, windows, lambda function: function.enclave.id in ids)
     with without_collection():
         progress("looking at each call")
         index = TraceIndex(trace)
         profiles = find_profiles(index, analysis.costs)
-        observations = Observations(index, layout, profiles, analysis.repeats)
+        stale = whole.stale if whole else ()
+        observations = Observations(index, layout, profiles, analysis.repeats, stale)
         knowledge = Knowledge(layout, enclave.hints, profiles, observations, source)
         cost = _cost(table, analysis.costs)
         context = Context(index, knowledge, analysis.costs, scale=scale, cost=cost)

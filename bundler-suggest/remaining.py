@@ -67,6 +67,7 @@ class _Reasons:
     def __init__(self, context: Context, plan: Plan, added: Mapping[int, Counter[str]]) -> None:
         self._context, self._knowledge, self._added = context, context.knowledge, added
         self._rewrites = {rewrite.id: rewrite for rewrite in plan.suggestions}
+        self._bundles = {bundle.id for bundle in plan.bundles}
         self._standing = plan.standing
         self._cached = context.plan(plan.standing).caches
 
@@ -75,7 +76,9 @@ class _Reasons:
         name, function = profile.name, profile.function
         helpers = {n: added[name] for n, added in self._added.items() if added[name] > 0}
         if 2 * sum(helpers.values()) >= left:
-            best = max(helpers, key=helpers.__getitem__)
+            # Of those that would do most of it, one that needs no patch is the easiest to take.
+            easy = [n for n in helpers if 2 * helpers[n] >= left and n not in self._bundles]
+            best = max(easy or helpers, key=helpers.__getitem__)
             return _what_it_needs(self._rewrites[best]), best
         if function.synchronises:
             return "threads sleep and wake one another by it", None

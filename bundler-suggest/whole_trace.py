@@ -5,15 +5,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from callfold.analyzer import PUBLISHED, Costs
-from callfold.analyzer.metrics.totals import count_totals
 from callfold.analyzer.sampling.windows import take_windows
 from callfold.analyzer.survey import Survey, survey
 from callfold.edl import Layout
 from callfold.progress import Progress, silently
 from callfold.store import Trace
 from callfold.suggest.advice import Advice
+from callfold.suggest.counterexamples import Counterexamples
 from callfold.suggest.patch import SourceOptions
-from callfold.suggest.planner import suggest
+from callfold.suggest.planner import Whole, suggest
 from callfold.suggest.source import SourceEffects
 
 # Planning takes about 1 kB and 0.2 ms for each call. A trace of more than MOST_CALLS calls is
@@ -40,12 +40,18 @@ def plan_trace(
     """Surveys a trace from `open_trace`, and plans for it. The other arguments are `suggest`'s.
 
     With more than `most` calls, the advice is estimated from windows, and `is_estimate` says so.
+    If a call outside the windows contradicts the plan, it is made again with that evidence.
     """
     progress("reading the calls' arguments")
     if len(trace.table) <= most:
         surveyed = survey(trace.loaded(), costs, progress=progress)
         return Planned(surveyed, suggest(surveyed, derive, progress, host, vouches))
-    surveyed = survey(take_windows(trace, min(most, WINDOW_CALLS)), costs, progress=progress)
-    advice = suggest(surveyed, derive, progress, host, vouches, whole=trace.table)
-    transitions = count_totals(trace.table, costs).transitions
-    return Planned(replace(surveyed, trace=trace, transitions=transitions), advice)
+    found, known = Counterexamples(), -1
+    while len(found) > known:
+        known = len(found)
+        windows = take_windows(trace, min(most, WINDOW_CALLS), sorted(found.rows))
+        surveyed, whole = survey(windows, costs, progress=progress), Whole(trace.table, found.stale)
+        advice = suggest(surveyed, derive, progress, host, vouches, whole=whole)
+        if advice.plan:
+            found.search(trace.table, advice.plan, progress)
+    return Planned(replace(surveyed, trace=trace, transitions=advice.cost.transitions), advice)

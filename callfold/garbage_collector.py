@@ -1,8 +1,15 @@
-"""Keeps Python's garbage collector away from a trace's millions of objects."""
+"""Keeps the garbage collector and the allocator from slowing or swelling the work on a trace."""
 
+import ctypes
 import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
+
+
+def return_freed_memory() -> None:
+    """Has glibc give up the pages that it keeps of freed arrays, 20 bytes for each call read."""
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
 
 
 @contextmanager

@@ -250,7 +250,7 @@ class _Engine:
             self._apply_effects(call)
             return
         self._count_call(rule)
-        if function.signature is None or function.number == self._enclave.runtime_ecall:
+        if function.is_unknown_ecall:
             self._flush()
             self._empty_caches()
             self._fitted_in_heap.clear()

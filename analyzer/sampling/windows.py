@@ -5,7 +5,7 @@ depends on every call between two others, so the planner needs unbroken stretche
 """
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -18,10 +18,11 @@ from callfold.store.trace.call_table import NONE, CallTable
 from callfold.store.trace.trace import Gap
 
 _WINDOWS = 24
+_REACH = 256  # the calls for a slack are sought among this many times as many rows
 _RARE_SHARE = 16  # the window around a rare call is this many times shorter than the others
 
 
-def take_windows(trace: Trace, size: int, wanted: Ints | None = None) -> Trace:
+def take_windows(trace: Trace, size: int, wanted: Sequence[int] = ()) -> Trace:
     """Returns a loaded trace of about `size` calls, whose `gaps` say what it leaves out.
 
     Most windows are evenly spaced. Short ones are added around the rows in `wanted`, and around
@@ -31,7 +32,7 @@ def take_windows(trace: Trace, size: int, wanted: Ints | None = None) -> Trace:
     windows = _Windows(table)
     for start in np.linspace(0, len(table) - length, _WINDOWS).astype(int).tolist():
         windows.add(start, start + length, slack=length // 8)
-    for row in () if wanted is None else wanted.tolist():
+    for row in wanted:
         windows.add(row, row + 1, slack=length // _RARE_SHARE)
     for rows in _kinds_of_calls(table):
         if not looked_up(windows.kept, rows).any():
@@ -71,22 +72,27 @@ class _Windows:
         """
         table = self._table
         self.kept[start:end] = True
-        low, high = max(start - slack, 0), min(end + slack, len(table))
-        for _, positions in grouped(table.thread[low:high]):
-            rows = positions + low
-            roots = rows[table.parent_id[rows] == NONE]
-            if len(roots) < 2:
-                continue
-            depths = find_boundaries(table, roots, table.stack[roots], self._steps)
-            n_before, n_up_to_end = np.searchsorted(roots, [start, end]).tolist()
-            first, last = (rows[0] if low == 0 else start), end
-            if low and len(before := depths[n_before::-1]):
-                first = roots[len(before) - 1 - before.argmin()]
-            if high == len(table):
-                last = high
-            elif len(after := depths[n_up_to_end:]):
-                last = roots[n_up_to_end + after.argmin()]
+        threads = np.unique(table.thread[start:end])
+        # A thread's next call may be far away, if other threads had the cores meanwhile.
+        low, high = max(start - _REACH * slack, 0), end + _REACH * slack
+        for thread in threads if (own_slack := slack // len(threads)) else ():
+            rows = np.flatnonzero(table.thread[low:high] == thread) + low
+            n_before, n_up_to_end = np.searchsorted(rows, [start, end]).tolist()
+            first = self._best_cut(rows[max(n_before - own_slack, 0) : n_before + 1], back=True)
+            last = self._best_cut(rows[n_up_to_end - 1 : n_up_to_end + own_slack], back=False)
             self.kept[rows[(rows >= first) & (rows < last)]] = True
+
+    def _best_cut(self, rows: Ints, *, back: bool) -> int:
+        """Returns the row after the outermost boundary among one thread's rows.
+
+        Of equal ones, that is the last if the search goes `back`, and otherwise the first.
+        """
+        table = self._table
+        roots = rows[table.parent_id[rows] == NONE]
+        if len(roots) < 2:
+            return int(rows[-1] if back else rows[0])
+        depths = find_boundaries(table, roots, table.stack[roots], self._steps)[1:]
+        return int(roots[1:][np.flatnonzero(depths == depths.min())[-1 if back else 0]])
 
 
 def _gaps(table: CallTable, kept: Mask) -> Iterator[Gap]:
@@ -103,9 +109,6 @@ def _gaps(table: CallTable, kept: Mask) -> Iterator[Gap]:
         for number in np.flatnonzero(counted(functions, len(table.functions))).tolist():
             function, own = table.functions[number], rows[functions == number]
             spans[function.name].append((int(table.start[own[0]]), int(table.ends(own).max())))
-            if function.kind == "ecall":
-                is_entry = function.number == function.enclave.runtime_ecall
-                empties_caches |= (
-                    is_entry or not function.signature or bool(table.status[own].any())
-                )
+            has_failed = function.kind == "ecall" and bool(table.status[own].any())
+            empties_caches |= has_failed or function.is_unknown_ecall
         yield Gap(int(table.start[high]), dict(spans), empties_caches)

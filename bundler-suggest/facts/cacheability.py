@@ -29,7 +29,7 @@ from callfold.suggest.facts.contradictions import (
     is_same_result,
 )
 from callfold.suggest.facts.declared import declared_invalidators, handle_reuse_invalidators
-from callfold.suggest.facts.observed import Observations
+from callfold.suggest.facts.observed import STALE, Observations
 from callfold.suggest.facts.reconcile import reconcile
 from callfold.suggest.source import Derived, PointerUse, SourceEffects
 
@@ -153,6 +153,8 @@ class Knowledge(CallFacts):
         declared = self.hints.effects.get(name)
         self.check_pointers(profile)
         self.check_movable(profile)
+        if name in self.observations.stale_elsewhere:
+            raise UnfitError(STALE)
         if (result := self._result_without_effects(name)) is not None:
             basis, by = self._all_invalidators(profile, DERIVED, is_idempotent=True)
             return Cacheable(basis, by, idempotent=True, only_result=result)

@@ -4,7 +4,7 @@ Equal results never prove that a call has no effects, so a rewrite that rests on
 until the user approves it.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 
 from callfold.analyzer.patterns.repeats import Repeat
@@ -18,6 +18,7 @@ from callfold.suggest.advice import UnfitError
 from callfold.suggest.facts.call_profile import CallProfile
 from callfold.suggest.facts.declared import keyed_invalidator
 
+STALE = "the trace contradicts it: a cached result would have been stale"
 _STATUS_CODES = {0, 1, -1}
 
 
@@ -30,7 +31,10 @@ class Observations:
         layout: Layout,
         profiles: Mapping[str, CallProfile],
         repeats: Iterable[Repeat],
+        stale_elsewhere: Collection[str] = (),
     ) -> None:
+        # The caches of these ECalls would have gone stale in calls that `index` leaves out.
+        self.stale_elsewhere = frozenset(stale_elsewhere)
         self._index, self._layout, self._profiles = index, layout, profiles
         self._repeats = {repeat.function.name: repeat for repeat in repeats}
         self._getter_changed_by = {

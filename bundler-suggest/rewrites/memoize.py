@@ -9,12 +9,12 @@ from callfold.suggest.advice import LEAST_SAVED, UnfitError
 from callfold.suggest.context import NOT_SHOWN, Context, common_fields
 from callfold.suggest.facts.call_facts import DERIVED, OBSERVED
 from callfold.suggest.facts.call_profile import CallProfile
+from callfold.suggest.facts.observed import STALE
 
 # Even a small trace gets a large cache, since a plan is used on larger workloads too.
 _LEAST_ENTRIES, _MOST_ENTRIES = 1024, 16384
 _LEAST_HIT_RATE = 0.1
 RESULTS_LINGER = "the results may stay in untrusted memory for longer"
-STALE = "the trace contradicts it: a cached result would have been stale"
 
 
 def entries_for(distinct: int) -> int:

@@ -12,9 +12,10 @@ from dataclasses import replace
 from callfold.store import Memo, Prefetch, Rewrite
 from callfold.suggest.advice import LEAST_SAVED
 from callfold.suggest.context import Context
+from callfold.suggest.facts.observed import STALE
 from callfold.suggest.pricing import WITHIN_NOISE
 from callfold.suggest.rewrites.defer import suggest_defers
-from callfold.suggest.rewrites.memoize import STALE, suggest_memos
+from callfold.suggest.rewrites.memoize import suggest_memos
 from callfold.suggest.rewrites.prefetch.getters import without_useless_getters
 from callfold.suggest.rewrites.prefetch.prefetch import suggest_prefetches
 

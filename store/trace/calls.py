@@ -88,6 +88,12 @@ class Function:
         return self.name in SWITCHLESS_ECALLS
 
     @cached_property
+    def is_unknown_ecall(self) -> bool:
+        """Whether the engine must take this for an ECall that may do anything."""
+        is_entry = self.number == self.enclave.runtime_ecall
+        return self.kind == "ecall" and (is_entry or not self.signature)
+
+    @cached_property
     def has_outputs(self) -> bool:
         signature = self.signature
         buffers = (p.buffer for p in signature.parameters) if signature else ()

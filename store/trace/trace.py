@@ -96,10 +96,24 @@ class Trace:
             table = table.only(np.arange(len(table)) < most)
         with without_collection():
             calls = table.at(np.arange(len(table)))
-        trace = replace(self, calls=calls, element_values=dict(self.element_values.items()))
+        trace = replace(self, calls=calls, element_values=self._elements_for(calls))
         # This fills the cached property `table`.
         vars(trace)["table"] = replace(table, source=calls)
         return trace
+
+    def _elements_for(self, calls: Sequence[Call]) -> dict[int, int]:
+        """Reads `element_values`. Windows get only their own, since a long trace has millions."""
+        if not self.gaps:
+            return dict(self.element_values.items())
+        buffers = (
+            call.contents(parameter, after=after)
+            for call in calls
+            for parameter in (call.parameters if call.buffers else ())
+            for after in (False, True)
+        )
+        hashes = {digest for each in buffers if each for digest in each.element_hashes}
+        found = ((digest, self.element_values.get(digest)) for digest in hashes)
+        return {digest: value for digest, value in found if value is not None}
 
     @cached_property
     def runs(self) -> list[list[Call]]:

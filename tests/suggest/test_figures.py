@@ -121,6 +121,10 @@ def test_the_figures_add_up(trace, costs, is_long):
     assert sum(counts) == advice.whole.transitions
     assert sum(s.total_ns for s in savings) == pytest.approx(advice.whole.total_ns)
 
+    for rewrite in advice.plan.suggestions:
+        folded = [call for call in trace.calls if call.name in rewrite.calls]
+        assert rewrite.transitions_saved <= sum(1 + len(call.children) for call in folded)
+
     left = [each.transitions for each in advice.remaining]
     assert sum(left) == survey.transitions - advice.enabled.transitions
     assert left == sorted(left, reverse=True)

@@ -5,6 +5,7 @@ But if the hints say that it writes `tables[rule.table]`, the engine can remembe
 each rule was created with, and drop the answers for that table alone.
 """
 
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -165,6 +166,7 @@ def _would_be_stale(context: Context, origin: Origin, invalidators: Sequence[Inv
     # For each key's parameters and their values, this has the end of the last call that dropped it.
     dropped: dict[tuple[str, ...], dict[object, int]] = defaultdict(dict)
     last_asked: dict[object, Call] = {}
+    gaps, last_window = [gap.until for gap in context.index.trace.gaps], 0
 
     def values(call: Call, names: Sequence[str]) -> object:
         return tuple(number(call, name) for name in names)
@@ -176,6 +178,11 @@ def _would_be_stale(context: Context, origin: Origin, invalidators: Sequence[Inv
     # A getter is placed at its end, so that every writer that overlaps it is seen before it.
     for call in sorted(calls, key=lambda call: call.end if call.name == cached else call.start):
         enclave = call.function.enclave
+        if (window := bisect_right(gaps, call.start)) != last_window:
+            # The calls that the trace leaves out may have changed any answer, or reused a handle.
+            last_window = window
+            last_asked.clear()
+            creations.clear()
         if call.name == cached and call.is_cacheable:
             earlier = last_asked.get((enclave, call.inputs()), call)
             last_asked[enclave, call.inputs()] = call

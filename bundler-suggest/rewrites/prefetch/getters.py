@@ -13,8 +13,9 @@ from callfold.suggest.advice import LEAST_SAVED, UnfitError
 from callfold.suggest.context import NOT_SHOWN, Context, Demand, common_fields
 from callfold.suggest.facts.call_facts import DECLARED, DERIVED, OBSERVED
 from callfold.suggest.facts.call_profile import CallProfile
+from callfold.suggest.facts.observed import STALE
 from callfold.suggest.pricing import fetching_gain
-from callfold.suggest.rewrites.memoize import RESULTS_LINGER, STALE, caching_needs, entries_for
+from callfold.suggest.rewrites.memoize import RESULTS_LINGER, caching_needs, entries_for
 from callfold.suggest.rewrites.prefetch.argument_bindings import Binding, Slot, Use, Uses
 
 # These three are shares of the answers that a prefetch would fetch for one getter.

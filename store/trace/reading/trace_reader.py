@@ -15,6 +15,7 @@ from callfold.arrays import Ints, labelled
 from callfold.edl import Hints, Layout, Signature
 from callfold.edl.hints.hints import parse_hints
 from callfold.edl.marshalling.layout import WORD_MASK
+from callfold.garbage_collector import return_freed_memory
 from callfold.progress import Progress, silently
 from callfold.store.trace.call_table import NONE, CallTable
 from callfold.store.trace.calls import Enclave, Function, Thread
@@ -58,6 +59,7 @@ def open_trace(
     with connect(path) as db:
         with reporting_damage(path):
             trace = _read(db, path, selection, progress)
+        return_freed_memory()
         yield trace
 
 
