@@ -32,14 +32,19 @@ _directory = click.option(
 )
 
 
+def _unwind(number: int, _frame: object) -> None:
+    """Ends a command by an exception, so that it stops the switches that it started for itself."""
+    signal.signal(number, lambda *_: None)  # A second signal must not interrupt that.
+    sys.exit(128 + number)
+
+
 @click.group()
 def ovs() -> None:
     """Build and run Open vSwitch with its flow tables in an enclave.
 
     To patch it: source, record, then `callfold suggest` and `callfold patch`, then compare.
     """
-    # A command that is terminated must still stop the switches that it started for itself.
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    signal.signal(signal.SIGTERM, _unwind)
 
 
 for _command in (write_source, run, record, compare, check, bench):

@@ -1,6 +1,7 @@
 """`callfold ovs demo`, which goes from the plain switch to a patched one, and measures the gain."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -17,7 +18,7 @@ from callfold.processes import python_module
 from callfold.ui.commands.demo import set_aside, show_and_run
 from callfold.ui.display.output import say
 from callfold.ui.display.progress_line import showing_progress
-from callfold.ui.display.text import counted, plain
+from callfold.ui.display.text import plain
 from callfold.ui.options.common import note
 
 LOAD = ROOT / "load.sh"
@@ -36,8 +37,8 @@ def run_demo(out: Path) -> None:
     _show_outcome("ovs", "source", _TREE)
     _show_outcome("ovs", "record", "--payloads", *_WORKLOAD)
     show_and_run("report", _TRACE)
-    _show_head(14, "suggest", _TRACE, "--source", _TREE)
-    _show_head(6, "patch", _PLAN, "-o", _PATCH)
+    _show_parts("share .* suggestion|What will remain", "suggest", _TRACE, "--source", _TREE)
+    _show_parts("Commits", "patch", _PLAN, "-o", _PATCH)
     click.echo("\n".join(_results(_run("ovs", "compare", "--patch", _PATCH, *_WORKLOAD))))
     note(f"the trace, the plan and the patch are in {out}; next: {browse}")
 
@@ -61,14 +62,18 @@ def _show_outcome(*words: str) -> None:
     click.echo(_run(*words).splitlines()[-1].partition("; next: ")[0])
 
 
-def _show_head(most_lines: int, *words: str) -> None:
-    """Runs a command, shows the first lines of its results, and keeps all in a file."""
+def _show_parts(headings: str, *words: str) -> None:
+    """Runs a command, and shows the parts of its results whose first line matches `headings`.
+
+    A part ends at an empty line, or at the next heading if it is indented. A file gets all of them.
+    """
     said, file = _run(*words), Path(f"{words[0]}.txt")
     write_file(file, said)
-    lines = _results(said)
-    click.echo("\n".join(lines[:most_lines]).rstrip())
-    if len(lines) > most_lines:
-        say(f"[{file} has {counted(len(lines) - most_lines, 'more line')}]", style="dim")
+    part = rf"^(?:{headings}).*\n(?:(?:  .*\n)+(?=[A-Z])|(?:.+\n)+)"
+    click.echo(
+        "\n".join(re.findall(part, "\n".join(_results(said)) + "\n", re.MULTILINE)), nl=False
+    )
+    say(f"[{file} has the rest]", style="dim")
 
 
 def _results(said: str) -> list[str]:

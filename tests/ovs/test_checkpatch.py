@@ -38,6 +38,12 @@ def test_there_are_a_few_commits_and_none_removes_a_line(commits):
     assert not re.findall(r"(?m)^-(?!--).*", "".join(commits))
 
 
+def test_a_graph_that_adds_no_saving_says_whose_it_takes_over(commits):
+    items = re.findall(r"\* Suggestion [^*]*", " ".join("".join(commits).split()))
+    assert len(items) > 10
+    assert all("takes over" in item for item in items if re.search(r"saves (up to )?\d ", item))
+
+
 def test_no_graph_claims_more_than_the_calls_that_it_makes(commits):
     """The workload evicts 31 flows, with two calls for each, in a function of thousands."""
     (message,) = (" ".join(each.split()) for each in commits if "makes ft_eviction_choose" in each)

@@ -81,7 +81,8 @@ def guide(demo, environment):
 def test_the_demo_tells_its_story_in_under_100_lines(demo):
     # The first run of `make demo` adds about ten lines, on installing and building.
     assert len(demo.said.splitlines()) < 90
-    assert "handle_flow_mod" in demo.said
+    story = ("handle_flow_mod", " suggestion  ", "What will remain", "Commits\n  1. ", "Backend: ")
+    assert [words for words in story if words not in demo.said] == []
     assert str(cache_dir()) not in demo.said
     assert " -c " not in demo.said
 
