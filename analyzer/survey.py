@@ -49,16 +49,20 @@ def survey(
     costs: Costs = PUBLISHED,
     *,
     most: int | None = None,
+    with_folds: bool = True,
     progress: Progress = silently,
 ) -> Survey:
-    """Surveys a trace. With `most`, only about so many calls are examined one by one."""
+    """Surveys a trace. With `most`, only about so many calls are examined one by one.
+
+    The loops and sequences take most of the time, and only bundles need them.
+    """
     with deep_recursion(), without_collection():
         table = trace.table
         places = SourcePlaces(table)
         progress("finding loops and sequences")
         excerpt = take_excerpt(table, own_ecalls(table), most)
         progress("finding loops and sequences", 0.3)
-        shapes, folds = _shapes_and_folds(excerpt, costs)
+        shapes, folds = _shapes_and_folds(excerpt, costs) if with_folds else ([], [])
         polls = list(polling_patterns(excerpt, costs))
         progress("finding repeats")
         return Survey(

@@ -36,6 +36,7 @@ def plan_trace(
     vouches: Sequence[str] = (),
     *,
     most: int = MOST_CALLS,
+    with_bundles: bool = True,
 ) -> Planned:
     """Surveys a trace from `open_trace`, and plans for it. The other arguments are `suggest`'s.
 
@@ -44,13 +45,14 @@ def plan_trace(
     """
     progress("reading the calls' arguments")
     if len(trace.table) <= most:
-        surveyed = survey(trace.loaded(), costs, progress=progress)
+        surveyed = survey(trace.loaded(), costs, with_folds=with_bundles, progress=progress)
         return Planned(surveyed, suggest(surveyed, derive, progress, host, vouches))
     found, known = Counterexamples(), -1
     while len(found) > known:
         known = len(found)
         windows = take_windows(trace, min(most, WINDOW_CALLS), sorted(found.rows))
-        surveyed, whole = survey(windows, costs, progress=progress), Whole(trace.table, found.stale)
+        surveyed = survey(windows, costs, with_folds=with_bundles, progress=progress)
+        whole = Whole(trace.table, found.stale)
         advice = suggest(surveyed, derive, progress, host, vouches, whole=whole)
         if advice.plan:
             found.search(trace.table, advice.plan, progress)

@@ -90,6 +90,8 @@ _PLAN_KEY = re.compile(r"^[ \t]*interface[ \t]*=", re.MULTILINE)
     metavar="ID|NAME",
     help="Show one suggestion in full, or all that concerns a function or a call.",
 )
+# `callfold ui` shows this quicker plan while it waits for the full one.
+@click.option("--no-bundles", is_flag=True, hidden=True)
 @request_option
 @json_option
 def suggest(
@@ -108,6 +110,7 @@ def suggest(
     costs: Costs,
     everything: bool,
     explained: str | None,
+    no_bundles: bool,
     handlers: tuple[str, ...],
     as_json: bool,
 ) -> None:
@@ -133,7 +136,9 @@ def suggest(
             if source
             else None
         )
-        surveyed, advice = plan_trace(hinted, costs, derive, progress, host, vouches)
+        surveyed, advice = plan_trace(
+            hinted, costs, derive, progress, host, vouches, with_bundles=not no_bundles
+        )
     note_unneeded(vouches, advice.plan.rewrites if advice.plan else ())
     warn_about(surveyed.trace)
     if advice.plan:
