@@ -52,17 +52,19 @@ def _folded(rewrite: Rewrite) -> set[str]:
     return set(rewrite.calls)
 
 
-def replaces(plan: Plan, graph: Rewrite, prefetch: Rewrite) -> bool:
-    """Whether a prefetch would leave all of its getters to a graph, and so be needless."""
-    if not (isinstance(graph, Bundle) and isinstance(prefetch, Prefetch)):
-        return False
-    spares = (
-        s for s in plan.patching.spares if s.after == prefetch.after and graph.id in s.bundles
-    )
-    left = {spare.call for spare in spares} & _folded(graph)
-    return all(getter.call in left for getter in prefetch.getters)
+def taken_over(plan: Plan, graph: Rewrite, prefetch: Rewrite) -> set[str]:
+    """Returns the getters that a prefetch would leave to a graph (see `Spare`)."""
+    if not isinstance(prefetch, Prefetch):
+        return set()
+    spares = (spare for spare in plan.patching.spares if spare.after == prefetch.after)
+    return {spare.call for spare in spares if graph.id in spare.bundles} & _folded(graph)
 
 
 def _is_worth_more(plan: Plan, rewrite: Rewrite) -> bool:
-    """Whether a rule that the patch would lack has the credit for what `rewrite` saves."""
-    return any(not each.enabled or replaces(plan, rewrite, each) for each in rivals(plan, rewrite))
+    """Whether a rule has the credit for what `rewrite` would save in the patch.
+
+    That rule is off, or it is a prefetch that leaves a graph all of the graph's work.
+    """
+    others = rivals(plan, rewrite)
+    inherited = {call for other in others for call in taken_over(plan, rewrite, other)}
+    return inherited == _folded(rewrite) or not all(other.enabled for other in others)

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from callfold.store import Bundle, Defer, Memo, Plan, Prefetch, Rewrite, Switchless
 from callfold.store.plan.bundle_graph import BATCH
 from callfold.store.plan.plan import CREATING, Chain, Guess, Origin
-from callfold.store.plan.small_savings import replaces, rivals
+from callfold.store.plan.small_savings import rivals, taken_over
 from callfold.suggest.patch.analyze.bundler import PatchGraph
 from callfold.suggest.patch.series.changes import Change
 from callfold.suggest.patch.series.mail import LONGEST_SUBJECT, Message, paragraph
@@ -109,23 +109,30 @@ class Messages:
             sentences.append(f"Its other calls are not folded here, since {reason}.")
         return " ".join(sentences)
 
-    def replaced_by(self, rewrite: Rewrite) -> list[Rewrite]:
-        return [each for each in self._replaced if replaces(self._plan, rewrite, each)]
+    def replaced_by(self, graph: Rewrite) -> list[Rewrite]:
+        return [each for each in self._replaced if taken_over(self._plan, graph, each)]
 
     def _saving(self, rewrite: Rewrite) -> str:
         """Gives the plan's count, and says where a graph has taken over a prefetch's work."""
         planned = self._planned[rewrite.id]
+        count = f"{'up to ' if planned in self._plan.patching.loops else ''}{_count(rewrite)}"
         if replaced := self.replaced_by(rewrite):
             theirs = sum(each.transitions_saved for each in replaced)
             return (
-                f"It replaces {_named([each.id for each in replaced])}, whose saving of {theirs:,} "
-                f"it takes over. Beyond that it saves {_count(rewrite)}."
+                f"It replaces {_named([each.id for each in replaced])}, and takes over its saving "
+                f"of {theirs:,}. Beyond that it saves {count}."
             )
+        for prefetch in self._plan.prefetches:
+            kept = self._patched.get(prefetch.id, prefetch).calls
+            if taken_over(self._plan, rewrite, prefetch).difference(kept):
+                return (
+                    f"It takes over a part of suggestion {prefetch.id} and of its saving, so that "
+                    f"other callers of {prefetch.after} no longer wait for answers that they do "
+                    f"not use. Beyond that it saves {count}."
+                )
         if isinstance(planned, Prefetch) and planned.calls != rewrite.calls:
-            return f"It saves {_count(rewrite)}, some of them through the graphs of later commits."
-        return (
-            f"It saves {'up to ' if planned in self._plan.patching.loops else ''}{_count(rewrite)}."
-        )
+            return f"It saves {count}, some of them through the graphs of later commits."
+        return f"It saves {count}."
 
     def _has_count(self, rewrite: Rewrite) -> bool:
         return bool(self._plan.patching.transitions) and not isinstance(
