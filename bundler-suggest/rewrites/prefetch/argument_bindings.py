@@ -112,7 +112,8 @@ def find_bindings(
     def note_uses(call: Call) -> None:
         anchor, invalidated_at = anchors[call.name], invalidations.last(call)
         first_miss = first_misses.setdefault((call.function, call.inputs(), invalidated_at), call)
-        earlier = getter_calls[call.function]
+        getter = call.function
+        earlier = getter_calls[getter]
         use = Use(call, first_miss)
         for trigger, operand in possible_triggers(call, anchor):
             is_still_queued = trigger.name in deferred and flushed_at < trigger.start
@@ -120,8 +121,7 @@ def find_bindings(
                 is_element = operand and operand.kind == "element"
                 too_late[trigger.name, call.name] += 1 if is_element else 0
             elif trigger.name != call.name and not is_still_queued:
-                passable = anchor and _passable(trigger.function, call.function, anchor.name)
-                if passable is not None and operand not in passable:
+                if anchor and operand not in _passable(trigger.function, getter, anchor.name):
                     continue
                 before = bisect_left(earlier, trigger.start, key=_START)
                 # In a guess, a "latest" operand refers to the watched calls and not to the getter.
