@@ -56,7 +56,7 @@ def test_from_the_build_to_the_patch(tmp_path):
 
     assert (
         "bundle in forward"
-        in callfold("patch", plan, "--source", source, "--apply", **options).stderr
+        in callfold("patch", plan, "--source", source, "--apply", "--all", **options).stderr
     )
     command("build", *sources, "-o", out)
     assert subprocess.check_output(program, text=True) == plain

@@ -27,7 +27,7 @@ def show_patch(made: Patch, command_with: Callable[[list[str]], str], *, everyth
         lines += ["Commits", *(_commit(n, each) for n, each in enumerate(made.commits, 1))]
     if left_out := [] if everything else list(_left_out(made.outcomes)):
         lines += ["Left out", *left_out]
-    waiting = [outcome.rewrite for outcome in made.outcomes if outcome.status == "needs-yes"]
+    waiting = [outcome.rewrite for outcome in made.outcomes if _waits(outcome)]
     if needs := {need.name: need for rewrite in waiting for need in rewrite.unvouched}:
         why = "" if everything else " (--all says why it is in doubt)"
         lines.append(f"To approve, check that each of these holds{why}")
@@ -35,6 +35,12 @@ def show_patch(made: Patch, command_with: Callable[[list[str]], str], *, everyth
         lines += ["and then run", f"  {command_with([f'--vouch={name}' for name in needs])}"]
     for line in lines if made.outcomes else ["The plan is empty."]:
         click.echo(plain(line), err=True)
+
+
+def _waits(outcome: PatchOutcome) -> bool:
+    """Whether vouching would put a suggestion into the patch. It also turns a rule on."""
+    is_off = outcome.status == "off" and not outcome.is_too_small
+    return outcome.status == "needs-yes" or (is_off and bool(outcome.rewrite.unvouched))
 
 
 def _commit(number: int, commit: Commit) -> str:
@@ -50,7 +56,7 @@ def _commit(number: int, commit: Commit) -> str:
 def _left_out(outcomes: Sequence[PatchOutcome]) -> Iterator[str]:
     """Yields a line for each reason, with all the suggestions that share it."""
     by_needs: dict[str, list[Rewrite]] = {}
-    for rewrite in (each.rewrite for each in outcomes if each.status == "needs-yes"):
+    for rewrite in (each.rewrite for each in outcomes if _waits(each)):
         names = listed([need.name for need in rewrite.unvouched])
         by_needs.setdefault(names, []).append(rewrite)
     for names, rewrites in by_needs.items():
@@ -61,7 +67,8 @@ def _left_out(outcomes: Sequence[PatchOutcome]) -> Iterator[str]:
         yield f"  {_named(small)}: too small, saving {most} at most; --also {also} overrides that"
     if covered := [each.rewrite for each in outcomes if each.status == "covered"]:
         yield f"  {_named(covered)}: {_STATUSES['covered']}"
-    others = [o for o in outcomes if o.status in ("declined", "off") and not o.is_too_small]
+    others = [o for o in outcomes if o.status in ("declined", "off")]
+    others = [outcome for outcome in others if not (outcome.is_too_small or _waits(outcome))]
     for outcome in others[:_MOST_REASONS]:
         sketch = " (--all prints its graph, to put in by hand)" if outcome.sketch else ""
         yield f"  {_named([outcome.rewrite])}, {_verdict(outcome)}{sketch}"
@@ -79,7 +86,8 @@ def _details(outcomes: Sequence[PatchOutcome]) -> Iterator[str]:
 def _verdict(outcome: PatchOutcome) -> str:
     rewrite = outcome.rewrite
     place = f" ({Path(rewrite.file).name}:{rewrite.line})" if rewrite.file else ""
-    head = f"{rewrite.kind} in {rewrite.function}{place}: {_STATUSES[outcome.status]}"
+    status = _STATUSES["needs-yes" if _waits(outcome) else outcome.status]
+    head = f"{rewrite.kind} in {rewrite.function}{place}: {status}"
     return f"{head}: {outcome.reason}" if outcome.reason else head
 
 

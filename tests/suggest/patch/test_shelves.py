@@ -76,6 +76,8 @@ def test_a_guess_is_off_and_says_what_it_assumes(plain, plan):
     patch = make_patch(plan, SourceOptions(plain.tree, RUNTIME))
     assert [o.status for o in patch.outcomes if o.rewrite is guess] == ["off"]
     assert b"HOTCALL_LATEST" not in patch.text
+    said = callfold("patch", plain.plan, "--source", plain.tree).stderr
+    assert f"suggestion {guess.id}: needs your approval of harmless:item_place" in said
 
 
 def test_a_guess_saves_a_transition_if_it_is_right_and_changes_nothing_if_not(plain, plan, patched):
