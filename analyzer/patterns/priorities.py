@@ -69,7 +69,8 @@ def priorities(table: CallTable, patterns: Sequence[Pattern], costs: Costs) -> P
     ranked = []
 
     def gain(index: int) -> Ints:
-        return np.maximum(left[covered[index]] - alone[index], 0)
+        more: Ints = np.maximum(left[covered[index]] - alone[index], 0)
+        return more
 
     while alone := {index: own for index, own in alone.items() if gain(index).any()}:
         best = max(alone, key=lambda index: gain(index) @ prices[covered[index]])
@@ -111,7 +112,8 @@ def _left_by(removable: int, transitions: Ints) -> Ints:
     """Spreads a saving over call sites in proportion, and returns what is left at each."""
     whole = int(transitions.sum())
     kept = 1 - min(removable / whole, 1) if whole else 0
-    return np.diff(np.rint(np.cumsum(transitions) * kept).astype(np.int64), prepend=0)
+    left: Ints = np.diff(np.rint(np.cumsum(transitions) * kept).astype(np.int64), prepend=0)
+    return left
 
 
 def _leftovers(sites: _Sites, left: Ints, kinds: NDArray[np.object_]) -> list[Leftover]:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from callfold.arrays import spread
+from callfold.edl import Field
 from callfold.errors import CallfoldError
 from callfold.hotcall.replay.image.handles import Handles
 from callfold.store import Call, Trace
@@ -13,6 +15,7 @@ from callfold.store import Call, Trace
 MOST_CALLS = 500_000  # a replay needs up to 5 kB of memory for each call
 _MAX_NAMES_LISTED = 12
 _LARGEST_BUFFER = 1 << 30
+_SAMPLE = 1000
 
 
 class NotReplayableError(CallfoldError):
@@ -41,6 +44,17 @@ def load_first_calls(trace: Trace, until_ns: int | None, note: Callable[[str], N
     for rows in table.levels:
         kept[rows] = kept[table.parent[rows]]
     return replace(trace, calls=table.only(kept)).loaded()
+
+
+def seems_replayable(trace: Trace) -> bool:
+    """Whether an open trace has every call since the enclave began, and their buffers' contents.
+
+    Only a sample of the calls is read, so this serves for advice alone.
+    """
+    sample = trace.table.at(spread(np.arange(len(trace.table), dtype=np.int32), _SAMPLE))
+    inputs = ((call, p) for call in sample if call.arguments for p in call.parameters)
+    lacks = any(p.bits(call.arguments) and _lacks_contents(call, p) for call, p in inputs)
+    return not (trace.partial or trace.lost or lacks)
 
 
 def root_calls(trace: Trace) -> list[Call]:
@@ -125,8 +139,15 @@ def _problem(call: Call, handles: Handles) -> str | None:
         sides = (call.contents(parameter, after=after) for after in (False, True) if buffer)
         if any(contents and contents.size > _LARGEST_BUFFER for contents in sides):
             return f"a buffer is larger than {_LARGEST_BUFFER >> 30} GiB"
-        if buffer and (buffer.outward if is_ocall else buffer.inward):
-            contents = call.contents(parameter, after=is_ocall)
-            if contents is None or (contents.payload is None and contents.used):
-                return "buffer contents are missing (record with --payloads; up to 1 MiB each)"
+        if _lacks_contents(call, parameter):
+            return "buffer contents are missing (record with --payloads; up to 1 MiB each)"
     return None
+
+
+def _lacks_contents(call: Call, parameter: Field) -> bool:
+    """Whether the parameter is a buffer that goes into the enclave, and was not stored."""
+    buffer, is_ocall = parameter.buffer, call.function.kind == "ocall"
+    if not (buffer and (buffer.outward if is_ocall else buffer.inward)):
+        return False
+    contents = call.contents(parameter, after=is_ocall)
+    return contents is None or (contents.payload is None and contents.used > 0)

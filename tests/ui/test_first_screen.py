@@ -65,6 +65,14 @@ def test_what_suggest_saves_and_what_remains_add_up_to_the_trace(folder):
     assert f"took {left} transitions" in callfold(*run, cwd=folder).stderr
 
 
+@pytest.mark.parametrize("options", [[], ["--payloads"]])
+def test_without_buffer_contents_the_advised_replay_runs_the_program(programs, tmp_path, options):
+    programs("storage", "-O2").record(tmp_path / "trace.db", "receive", options=options)
+    advice = callfold("suggest", "trace.db", cwd=tmp_path).stderr.splitlines()[-1]
+    assert "next: callfold replay trace.db plan.toml" in advice
+    assert advice.endswith("receive") == (not options)
+
+
 def test_the_advised_approval_turns_its_suggestion_on(folder):
     shown = callfold("suggest", "bare.db", "-o", "bare.toml", "--all", cwd=folder).stdout
     assert "needs your approval" in shown

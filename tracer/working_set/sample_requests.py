@@ -24,7 +24,7 @@ class Event(IntEnum):
     PROCESS_EXIT = 2
 
 
-class Request(NamedTuple):
+class SampleRequest(NamedTuple):
     ticket: int
     event: int
     pid: int  # the process's id in its own namespace
@@ -50,7 +50,7 @@ class Requests:
         self._words.release()
         self._area.close()
 
-    def take(self) -> list[Request]:
+    def take(self) -> list[SampleRequest]:
         """Returns the new requests. A request that is still being written is left for later."""
         latest = self._words[_N_REQUESTS]
         oldest = max(latest - _SLOTS, 0)
@@ -61,13 +61,13 @@ class Requests:
         for ticket in tickets:
             if self._words[_slot(ticket) + _ASKED] == ticket:
                 taken.append(
-                    Request(ticket, *_REQUEST.unpack_from(self._area, 8 * _slot(ticket))[2:])
+                    SampleRequest(ticket, *_REQUEST.unpack_from(self._area, 8 * _slot(ticket))[2:])
                 )
             else:
                 self._unwritten.append(ticket)
         return taken
 
-    def answer(self, request: Request) -> None:
+    def answer(self, request: SampleRequest) -> None:
         self._words[_slot(request.ticket) + _ANSWERED] = request.ticket
 
     def drop_flush_pages(self) -> None:

@@ -14,7 +14,7 @@ from callfold.tracer.record_options import RecordOptions
 from callfold.tracer.targets.target import RecordingTarget
 from callfold.tracer.working_set.enclave_ranges import enclave_ranges
 from callfold.tracer.working_set.process_pages import ProcessPages
-from callfold.tracer.working_set.sample_requests import Event, Request, Requests
+from callfold.tracer.working_set.sample_requests import Event, Requests, SampleRequest
 
 _POLL_SECONDS = 0.002
 _FORBIDDEN = (
@@ -100,7 +100,7 @@ class Sampler:
             for key in list(self._processes):
                 self._forget(key)
 
-    def _serve(self, request: Request) -> None:
+    def _serve(self, request: SampleRequest) -> None:
         key = request.pid, request.flush_address
         if request.event == Event.FIRST_CALL:
             self._watch(key, request)
@@ -112,7 +112,7 @@ class Sampler:
             if request.event == Event.PROCESS_EXIT or not enclaves:
                 self._forget(key)
 
-    def _watch(self, key: tuple[int, int], request: Request) -> None:
+    def _watch(self, key: tuple[int, int], request: SampleRequest) -> None:
         """Starts to sample an enclave. Its first window leaves out the pages touched to load it."""
         if key in self._processes:
             self._next_window(key)

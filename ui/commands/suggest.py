@@ -12,6 +12,7 @@ from callfold.analyzer import Costs
 from callfold.analyzer.metrics.requests import check_handlers
 from callfold.edl import Layout
 from callfold.errors import CallfoldError
+from callfold.hotcall.replay.replayable import seems_replayable
 from callfold.paths import check_output, is_database, read_text
 from callfold.progress import Progress
 from callfold.store import Plan, Selection, open_trace, write_plan
@@ -43,7 +44,7 @@ from callfold.ui.options.other_hints import add_hint_option, hints_option, rehin
 from callfold.ui.options.request_handlers import request_option
 from callfold.ui.plans.advice_details import explain, show_details
 from callfold.ui.plans.advice_json import advice_as_json
-from callfold.ui.plans.advice_steps import Commands
+from callfold.ui.plans.advice_steps import CommandParts
 from callfold.ui.plans.advice_summary import show_summary
 from callfold.ui.plans.enclave_identity import with_identity
 from callfold.ui.plans.rerun import replay_with_command, short_command
@@ -139,6 +140,7 @@ def suggest(
         surveyed, advice = plan_trace(
             hinted, costs, derive, progress, host, vouches, with_bundles=not no_bundles
         )
+        can_replay_calls = seems_replayable(hinted)
     note_unneeded(vouches, advice.plan.rewrites if advice.plan else ())
     warn_about(surveyed.trace)
     if advice.plan:
@@ -155,7 +157,7 @@ def suggest(
     elif explained is not None:
         explain(surveyed, advice, explained)
     else:
-        commands = Commands(again, str(output), short_command(surveyed.trace.command))
+        commands = CommandParts(again, str(output), short_command(surveyed.trace.command))
         show_summary(surveyed, advice, commands, handlers, everything=everything)
         if everything:
             show_details(advice)
@@ -165,12 +167,10 @@ def suggest(
             raise CallfoldError(f"{output} was not written: {lack}")
         note(lack)
     elif output:
-        # Recorded calls can be replayed only if all of them, from the enclave's start, are there.
-        # Otherwise the replay must run the program.
         hints = ["--hints", str(hints_file)] if hints_file else []
         hints += [word for line in hint_lines for word in ("--add-hint", line)]
         command = shlex.join(["callfold", "replay", str(trace), str(output), *hints])
-        if surveyed.trace.partial or surveyed.trace.lost:
+        if not can_replay_calls:
             command = replay_with_command(surveyed.trace, trace, output, hints)
         note(f"wrote {output}; next: {command}")
 

@@ -77,7 +77,8 @@ def _names_meant(survey: Survey, advice: Advice, wanted: str) -> set[str]:
     table = survey.trace.table
     if any(function.name == wanted for function in table.functions):
         return {wanted}
-    places = (one.place.function for one in (*advice.declined, *advice.remaining))
+    places = {one.place.function for one in advice.declined}
+    places |= {one.place.function for one in advice.remaining}
     folds = [fold for fold in survey.folds if wanted and fold.place.function == wanted]
     calls = {name for fold in folds for name in fold.shape.names}
     return calls or ({wanted} if wanted and wanted in places else set())

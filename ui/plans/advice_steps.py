@@ -12,7 +12,7 @@ from callfold.ui.display.text import counted, duration, listed, percent
 
 
 @dataclass(frozen=True)
-class Commands:
+class CommandParts:
     """What the advised commands need to know of the running one."""
 
     suggest: Sequence[str]  # the words that run `suggest` again, with the same options
@@ -20,23 +20,23 @@ class Commands:
     program: str  # the traced command, quoted for a shell, or CMD
 
 
-class Step(NamedTuple):
+class NextStep(NamedTuple):
     title: str
     details: list[str]
     command: Sequence[str]
     program: str = ""  # what follows the command's `--`
 
 
-def next_steps(advice: Advice, commands: Commands) -> list[Step]:
+def next_steps(advice: Advice, commands: CommandParts) -> list[NextStep]:
     """Returns the steps in the order in which to take them."""
     if not advice.plan:
         title = "Record again with the EDL: a plan needs the calls' arguments"
-        return [Step(title, [], ["callfold", "record", "--edl", "EDL"], commands.program)]
+        return [NextStep(title, [], ["callfold", "record", "--edl", "EDL"], commands.program)]
     steps = [_link_runtime()] if advice.needs_runtime else []
     if advice.enabled.total_ns:
         title = "Run the program under the plan, with no change to its source"
         run = ["callfold", "run", commands.plan]
-        steps.append(Step(title, [_saves(advice.enabled, advice)], run, commands.program))
+        steps.append(NextStep(title, [_saves(advice.enabled, advice)], run, commands.program))
     unlocking = [
         step for _, step in sorted(_ways_to_save_more(advice, commands), key=lambda way: -way[0])
     ]
@@ -51,13 +51,13 @@ def _saves(saving: Saving, advice: Advice, more: str = "") -> str:
     return f"saves {counted(saving.transitions, 'transition')}{more} ({share}), {time}"
 
 
-def _link_runtime() -> Step:
+def _link_runtime() -> NextStep:
     why = "This enclave does not link it, and all suggestions but memoize need it."
     command = ["callfold", "runtime", "install", "hotcall"]
-    return Step("Link the HotCall runtime into the enclave", [why], command)
+    return NextStep("Link the HotCall runtime into the enclave", [why], command)
 
 
-def _export_patch(advice: Advice, commands: Commands) -> Iterator[Step]:
+def _export_patch(advice: Advice, commands: CommandParts) -> Iterator[NextStep]:
     assert advice.plan
     on = [suggestion for suggestion in advice.suggestions if suggestion.rewrite.enabled]
     if not on:
@@ -67,14 +67,14 @@ def _export_patch(advice: Advice, commands: Commands) -> Iterator[Step]:
     if bundles.transitions:
         details = [_saves(bundles, advice, " more" if advice.enabled.transitions else "")]
     command = ["callfold", "patch", commands.plan, *_source_option(advice), "-o", "fold.patch"]
-    yield Step("Export the plan as a patch", details, command)
+    yield NextStep("Export the plan as a patch", details, command)
 
 
 def _source_option(advice: Advice) -> list[str]:
     return [] if advice.plan and advice.plan.patching.source else ["--source", "DIR"]
 
 
-def _ways_to_save_more(advice: Advice, commands: Commands) -> Iterator[tuple[int, Step]]:
+def _ways_to_save_more(advice: Advice, commands: CommandParts) -> Iterator[tuple[int, NextStep]]:
     """Yields the steps that would switch more suggestions on, each with its transitions."""
     off = [one for one in advice.suggestions if not one.rewrite.enabled and one.saving != Saving()]
     if off and advice.underived is None:
@@ -82,7 +82,7 @@ def _ways_to_save_more(advice: Advice, commands: Commands) -> Iterator[tuple[int
         details = ["A trace alone cannot show that a rewrite is safe."]
         details.append(_saves(saving, advice, " more at best"))
         command = [*commands.suggest, "--source", "DIR"]
-        yield saving.transitions + 1, Step("Give the source", details, command)
+        yield saving.transitions + 1, NextStep("Give the source", details, command)
     small = too_small(advice.plan) if advice.plan else {}
     if waiting := [one for one in off if one.rewrite.unvouched and one.rewrite.id not in small]:
         best = max(waiting, key=lambda one: (one.saving.total_ns, one.saving.transitions))
@@ -92,10 +92,10 @@ def _ways_to_save_more(advice: Advice, commands: Commands) -> Iterator[tuple[int
         if hint.gain.transitions and not hint.needs_recording:
             title = f"Describe {hint.call} by this hint, if the enclave's source bears it out"
             command = [*commands.suggest, "--add-hint", hint.line]
-            yield hint.gain.transitions, Step(title, details, command)
+            yield hint.gain.transitions, NextStep(title, details, command)
 
 
-def _approve(suggestion: Suggestion, advice: Advice, commands: Commands) -> Step:
+def _approve(suggestion: Suggestion, advice: Advice, commands: CommandParts) -> NextStep:
     rewrite = suggestion.rewrite
     first, *others = rewrite.unvouched
     assumed = f"{first.name}: {first.sentence}"
@@ -103,7 +103,7 @@ def _approve(suggestion: Suggestion, advice: Advice, commands: Commands) -> Step
         assumed = f"It assumes {listed([need.name for need in rewrite.unvouched], 4)}."
         assumed += f" `--explain {rewrite.id}` says what each means."
     vouches = (word for n in rewrite.unvouched for word in ("--vouch", f"{rewrite.id}:{n.name}"))
-    return Step(
+    return NextStep(
         f"Approve suggestion {rewrite.id}, if what it assumes is true",
         [assumed, _saves(suggestion.saving, advice, " more")],
         [*commands.suggest, *vouches],

@@ -12,7 +12,7 @@ from callfold.suggest import Advice, Saving
 from callfold.suggest.advice import total
 from callfold.ui.display.output import heading, in_function, say, say_command, table
 from callfold.ui.display.text import counted, duration, listed, percent
-from callfold.ui.plans.advice_steps import Commands, next_steps
+from callfold.ui.plans.advice_steps import CommandParts, next_steps
 from callfold.ui.report.cost_section import show_cost, show_requests
 
 _REQUESTS_SHOWN, _SUGGESTIONS_SHOWN, _STEPS_SHOWN, _REMAINING_SHOWN = 3, 5, 3, 3
@@ -21,7 +21,7 @@ _REQUESTS_SHOWN, _SUGGESTIONS_SHOWN, _STEPS_SHOWN, _REMAINING_SHOWN = 3, 5, 3, 3
 def show_summary(
     survey: Survey,
     advice: Advice,
-    commands: Commands,
+    commands: CommandParts,
     handlers: Collection[str] = (),
     *,
     everything: bool = False,
