@@ -68,6 +68,8 @@ class OCallFolding:
 
     def enter(self, direct: Call | None) -> None:
         """Begins a transition, which makes the ECall `direct`, or else runs a graph."""
+        if not (self._folds or self._hot):
+            return
         signature = direct and direct.function.signature
         self._has_mailbox = not direct or bool(signature and not signature.switchless)
         self._is_direct = bool(direct)
@@ -76,7 +78,7 @@ class OCallFolding:
 
     def fold(self, ecall: Call) -> None:
         """Folds the OCalls that an ECall of the present transition made itself."""
-        if not (self._has_mailbox and (self._folds or self._hot)):
+        if not self._has_mailbox:
             return
         for call in ecall.children:
             if call.function.synchronises or self._takes_answer(call):

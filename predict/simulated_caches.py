@@ -1,9 +1,11 @@
 """The caches of a simulated plan. They hold recorded calls in place of answers."""
 
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
+from struct import Struct
+from typing import Any
 
 from callfold.edl import Field, Signature
 from callfold.predict.accounts import Account
@@ -13,6 +15,7 @@ from callfold.store.plan.file.embedded_interface import named_field
 from callfold.store.trace.calls import Call, Function
 
 Key = tuple[object, ...]  # a call's arguments, as `Call.inputs` returns them
+_SIGNED_CODES = {1: "b", 2: "h", 4: "i", 8: "q"}
 
 
 def widened(bits: int, value: Field) -> int:
@@ -27,8 +30,9 @@ def number(call: Call, name: str) -> int:
 
     Returns 0 if the call has no such value.
     """
-    start, end, signed = _position(call.function, name)
-    return int.from_bytes(call.arguments[start:end], "little", signed=signed)
+    unpack = _unpacker(call.function, name)
+    value: int = unpack(call.arguments)[0] if call.arguments else 0
+    return value
 
 
 def as_applied(by: Invalidator, call: Call) -> Invalidator:
@@ -41,12 +45,15 @@ def as_applied(by: Invalidator, call: Call) -> Invalidator:
 
 
 @lru_cache(maxsize=4096)
-def _position(function: Function, name: str) -> tuple[int, int, bool]:
-    """Returns where a value starts and ends in the marshalling struct, and whether it is signed."""
+def _unpacker(function: Function, name: str) -> Callable[[bytes], tuple[Any, ...]]:
+    """Returns a function that reads one value of a marshalling struct, as a tuple of one."""
     value = function.signature and named_field(function.signature, name)
     if not value:
-        return 0, 0, False
-    return value.offset, value.offset + value.size, value.kind == "int" or value.size == 8
+        return lambda _: (0,)
+    if not (code := _SIGNED_CODES.get(value.size)):
+        return lambda struct: (widened(value.bits(struct), value),)
+    signed = value.kind == "int" or value.size == 8
+    return Struct(f"<{value.offset}x{code if signed else code.upper()}").unpack_from
 
 
 @dataclass(slots=True)
@@ -84,9 +91,11 @@ class SimulatedCache(BoundedCache[Answer]):
 
     def invalidate(self, by: Invalidator, call: Call, result: int | None) -> None:
         """Drops the entries that `call` makes stale. `result` is None if it is not known."""
-        by = as_applied(by, call)
+        by = as_applied(by, call) if by.bounded else by
         if not by.own or (result is None and by.needs_result):
             self.clear()
+        elif len(by.own) == 1:  # the usual case, in which building a list would take most time
+            self.drop((by.compared, result if by.own[0] == RESULT else number(call, by.own[0])))
         else:
             self.drop((by.compared, *[result if n == RESULT else number(call, n) for n in by.own]))
 

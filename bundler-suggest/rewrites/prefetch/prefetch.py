@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import cache
 from statistics import median_low
 from typing import NamedTuple
 
@@ -100,7 +101,7 @@ def _choose(
     def priority(name: str) -> tuple[bool, bool, int, int]:
         """Ranks a trigger: first if it fills a list, then if it is not a getter itself, then by its
         saving, and then by how seldom it is called."""
-        best = dict(_best_bindings(by_trigger[name], covered))
+        best = _best_bindings(by_trigger[name], covered)
         fills_list = any(binding.list_name for binding in best)
         saved = sum(len(gainful_uses(binding, uses, covered)) for binding, uses in best.items())
         return fills_list, name not in getters, saved, -len(context.index.by_name[name])
@@ -109,7 +110,7 @@ def _choose(
     while candidates := [name for name in by_trigger if name not in fetched]:
         name = max(candidates, key=priority)
         free = {b: uses for b, uses in by_trigger.pop(name).items() if b.getter not in triggers}
-        bindings = _best_bindings(free, covered)
+        bindings = _in_order_of_use(_best_bindings(free, covered))
         if prefetch := build_prefetch(context, context.knowledge.profiles[name], bindings, covered):
             prefetches.append(prefetch)
             triggers.add(name)
@@ -117,7 +118,7 @@ def _choose(
 
     lost = Counter[str]()  # for each fetched getter, the calls that only it could have triggered
     for getter in dict.fromkeys(getter for _, getter in context.demand):
-        for binding, uses in _best_bindings(by_trigger.get(getter, {}), covered):
+        for binding, uses in _best_bindings(by_trigger.get(getter, {}), covered).items():
             lost[getter] += len(gainful_uses(binding, uses, covered))
     return _Selection(prefetches, context, [name for name, _ in lost.most_common(_MOST_RETRIES)])
 
@@ -163,15 +164,13 @@ def prefetchable_getters(context: Context) -> Iterator[str]:
                     yield name
 
 
-def _best_bindings(
-    bindings: Mapping[Binding, Uses], covered: set[Call]
-) -> list[tuple[Binding, Uses]]:
+def _best_bindings(bindings: Mapping[Binding, Uses], covered: set[Call]) -> dict[Binding, Uses]:
     """Returns the best binding of each getter to one trigger, with its uses.
 
-    A prefetch runs over one list at most, so the bindings to any other list are dropped. The
-    getters that run once come first, and within each group the order is the program's.
+    A prefetch runs over one list at most, so the bindings to any other list are dropped.
     """
 
+    @cache
     def merit(binding: Binding) -> tuple[int, int]:
         repeated = [name for name, operand in binding.arguments if operand.kind == "latest"]
         return len(gainful_uses(binding, bindings[binding], covered)), -len(repeated)
@@ -182,6 +181,11 @@ def _best_bindings(
     for binding in ranked:
         if binding.list_name in ("", chosen_list):
             best.setdefault(binding.getter, binding)
+    return {binding: bindings[binding] for binding in best.values()}
+
+
+def _in_order_of_use(bindings: Mapping[Binding, Uses]) -> list[tuple[Binding, Uses]]:
+    """Puts the getters that run once first. Within each group, the order is the program's."""
 
     def delay(binding: Binding) -> tuple[bool, int, str]:
         # The delay is the number of calls from a trigger to the first use of one of its answers.
@@ -191,4 +195,4 @@ def _best_bindings(
             delays.setdefault(trigger, use.call.id - trigger.id)
         return bool(binding.list_name), median_low(delays.values()), binding.getter
 
-    return [(binding, bindings[binding]) for binding in sorted(best.values(), key=delay)]
+    return [(binding, bindings[binding]) for binding in sorted(bindings, key=delay)]
