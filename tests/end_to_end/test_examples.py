@@ -129,7 +129,9 @@ def test_a_call_for_each_packet_is_a_loop(demo):
     packets = demo("packets")
     assert packets.patterns("loop") == {("forward_frames", "packets_forward")}
     # Its source shows that a graph would hold frames back, so the plan promises none.
-    assert "its rounds are not known before the first" in " ".join(packets.shown.split())
+    options = *EXAMPLES["packets"].suggest_options(), "--explain", "forward_frames"
+    why = callfold("suggest", packets.out / "trace.db", *options).stdout
+    assert "its rounds are not known before the first" in " ".join(why.split())
     assert {each.kind for each in packets.suggestions()} <= {"switchless"}
 
 
