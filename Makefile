@@ -62,7 +62,7 @@ fuzz: setup ## Fuzz the file readers, the collector and the trusted half for FUZ
 bench: setup ## Time every part against its yardstick; ONLY=runtime picks one
 	@$(BIN)/python bench/run.py $(ONLY)
 
-screenshot: setup ## Draw the manual's pictures of `callfold ui` again
+screenshot: setup ## Draw the manual's pictures again
 	PYTHONPATH=bench $(BIN)/python docs/screenshot.py docs
 
 study: setup ## Time every variant of Open vSwitch, for three minutes, into out/

@@ -1,22 +1,30 @@
-"""Draws the manual's pictures of `callfold ui`, from the switch under its pipeline load.
+"""Draws the manual's pictures: `report` and `ui` on the switch's pipeline load, and the demo's end.
 
 Usage: `PYTHONPATH=bench screenshot.py FOLDER [TRACE]`. Without a trace, it records one.
 """
 
 import asyncio
+import io
+import os
 import re
+import subprocess
 import sys
 import tempfile
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
+from rich.console import Console
+from rich.text import Text
+
+from callfold.processes import python_module
 from callfold.ui.tui.browser import Browser
 from callfold.ui.tui.data.open_trace import OpenTrace
 from callfold.ui.tui.data.summary import Summary
 from callfold.ui.tui.data.tracks import Tracks
 from of_tui import record_pipeline
 
+_COLUMNS = 112
 # Each picture is taken after its keys, which go on from those of the picture before.
 _PICTURES = {
     "tui-overview": "1",
@@ -48,6 +56,29 @@ async def draw(open_trace: OpenTrace, folder: Path) -> None:
             (folder / f"{name}.svg").write_text(_small(svg), encoding="utf-8")
 
 
+def draw_printed(trace: Path, scratch: Path, folder: Path) -> None:
+    (scratch / "trace.db").symlink_to(trace.absolute())
+    _draw_text(
+        _printed("report trace.db", scratch), "callfold report trace.db", folder / "report.svg"
+    )
+    story = _printed("ovs demo", scratch)
+    _draw_text(story[story.index("$ callfold patch") :], "callfold patch", folder / "patch.svg")
+
+
+def _printed(arguments: str, folder: Path) -> str:
+    command = [*python_module("callfold.ui"), *arguments.split()]
+    coloured = os.environ | {"FORCE_COLOR": "1", "TERM": "xterm-256color"}
+    return subprocess.check_output(command, cwd=folder, env=coloured, text=True)
+
+
+def _draw_text(printed: str, title: str, path: Path) -> None:
+    console = Console(record=True, width=_COLUMNS, file=io.StringIO(), color_system="256")
+    text = Text.from_ansi(printed.rstrip())
+    text.highlight_regex(r"(?m)^\$ .*", "bold green")
+    console.print(text)
+    path.write_text(_small(console.export_svg(title=title)), encoding="utf-8")
+
+
 def _small(svg: str) -> str:
     """Drops what Rich repeats for every line and cell: clipping, backgrounds and blank text."""
     # An image in a README is not allowed to load fonts, so this one names fonts that are common.
@@ -58,7 +89,7 @@ def _small(svg: str) -> str:
     svg = re.sub(r"<text [^>]*>(&#160;|\s)*</text>", "", svg)
     svg = re.sub(r"terminal-\d+-", "", svg).replace("&#160;", "\N{NO-BREAK SPACE}")
     [(background, _)] = Counter(re.findall(r'<rect fill="(#\w+)"', svg)).most_common(1)
-    svg = re.sub(rf'<rect fill="{background}"[^>]*>', "", svg)
+    svg = re.sub(rf'<rect fill="{background}" x=[^>]*>', "", svg)
     svg = re.sub(r'<rect fill="#\w+" stroke', f'<rect fill="{background}" stroke', svg, count=1)
     return re.sub(r"\n\s+", "\n", svg)
 
@@ -68,3 +99,4 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory(prefix="callfold-") as scratch:
         trace = given[0] if given else record_pipeline(Path(scratch))
         asyncio.run(draw(_WithoutCommand(trace, Path(scratch), may_search=False), output))
+        draw_printed(trace, Path(scratch), output)

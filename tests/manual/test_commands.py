@@ -22,6 +22,7 @@ NOT_RUN = {
     r" -p \d": "the pid is made up; docs/running-switch.md attaches to a real one",
     r"callfold (ui|top) ": "it needs a terminal; tests/ui/tui/test_terminal.py gives it one",
     r"callfold ovs (bench|check|demo)|callfold\.ovs": "it takes minutes; tests/ovs runs less of it",
+    r"load\.(sh|db)|fold\.patch -- |ovs source": "tests/ovs/test_guide.py runs the like",
     r"callfold calibrate": "it takes ten seconds; tests/toolchain/test_calibrate.py runs it",
     r"\bmake\b|\.venv/": "it is for a clone, or for a project's own Makefile",
     r"\b(pip|pipx|venv|apt|apt-get|sudo)\b": "it installs; .ci/check_install.py does so",
