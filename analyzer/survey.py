@@ -54,7 +54,7 @@ def survey(
 ) -> Survey:
     """Surveys a trace. With `most`, only about so many calls are examined one by one.
 
-    The loops and sequences take most of the time, and only bundles need them.
+    The loops, sequences and polls take most of the time, and only bundles need them.
     """
     with deep_recursion(), without_collection():
         table = trace.table
@@ -63,7 +63,7 @@ def survey(
         excerpt = take_excerpt(table, own_ecalls(table), most)
         progress("finding loops and sequences", 0.3)
         shapes, folds = _shapes_and_folds(excerpt, costs) if with_folds else ([], [])
-        polls = list(polling_patterns(excerpt, costs))
+        polls = list(polling_patterns(excerpt, costs)) if with_folds else []
         progress("finding repeats")
         return Survey(
             trace,
