@@ -32,7 +32,8 @@ _TOURS = ("2jjsS/o\r", "3jjlbbf+jss\rq", "4lll+++LLH", "4fljGg0/d\rnn", "5jj  ?q
 _KEYS = "".join(_TOURS)
 # These words first appear with the overview, with its suggestions, and with a replay's counts.
 _OVERVIEW, _ADVICE, _REPLAYED = b"Call sites", b"of the cost", b"Replayed:"
-_CANCELLED = b"was cancelled"
+_BUNDLE, _CANCELLED = b" bundle ", b"Only the suggestions"
+_PATTERNS = b"may waste"
 _DRAWN_LINE = re.compile(rb"\x1b\[(\d+);\d+H\x1b\[[\d;]*m")
 
 
@@ -64,15 +65,20 @@ def time_answers(trace: Path, folder: Path) -> None:
             asked = terminal.until(b"Run it?")
             terminal.send("y")
             runs.append((overview, advice, asked + terminal.until(_REPLAYED)))
+    with _browsing(trace, folder / "cache-full") as terminal:
+        in_full = terminal.until(_OVERVIEW)
+        terminal.send("5")
+        in_full += terminal.until(_BUNDLE)
     n, _, backend = summary(trace)
     print(f"\nui on the switch's pipeline load, {n:,} calls ({backend}; medians of {_RUNS} runs)")
     targets = {
         "from the start to the overview": 3,
-        "from the start to the suggestions": 10,
+        "from the start to the suggestions that need no source": 10,
         "from then to the replayed counts": 10,
     }
     for (what, most), times in zip(targets.items(), zip(*runs, strict=True), strict=True):
         row(what, f"{median(times):.1f} s", verdict(median(times), most, " s"))
+    row("from the start to all suggestions, in one run", f"{in_full:.1f} s")
 
 
 def time_browsing(trace: Path, cache: Path) -> None:
@@ -80,15 +86,16 @@ def time_browsing(trace: Path, cache: Path) -> None:
     print(f"\nui on {n:,} calls ({backend}; a terminal of {_COLUMNS}×{_LINES})")
     with _browsing(trace, cache) as terminal:
         row("the first opening, to the overview", f"{terminal.until(_OVERVIEW):.1f} s")
-        row("then, to the suggestions", f"{terminal.until(_ADVICE):.1f} s")
+        row("then, to the first suggestions", f"{terminal.until(_ADVICE):.1f} s")
+        terminal.until(_PATTERNS)  # The later openings find them in the cache.
 
     openings, idle, busy, cancels = [], [], list[list[_Wait]](), []
     for _ in range(_RUNS):
         with _browsing(trace, cache) as terminal:
             openings.append(_Wait(terminal.until(_OVERVIEW), terminal.processor_seconds()))
+            terminal.type("X")  # The planner has begun again, and is cancelled.
             idle.append(terminal.type(_KEYS))
-        # The plan with a source is not cached, so the planner runs again.
-        with _browsing(trace, cache, "--source", HERE / "analyzer") as terminal:
+        with _browsing(trace, cache) as terminal:
             terminal.until(_OVERVIEW)
             busy.append([])
             for tour in _TOURS:
@@ -181,11 +188,11 @@ class _Terminal:
 
 
 @contextmanager
-def _browsing(trace: Path, cache: Path, *options: object) -> Iterator[_Terminal]:
+def _browsing(trace: Path, cache: Path) -> Iterator[_Terminal]:
     own, browsers = pty.openpty()
     fcntl.ioctl(browsers, termios.TIOCSWINSZ, struct.pack("4H", _LINES, _COLUMNS, 0, 0))
     environment = os.environ | {"CALLFOLD_CACHE": str(cache), "TERM": "xterm-256color"}
-    command = [*CALLFOLD, "ui", str(trace), *map(str, options)]
+    command = [*CALLFOLD, "ui", str(trace)]
     with subprocess.Popen(
         command, stdin=browsers, stdout=browsers, stderr=browsers, env=environment
     ) as browser:

@@ -98,9 +98,6 @@ class FixedTrace(OpenTrace):
             write_patterns(replace(analyze(trace, COSTS), patterns=loops), self.entry)
         return self.cached_patterns(tracks)
 
-    async def find_source(self, progress):
-        return bool(self.source), []
-
     def suggestions(self, has_source):
         return list(map(_suggestion, tomlkit.parse(PLAN).unwrap()["suggestion"]))
 
@@ -119,7 +116,7 @@ class FixedTrace(OpenTrace):
         return Finished(bool(self.problem), json.dumps(answer), ["a note of the replay"])
 
     async def _suggest(self, words):
-        has_source = "--no-search" not in words
+        has_source = "--no-bundles" not in words
         if has_source and self.source_may_end:
             await self.source_may_end.wait()
         Path(words[words.index("-o") + 1]).write_text(PLAN)

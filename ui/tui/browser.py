@@ -45,7 +45,7 @@ _NO_CALLS = (
     "or --exclude that leaves everything out:\n\n  callfold record --edl Enclave.edl -- ./app"
 )
 _NOTHING = "Nothing to fold."
-_READING_SOURCE = "The source is being read, so ids and counts may still change."
+_STILL_READING = "The loops and any source are still being read: ids and counts may change."
 
 
 # `BLANK` keeps Textual from styling the lines of a container whose children cover them anyway.
@@ -60,8 +60,9 @@ class _Screen(Screen[None]):
 class Browser(BaseApp):
     """Shows a trace. The views open once its calls are counted, and jobs then add to them.
 
-    The planner starts at once, beside the count, and first plans without any source, since reading
-    one can take minutes. The patterns follow the count, and the plan with the source comes last.
+    The planner starts at once, beside the count. It first leaves out the source, which can take
+    minutes to read, and the bundles, which need it. The patterns follow the count, and the full
+    plan comes last.
     """
 
     TITLE = "callfold"
@@ -206,7 +207,7 @@ class Browser(BaseApp):
 
     def _plan(self) -> None:
         async def work(progress: Progress) -> None:
-            self._take_first_choices(await self._open_trace.suggest(progress, with_source=False))
+            self._take_first_choices(await self._open_trace.suggest(progress, in_full=False))
 
         self._start("Planning", work, self._take_first_choices, self._plan)
 
@@ -219,32 +220,27 @@ class Browser(BaseApp):
             findings.why_no_choices = choices
         else:
             self._open_trace.cache_choices(choices)
-            findings.choices, findings.why_no_choices = choices, _NOTHING
-            if choices.plan:
-                self._plan_with_source(findings)
+            findings.choices = choices
+            self._plan_in_full(findings)
         self._show_findings()
 
-    def _plan_with_source(self, findings: Findings) -> None:
+    def _plan_in_full(self, findings: Findings) -> None:
         async def work(progress: Progress) -> None:
-            has_source, notes = await self._open_trace.find_source(progress)
-            if has_source:
-                show_why(_READING_SOURCE)
-                choices = await self._open_trace.suggest(progress, with_source=True)
-                choices.inherit(findings.choices)
-                findings.choices = choices
-            else:
-                findings.choices.warnings += notes
+            choices = await self._open_trace.suggest(progress, in_full=True)
+            choices.inherit(findings.choices)
+            findings.choices = choices
             show_why("")
 
         def show_why(why: str) -> None:
             findings.why_provisional, findings.why_no_choices = why, why or _NOTHING
             self._show_findings()
 
+        show_why(_STILL_READING)
         self._start(
-            "Reading the source",
+            "Planning in full",
             work,
-            lambda why: show_why(f"These are the suggestions that need no source. {why}"),
-            lambda: self._plan_with_source(findings),
+            lambda why: show_why(f"Only the suggestions that need no source are here. {why}"),
+            lambda: self._plan_in_full(findings),
         )
 
     def _show_findings(self) -> None:
@@ -298,9 +294,9 @@ class Browser(BaseApp):
 
     def on_view_opened(self, event: View.Opened) -> None:
         assert self._findings
-        self.push_screen(
-            PlacePage(event.place, self._findings, self._open_trace.source), self._go_to
-        )
+        page = PlacePage(event.place, self._findings, self._open_trace.source)
+        # Without the class for this width, the page would first be drawn for another.
+        self.push_screen(page.add_class(*self.screen.classes), self._go_to)
 
     def on_overview_chosen(self, event: Overview.Chosen) -> None:
         self._go_to(event.choice)

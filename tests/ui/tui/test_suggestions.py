@@ -79,7 +79,7 @@ async def test_the_suggestions_without_a_source_come_first_and_decisions_stay(op
 
     async with Driver(Browser(opened_trace(kind=Renumbered)), jobs=False) as user:
         await user.wait_until_shown("Suggestions that need no source")
-        assert "The source is being read" in await user.press("5 space r y", jobs=False)
+        assert "any source are still being read" in await user.press("5 space r y", jobs=False)
         await user.wait_until_shown("Replayed: 128 → 88")
         Renumbered.source_may_end.set()
         await user.settle()
@@ -111,8 +111,10 @@ async def test_the_suggestions_are_those_of_the_command(opened_trace):
     expected = json.loads(callfold("suggest", opened.trace, "--json").stdout)["suggestions"]
     async with Driver(Browser(opened), (160, 50)) as user:
         rows = re.findall(r"\[.\] +(\d+) +(\w+) .*? ([\d,]+) +[<\d.]+%", await user.press("5"))
-    counts = ((s, s["crossings_saved"] or s["transitions_saved"]) for s in expected)
-    assert set(rows) == {(str(s["id"]), s["kind"], f"{count:,}") for s, count in counts} != set()
+    assert set(rows) == {(str(s["id"]), s["kind"], str(s["transitions_saved"])) for s in expected}
+    assert "bundle" in {kind for _, kind, _ in rows}
+    first = {choice.kind for choice in opened.cached_choices().ranked}
+    assert ("memoize" in first, "bundle" in first) == (True, False)
 
 
 @driven

@@ -58,8 +58,8 @@ def test_from_a_trace_to_a_patch(flows, tmp_path):
     options = ["--edl", example.edl, "--hints", example.hints, "--payloads", "--lossless"]
     callfold("record", "-o", tmp_path / "trace.db", *options, "--", *flows)
     with _running(tmp_path, "ui", "trace.db", "--no-search", NO_COLOR="1") as terminal:
-        terminal.type("", until="memoize flow_lookup")
-        terminal.type("5", until="r replays")
+        terminal.type("", until="Call sites")
+        terminal.type("5", until=" bundle ")  # Only the full plan has bundles.
         terminal.type("r", until="Run it?")
         terminal.type("y", until="Together: same results")
         terminal.type("e", until="Write to a file")

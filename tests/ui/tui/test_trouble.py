@@ -3,6 +3,7 @@
 import ast
 import asyncio
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -11,7 +12,7 @@ import pytest
 
 from callfold.progress import silently
 from callfold.ui.tui.browser import Browser
-from callfold.ui.tui.data.jobs import run_module
+from callfold.ui.tui.data.jobs import others_paused, run_module
 from callfold.ui.tui.data.open_trace import OpenTrace
 from callfold.ui.tui.data.summary_cache import entry_for, filling
 from callfold.ui.tui.widgets.source_panel import locate
@@ -94,7 +95,7 @@ async def test_a_misspelt_handler_is_refused_with_the_right_name(opened_trace):
 
 
 @driven
-async def test_cancelling_ends_the_child(tmp_path, monkeypatch):
+async def test_a_child_is_paused_for_a_measurement_and_ended_by_cancelling(tmp_path, monkeypatch):
     (tmp_path / "slow.py").write_text(
         "import os, signal; os.write(2, b'%d ... 50%%\\n' % os.getpid()); signal.pause()"
     )
@@ -102,6 +103,9 @@ async def test_cancelling_ends_the_child(tmp_path, monkeypatch):
     stages = asyncio.Queue()
     job = asyncio.create_task(run_module("slow", [], tmp_path, lambda *s: stages.put_nowait(s)))
     pid, done = await stages.get()
+    with others_paused():
+        assert os.waitid(os.P_PID, int(pid), os.WSTOPPED).si_status == signal.SIGSTOP
+    assert os.waitid(os.P_PID, int(pid), os.WCONTINUED).si_status == signal.SIGCONT
     job.cancel()
     await asyncio.wait([job])
     assert done == 0.5
@@ -113,7 +117,7 @@ async def test_cancelling_ends_the_child(tmp_path, monkeypatch):
 async def test_the_cache_is_private_small_and_for_one_state_of_a_trace(opened_trace):
     opened = opened_trace(source=None)
     await opened.analyse(silently)
-    opened.cache_choices(await opened.suggest(silently, with_source=False))
+    opened.cache_choices(await opened.suggest(silently, in_full=False))
     assert opened.cached() and opened.cached_choices()
     assert opened.entry.stat().st_mode & 0o077 == 0
     (opened.entry / "start.npy").write_bytes(b"\x80\x04K\x01.")  # a pickle

@@ -8,8 +8,8 @@ import json
 import os
 import re
 import signal
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from callfold.ui.display.progress_line import WATCHED
 
 _PROGRESS_LINE = re.compile(r"(.*) \.\.\. (\d+)%")
 _LONGEST_LINE, _MOST_NOTES = 1 << 24, 300
+_running: set[asyncio.subprocess.Process] = set()
 
 
 class Finished(NamedTuple):
@@ -60,16 +61,35 @@ async def run_module(
         limit=_LONGEST_LINE,
     )
     assert child.stdout and child.stderr
+    _running.add(child)
     try:
         output, notes = await asyncio.gather(
             child.stdout.read(), _read_stderr(child.stderr, progress)
         )
         return Finished(await child.wait(), output.decode(errors="surrogateescape"), notes)
     finally:
-        if child.returncode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(child.pid, signal.SIGKILL)
-            await child.wait()
+        _running.remove(child)
+        _signal(child, signal.SIGKILL)
+        await child.wait()
+
+
+@contextmanager
+def others_paused() -> Iterator[None]:
+    """Stops the children that are running for a while, so that they disturb no measurement."""
+    paused = list(_running)
+    for child in paused:
+        _signal(child, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        for child in paused:
+            _signal(child, signal.SIGCONT)
+
+
+def _signal(child: asyncio.subprocess.Process, number: int) -> None:
+    if child.returncode is None:
+        with suppress(ProcessLookupError):
+            os.killpg(child.pid, number)
 
 
 async def _read_stderr(stream: asyncio.StreamReader, progress: Progress) -> list[str]:

@@ -17,7 +17,7 @@ from callfold.progress import Progress
 from callfold.store import Selection
 from callfold.toolchain import load_calibration
 from callfold.ui.tui.data.choices import Choice, Choices
-from callfold.ui.tui.data.jobs import Finished, run_module
+from callfold.ui.tui.data.jobs import Finished, others_paused, run_module
 from callfold.ui.tui.data.patch_preview import PatchPreview
 from callfold.ui.tui.data.replays import Replay
 from callfold.ui.tui.data.summary import PatternRow, Summary, patterns_from_json
@@ -74,14 +74,6 @@ class OpenTrace:
         with suppress(CallfoldError):
             write_file(self.entry / ADVICE, json.dumps(choices.advice), private=True)
 
-    async def find_source(self, progress: Progress) -> tuple[bool, list[str]]:
-        """Returns whether there is a source to plan with, and what the search for one noted."""
-        if self.source or not self.may_search:
-            return bool(self.source), []
-        arguments = [self.trace.absolute(), *self._include_options()]
-        done = await run_module(f"{__package__}.source_probe", arguments, self.scratch, progress)
-        return done.json()["found"], done.notes
-
     async def analyse(self, progress: Progress) -> tuple[Summary, Tracks]:
         options = [f"--epc={self.epc_bytes}", *(f"--request={name}" for name in self.handlers)]
         with filling(self.entry) as folder:
@@ -96,11 +88,14 @@ class OpenTrace:
             raise CallfoldError(f"cannot read the patterns back from {self.entry}")
         return patterns
 
-    async def suggest(self, progress: Progress, *, with_source: bool) -> Choices:
+    async def suggest(self, progress: Progress, *, in_full: bool) -> Choices:
+        """Runs `callfold suggest`. Unless `in_full`, it skips the source and the bundles."""
         plan, options = next(self._plan_files), [*self._selecting(), *self._include_options()]
-        if with_source and self.source:
+        if not in_full:
+            options += ["--no-search", "--no-bundles"]
+        elif self.source:
             options += [f"--source={self.source}", *self.patch_options]
-        if not (with_source and self.may_search):
+        elif not self.may_search:
             options.append("--no-search")
         arguments = ["suggest", self.trace.absolute(), "--json", "-o", plan, *options]
         done = await self.callfold(arguments, progress)
@@ -119,7 +114,8 @@ class OpenTrace:
         options += Selection(self.selection.start, self.selection.end).options
         options += [f"--only={number}" for number in sorted(choice.id for choice in chosen)]
         # If results differ, `replay` fails, but still prints JSON that says where.
-        done = await self.callfold(["replay", self.trace.absolute(), plan, *options], progress)
+        with others_paused():
+            done = await self.callfold(["replay", self.trace.absolute(), plan, *options], progress)
         return Replay.of(done.json(), chosen, [n for n in done.notes if str(plan) not in n])
 
     async def patch(

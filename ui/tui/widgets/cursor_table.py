@@ -112,7 +112,7 @@ class CursorTable(ScrollView, can_focus=True):
                 own = base + Style.parse(style) if style and not is_cursor else base
                 segments.append(Segment(words, own))
             segments.append(Segment(" ", base))
-        return Strip(segments).simplify().adjust_cell_length(self.size.width, base)
+        return Strip(filter(None, segments)).simplify().adjust_cell_length(self.size.width, base)
 
     @property
     def _shows_cursor(self) -> bool:

@@ -14,7 +14,7 @@ from callfold.ui.tui.styles import heading, indented, text
 from callfold.ui.tui.widgets.cursor_table import TableCell, share_cell
 from callfold.ui.tui.widgets.rewrite_drawing import draw
 
-TITLES = ("on", "id>", "kind", "where", "saves>", "of the cost")
+TITLES = ("on", "id>", "kind", "where", "removes>", "of the cost")
 _BASES = {
     "derived": "the enclave's source shows what these calls read and write",
     "declared": "the hints say what these calls read and write",
@@ -36,7 +36,7 @@ def cells(choice: Choice, findings: Findings) -> list[TableCell]:
         TableCell(str(choice.id)),
         TableCell(choice.kind),
         where(choice),
-        TableCell(f"{choice.crossings or choice.transitions:,}"),
+        TableCell(f"{choice.transitions:,}"),
         share_cell(choice.predicted_ns, findings.choices.cost_ns, 4)._replace(style=styles.GOOD),
     ]
 
@@ -53,6 +53,8 @@ def describe(choice: Choice, findings: Findings) -> Iterator[RenderableType]:
     noun = "crossing" if choice.crossings else "transition"
     saved = counted(choice.crossings or choice.transitions, noun)
     yield text(f"Saves {saved}, {duration(choice.predicted_ns)} predicted, by {choice.applied_by}.")
+    if choice.crossings:
+        yield text("The calls remain transitions, but cost much less.")
     if choice.transitions_alone > choice.transitions:
         alone = f"Alone it would save {choice.transitions_alone:,}"
         yield text(f"{alone}: other suggestions take the same calls.")
@@ -88,8 +90,7 @@ def replayed(choice: Choice, replay: Replay) -> TableCell:
     """Returns the table's cell for the transitions that the suggestion saved in a replay."""
     if replay.folded["problem"] or (saved := replay.saved.get(rules_of(choice))) is None:
         return TableCell("")
-    # A switchless call stays a transition. The replay counts its crossings only for the whole plan.
-    return TableCell("in total", "dim") if choice.crossings else TableCell(f"{saved:,}")
+    return TableCell(f"{saved:,}")
 
 
 def timed(timing: Replay | None) -> TableCell:
