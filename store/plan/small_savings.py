@@ -63,8 +63,10 @@ def taken_over(plan: Plan, graph: Rewrite, prefetch: Rewrite) -> set[str]:
 def _is_worth_more(plan: Plan, rewrite: Rewrite) -> bool:
     """Whether a rule has the credit for what `rewrite` would save in the patch.
 
-    That rule is off, or it is a prefetch that leaves a graph all of the graph's work.
+    That rule is off, or it is a prefetch that leaves a graph every getter that both have.
     """
-    others = rivals(plan, rewrite)
-    inherited = {call for other in others for call in taken_over(plan, rewrite, other)}
-    return inherited == _folded(rewrite) or not all(other.enabled for other in others)
+    return any(
+        not other.enabled
+        or taken_over(plan, rewrite, other) == _folded(rewrite).intersection(other.calls)
+        for other in rivals(plan, rewrite)
+    )

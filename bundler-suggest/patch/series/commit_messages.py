@@ -135,9 +135,8 @@ class Messages:
         return f"It saves {count}."
 
     def _has_count(self, rewrite: Rewrite) -> bool:
-        return bool(self._plan.patching.transitions) and not isinstance(
-            rewrite, Origin | Switchless
-        )
+        saves_transitions = not isinstance(rewrite, Origin | Switchless)
+        return saves_transitions and self._plan.patching.transitions > 0
 
     def _is_as_planned(self, change: Change) -> bool:
         """Whether the patch folds the calls for which the plan made its count."""
@@ -153,9 +152,8 @@ class Messages:
         total = self._plan.patching.transitions
         text = f"Savings are predicted for a trace of {total:,} transitions."
         competing = {other.id for rewrite in counted for other in rivals(self._plan, rewrite)}
-        if lacking := sorted(
-            competing - self._patched.keys() - {each.id for each in self._replaced}
-        ):
+        present = {*self._patched, *(each.id for each in self._replaced)}
+        if lacking := sorted(competing - present):
             text += (
                 f" This series lacks {_named(lacking)}, which would take some of the same calls, "
                 "so the savings here may be greater."
