@@ -80,13 +80,16 @@ def fold_pattern(fold: Fold, excerpt: Excerpt, sources: ArgumentSources, costs: 
 def _is_event_loop(fold: Fold) -> bool:
     """Returns whether a loop does so many different things that no graph could replace it.
 
-    Its expression is then very long, or one of its lines calls many functions through a pointer.
+    Its expression is then very long, or one of its lines calls many functions through a pointer,
+    or it calls several functions that each have a loop of their own.
     """
     if not (fold.loop and fold.place.function):
         return False
-    callees = {(t.path[0], t.path[1].function) for t in fold.loop.body.terms if len(t.path) > 1}
+    in_callees = [term for term in fold.loop.body.terms if len(term.path) > 1]
+    callees = {(term.path[0], term.path[1].function) for term in in_callees}
+    looping = {term.path[1].function for term in in_callees if term.is_loop}
     most = max(Counter(line for line, _ in callees).values(), default=0)
-    return not fold.shape.is_brief or most > _MOST_CALLEES_OF_A_LINE
+    return not fold.shape.is_brief or most > _MOST_CALLEES_OF_A_LINE or len(looping) > 1
 
 
 def _with_list_producer(fold: Fold, excerpt: Excerpt, sources: ArgumentSources) -> Fold:

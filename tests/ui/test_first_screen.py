@@ -36,6 +36,7 @@ def test_the_report_fits_a_screen_and_each_of_its_commands_says_more(folder):
     assert len(shown.splitlines()) <= SCREEN
     assert re.search(r"2,550 +8 +319 +forward\n", shown)
     assert "ⁿ" not in shown
+    assert "1. Bundle the loop in forward (app.c:" in shown  # not main's, which drives the others
     commands = advised(shown)
     assert 1 <= len(commands) <= 3
     for command in commands:

@@ -64,7 +64,9 @@ def _export_patch(advice: Advice, commands: CommandParts) -> Iterator[NextStep]:
         return
     bundles = total(one.saving for one in on if isinstance(one.rewrite, Bundle))
     details = ["saves the same, in a program that needs no plan to run"]
-    if bundles.transitions:
+    if bundles.transitions and not bundles.predicted_ns and advice.enabled.predicted_ns:
+        details = [f"saves as much time, and {counted(bundles.transitions, 'transition')} more"]
+    elif bundles.transitions:
         details = [_saves(bundles, advice, " more" if advice.enabled.transitions else "")]
     command = ["callfold", "patch", commands.plan, *_source_option(advice), "-o", "fold.patch"]
     yield NextStep("Export the plan as a patch", details, command)
