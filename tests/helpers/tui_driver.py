@@ -159,6 +159,7 @@ class FixedTrace(OpenTrace):
             "not_compared": [],
             "transitions": 128 - 10 * sum(ids),
             "crossings": 128 - 10 * sum(ids),
+            "samples_ns": [0, 0],
             "measured_ns": 600_000 - 90_000 * len(ids),
             "measured_ns_saved": 90_000 * len(ids),
             "measured_ns_saved_spread": {"interval": [self.least_saved, 200_000]},

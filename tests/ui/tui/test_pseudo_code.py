@@ -13,7 +13,7 @@ def code(expression):
     counts = dict.fromkeys(("instances", "agreeing", "transitions", "wasted_ns"), 0)
     words = {"kind": "", "formula": "", "agreement": "", "expression": expression}
     known = {
-        "variables": {"n": (2, 3000), "n12": (7, 7)},
+        "variables": {"n": (2, 3000), "n12": (7, 7), "m": (1, 1)},
         "details": {"arms": [{"predicate": "find == 0", "calls": ["add", "log"]}]},
     }
     return "\n".join(pseudo_code(Pattern(place=Frame(""), calls=[], **counts, **words, **known)))
@@ -27,6 +27,7 @@ def code(expression):
             "list()\nrepeat 2 to 3,000 times:\n    get()\n    sometimes:\n        drop()\nend()",
         ),
         ("( a )ⁿ¹² · ( b )³", "repeat 7 times:\n    a()\nrepeat 3 times:\n    b()"),
+        ("( a )ᵐ", "a()"),
         ("( ( a )* )ⁿ⁻¹", "repeat:\n    repeat:\n        a()"),
         ("find · [ add · log ]", "find()\nif find == 0:\n    add()\n    log()"),
         ("lock { wait | wake }", "inside lock():\n    one of:\n        wait()\n        wake()"),

@@ -65,7 +65,8 @@ def _body(block: _Block, pattern: Pattern) -> list[str]:
 def _lines(block: _Block, pattern: Pattern) -> list[str]:
     body = _body(block, pattern)
     if block.opening == "(":
-        return _under(f"repeat{_rounds(block.closing[1:], pattern)}:", body)
+        rounds = _rounds(block.closing[1:], pattern)
+        return body if rounds == " 1 times" else _under(f"repeat{rounds}:", body)
     if block.opening == "[":
         arms = cast(list[dict[str, Any]], pattern.details.get("arms", []))
         tests = (arm["predicate"] for arm in arms if set(arm["calls"]) == set(block.calls))

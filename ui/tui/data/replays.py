@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from callfold.ui.tui.data.choices import Choice, Json
 
-# Three rounds give exact counts and a fair total. A single suggestion's small gain needs more.
-ROUNDS_TO_COUNT, ROUNDS_TO_TIME = 3, 11
+# Two rounds give exact counts and a rough total. A single suggestion's small gain needs more.
+ROUNDS_TO_COUNT, ROUNDS_TO_TIME = 2, 11
 
 
 def rules_of(choice: Choice) -> Hashable:
@@ -32,6 +32,10 @@ class Replay:
         saved = {rules_of(choice): by_id.get(choice.id) for choice in chosen}
         remarks = [*data["caveats"], *notes]
         return cls(data["backend"], variants["plain"], variants["plan"], saved, remarks)
+
+    @property
+    def setting(self) -> str:
+        return f"Measured in {len(self.plain['samples_ns'])} runs on: {self.backend}"
 
     def is_of(self, chosen: Iterable[Choice]) -> bool:
         return self.saved.keys() == set(map(rules_of, chosen))

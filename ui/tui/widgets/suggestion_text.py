@@ -56,15 +56,14 @@ def describe(choice: Choice, findings: Findings) -> Iterator[RenderableType]:
     if choice.crossings:
         yield text("The calls remain transitions, but cost much less.")
     if choice.transitions_alone > choice.transitions:
-        alone = f"Alone it would save {choice.transitions_alone:,}"
-        yield text(f"{alone}: other suggestions take the same calls.")
+        yield text("Alone it saves more, but others take the same calls. m times it alone.")
     if choice.needs_approval and not choice.enabled:
         yield text("It needs your approval: Space shows what for.", styles.WARNING)
     elif choice.is_unchecked:
         yield text("Its source was not read. A patch (d) checks it.", styles.WARNING)
     if timing := findings.timings.get(rules_of(choice)):
         yield text("Timed alone: ") + _outcome(timing)
-        yield text(f"Measured on: {timing.backend}", "dim")
+        yield text(timing.setting, "dim")
     yield draw(choice)
     yield text()
     yield text(choice.explanation)
@@ -141,7 +140,7 @@ def _replay_lines(replay: Replay, traced: int) -> Iterator[Text]:
             counts += f" (of the trace's {traced:,}: see w)"
         yield text(f"Replayed: {counts}.", "bold")
     yield text("Together: ") + _outcome(replay)
-    yield text(f"Measured on: {replay.backend}", "dim")
+    yield text(replay.setting, "dim")
 
 
 def _outcome(replay: Replay) -> Text:
