@@ -9,7 +9,7 @@ from callfold.analyzer import analyze
 from callfold.store import Frame, Site, Stack
 from callfold.store.trace.stacks import CodeLoop
 from callfold.ui.graph.call_graph import call_graph_drawing
-from callfold.ui.graph.call_tree import Route, Step, call_tree
+from callfold.ui.graph.call_tree import Route, RouteStep, call_tree
 from helpers.scripted import Script
 
 
@@ -17,8 +17,8 @@ def route(names, transitions):
     """Makes a route from words. The last is an ECall, and `name@file` says where a function is."""
     *functions, call = names.split()
     parts = (word.partition("@") for word in functions)
-    steps = [Step(name, "function", "", file, 1) for name, _, file in parts]
-    return Route((*steps, Step(call, "ecall", "", "", 0)), transitions)
+    steps = [RouteStep(name, "function", "", file, 1) for name, _, file in parts]
+    return Route((*steps, RouteStep(call, "ecall", "", "", 0)), transitions)
 
 
 def below(branch):

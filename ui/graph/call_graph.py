@@ -9,7 +9,7 @@ import graphviz
 from callfold.analyzer import Analysis, Fold
 from callfold.analyzer.metrics.call_paths import call_paths
 from callfold.ui.display.text import counted
-from callfold.ui.graph.call_tree import Branch, Step, call_tree, routes_of
+from callfold.ui.graph.call_tree import RouteStep, TreeBranch, call_tree, routes_of
 from callfold.ui.graph.dot import NODE_STYLES, heat, label, new_graph
 
 MOST_NODES = 40
@@ -26,7 +26,7 @@ def call_graph_drawing(analysis: Analysis, most: int = MOST_NODES) -> graphviz.D
     )
     table, loops = analysis.trace.table, _innermost_loops(analysis)
 
-    def loop_around(caller: Step, callee: Step) -> Fold | None:
+    def loop_around(caller: RouteStep, callee: RouteStep) -> Fold | None:
         return loops.get((caller.name, caller.line, callee.name))
 
     root = call_tree(routes_of(table, call_paths(table)), loop_around=loop_around)
@@ -55,13 +55,13 @@ def _calls_in(fold: Fold) -> Iterator[_Call]:
 
 
 class _Drawing:
-    def __init__(self, root: Branch, graph: graphviz.Digraph, most: int) -> None:
+    def __init__(self, root: TreeBranch, graph: graphviz.Digraph, most: int) -> None:
         self._graph = graph
         self._total = max(root.transitions, 1)
         self._ids = map("n{}".format, count())
         self._shown = set(self._heaviest(root, most))
 
-    def _heaviest(self, root: Branch, most: int) -> Iterator[Branch]:
+    def _heaviest(self, root: TreeBranch, most: int) -> Iterator[TreeBranch]:
         """Yields at most `most` branches to draw.
 
         From the root, it always takes the heaviest child of those taken so far. It stops early at
@@ -79,7 +79,7 @@ class _Drawing:
             for child in branch.children:
                 heapq.heappush(heap, (-child.transitions, next(tiebreak), child))
 
-    def children(self, branch: Branch, parent: str | None, into: graphviz.Digraph) -> None:
+    def children(self, branch: TreeBranch, parent: str | None, into: graphviz.Digraph) -> None:
         """Draws a branch's children into a graph or frame, with arrows from the box `parent`."""
         frames: dict[object, graphviz.Digraph] = {None: into}
         hidden = 0
@@ -100,7 +100,7 @@ class _Drawing:
             into.node(name, "others", shape="plaintext", fontcolor="gray40")
             self._edge(parent, name, hidden)
 
-    def _box(self, branch: Branch, into: graphviz.Digraph) -> str:
+    def _box(self, branch: TreeBranch, into: graphviz.Digraph) -> str:
         name, share = next(self._ids), branch.transitions / self._total
         style = NODE_STYLES[branch.steps[-1].kind]
         fill, line = heat(share)
@@ -121,7 +121,7 @@ class _Drawing:
             self._graph.edge(parent, child, f"{transitions:,}", tailport="e", headport="w", **line)
 
 
-def _names(branch: Branch) -> list[str]:
+def _names(branch: TreeBranch) -> list[str]:
     """Names a chain by its two ends. One that ends in an ECall has only wrappers before it."""
     first, last = branch.steps[0], branch.steps[-1]
     if last.kind == "ecall" or len(branch.steps) == 1:

@@ -25,7 +25,7 @@ from callfold.store import Frame
 from callfold.store.trace.call_table import CallTable
 
 
-class Step(NamedTuple):
+class RouteStep(NamedTuple):
     """A function at the line from which it takes the route's next step, or an ECall or OCall."""
 
     name: str
@@ -40,7 +40,7 @@ class Step(NamedTuple):
 
 
 class Route(NamedTuple):
-    steps: tuple[Step, ...]
+    steps: tuple[RouteStep, ...]
     transitions: int  # those of the last step's calls, without the calls nested in them
 
 
@@ -53,16 +53,16 @@ def routes_of(table: CallTable, paths: CallPaths) -> list[Route]:
     ]
 
 
-def _steps(path: Sequence[PathEntry]) -> list[Step]:
+def _steps(path: Sequence[PathEntry]) -> list[RouteStep]:
     """Gives one step to neighbours that share a name: the parts of a function that the compiler
     split, a function that calls itself, or an ECall and the enclave's function that it runs."""
-    steps: list[Step] = []
+    steps: list[RouteStep] = []
     for (name, file, line), kind, enclave in path:
         last = steps[-1] if steps else None
         if last and name and (name, kind) == (last.name, "function") and last.kind != "ocall":
             steps[-1] = last._replace(file=file, line=line)
         else:
-            steps.append(Step(name, kind, enclave, file, line))
+            steps.append(RouteStep(name, kind, enclave, file, line))
     return steps
 
 
@@ -71,12 +71,12 @@ class _Walk(NamedTuple):
 
     route: int
     transitions: int
-    steps: Sequence[Step]
+    steps: Sequence[RouteStep]
     recurring: frozenset[str]  # the names at which steps were left out
 
 
 def _walk(index: int, route: Route, *, folds_recursion: bool, inverted: bool) -> _Walk:
-    steps: list[Step] = []
+    steps: list[RouteStep] = []
     recurring: set[str] = set()
     places: dict[Hashable, int] = {}
     for step in route.steps:
@@ -92,19 +92,19 @@ def _walk(index: int, route: Route, *, folds_recursion: bool, inverted: bool) ->
 
 
 # Names the loop, if any, in which a function takes the next step.
-LoopAround = Callable[[Step, Step], Hashable | None]
+LoopAround = Callable[[RouteStep, RouteStep], Hashable | None]
 
 
-def _no_loop(_caller: Step, _callee: Step) -> None:
+def _no_loop(_caller: RouteStep, _callee: RouteStep) -> None:
     return None
 
 
-class Branch:
+class TreeBranch:
     """A chain of steps that some routes share. Its children are made when they are first needed."""
 
     def __init__(
         self,
-        parent: "Branch | None",
+        parent: "TreeBranch | None",
         walks: list[_Walk],
         loop_around: LoopAround,
         loop: Hashable | None = None,
@@ -139,22 +139,22 @@ class Branch:
         return any(names & walk.recurring for walk in self._walks)
 
     @cached_property
-    def children(self) -> list["Branch"]:
+    def children(self) -> list["TreeBranch"]:
         """The branches below this one, the heaviest first."""
         found = (
-            Branch(self, walks, self._loop_around, loop, is_inverted=self.is_inverted)
+            TreeBranch(self, walks, self._loop_around, loop, is_inverted=self.is_inverted)
             for (*_, loop), walks in self._forks().items()
         )
         return sorted(found, key=lambda child: -child.transitions)
 
-    def ancestors(self) -> Iterator["Branch"]:
+    def ancestors(self) -> Iterator["TreeBranch"]:
         """Yields the branches above this one, up to the root."""
         above = self.parent
         while above:
             yield above
             above = above.parent
 
-    def outermost(self, is_wanted: Callable[["Branch"], bool]) -> list["Branch"]:
+    def outermost(self, is_wanted: Callable[["TreeBranch"], bool]) -> list["TreeBranch"]:
         """Returns the wanted branches below this one that lie below no other, heaviest first."""
         found, pending = [], list(self.children)
         for branch in pending:
@@ -164,7 +164,7 @@ class Branch:
                 pending += branch.children
         return sorted(found, key=lambda branch: -branch.transitions)
 
-    def heaviest_end(self) -> "Branch":
+    def heaviest_end(self) -> "TreeBranch":
         """Returns the branch, at or below this one, at which the most transitions end."""
         best, most, pending = self, self.own_transitions, list(self.children)
         for branch in pending:
@@ -174,9 +174,9 @@ class Branch:
                 pending += branch.children
         return best
 
-    def _heaviest_step(self, at: int) -> Step:
+    def _heaviest_step(self, at: int) -> RouteStep:
         """The routes pass through one function here, but may do so at different lines."""
-        lines = Counter[Step]()
+        lines = Counter[RouteStep]()
         for walk in self._walks:
             lines[walk.steps[at]] += walk.transitions
         return lines.most_common(1)[0][0]
@@ -206,7 +206,7 @@ def call_tree(
     inverted: bool = False,
     folds_recursion: bool = True,
     loop_around: LoopAround = _no_loop,
-) -> Branch:
+) -> TreeBranch:
     """Returns the root, which has no steps. An inverted tree leads from the calls to their callers.
 
     With `loop_around`, a callee gets a branch for each loop in which it is called.
@@ -216,4 +216,4 @@ def call_tree(
         for index, route in enumerate(routes)
     )
     ranked = sorted(walks, key=lambda walk: -walk.transitions)
-    return Branch(None, ranked, loop_around, is_inverted=inverted)
+    return TreeBranch(None, ranked, loop_around, is_inverted=inverted)

@@ -13,7 +13,7 @@ from callfold.store.trace.reading.call_reader import CallReader
 from callfold.ui.tui import styles
 from callfold.ui.tui.base_app import BaseApp
 from callfold.ui.tui.data.choices import Choice, Choices
-from callfold.ui.tui.data.findings import Findings, Place
+from callfold.ui.tui.data.findings import Findings, RowPlace
 from callfold.ui.tui.data.open_trace import OpenTrace
 from callfold.ui.tui.data.summary import PatternRow, Summary
 from callfold.ui.tui.data.tracks import Tracks
@@ -301,7 +301,7 @@ class Browser(BaseApp):
     def on_overview_chosen(self, event: Overview.Chosen) -> None:
         self._go_to(event.choice)
 
-    def _go_to(self, target: Choice | Place | None) -> None:
+    def _go_to(self, target: Choice | RowPlace | None) -> None:
         if isinstance(target, Choice):
             self._searches["suggestions"] = ""
             self.action_show("suggestions")

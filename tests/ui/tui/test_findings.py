@@ -3,7 +3,7 @@
 from types import SimpleNamespace
 
 from callfold.store import Frame
-from callfold.ui.graph.call_tree import Route, Step
+from callfold.ui.graph.call_tree import Route, RouteStep
 from callfold.ui.tui.data.choices import Choice, Choices
 from callfold.ui.tui.data.findings import Findings
 
@@ -17,9 +17,16 @@ def ids_at_each_site(*suggestions):
         [("modify", 30), "find"],
         [("modify", 31), "is_hidden"],
     ]
-    main = Step("main", "function", "", "app.c", 1)
+    main = RouteStep("main", "function", "", "app.c", 1)
     routes = [
-        Route((main, Step(name, "function", "", "app.c", line), Step(call, "ecall", "", "", 0)), 9)
+        Route(
+            (
+                main,
+                RouteStep(name, "function", "", "app.c", line),
+                RouteStep(call, "ecall", "", "", 0),
+            ),
+            9,
+        )
         for (name, line), call in stacks
     ]
     summary = SimpleNamespace(routes=routes, places=[route.steps[1].frame for route in routes])

@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 from callfold.analyzer.metrics.requests import Request
 from callfold.store import Frame
-from callfold.ui.graph.call_tree import Branch, Step
+from callfold.ui.graph.call_tree import RouteStep, TreeBranch
 from callfold.ui.tui.data.choices import Choice, Choices, Json
 from callfold.ui.tui.data.replays import Replay, rules_of
 from callfold.ui.tui.data.summary import PatternRow, Summary
 
 
-class Place(NamedTuple):
+class RowPlace(NamedTuple):
     """What a row of any view stands for: some calls, and the line of source to show for them."""
 
     name: str
@@ -38,7 +38,7 @@ class Findings:
     _routes_by_rules: dict[Hashable, list[int]] = field(default_factory=dict, init=False)
 
     @cached_property
-    def call_sites(self) -> list[Place]:
+    def call_sites(self) -> list[RowPlace]:
         """Each ECall or OCall at each line that makes it, the heaviest first."""
         sites: dict[tuple[str, Frame], list[int]] = defaultdict(list)
         for index, frame in enumerate(self.summary.places):
@@ -46,16 +46,16 @@ class Findings:
         places = (self._place(name, routes, frame) for (name, frame), routes in sites.items())
         return sorted(places, key=lambda place: -place.transitions)
 
-    def call_of(self, route: int) -> Step:
+    def call_of(self, route: int) -> RouteStep:
         return self.summary.routes[route].steps[-1]
 
-    def place_of_route(self, route: int) -> Place:
+    def place_of_route(self, route: int) -> RowPlace:
         return next(site for site in self.call_sites if route in site.routes)
 
-    def place_of_call(self, name: str) -> Place:
+    def place_of_call(self, name: str) -> RowPlace:
         return self._place(name, self._routes_to({name}))
 
-    def place_of_request(self, request: Request) -> Place:
+    def place_of_request(self, request: Request) -> RowPlace:
         """The line is the one in the handler that leads to the most transitions."""
         lines, routes = Counter[Frame](), []
         for index, (steps, transitions) in enumerate(self.summary.routes):
@@ -65,22 +65,22 @@ class Findings:
         frame = lines.most_common(1)[0][0] if lines and not request.is_ecall else None
         return self._place(request.handler, routes, frame)._replace(transitions=request.transitions)
 
-    def place_of_branch(self, branch: Branch) -> Place:
+    def place_of_branch(self, branch: TreeBranch) -> RowPlace:
         """A chain that ends in a call shows where that is made. Any other shows its last line."""
         step = branch.steps[-1]
         routes = branch.routes
         own = [route for route in routes if self.call_of(route).name == step.name]
         frame = self._heaviest_line(own) if step.kind != "function" and own else step.frame
-        return Place(step.name, frame, routes, branch.transitions)
+        return RowPlace(step.name, frame, routes, branch.transitions)
 
-    def place_of_pattern(self, pattern: PatternRow) -> Place:
+    def place_of_pattern(self, pattern: PatternRow) -> RowPlace:
         place = self._place(pattern.kind, pattern.routes, pattern.place)
         return place._replace(transitions=pattern.transitions)
 
-    def place_of_choice(self, choice: Choice) -> Place:
+    def place_of_choice(self, choice: Choice) -> RowPlace:
         return self._place(choice.kind, self._routes_of(choice), choice.place)
 
-    def patterns_at(self, place: Place) -> list[PatternRow]:
+    def patterns_at(self, place: RowPlace) -> list[PatternRow]:
         """Returns the patterns that have calls of the place, those that fit it best first."""
         own = set(place.routes)
 
@@ -92,7 +92,7 @@ class Findings:
         found = (pattern for pattern in self.patterns if not own.isdisjoint(pattern.routes))
         return sorted(found, key=fit, reverse=True)
 
-    def choices_at(self, place: Place) -> list[Choice]:
+    def choices_at(self, place: RowPlace) -> list[Choice]:
         """Returns the suggestions for calls of the place, those that may save most there first."""
         own = set(place.routes)
         most: list[tuple[int, Choice]] = []
@@ -123,7 +123,7 @@ class Findings:
         if choice.kind != "bundle" or not function:
             return routes
 
-        def is_own(step: Step) -> bool:
+        def is_own(step: RouteStep) -> bool:
             return step.name == function and (step.line in lines or not any(lines))
 
         return [route for route in routes if any(map(is_own, self.summary.routes[route].steps))]
@@ -142,10 +142,10 @@ class Findings:
         shared = {next(filter(below.__contains__, beginnings(other)), ()) for other in others}
         return {route for beginning in shared for route in below[beginning]}
 
-    def _place(self, name: str, routes: Iterable[int], frame: Frame | None = None) -> Place:
+    def _place(self, name: str, routes: Iterable[int], frame: Frame | None = None) -> RowPlace:
         ranked = sorted(routes, key=lambda route: -self.summary.routes[route].transitions)
         line = frame if frame and frame.function else self._heaviest_line(ranked)
-        return Place(name, line, ranked, self._transitions(ranked))
+        return RowPlace(name, line, ranked, self._transitions(ranked))
 
     def _heaviest_line(self, routes: Iterable[int]) -> Frame:
         lines = Counter[Frame]()

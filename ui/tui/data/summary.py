@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from callfold.analyzer.metrics.requests import Request
 from callfold.store import Frame
-from callfold.ui.graph.call_tree import Route, Step
+from callfold.ui.graph.call_tree import Route, RouteStep
 from callfold.ui.report.memory_figures import Curve, MemoryFigures
 
 BINS_A_DECADE = 12  # A latency histogram has this many bins for each power of ten.
@@ -85,7 +85,7 @@ class Summary:
     memory: MemoryFigures
 
     def to_json(self) -> str:
-        steps: dict[Step, int] = {}  # Most routes share most of their steps.
+        steps: dict[RouteStep, int] = {}  # Most routes share most of their steps.
         routes = [
             ([steps.setdefault(step, len(steps)) for step in route.steps], route.transitions)
             for route in self.routes
@@ -112,7 +112,7 @@ def patterns_from_json(text: str) -> list[PatternRow]:
 _ROW_TYPES: dict[str, type] = {
     "calls": CallRow,
     "requests": Request,
-    "steps": Step,
+    "steps": RouteStep,
     "successions": Succession,
     "tracks": Track,
     "places": Frame,

@@ -11,7 +11,7 @@ from textual.widgets import Static
 from callfold.store import Frame
 from callfold.ui.tui import styles
 from callfold.ui.tui.data.choices import Choice
-from callfold.ui.tui.data.findings import Findings, Place
+from callfold.ui.tui.data.findings import Findings, RowPlace
 from callfold.ui.tui.views.view import Box
 from callfold.ui.tui.widgets import place_text, suggestion_text
 from callfold.ui.tui.widgets.cursor_table import CursorTable
@@ -20,7 +20,7 @@ from callfold.ui.tui.widgets.line_widgets import Panel
 from callfold.ui.tui.widgets.source_panel import SourcePanel
 
 
-class PlacePage(ModalScreen[Choice | Place | None]):
+class PlacePage(ModalScreen[Choice | RowPlace | None]):
     """Its result is where to go next: a suggestion, or the place in the call graph."""
 
     BINDINGS: ClassVar = [
@@ -43,7 +43,7 @@ class PlacePage(ModalScreen[Choice | Place | None]):
     }
     """
 
-    def __init__(self, place: Place, findings: Findings, source: Path | None) -> None:
+    def __init__(self, place: RowPlace, findings: Findings, source: Path | None) -> None:
         super().__init__()
         self._place, self._findings, self._choices = place, findings, list[Choice]()
         self._source = SourcePanel(source)
@@ -89,7 +89,7 @@ class PlacePage(ModalScreen[Choice | Place | None]):
         self._source.show(self._frames[self._at])
 
 
-def _stack_through(place: Place, findings: Findings) -> tuple[list[Frame], int]:
+def _stack_through(place: RowPlace, findings: Findings) -> tuple[list[Frame], int]:
     """Returns the lines of the heaviest stack with the place's function, and its index there."""
     for route in place.routes:
         steps = findings.summary.routes[route].steps

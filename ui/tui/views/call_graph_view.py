@@ -8,8 +8,8 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.widget import Widget
 
-from callfold.ui.graph.call_tree import Branch, call_tree
-from callfold.ui.tui.data.findings import Findings, Place
+from callfold.ui.graph.call_tree import TreeBranch, call_tree
+from callfold.ui.tui.data.findings import Findings, RowPlace
 from callfold.ui.tui.data.summary import PatternRow
 from callfold.ui.tui.keys import SEARCH
 from callfold.ui.tui.styles import text
@@ -53,7 +53,7 @@ class CallGraphView(View):
         self._inverted, self._folds_recursion = False, True
         self._root = call_tree(())  # The real tree is made when the view is first shown.
         self._tree = BranchTable(findings.summary.transitions, self._remark_on)
-        self._flame, self._list, self._sites = Flame(self._root), CursorTable(), list[Place]()
+        self._flame, self._list, self._sites = Flame(self._root), CursorTable(), list[RowPlace]()
         self._forms = {"tree": self._tree, "flame": self._flame, "sites": self._list}
         self._form: Widget = self._tree
         self._flame.display = self._list.display = False
@@ -68,14 +68,14 @@ class CallGraphView(View):
             self._rebuild()
         super().enter()
 
-    def place(self) -> Place | None:
+    def place(self) -> RowPlace | None:
         if self._form is self._list:
             return self._sites[self._list.cursor_row] if self._sites else None
         if branch := self._selected():
             return self._findings.place_of_branch(branch)
         return None
 
-    def reveal(self, place: Place) -> None:
+    def reveal(self, place: RowPlace) -> None:
         """Shows the tree, with the cursor where the place's heaviest route passes it."""
         self._inverted, self._words = False, ""
         self._rebuild()
@@ -125,7 +125,7 @@ class CallGraphView(View):
     def on_flame_moved(self) -> None:
         self._describe()
 
-    def _selected(self) -> Branch | None:
+    def _selected(self) -> TreeBranch | None:
         branch = self._flame.selected if self._form is self._flame else self._tree.selected
         return branch if branch and branch.steps else None
 
@@ -136,7 +136,7 @@ class CallGraphView(View):
         )
         self._show(None)
 
-    def _switch_to(self, form: Widget, selected: Branch | None) -> None:
+    def _switch_to(self, form: Widget, selected: TreeBranch | None) -> None:
         self._form.display = False
         self._form, form.display = form, True
         self.set_class(form is not self._flame, "beside")  # A flame graph needs all of the width.
@@ -144,7 +144,7 @@ class CallGraphView(View):
         self.screen.set_focus(form)
         self.refresh_bindings()
 
-    def _show(self, selected: Branch | None) -> None:
+    def _show(self, selected: TreeBranch | None) -> None:
         """Fills the form that is in view. By default the cursor goes to the heaviest call."""
         root, words = self._root, self._words
         tops = root.outermost(lambda branch: any(words in s.name.lower() for s in branch.steps))
@@ -163,7 +163,7 @@ class CallGraphView(View):
             self._tree.show(_TITLES[self._inverted], tops, selected, room)
         self._describe()
 
-    def _remark_on(self, branch: Branch) -> str:
+    def _remark_on(self, branch: TreeBranch) -> str:
         routes = set(branch.routes)
         loops = (loop for step in branch.steps for loop in self._loops.get(step.name, ()))
         remarks = {

@@ -6,7 +6,7 @@ from textual.app import ComposeResult
 
 from callfold.ui.display.text import duration
 from callfold.ui.tui import styles
-from callfold.ui.tui.data.findings import Findings, Place
+from callfold.ui.tui.data.findings import Findings, RowPlace
 from callfold.ui.tui.data.summary import CallRow
 from callfold.ui.tui.keys import SEARCH
 from callfold.ui.tui.views.view import View
@@ -50,7 +50,7 @@ class CallsView(View):
         self._words = words
         self._fill()
 
-    def place(self) -> Place | None:
+    def place(self) -> RowPlace | None:
         row = self._selected()
         return self._findings.place_of_call(row.name) if row else None
 

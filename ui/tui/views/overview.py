@@ -13,7 +13,7 @@ from textual.widgets import Static
 from callfold.ui.display.text import counted, duration
 from callfold.ui.tui import styles
 from callfold.ui.tui.data.choices import Choice
-from callfold.ui.tui.data.findings import Findings, Place
+from callfold.ui.tui.data.findings import Findings, RowPlace
 from callfold.ui.tui.data.summary import Summary
 from callfold.ui.tui.styles import text, unwrapped
 from callfold.ui.tui.views.view import Box, View
@@ -67,7 +67,7 @@ class Overview(View):
         titles = ("Patterns", "transitions>", "may waste")
         _fill(self._patterns, titles, patterns, findings.why_no_patterns)
 
-    def place(self) -> Place | None:
+    def place(self) -> RowPlace | None:
         findings, requests = self._findings, self._findings.summary.requests
         if self._requests.has_focus and self._requests.cursor_row < len(requests):
             return findings.place_of_request(requests[self._requests.cursor_row])

@@ -10,7 +10,7 @@ from textual.widgets import Static
 from callfold.progress import Progress
 from callfold.ui.tui import styles
 from callfold.ui.tui.data.choices import Choice, Choices
-from callfold.ui.tui.data.findings import Findings, Place
+from callfold.ui.tui.data.findings import Findings, RowPlace
 from callfold.ui.tui.data.open_trace import OpenTrace
 from callfold.ui.tui.data.replays import ROUNDS_TO_COUNT, ROUNDS_TO_TIME, rules_of
 from callfold.ui.tui.dialogs.basic import Question
@@ -63,7 +63,7 @@ class SuggestionsView(View):
         self.refresh_bindings()
         self._fill()
 
-    def place(self) -> Place | None:
+    def place(self) -> RowPlace | None:
         choice = self._selected()
         return self._findings.place_of_choice(choice) if choice else None
 

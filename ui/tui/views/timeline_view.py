@@ -13,7 +13,7 @@ from callfold.ui.display import call_text
 from callfold.ui.display.output import place
 from callfold.ui.display.text import duration
 from callfold.ui.tui import styles
-from callfold.ui.tui.data.findings import Findings, Place
+from callfold.ui.tui.data.findings import Findings, RowPlace
 from callfold.ui.tui.data.tracks import Tracks
 from callfold.ui.tui.keys import SEARCH
 from callfold.ui.tui.styles import text
@@ -45,7 +45,7 @@ class TimelineView(View):
         yield self._canvas
         yield Box(self._neighbours, Panel())
 
-    def place(self) -> Place:
+    def place(self) -> RowPlace:
         block = self._canvas.selected
         if block.pattern is None:
             return self._findings.place_of_route(int(self._tracks.route[block.first]))

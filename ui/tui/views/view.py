@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.message import Message
 
-from callfold.ui.tui.data.findings import Place
+from callfold.ui.tui.data.findings import RowPlace
 
 
 class Box(Container):
@@ -25,9 +25,9 @@ class View(Box):
     class Opened(Message):
         """The user wants to see the source and the suggestions of a row."""
 
-        place: Place
+        place: RowPlace
 
-    def place(self) -> Place | None:
+    def place(self) -> RowPlace | None:
         """Returns what the row at the cursor stands for."""
         return None
 

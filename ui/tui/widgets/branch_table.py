@@ -7,14 +7,14 @@ from typing import ClassVar
 
 from textual.binding import Binding
 
-from callfold.ui.graph.call_tree import Branch
+from callfold.ui.graph.call_tree import TreeBranch
 from callfold.ui.tui import styles
 from callfold.ui.tui.widgets.cursor_table import CursorTable, TableCell, share_cell
 
 _DEEPEST_INDENT = 14
 
 
-def chain_lead(branch: Branch) -> str:
+def chain_lead(branch: TreeBranch) -> str:
     """Returns what stands for a chain's steps before its last one, such as "main › … › "."""
     first, *others = branch.steps
     arrow = " ‹ " if branch.is_inverted else " › "
@@ -28,18 +28,20 @@ class BranchTable(CursorTable):
         Binding("space", "toggle_branch", show=False),
     ]
 
-    def __init__(self, whole: int, remark_on: Callable[[Branch], str]) -> None:
+    def __init__(self, whole: int, remark_on: Callable[[TreeBranch], str]) -> None:
         super().__init__(elastic=2)
         self._whole, self._remark_on, self._title = whole, remark_on, ""
-        self._tops: Sequence[Branch] = ()
-        self._opened: set[Branch] = set()
-        self._shown: list[Branch] = []
+        self._tops: Sequence[TreeBranch] = ()
+        self._opened: set[TreeBranch] = set()
+        self._shown: list[TreeBranch] = []
 
     @property
-    def selected(self) -> Branch | None:
+    def selected(self) -> TreeBranch | None:
         return self._shown[self.cursor_row] if self._shown else None
 
-    def show(self, title: str, tops: Sequence[Branch], selected: Branch | None, room: int) -> None:
+    def show(
+        self, title: str, tops: Sequence[TreeBranch], selected: TreeBranch | None, room: int
+    ) -> None:
         """Opens the way to `selected`, and then the heaviest branches that fit in `room` rows."""
         self._title, self._tops = title, tops
         self._opened = set(selected.ancestors()) if selected else set()
@@ -56,7 +58,7 @@ class BranchTable(CursorTable):
         self.scroll_to(y=0, animate=False, immediate=True)
         self.refill(selected)
 
-    def refill(self, selected: Branch | None = None) -> None:
+    def refill(self, selected: TreeBranch | None = None) -> None:
         selected, visible = selected or self.selected, list(self._visible(self._tops, 0))
         self._shown = [branch for branch, _ in visible]
         cursor = self._shown.index(selected) if selected in self._shown else 0
@@ -80,13 +82,15 @@ class BranchTable(CursorTable):
             self._opened ^= {branch}
             self.refill()
 
-    def _visible(self, branches: Sequence[Branch], depth: int) -> Iterator[tuple[Branch, int]]:
+    def _visible(
+        self, branches: Sequence[TreeBranch], depth: int
+    ) -> Iterator[tuple[TreeBranch, int]]:
         for branch in branches:
             yield branch, depth
             if branch in self._opened:
                 yield from self._visible(branch.children, depth + 1)
 
-    def _cells(self, branch: Branch, depth: int) -> list[TableCell]:
+    def _cells(self, branch: TreeBranch, depth: int) -> list[TableCell]:
         arrow = " " if not branch.children else "▾" if branch in self._opened else "▸"
         # Deep levels are indented by less, so that their names stay in view.
         indent = " " * (depth + min(depth, _DEEPEST_INDENT // 2))

@@ -11,7 +11,7 @@ from textual.binding import Binding
 from textual.message import Message
 
 from callfold.ui.display.text import percent
-from callfold.ui.graph.call_tree import Branch
+from callfold.ui.graph.call_tree import TreeBranch
 from callfold.ui.tui import styles
 from callfold.ui.tui.widgets.branch_table import chain_lead
 from callfold.ui.tui.widgets.line_widgets import Lines
@@ -23,7 +23,7 @@ _UNMATCHED = "#a0a0a0"
 
 
 class _Box(NamedTuple):
-    branch: Branch
+    branch: TreeBranch
     left: int
     right: int
 
@@ -43,12 +43,12 @@ class Flame(Lines, can_focus=True):
     class Moved(Message):
         """The selection has changed."""
 
-    def __init__(self, root: Branch) -> None:
+    def __init__(self, root: TreeBranch) -> None:
         super().__init__()
         self._root = self._zoomed = self.selected = root
         self._words = ""
 
-    def show(self, root: Branch, selected: Branch, words: str) -> None:
+    def show(self, root: TreeBranch, selected: TreeBranch, words: str) -> None:
         """Shows a tree. If there are `words`, only the boxes that match them have a colour."""
         self._root = self._zoomed = root
         self._words = words
@@ -104,7 +104,7 @@ class Flame(Lines, can_focus=True):
                 if event.chain > 1:
                     self.action_zoom_in()
 
-    def _select(self, branch: Branch) -> None:
+    def _select(self, branch: TreeBranch) -> None:
         self.selected = branch
         if self.size.width and not any(box.branch is branch for row in self._rows() for box in row):
             self._zoomed = branch  # Its box would be narrower than a column.

@@ -7,25 +7,25 @@ from rich.console import RenderableType
 
 from callfold.ui.display.text import counted, percent
 from callfold.ui.tui import styles
-from callfold.ui.tui.data.findings import Findings, Place
+from callfold.ui.tui.data.findings import Findings, RowPlace
 from callfold.ui.tui.styles import heading, text
 
 _MOST_PATTERNS, _RANKED = 3, 5
 
 
-def headline(place: Place, findings: Findings) -> str:
+def headline(place: RowPlace, findings: Findings) -> str:
     share = percent(place.transitions, findings.summary.transitions)
     where = f" in {place.frame.function}" if place.frame.function not in ("", place.name) else ""
     return f"{place.name}{where}: {counted(place.transitions, 'transition')}, {share} of all"
 
 
-def suggestions(place: Place, findings: Findings) -> Iterator[RenderableType]:
+def suggestions(place: RowPlace, findings: Findings) -> Iterator[RenderableType]:
     for choice in findings.choices_at(place)[:_RANKED]:
         title = styles.suggestion(choice.id, choice.kind, choice.place)
         yield styles.unwrapped(text("Suggestion ", "dim") + text(title, styles.GOOD))
 
 
-def details(place: Place, findings: Findings) -> Iterator[RenderableType]:
+def details(place: RowPlace, findings: Findings) -> Iterator[RenderableType]:
     patterns = findings.patterns_at(place)[:_MOST_PATTERNS]
     for number, pattern in enumerate(patterns):
         if number:

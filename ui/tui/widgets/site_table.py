@@ -4,13 +4,13 @@ from collections.abc import Iterable
 
 from callfold.store import Frame
 from callfold.ui.tui import styles
-from callfold.ui.tui.data.findings import Findings, Place
+from callfold.ui.tui.data.findings import Findings, RowPlace
 from callfold.ui.tui.widgets.cursor_table import TableCell, share_cell
 
 TITLES = ("transitions>", "share")  # These follow the list's own title.
 
 
-def rows(sites: Iterable[Place], findings: Findings) -> list[list[TableCell]]:
+def rows(sites: Iterable[RowPlace], findings: Findings) -> list[list[TableCell]]:
     return [
         [
             TableCell(
