@@ -96,7 +96,8 @@ class CallFacts:
 
     def fits_post_queue(self, ocall: str) -> bool:
         """Returns whether the enclave needs nothing back from an OCall, which can be copied."""
-        signature = self.layout.by_name[ocall]
+        if not (signature := self.layout.by_name.get(ocall)):
+            return False
         return not why_not_postable(signature, ignores_result=self.ignores_result(ocall))
 
     def needs_memory(self, name: str) -> bool:
@@ -116,8 +117,9 @@ class CallFacts:
         shown = self._analysed.get(name) or Hazards()
         failure = "" if name in self.hints.returning else shown.failure
         # An ECall that an OCall makes runs on the same stack.
-        may_nest = any(self.layout.by_name[ocall].allows != () for ocall in self.ocalls(name))
         ocalls = self.ocalls(name)
+        signatures = map(self.layout.by_name.get, ocalls)
+        may_nest = any(not signature or signature.allows != () for signature in signatures)
         held = tuple(ocalls) if all(map(self.ocall_facts.may_hold, ocalls)) else ()
         return Hazards(
             harm="" if name in self.hints.harmless else shown.harm,

@@ -111,7 +111,7 @@ class OCallFacts:
         """Returns whether the OCall may wait, on its own thread, for the rest of a graph.
 
         Its function must leave the program's memory alone, so that it counts as mere output."""
-        if why_not_postable(self._layout.by_name[name]):
+        if name not in self._layout.by_name or why_not_postable(self._layout.by_name[name]):
             return False
         function = self._host.functions[name]
         obstacle = function.state or function.failure or function.blocks

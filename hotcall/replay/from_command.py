@@ -1,5 +1,6 @@
 """Measures a plan or a patched build by running the program itself, and the plain one in turn."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -73,7 +74,9 @@ def replay_command(
         session = stack.enter_context(open_session(nothing, workload.judge))
         plain = _Contender(Variant("plain"), workload.plain, session, is_timed_apart=True)
         progress("running the program as it is")
+        began = time.monotonic()
         _check_plain(plain)
+        seconds = time.monotonic() - began
         folded = []
         if workload.patched:
             in_patch = plan.rewrites
@@ -81,7 +84,9 @@ def replay_command(
             folded = [_Contender(Variant("patched"), workload.patched, session, True)]
             _check_patched(folded[0], plan)
         else:
-            for name, chosen, _ in variants_of(_without_patch(plan, note), options):
+            chosen_plans = list(variants_of(_without_patch(plan, note), options))
+            _note_long_wait(len(chosen_plans), seconds, options, note)
+            for name, chosen, _ in chosen_plans:
                 session = stack.enter_context(open_session(chosen, workload.judge))
                 folded.append(_Contender(Variant(name, chosen), workload.plain, session, False))
                 folded[-1].warm_up()
@@ -115,6 +120,16 @@ def _without_patch(plan: Plan, note: Callable[[str], None]) -> Plan:
         note("bundles need a patch, so they are left out; --patched measures a patched build")
     kept = (suggestion for suggestion in plan.suggestions if suggestion not in plan.bundles)
     return replace(plan, suggestions=tuple(kept), patching=Patching())
+
+
+def _note_long_wait(
+    n_variants: int, seconds: float, options: ReplayOptions, note: Callable[[str], None]
+) -> None:
+    """`seconds` is the time of one run. The plain program runs twice in each round."""
+    runs = n_variants + (n_variants + 2) * options.rounds
+    if (minutes := runs * seconds / 60) >= 1:
+        fewer = "; --total leaves out the single suggestions" if options.each else ""
+        note(f"running the command {runs} more times, for about {minutes:.0f} min{fewer}")
 
 
 def _check_plain(plain: _Contender) -> None:

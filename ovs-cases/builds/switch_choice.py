@@ -37,11 +37,11 @@ class SwitchChoice:
 
     @property
     def title(self) -> str:
-        """Words such as "slow switch", or "switch from DIR with FILE"."""
+        """Words such as "switch (variant slow)", or "switch built from DIR with FILE"."""
         if not self.is_patched:
-            return f"{self.variant} switch"
+            return f"switch (variant {self.variant})"
         parts = (("from", self.tree), ("with", self.patch))
-        return " ".join(["switch", *(f"{word} {path}" for word, path in parts if path)])
+        return " ".join(["switch built", *(f"{word} {path}" for word, path in parts if path)])
 
     @property
     def options(self) -> list[str]:

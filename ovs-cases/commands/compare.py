@@ -100,7 +100,8 @@ def _as_json(result: Comparison) -> dict[str, object]:
 
 
 def _show(result: Comparison) -> None:
-    say(f"Measured on all threads, in {len(result.plain)} runs each. Backend: {result.backend}")
+    say(f"Measured on all threads, without start and stop, in {len(result.plain)} runs each")
+    say(f"Backend: {result.backend}")
     rows = []
     for key, (title, form) in _FIGURES.items():
         plain, patched = _values(result, key)

@@ -5,7 +5,7 @@ from functools import cache
 
 from callfold.store import Plan
 from callfold.store.plan.file.plan_writer import format_plan
-from callfold.ui.options.what_to_trace import describe
+from callfold.ui.options.common import read_layout
 from helpers.support import PROGRAMS
 
 _BY_ITEM = '[{ call = "item_new", key = { item = "return" } }, { call = "item_free", key = { item = "item" } }]'  # noqa: E501
@@ -58,7 +58,7 @@ EVERYTHING = (
 
 @cache
 def _empty_plan(edl):
-    layout = describe([edl], (PROGRAMS / "plugins",))[0].layout
+    layout = read_layout(edl, (PROGRAMS / "plugins",))
     return Plan(layout.digest, (), layout)
 
 

@@ -48,3 +48,10 @@ def test_no_graph_claims_more_than_the_calls_that_it_makes(commits):
     """The workload evicts 31 flows, with two calls for each, in a function of thousands."""
     (message,) = (" ".join(each.split()) for each in commits if "makes ft_eviction_choose" in each)
     assert 0 < int(re.search(r"saves (?:up to )?([\d,]+)", message)[1].replace(",", "")) < 2 * 31
+
+
+def test_a_replaced_prefetch_counts_for_one_graph(commits):
+    messages = " ".join("".join(commits).split())
+    lists = re.findall(r"It replaces suggestions? ([^.]*?), and takes over", messages)
+    replaced = re.findall(r"\d+", " ".join(lists))
+    assert len(replaced) == len(set(replaced)) > 0

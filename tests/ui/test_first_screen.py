@@ -2,6 +2,9 @@
 
 import re
 import shlex
+import shutil
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -36,7 +39,7 @@ def test_the_report_fits_a_screen_and_each_of_its_commands_says_more(folder):
     assert len(shown.splitlines()) <= SCREEN
     assert re.search(r"2,550 +8 +319 +forward\n", shown)
     assert "ⁿ" not in shown
-    assert "1. Bundle the loop in forward (app.c:" in shown  # not main's, which drives the others
+    assert "1. Fold the loop in forward (app.c:" in shown  # not main's, which drives the others
     commands = advised(shown)
     assert 1 <= len(commands) <= 3
     for command in commands:
@@ -71,7 +74,18 @@ def test_without_buffer_contents_the_advised_replay_runs_the_program(programs, t
     programs("storage", "-O2").record(tmp_path / "trace.db", "receive", options=options)
     advice = callfold("suggest", "trace.db", cwd=tmp_path).stderr.splitlines()[-1]
     assert "next: callfold replay trace.db plan.toml" in advice
-    assert advice.endswith("receive") == (not options)
+    assert (" --total -- " in advice) == (not options)
+
+
+def test_an_ocall_that_the_edl_lacks_remains(folder, tmp_path):
+    trace = shutil.copy(folder / "trace.db", tmp_path)
+    with closing(sqlite3.connect(trace)) as db, db:
+        db.execute("INSERT INTO functions VALUES (99, 1, 'ocall', 9, 'log_line')")
+        db.execute(
+            "INSERT INTO calls (id, thread, function, parent, start, duration, status, switchless) "
+            "SELECT 1 << 40, thread, 99, id, start + 1, 1, 0, 0 FROM calls ORDER BY start LIMIT 1"
+        )
+    assert "log_line" in {one["call"] for one in callfold_json("suggest", trace)["remaining"]}
 
 
 def test_the_advised_approval_turns_its_suggestion_on(folder):

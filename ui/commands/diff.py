@@ -52,7 +52,8 @@ def diff(
 
 
 def _show_totals(old: Analysis, new: Analysis) -> None:
-    times = [analysis.totals.cost_ns for analysis in (old, new)]
+    times = [analysis.totals.transitions_ns for analysis in (old, new)]
+    copies = [analysis.totals.copies_ns for analysis in (old, new)]
     # Crossings are a pair (least, most). Two equal numbers are shown as one.
     ranges = (dict.fromkeys(analysis.totals.crossings) for analysis in (old, new))
     (least, most), (new_least, new_most) = old.totals.crossings, new.totals.crossings
@@ -63,10 +64,11 @@ def _show_totals(old: Analysis, new: Analysis) -> None:
             _row(CountChange("transitions", old.transitions, new.transitions)),
             ["crossings", *(" to ".join(f"{n:,}" for n in ends) for ends in ranges), change],
             ["predicted cost", *map(duration, times), _relative_change(*times)],
+            ["and in copies", *map(duration, copies), _relative_change(*copies)],
         ],
     )
     say(f"Backend: {', then '.join(dict.fromkeys([old.trace.backend, new.trace.backend]))}")
-    say(f"The cost is of transitions and copies, from {old.costs.source}.")
+    say(f"Priced by {old.costs.source}")
 
 
 def _show_changes(difference: Difference, *, everything: bool) -> None:

@@ -2,14 +2,12 @@
 
 import math
 import sys
-from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from callfold import tracer
-from callfold.edl import Layout
-from callfold.ui.discovery.edl_search import find_edls, find_hints, read_with_build_folders
+from callfold.store.trace.writing.trace_writer import check_new_trace
 from callfold.ui.display.memory_sizes import parse_size
 from callfold.ui.display.text import counted
 from callfold.ui.options.common import (
@@ -17,7 +15,6 @@ from callfold.ui.options.common import (
     force_option,
     note,
     note_trace,
-    read_layout,
     search_option,
     trace_option,
 )
@@ -25,6 +22,7 @@ from callfold.ui.options.what_to_trace import (
     SECONDS,
     choose_target,
     describe_layouts,
+    find_layouts,
     target_options,
 )
 
@@ -114,18 +112,14 @@ def record(
     target = choose_target(pid, command)
     if window is not None and not (working_set and math.isfinite(window)):
         raise click.UsageError("--window takes a number of seconds, and needs --working-set")
-    if edls or no_search:
-        layouts = _layouts(target, edls, include_dirs, may_search=not no_search)
-    else:
-        found = find_edls(target, include_dirs)
-        layouts = [(each.path, each.layout) for each in found]
-        hints = hints or tuple(find_hints(found))
+    check_new_trace(output, overwrite=force)  # The search may take seconds.
+    layouts, all_hints = find_layouts(target, edls, include_dirs, hints, may_search=not no_search)
     # Only the order of the options says which hints are for which EDL.
     is_ambiguous = hints and not edls and len(layouts) > 1
     if len(hints) > len(layouts) or is_ambiguous or (payloads and not layouts):
         raise click.UsageError(f"{'each --hints' if hints else '--payloads'} needs an --edl")
     options = tracer.RecordOptions(
-        descriptions=describe_layouts(layouts, hints),
+        descriptions=describe_layouts(layouts, all_hints),
         payloads=payloads,
         lossless=lossless,
         duration=duration,
@@ -152,16 +146,3 @@ def record(
         note(f"lost {counted(result.lost, 'call')}{advice}")
     note_trace(output, result.calls)
     sys.exit(result.status or 0)
-
-
-def _layouts(
-    target: Sequence[str] | int,
-    edls: Sequence[Path],
-    include_dirs: tuple[Path, ...],
-    *,
-    may_search: bool,
-) -> list[tuple[Path, Layout]]:
-    """Reads the EDLs that the user named."""
-    if may_search and not include_dirs:
-        return [(edl, read_with_build_folders(target, edl)) for edl in edls]
-    return [(edl, read_layout(edl, include_dirs)) for edl in edls]

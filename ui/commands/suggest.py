@@ -171,7 +171,7 @@ def suggest(
         hints += [word for line in hint_lines for word in ("--add-hint", line)]
         command = shlex.join(["callfold", "replay", str(trace), str(output), *hints])
         if not can_replay_calls:
-            command = replay_with_command(surveyed.trace, trace, output, hints)
+            command = replay_with_command(surveyed.trace, trace, output, [*hints, "--total"])
         note(f"wrote {output}; next: {command}")
 
 

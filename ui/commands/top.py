@@ -18,10 +18,17 @@ from callfold.store.trace.writing.trace_writer import check_new_trace
 from callfold.ui.display.output import say, table
 from callfold.ui.display.request_rows import COLUMNS as REQUEST_COLUMNS
 from callfold.ui.display.request_rows import request_rows
-from callfold.ui.options.common import PATH, force_option, note
+from callfold.ui.options.common import PATH, force_option, note, search_option
 from callfold.ui.options.cost_profile import profile_option
 from callfold.ui.options.request_handlers import request_option
-from callfold.ui.options.what_to_trace import SECONDS, choose_target, describe, target_options
+from callfold.ui.options.what_to_trace import (
+    SECONDS,
+    choose_target,
+    describe_layouts,
+    find_layouts,
+    target_options,
+)
+from callfold.ui.plans.rerun import short_command
 from callfold.ui.top.feed import Feed
 from callfold.ui.top.rates import COLUMNS, IntervalRates
 
@@ -50,6 +57,7 @@ _MOST_ROWS, _MOST_REQUESTS, _MOST_NEW_PATTERNS = 20, 8, 5
 )
 @click.option("-o", "output", type=PATH, metavar="TRACE", help="At the end, save what is kept.")
 @force_option
+@search_option
 @request_option
 @profile_option
 def top(
@@ -66,6 +74,7 @@ def top(
     last: float,
     output: Path | None,
     force: bool,
+    no_search: bool,
     handlers: tuple[str, ...],
     costs: Costs,
 ) -> None:
@@ -73,8 +82,9 @@ def top(
     target = choose_target(pid, command)
     if output:
         check_new_trace(output, overwrite=force)
+    layouts, hints = find_layouts(target, edls, include_dirs, (), may_search=not no_search)
     options = tracer.RecordOptions(
-        descriptions=describe(edls, include_dirs),
+        descriptions=describe_layouts(layouts, hints),
         duration=duration,
         last=max(last, interval + 2),
         only=only,
@@ -101,7 +111,8 @@ def top(
             for saved in dict.fromkeys([*feed.saved, *filter(None, [output])]):
                 note(f"wrote {saved}; next: callfold ui {shlex.quote(str(saved))}")
             if not (output or feed.saved):
-                note("nothing was saved; next: callfold record, with the same program")
+                again = f"-p {pid}" if pid else f"-- {short_command(command)}"
+                note(f"nothing was saved; next: callfold record {again}")
     sys.exit(outcome.status or 0)
 
 

@@ -9,6 +9,7 @@ import click
 from callfold.edl import Hints, Layout, apply_hints, read_hints
 from callfold.store.trace.writing.trace_writer import Description
 from callfold.tracer import RecordOptions
+from callfold.ui.discovery.edl_search import find_edls, find_hints, read_with_build_folders
 from callfold.ui.display.text import counted
 from callfold.ui.options.common import PATH, include_option, note, read_layout
 
@@ -64,17 +65,27 @@ def choose_target(pid: int | None, command: Sequence[str]) -> Sequence[str] | in
     return pid or command
 
 
-def describe(
-    edls: Sequence[Path], include_dirs: tuple[Path, ...], hints: Sequence[Path] = ()
-) -> list[Description]:
-    """Reads each EDL with its hints. The first hints file is for the first EDL, and so on."""
-    return describe_layouts([(edl, read_layout(edl, include_dirs)) for edl in edls], hints)
+def find_layouts(
+    target: Sequence[str] | int,
+    edls: Sequence[Path],
+    include_dirs: tuple[Path, ...],
+    hints: Sequence[Path],
+    *,
+    may_search: bool,
+) -> tuple[list[tuple[Path, Layout]], Sequence[Path]]:
+    """Reads the EDLs that the user named, or else those that are found, with their hints' files."""
+    if may_search and not edls:
+        found = find_edls(target, include_dirs)
+        return [(each.path, each.layout) for each in found], hints or find_hints(found)
+    if may_search and not include_dirs:
+        return [(edl, read_with_build_folders(target, edl)) for edl in edls], hints
+    return [(edl, read_layout(edl, include_dirs)) for edl in edls], hints
 
 
 def describe_layouts(
     layouts: Sequence[tuple[Path, Layout]], hints: Sequence[Path]
 ) -> list[Description]:
-    """Does the same for EDLs that have been read."""
+    """Gives each EDL its hints. The first hints file is for the first EDL, and so on."""
     descriptions = []
     for index, (edl, layout) in enumerate(layouts):
         if unknown := [call for call in layout.by_name.values() if call.unknown]:

@@ -9,7 +9,7 @@ from callfold.errors import CallfoldError
 from callfold.store import Bundle, Frame, Rewrite
 from callfold.store.plan.plan import Guess, Origin
 from callfold.suggest import Advice, Declined, Suggestion
-from callfold.suggest.advice import HintGain, MissingHints
+from callfold.suggest.advice import HintGain, MissingHints, total
 from callfold.ui.display.output import heading, in_function, say, table
 from callfold.ui.display.text import counted, duration, plain
 from callfold.ui.plans.advice_summary import state_of
@@ -55,6 +55,8 @@ def explain(survey: Survey, advice: Advice, wanted: str) -> None:
     patch_only = list(filter(concerns, _patch_only(advice)))
     if not (names or suggestions or patch_only):
         raise CallfoldError(f"--explain: '{wanted}' is no suggestion's id, function or call")
+    if len(suggestions) > 1:
+        _show_together(wanted, suggestions)
     for suggestion in suggestions:
         _show_suggestion(suggestion, advice)
     for rewrite in patch_only:
@@ -70,6 +72,16 @@ def explain(survey: Survey, advice: Advice, wanted: str) -> None:
         table(["transitions>", "call", "why"], rows, has_header=False)
     say()
     say(f"Times are predictions, from {survey.costs.source}.", style="dim")
+
+
+def _show_together(wanted: str, suggestions: Sequence[Suggestion]) -> None:
+    saving = total(one.saving for one in suggestions)
+    say(
+        f"{len(suggestions)} suggestions fold the calls of {wanted}, and the same calls elsewhere. "
+        f"Together they save {counted(saving.transitions, 'transition')}, "
+        f"{duration(saving.predicted_ns)} predicted. A bundle counts only what the others leave."
+    )
+    say()
 
 
 def _names_meant(survey: Survey, advice: Advice, wanted: str) -> set[str]:
@@ -180,7 +192,8 @@ def _show_patch_only(rewrite: Rewrite, advice: Advice) -> None:
     saved = counted(rewrite.transitions_saved, "transition")
     if isinstance(rewrite, Bundle):
         _show_title(rewrite, advice, f"saves up to {saved}")
-        say(f"a graph makes {', '.join([*rewrite.ask, *rewrite.make])}", style="cyan", indent=4)
+        calls = ", ".join([*rewrite.ask, *rewrite.make])
+        say(f"one transition makes the loop's calls of {calls}", style="cyan", indent=4)
     elif isinstance(rewrite, Guess):
         _show_title(rewrite, advice, f"saves {saved}")
         for getter in rewrite.getters:

@@ -87,7 +87,7 @@ def _ways_to_save_more(advice: Advice, commands: CommandParts) -> Iterator[tuple
         yield saving.transitions + 1, NextStep("Give the source", details, command)
     small = too_small(advice.plan) if advice.plan else {}
     if waiting := [one for one in off if one.rewrite.unvouched and one.rewrite.id not in small]:
-        best = max(waiting, key=lambda one: (one.saving.total_ns, one.saving.transitions))
+        best = max(waiting, key=lambda one: _share(one.saving, advice.cost))
         yield best.saving.transitions, _approve(best, advice, commands)
     for hint in advice.missing_hints.lines[:1]:
         details = [f"saves {counted(hint.gain.transitions, 'more transition')}, predicted"]
@@ -95,6 +95,11 @@ def _ways_to_save_more(advice: Advice, commands: CommandParts) -> Iterator[tuple
             title = f"Describe {hint.call} by this hint, if the enclave's source bears it out"
             command = [*commands.suggest, "--add-hint", hint.line]
             yield hint.gain.transitions, NextStep(title, details, command)
+
+
+def _share(saving: Saving, cost: Saving) -> float:
+    """Returns the greater of a saving's two shares. Removing a hot call saves little time."""
+    return max(saving.transitions / cost.transitions, saving.total_ns / max(cost.total_ns, 1))
 
 
 def _approve(suggestion: Suggestion, advice: Advice, commands: CommandParts) -> NextStep:

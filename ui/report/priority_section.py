@@ -10,11 +10,11 @@ from callfold.ui.display.text import counted, duration, listed, percent
 _SHOWN = 3
 # For each kind of pattern, what to do about it. {} stands for its calls.
 _REWRITES = {
-    "loop": "Bundle the loop",
-    "sequence": "Bundle the calls",
-    "branch": "Bundle the calls and the test between them",
+    "loop": "Fold the loop",
+    "sequence": "Fold the calls",
+    "branch": "Fold the calls and the test between them",
     "repeat": "Cache the answers of {}",
-    "short-call": "Let a worker make the short calls",
+    "short-call": "Let a worker make the short calls that the other changes leave",
     "ocall-burst": "Fold the loop of {}",
     "ocall-sequence": "Fold the OCalls",
     "ocall-branch": "Fold the OCalls",
@@ -66,7 +66,8 @@ def show_priorities(analysis: Analysis, explain: Explainer) -> None:
 def _action(priority: Priority) -> str:
     pattern = priority.pattern
     action = (_REWRITES | _BY_HAND)[pattern.kind].format(listed(pattern.calls, 2))
-    return f"{action}{in_function(pattern.place)}"
+    # The short calls are those of the whole program.
+    return action if pattern.kind == "short-call" else action + in_function(pattern.place)
 
 
 def _gain(priority: Priority, whole: int) -> str:

@@ -110,7 +110,13 @@ class Messages:
         return " ".join(sentences)
 
     def replaced_by(self, graph: Rewrite) -> list[Rewrite]:
-        return [each for each in self._replaced if taken_over(self._plan, graph, each)]
+        """Returns the prefetches whose savings count for a graph. Each counts for only one."""
+
+        def first_taker(prefetch: Rewrite) -> int | None:
+            takers = (r for r in self._patched.values() if taken_over(self._plan, r, prefetch))
+            return min((taker.id for taker in takers), default=None)
+
+        return [each for each in self._replaced if first_taker(each) == graph.id]
 
     def _saving(self, rewrite: Rewrite) -> str:
         """Gives the plan's count, and says where a graph has taken over a prefetch's work."""
@@ -122,8 +128,9 @@ class Messages:
                 f"It replaces {_named([each.id for each in replaced])}, and takes over its saving "
                 f"of {theirs:,}. Beyond that it saves {count}."
             )
+        gone = {each.id for each in self._replaced}
         for prefetch in self._plan.prefetches:
-            kept = self._patched.get(prefetch.id, prefetch).calls
+            kept = () if prefetch.id in gone else self._patched.get(prefetch.id, prefetch).calls
             if taken_over(self._plan, rewrite, prefetch).difference(kept):
                 return (
                     f"It takes over a part of suggestion {prefetch.id} and of its saving, so that "
