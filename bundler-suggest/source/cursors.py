@@ -1,6 +1,5 @@
 """What libclang offers and its Python binding lacks, or has only slowly."""
 
-from bisect import bisect_left
 from collections.abc import Iterator
 from ctypes import POINTER, byref, c_int, c_longlong, c_uint, c_void_p
 from typing import Any
@@ -52,7 +51,6 @@ _BINARY = (
     "? .* ->* * / % + - << >> <=> < > <= >= == != & ^ | && || = *= /= %= += -= <<= >>= &= ^= |= ,"
 )
 _UNARY = "? ++ -- ++ -- & * + - ~ ! real imag extension await"
-_POSTFIX = (1, 2)
 _KINDS: dict[int, str] = {kind.value: kind.name for kind in cindex.CursorKind.get_all_kinds()}
 
 
@@ -91,29 +89,6 @@ def operator(cursor: Cursor) -> str:
     if kind_of(cursor) == "UNARY_OPERATOR":
         return str(_UNARY.split()[_unary_kind(cursor)])
     return str(_BINARY.split()[_binary_kind(cursor)])
-
-
-def is_postfix(unary: Cursor) -> bool:
-    return _unary_kind(unary) in _POSTFIX
-
-
-def for_header(loop: Cursor) -> list[int | None] | None:
-    """Which children of a `for` are its start, test and step. libclang leaves out the missing ones,
-    so they are told by the semicolons. None if a macro hides those."""
-    *header, body = children(loop)
-    if len(header) in (0, 3):
-        return [0, 1, 2] if header else [None] * 3
-    span = SourceRange.from_locations(loop.extent.start, body.extent.start)
-    tokens = list(loop.translation_unit.get_tokens(extent=span))
-    ends = [token.location.offset for token in tokens if token.spelling == ";"]
-    if (
-        len(ends) != 2
-        or tokens[0].spelling != "for"
-        or tokens[0].location.offset != span.start.offset
-    ):
-        return None
-    found = {bisect_left(ends, part.extent.start.offset): n for n, part in enumerate(header)}
-    return [found.get(n) for n in range(3)] if len(found) == len(header) else None
 
 
 def integer(cursor: Cursor) -> int | None:

@@ -49,3 +49,12 @@ def test_a_bundle_belongs_to_its_own_loop_and_a_cache_to_every_call():
 def test_a_prefetch_belongs_to_the_getters_next_to_its_trigger():
     found = ids_at_each_site(("prefetch", ["find", "is_hidden"], {"after": "find"}))
     assert found == {10: [], 12: [], 22: [], 30: [1], 31: [1]}
+
+
+def test_an_exported_patch_leaves_out_small_savings_as_the_command_does():
+    ranked = [
+        Choice(number, "memoize", Frame("dump"), ["get"], "", "", "", "", [], {}, 5, 5, 0, 0, True)
+        for number in (1, 2)
+    ]
+    assert Choices({"too_small_to_patch": [2]}, ranked).worth_patching == {1}
+    assert Choices({"too_small_to_patch": [1, 2]}, ranked).worth_patching == {1, 2}

@@ -135,6 +135,12 @@ class Choices:
         return [choice for choice in self.ranked if choice.enabled]
 
     @property
+    def worth_patching(self) -> set[int]:
+        """The ids that are on. As in `callfold patch`, small savings give way to the others."""
+        on = {choice.id for choice in self.enabled} | self.patch_only
+        return on.difference(self.advice.get("too_small_to_patch", ())) or on
+
+    @property
     def cost_ns(self) -> float:
         """The predicted time of all transitions, of which each suggestion saves a share."""
         return float(self.advice["predicted_ns"])

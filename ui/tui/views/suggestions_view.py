@@ -162,8 +162,7 @@ class SuggestionsView(View):
 
     def action_export(self) -> None:
         if self._any_is_on():
-            ids = {choice.id for choice in self._choices.enabled}
-            self._exporter().make_patch(ids | self._choices.patch_only)
+            self._exporter().make_patch(self._choices.worth_patching)
 
     def _exporter(self) -> Exporter:
         return Exporter(self.app, self._open_trace, self._jobs, self._choices, self._fill)
