@@ -13,7 +13,7 @@ FUZZ_PROGRAMS ?= 200
 export WORKERS ?= --numprocesses auto --maxprocesses 4 --dist loadfile
 NATIVE_SOURCES := $(shell find edl store tracer hotcall toolchain -name '*.[ch]')
 
-.PHONY: help setup packages demo test lint sanitize install-check check soak fuzz bench screenshot study suite clean
+.PHONY: help setup packages demo test test-slow lint sanitize install-check check soak fuzz bench screenshot study suite clean
 
 help: ## List the targets
 	@awk -F':.*## ' '/^[a-z-]+:.*## / { printf "  make %-14s %s\n", $$1, $$2 }' Makefile
@@ -32,8 +32,11 @@ $(VENV)/installed: pyproject.toml setup.py $(NATIVE_SOURCES) | packages
 demo: setup ## Record Open vSwitch, find its wasted transitions and measure the gain
 	@$(BIN)/callfold ovs demo -o out
 
-test: setup ## Run the tests (the first run builds Open vSwitch, for about four minutes)
-	$(BIN)/pytest $(WORKERS)
+test: setup ## Run all tests but the slow ones (the first run builds Open vSwitch, for about four minutes)
+	$(BIN)/pytest $(WORKERS) -m "not slow"
+
+test-slow: setup ## Run the tests that go through whole guides, examples and variants of the switch
+	$(BIN)/pytest $(WORKERS) -m slow
 
 lint: setup ## Run ruff, mypy, the C compiler's warnings and clang-tidy
 	@sh .ci/install-packages $(LINT_PACKAGES)
@@ -50,7 +53,7 @@ sanitize: setup ## Run the tests of the C code under ASan and UBSan, then under 
 install-check: setup ## Run the demo from a wheel, in a clean environment outside the checkout
 	$(BIN)/python .ci/check_install.py $(INSTALL_OPTIONS)
 
-check: lint sanitize install-check test ## What CI runs: lint, sanitize, install-check, test
+check: lint sanitize install-check test test-slow ## What CI runs
 
 soak: setup ## Attach and detach 200 times each to the switch and to four test programs
 	CALLFOLD_TEST_CYCLES=200 $(BIN)/pytest tests/ovs/test_attach.py tests/tracer/targets/test_attach.py

@@ -5,7 +5,7 @@ import pytest
 from callfold.store import read_trace
 from helpers.support import not_sanitized
 
-pytestmark = not_sanitized
+pytestmark = [pytest.mark.slow, not_sanitized]
 
 OUTPUT = "reading\n100 amounts make 5050\n"
 MADE, CMAKE_MADE = ["./app", "./enclave.so"], ["build/app", "build/enclave.so"]

@@ -11,9 +11,12 @@ from helpers.languages import SOURCE, at, build_module, loops, needs, report, ru
 from helpers.patching import Project
 from helpers.support import CALLFOLD, callfold, callfold_json, line_of
 
-pytestmark = pytest.mark.skipif(
-    "-fsanitize" in os.environ.get("CC", ""), reason="these hosts are built with no sanitizer"
-)
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(
+        "-fsanitize" in os.environ.get("CC", ""), reason="these hosts are built with no sanitizer"
+    ),
+]
 
 # The plan caches `limit`, and leaves the loop of `next`, whose result the program prints.
 FOLDED = {

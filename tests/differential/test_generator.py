@@ -13,6 +13,8 @@ from differential.runner.behaviour import observe
 from differential.runner.commands import Commands
 from helpers.support import ROOT, STRICT, needs_simulator
 
+pytestmark = pytest.mark.slow
+
 _PRINT_PROGRAMS = """
 from differential.generator.assembly import generate
 from differential.generator.recipe import Recipe

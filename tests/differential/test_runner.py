@@ -13,6 +13,8 @@ from differential.runner import behaviour, trial
 from differential.runner.commands import Commands
 from differential.runner.comparison import Finding, Report, compare
 
+pytestmark = pytest.mark.slow
+
 _KEPT = frozenset({"repeated_questions"})
 PROJECT = generate(Recipe(0, added=_KEPT, dropped=frozenset(FEATURES) - _KEPT))
 _LAST_OUTPUT = 'show("state", sum);'

@@ -19,6 +19,8 @@ from callfold.store import read_plan, read_trace
 from callfold.store.trace.call_table import SERVICE
 from helpers.support import CALLFOLD, ROOT, callfold, callfold_json
 
+pytestmark = pytest.mark.slow
+
 KEY = b"callfold's example: not a secret"
 FILE_HEADER = 24
 

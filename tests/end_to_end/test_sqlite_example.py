@@ -20,7 +20,10 @@ from callfold.store import read_plan, read_trace
 from callfold.toolchain.tools import compiler
 from helpers.support import PROGRAMS, STRICT, callfold, callfold_json, needs_simulator
 
-pytestmark = pytest.mark.skipif(os.cpu_count() == 1, reason="a plan for one core has no hot OCalls")
+pytestmark = [
+    pytest.mark.slow,
+    pytest.mark.skipif(os.cpu_count() == 1, reason="a plan for one core has no hot OCalls"),
+]
 
 EXAMPLE = EXAMPLES["sqlite"]
 TRACED_ORDERS, ORDERS = 20, 2

@@ -17,6 +17,8 @@ from helpers.manual_pages import PAGES, blocks
 from helpers.sgx_perf_database import write_database
 from helpers.support import ROOT, callfold
 
+pytestmark = pytest.mark.slow
+
 # test_text.py still holds these against callfold's options and the Makefile.
 NOT_RUN = {
     r" -p \d": "the pid is made up; docs/running-switch.md attaches to a real one",

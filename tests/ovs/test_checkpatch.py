@@ -9,6 +9,8 @@ import pytest
 from callfold.ovs.builds import switch_build
 from callfold.ovs.builds.bundle_patch import generate_patch
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def commits():

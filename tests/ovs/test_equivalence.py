@@ -12,6 +12,8 @@ from callfold.ovs import workload
 from callfold.ovs.builds.switch_variants import VARIANTS, is_hot
 from callfold.ovs.switch import Switch
 
+pytestmark = pytest.mark.slow
+
 STEPS = 250
 HOT_STEPS = 30  # A hot variant makes the same calls as its ordinary twin.
 OURS = VARIANTS[1:]

@@ -18,6 +18,8 @@ from callfold.paths import cache_dir
 from callfold.store import read_trace
 from helpers.support import ROOT, callfold
 
+pytestmark = pytest.mark.slow
+
 GUIDE = (ROOT / "docs/patching-a-switch.md").read_text()
 BLOCKS = re.findall(r"(?ms)^```sh\n(.*?)^```$", GUIDE)
 SHORTER = {

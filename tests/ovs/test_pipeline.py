@@ -7,6 +7,8 @@ from callfold.ovs.control.packets import DummyPorts
 from callfold.ovs.pipeline import FULL_SIZE, Pipeline
 from callfold.ovs.switch import Switch
 
+pytestmark = pytest.mark.slow
+
 ROUNDS = 2
 
 

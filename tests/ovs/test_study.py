@@ -15,6 +15,8 @@ from callfold.ovs.study import suite
 from callfold.ovs.study.trials import CASES, PACKET_PATH
 from helpers.support import callfold
 
+pytestmark = pytest.mark.slow
+
 SIZES = (2, 16, 250)  # Above 256, the switch itself collects its flows twice.
 
 

@@ -12,6 +12,8 @@ from planted.scoring import Score, judge
 from planted.shapes import KNOWN, branches, bridges, decoys, loops, repeats, sequences
 from planted.shapes.workers import hot_and_slow
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(3)
 _BASIC = (branches, bridges, decoys, loops, repeats, sequences)
 SHAPES = [shape for shape in KNOWN if shape.__module__ in {module.__name__ for module in _BASIC}]
