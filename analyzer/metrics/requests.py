@@ -15,10 +15,13 @@ from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
+from itertools import pairwise
 
 from callfold.analyzer.structure.function_visits import Visited, function_visits
 from callfold.errors import CallfoldError
 from callfold.store.trace.call_table import CallTable
+
+_LEAST_SWEEP = 100
 
 
 @dataclass(frozen=True)
@@ -95,8 +98,8 @@ def _handlers_below(root: Visited, by_thread: Counter[int]) -> Iterator[Visited]
                 yield top
             else:
                 # A stage of an event loop may work through a batch, whose items are the requests.
-                items = (n for n in reversed(chain) if n.is_called_in_loop and _makes_several(n))
-                yield next(items, top)
+                steps = reversed(list(pairwise([above, *chain])))
+                yield next((node for caller, node in steps if _is_item(caller, node)), top)
 
 
 def _chain(top: Visited) -> list[Visited]:
@@ -133,6 +136,16 @@ def _chooses_between_requests(chain: list[Visited]) -> bool:
     callees = last.callees.values()
     has_loop = any(node.is_called_in_loop for node in (*chain[1:], *callees))
     return not has_loop or any(map(_makes_several, callees))
+
+
+def _is_item(caller: Visited, node: Visited) -> bool:
+    """Whether each call of a function in a loop is a request.
+
+    A long loop that always has the same length walks a fixed table, within one request.
+    """
+    rounds, uneven = divmod(node.visits, max(caller.visits, 1))
+    is_sweep = caller.visits > 1 and rounds >= _LEAST_SWEEP and not uneven
+    return node.is_called_in_loop and _makes_several(node) and not is_sweep
 
 
 def _makes_several(node: Visited) -> bool:

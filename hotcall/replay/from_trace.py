@@ -163,7 +163,10 @@ class _VariantBuilder:
         if bundles not in self._orders:
             self._orders[bundles] = CallOrder(self._index, self._roots, plan)
             if cuts := self._settle_order(self._orders[bundles]):
-                self._note(f"{name}: graphs cut short to let another thread's calls in: {cuts:,}")
+                self._note(
+                    f"{name}: {cuts:,} of the bundles' runs were cut short, since the trace has "
+                    "another thread's calls in their middle"
+                )
         entries = self._orders[bundles].entries()
         graph_runs = [entry for entry in entries if isinstance(entry, GraphRun)]
         assembled = self._baseline.assemble(entries) if graph_runs else self._baseline.plain

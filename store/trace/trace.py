@@ -82,6 +82,12 @@ class Trace:
         words = self.command[0].split() if self.command else []
         return self.executable or (PurePosixPath(words[0]).name if words else "")
 
+    @property
+    def is_folded(self) -> bool:
+        """Whether the program ran under a plan or with a patch, and so called the runtime."""
+        called = self.table.by_function
+        return any(f.kind == "ecall" and f.number == f.enclave.runtime_ecall for f in called)
+
     @cached_property
     def table(self) -> CallTable:
         return CallTable.of(self.calls)

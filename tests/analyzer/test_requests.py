@@ -55,6 +55,16 @@ def test_the_items_of_a_batch_are_the_requests_of_an_event_loops_stage():
     assert found(program) == {"forward": (48, 3), "run_timers": (6, 1)}
 
 
+def test_a_walk_over_a_fixed_table_is_one_request():
+    program = {
+        "main": [Loop(3, ["reconfigure", PAUSE, "run_timers", PAUSE])],
+        "reconfigure": [Loop(120, ["configure_table"])],
+        "configure_table": ["find", "poke"],
+        "run_timers": ["why"],
+    }
+    assert found(program) == {"reconfigure": (3, 240), "run_timers": (3, 1)}
+
+
 def test_a_recursive_handler_is_counted_once():
     program = SERVER | {"handle_put": ["get", "descend"], "descend": ["handle_put"]}
     assert found(program)["handle_put"] == (10, 2)

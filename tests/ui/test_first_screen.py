@@ -9,7 +9,7 @@ from contextlib import closing
 import pytest
 
 from callfold import examples
-from helpers.support import callfold, callfold_json
+from helpers.support import CALLFOLD, callfold, callfold_json
 
 FLOWS = examples.EXAMPLES["flows"]
 SCREEN = 42
@@ -75,6 +75,16 @@ def test_without_buffer_contents_the_advised_replay_runs_the_program(programs, t
     advice = callfold("suggest", "trace.db", cwd=tmp_path).stderr.splitlines()[-1]
     assert "next: callfold replay trace.db plan.toml" in advice
     assert (" --total -- " in advice) == (not options)
+
+
+def test_a_folded_programs_report_leads_to_diff_and_not_to_another_plan(folder):
+    callfold("suggest", "trace.db", "-o", "applied.toml", cwd=folder)
+    folded = *CALLFOLD, "run", "applied.toml", "--", "./app", "enclave.signed.so"
+    callfold("record", "-o", "after.db", "--edl", FLOWS.edl, "--", *folded, cwd=folder)
+    done = callfold("report", "after.db", cwd=folder)
+    assert "Folded already" in done.stdout
+    assert {command[0] for command in advised(done.stdout)} == {"report"}
+    assert "next: callfold diff" in done.stderr
 
 
 def test_an_ocall_that_the_edl_lacks_remains(folder, tmp_path):

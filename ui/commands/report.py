@@ -108,7 +108,9 @@ def report(
 
 
 def _note_next_step(trace: Path, analysis: Analysis) -> None:
-    if any(enclave.layout for enclave in analysis.trace.enclaves):
+    if analysis.trace.is_folded:
+        note(f"next: callfold diff PLAIN {shlex.quote(str(trace))}, with the plain program's trace")
+    elif any(enclave.layout for enclave in analysis.trace.enclaves):
         note(f"next: callfold suggest {shlex.quote(str(trace))}")
     else:
         note("next: for a plan, run the program under `callfold record --edl`")

@@ -163,6 +163,8 @@ def _verified(tally: Tally) -> str:
         unchecked = f"that the OCalls ({', '.join(rewrite.ocalls)}) have no effects"
     elif isinstance(rewrite, Memo | Prefetch):
         checked = f"{counted(tally.checked, 'cached answer')} agreed with the enclave's"
+        if not tally.checked:
+            checked = "nothing was compared, since its cache held no answer when one was asked for"
         if isinstance(rewrite, Prefetch):
             getters = ", ".join(dict.fromkeys(getter.call for getter in rewrite.getters))
             unchecked = f"that the getters ({getters}) have no effects"

@@ -50,6 +50,7 @@ from callfold.ui.plans.enclave_identity import with_identity
 from callfold.ui.plans.rerun import replay_with_command, short_command
 
 _DEFAULT_PLAN = Path("plan.toml")
+_MOST_TIMED_ALONE = 8  # With more suggestions, a replay of each takes too long to advise.
 _PLAN_KEY = re.compile(r"^[ \t]*interface[ \t]*=", re.MULTILINE)
 
 
@@ -169,7 +170,8 @@ def suggest(
     elif output:
         hints = ["--hints", str(hints_file)] if hints_file else []
         hints += [word for line in hint_lines for word in ("--add-hint", line)]
-        command = shlex.join(["callfold", "replay", str(trace), str(output), *hints])
+        total = ["--total"] if len(advice.suggestions) > _MOST_TIMED_ALONE else []
+        command = shlex.join(["callfold", "replay", str(trace), str(output), *hints, *total])
         if not can_replay_calls:
             command = replay_with_command(surveyed.trace, trace, output, [*hints, "--total"])
         note(f"wrote {output}; next: {command}")

@@ -12,7 +12,7 @@ from callfold.suggest import Advice, Declined, Suggestion
 from callfold.suggest.advice import HintGain, MissingHints, total
 from callfold.ui.display.output import heading, in_function, say, table
 from callfold.ui.display.text import counted, duration, plain
-from callfold.ui.plans.advice_summary import state_of
+from callfold.ui.plans.advice_summary import show_suggestion_table, state_of
 
 _ROUTES = {"preload": "With no change to the program", "patch": "By patching the program"}
 
@@ -56,7 +56,11 @@ def explain(survey: Survey, advice: Advice, wanted: str) -> None:
     if not (names or suggestions or patch_only):
         raise CallfoldError(f"--explain: '{wanted}' is no suggestion's id, function or call")
     if len(suggestions) > 1:
-        _show_together(wanted, suggestions)
+        _show_together(wanted, suggestions, advice)
+    # Those that lie in other functions only get their row above.
+    if any(rewrite.function == wanted for rewrite in (one.rewrite for one in suggestions)):
+        suggestions = [one for one in suggestions if one.rewrite.function == wanted]
+        patch_only = [one for one in patch_only if one.function == wanted]
     for suggestion in suggestions:
         _show_suggestion(suggestion, advice)
     for rewrite in patch_only:
@@ -74,13 +78,14 @@ def explain(survey: Survey, advice: Advice, wanted: str) -> None:
     say(f"Times are predictions, from {survey.costs.source}.", style="dim")
 
 
-def _show_together(wanted: str, suggestions: Sequence[Suggestion]) -> None:
+def _show_together(wanted: str, suggestions: Sequence[Suggestion], advice: Advice) -> None:
     saving = total(one.saving for one in suggestions)
     say(
         f"{len(suggestions)} suggestions fold the calls of {wanted}, and the same calls elsewhere. "
         f"Together they save {counted(saving.transitions, 'transition')}, "
         f"{duration(saving.predicted_ns)} predicted. A bundle counts only what the others leave."
     )
+    show_suggestion_table(suggestions, advice)
     say()
 
 

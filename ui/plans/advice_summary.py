@@ -8,7 +8,7 @@ from callfold.analyzer.metrics.totals import count_totals
 from callfold.store import Bundle, Frame, Rewrite
 from callfold.store.plan.plan import Guess
 from callfold.store.plan.small_savings import too_small
-from callfold.suggest import Advice, Saving
+from callfold.suggest import Advice, Saving, Suggestion
 from callfold.suggest.advice import total
 from callfold.ui.display.output import heading, in_function, say, say_command, table
 from callfold.ui.display.text import counted, duration, listed, percent
@@ -33,6 +33,7 @@ def show_summary(
     show_cost(survey.trace, count_totals(calls, survey.costs), survey.costs)
     show_requests(find_requests(calls, handlers), survey.transitions, limit(_REQUESTS_SHOWN))
     _show_suggestions(advice, limit(_SUGGESTIONS_SHOWN))
+    _warn_of_unread_source(advice)
     if advice.contradictions and not everything:
         first, *others = advice.contradictions
         more = f" ({len(others)} more: see --all)" if others else ""
@@ -60,6 +61,13 @@ def state_of(rewrite: Rewrite, advice: Advice) -> str:
     return "needs your approval"
 
 
+def _warn_of_unread_source(advice: Advice) -> None:
+    """Says why no bundle was judged, if the user did give the source."""
+    bundles = advice.plan.bundles if advice.plan else []
+    if advice.underived is not None and bundles and not any(one.is_judged for one in bundles):
+        say(f"Every bundle is off, since {bundles[0].note}.", style="yellow")
+
+
 def _show_suggestions(advice: Advice, limit: int | None) -> None:
     say()
     if not advice.suggestions:
@@ -67,14 +75,20 @@ def _show_suggestions(advice: Advice, limit: int | None) -> None:
         why = f" --all says why {declined} cannot be made." if advice.declined else ""
         say(f"Nothing to fold.{why}", style="bold")
         return
-    ranked = sorted(advice.suggestions, key=lambda one: -one.saving.predicted_ns)
+    show_suggestion_table(advice.suggestions, advice, limit)
+    if advice.is_estimate:
+        say(f"These are estimates, from {advice.estimated_from:,} calls all over the trace.")
+
+
+def show_suggestion_table(
+    suggestions: Sequence[Suggestion], advice: Advice, limit: int | None = None
+) -> None:
+    ranked = sorted(suggestions, key=lambda one: -one.saving.predicted_ns)
     rows = [[*_figures(one.saving, advice), *_names(one.rewrite, advice)] for one in ranked[:limit]]
     if rest := ranked[len(rows) :]:
         more = f"({len(rest)} more: see --all, or --explain ID)"
         rows.append([*_figures(total(one.saving for one in rest), advice), "", more, ""])
     table(["share>", "predicted gain>", "transitions>", "id>", "suggestion", "state"], rows)
-    if advice.is_estimate:
-        say(f"These are estimates, from {advice.estimated_from:,} calls all over the trace.")
 
 
 def _figures(saving: Saving, advice: Advice) -> list[str]:

@@ -22,6 +22,8 @@ def show_cost(trace: Trace, totals: Totals, costs: Costs) -> None:
     say(f"Backend: {trace.backend}")
     if least != most:
         say(f"Crossings: {least:,} to {most:,}, as a switchless call may fall back unseen")
+    if trace.is_folded:
+        say("Folded already: this is what is left. Make a new plan from the plain program's trace.")
     if trace.partial:
         say(f"Partial: {'; '.join(trace.partial)}")
     if str(trace.selection):

@@ -81,7 +81,7 @@ def _gain(priority: Priority, whole: int) -> str:
 def _command(priority: Priority, analysis: Analysis, explain: Explainer) -> Sequence[str]:
     pattern = priority.pattern
     can_plan = any(enclave.layout for enclave in analysis.trace.enclaves)
-    if pattern.kind in _BY_HAND or not can_plan:
+    if pattern.kind in _BY_HAND or not can_plan or analysis.trace.is_folded:
         return explain("report", str(priority.number))
     is_at_a_place = pattern.kind in ("loop", "sequence", "branch") and pattern.place.function
     return explain("suggest", pattern.place.function if is_at_a_place else pattern.calls[0])

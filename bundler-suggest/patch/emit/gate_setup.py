@@ -117,7 +117,7 @@ class GateSetup:
             path = includer.with_name(f"{self._edl.stem}{infix}_{end}.h")
             if path.is_file() and _OUR_HEADER.search(path.read_bytes()):
                 raise CallfoldError(
-                    f"{path} exists: if it is an earlier patch's, take that one back"
+                    f"the tree is patched already ({path} exists): take that patch back"
                 )
             if not os.path.lexists(path) and path.name not in taken:
                 break
