@@ -35,7 +35,7 @@ demo: setup ## Record Open vSwitch, find its wasted transitions and measure the 
 test: setup ## Run all tests but the slow ones (the first run builds Open vSwitch, for about four minutes)
 	$(BIN)/pytest $(WORKERS) -m "not slow"
 
-test-slow: setup ## Run the tests that go through whole guides, examples and variants of the switch
+test-slow: setup ## Run the tests that take many programs, a guide or a switch through the whole flow
 	$(BIN)/pytest $(WORKERS) -m slow
 
 lint: setup ## Run ruff, mypy, the C compiler's warnings and clang-tidy

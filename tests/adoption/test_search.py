@@ -10,7 +10,7 @@ import pytest
 from callfold.store import read_plan, read_trace
 from helpers.support import not_sanitized
 
-pytestmark = not_sanitized
+pytestmark = [pytest.mark.slow, not_sanitized]
 
 APP, EDL = ["./app", "./enclave.so"], "Enclave/Tally.edl"
 FOUND = f"callfold: found the EDL {EDL} (with -I Include)\n"

@@ -7,6 +7,8 @@ import pytest
 from differential.generator.recipe import Recipe
 from differential.runner.trial import try_seed
 
+pytestmark = pytest.mark.slow
+
 SEEDS = range(10)
 
 

@@ -10,6 +10,8 @@ import tomlkit
 
 from helpers.support import callfold, callfold_json, line_of
 
+pytestmark = pytest.mark.slow
+
 N = 40
 
 

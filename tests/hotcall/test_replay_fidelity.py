@@ -11,6 +11,8 @@ from callfold.hotcall.replay.printed import ExpectedOutput, Printed
 from helpers.engine_plans import memoize, plan_for
 from helpers.support import callfold, callfold_json, not_sanitized
 
+pytestmark = pytest.mark.slow
+
 LIMIT = memoize("limit")  # it saves 18 of the 20 calls that most cases end with
 
 

@@ -1,5 +1,7 @@
 """The effects that are derived from the switch's enclave, against those that its hints declare."""
 
+import pytest
+
 from callfold.edl import lay_out, read_edl, read_hints
 from callfold.ovs import EDL, HINTS
 from callfold.ovs.builds.switch_build import quiet
@@ -10,6 +12,8 @@ from callfold.suggest.facts.reconcile import reconcile
 from callfold.suggest.source import derive_effects
 from callfold.ui.options.common import edl_search_path
 from helpers.support import callfold
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_source_agrees_with_the_hints():

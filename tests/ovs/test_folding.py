@@ -16,6 +16,8 @@ from callfold.predict.prediction import predict
 from callfold.store import read_plan, read_trace
 from helpers.support import callfold, callfold_json
 
+pytestmark = pytest.mark.slow
+
 
 def record(folder, sizes):
     trace, phases = folder / "trace.db", folder / "phases.json"

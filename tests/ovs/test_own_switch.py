@@ -17,6 +17,8 @@ from callfold.store import read_trace
 from callfold.ui.discovery.source_search import find_source
 from helpers.support import CALLFOLD, callfold
 
+pytestmark = pytest.mark.slow
+
 ADD_AND_DUMP = "ovs-ofctl add-flow br0 priority=7,ip,actions=2 && ovs-ofctl dump-flows br0"
 OWN_COMMAND = """
 static void greet(struct unixctl_conn *conn, int n OVS_UNUSED, const char *argv[] OVS_UNUSED,

@@ -5,6 +5,8 @@ import pytest
 from helpers.folded_switch import make_plan, plain_and_folded
 from helpers.support import callfold_json
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def planned(sgx_build, tmp_path_factory):

@@ -12,6 +12,8 @@ from callfold.tracer.targets.target import tracer_library
 from helpers.hosts import CALLS, SUM, serving
 from helpers.support import CALLFOLD, callfold, not_sanitized
 
+pytestmark = pytest.mark.slow
+
 NOBODY = ["setpriv", "--reuid", "65534", "--regid", "65534", "--clear-groups"]
 
 

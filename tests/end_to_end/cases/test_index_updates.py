@@ -6,6 +6,8 @@ import pytest
 from helpers.folding_case import ABORTED, TRACED, UNTRACED, KeptSourceCase, lines
 from helpers.support import needs_simulator
 
+pytestmark = pytest.mark.slow
+
 EDL = """
     trusted {
         public void update([in, size=size] const char *word, size_t size, [in] const int *uses);

@@ -14,6 +14,8 @@ from callfold.toolchain import EnclaveSpec, build_app, build_enclave, select_bac
 from helpers.plain_enclave import build_plain_enclave, signed_again
 from helpers.support import PROGRAMS, callfold
 
+pytestmark = pytest.mark.slow
+
 QUOTING = PROGRAMS / "quoting"
 
 

@@ -99,7 +99,7 @@ def test_tabs_and_line_endings_are_kept(plan, tree):
     assert b"\r\n\t\tHOTCALL_GATHER(maps_ahead, items[i].in);\r\n" in after
     assert after.count(b"\n") == after.count(b"\r\n")
     assert after.endswith(b"\xe9 */")
-    with pytest.raises(CallfoldError, match="take that one back"):
+    with pytest.raises(CallfoldError, match="patched already"):
         make_patch(plan, SourceOptions(tree, RUNTIME, may_differ=True))
 
 

@@ -13,6 +13,8 @@ from callfold.store import read_trace
 from helpers.patching import Project
 from helpers.support import PROGRAMS, callfold
 
+pytestmark = pytest.mark.slow
+
 # The functions that take one transition, whatever the input.
 FOLDED = {
     "app.c": """

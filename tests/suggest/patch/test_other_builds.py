@@ -6,6 +6,8 @@ import pytest
 
 from helpers.patching import Project
 
+pytestmark = pytest.mark.slow
+
 ENCLAVE = {
     "e.edl": "enclave { trusted { public int add(int x); }; };",
     "enclave.c": '#include "e_t.h"\nstatic unsigned sum;\nint add(int x) { return sum += x; }\n',

@@ -14,6 +14,8 @@ from callfold.examples.traffic import write_capture
 from callfold.store import read_trace
 from helpers.support import callfold
 
+pytestmark = pytest.mark.slow
+
 ORDINARY = {**os.environ, "HOTCALL_ROUTE": "ordinary"}
 
 
