@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 
+from callfold.phrases import join_names
 from callfold.predict.shares import Share
 from callfold.store import Defer, Memo, Prefetch, Rewrite, Switchless
 from callfold.store.plan.plan import AnswerAhead, Chain, Post
@@ -9,14 +10,13 @@ from callfold.store.plan.plan import AnswerAhead, Chain, Post
 _MOST_NAMES = 4
 
 
-def _join_names(names: Iterable[str]) -> str:
+def _few_names(names: Iterable[str]) -> str:
     """Returns "a, b and c", or for a long list "a, b, c and 5 more"."""
     unique = list(dict.fromkeys(names))
     if len(unique) > _MOST_NAMES:
         shown = unique[: _MOST_NAMES - 1]
         return f"{', '.join(shown)} and {len(unique) - len(shown)} more"
-    *rest, last = unique
-    return f"{', '.join(rest)} and {last}" if rest else last
+    return join_names(unique)
 
 
 def describe(rewrite: Rewrite, share: Share, calls: Mapping[str, int]) -> tuple[str, str]:
@@ -38,7 +38,7 @@ def describe(rewrite: Rewrite, share: Share, calls: Mapping[str, int]) -> tuple[
         return _chain(rewrite, share)
     assert isinstance(rewrite, Switchless)
     return (
-        f"{_join_names(rewrite.calls)}: {share.hot.total():,} calls go through the worker"
+        f"{_few_names(rewrite.calls)}: {share.hot.total():,} calls go through the worker"
         + (", if a core is idle" if rewrite.ocalls else ""),
         "These calls are short and come in bursts, so nearly all their time goes into crossing. "
         "A thread that stays on the other side takes them from shared memory instead. They are "
@@ -58,7 +58,7 @@ def explain_bundle(function: str, calls: int, graphs: int) -> str:
 def _memo(memo: Memo, share: Share, calls: int) -> tuple[str, str]:
     hits = f"{share.hits.total():,} of {calls:,} calls"
     invalidators = [by.call for by in memo.invalidated_by]
-    until = f"until {_join_names(invalidators)} may have changed it" if invalidators else "for good"
+    until = f"until {_few_names(invalidators)} may have changed it" if invalidators else "for good"
     if memo.idempotent:
         return (
             f"{memo.call}: {hits} repeat what is done already, and are skipped",
@@ -74,7 +74,7 @@ def _memo(memo: Memo, share: Share, calls: int) -> tuple[str, str]:
 
 
 def _prefetch(prefetch: Prefetch, share: Share) -> tuple[str, str]:
-    getters = _join_names(getter.call for getter in prefetch.getters)
+    getters = _few_names(getter.call for getter in prefetch.getters)
     about = f" about the elements of `{prefetch.for_each}`" if prefetch.do else ""
     return (
         f"{prefetch.after} → {getters}: {share.fetched.total():,} fetched answers "
@@ -94,7 +94,7 @@ def _defer(defer: Defer, share: Share) -> tuple[str, str]:
             "told at once that they did, so it may do work that was not needed."
         )
     return (
-        f"{_join_names(defer.calls)}: {share.queued.total():,} calls enter with later ones",
+        f"{_few_names(defer.calls)}: {share.queued.total():,} calls enter with later ones",
         f"{why} They are queued with a copy of their inputs, and enter the enclave in order, ahead "
         f"of the next call that has to{deadline}.",
     )
@@ -102,7 +102,7 @@ def _defer(defer: Defer, share: Share) -> tuple[str, str]:
 
 def _post(post: Post, share: Share) -> tuple[str, str]:
     return (
-        f"{_join_names(post.calls)}: {share.queued.total():,} OCalls leave with later exits",
+        f"{_few_names(post.calls)}: {share.queued.total():,} OCalls leave with later exits",
         "The enclave needs nothing back from these OCalls, so it need not wait for them. It writes "
         "each to a queue outside and goes on. They run in order when any thread next leaves the "
         "enclave, and also if the enclave crashes or stays inside for 20 ms.",
@@ -111,7 +111,7 @@ def _post(post: Post, share: Share) -> tuple[str, str]:
 
 def _answer_ahead(answer: AnswerAhead, share: Share) -> tuple[str, str]:
     return (
-        f"{_join_names(answer.calls)}: {share.hits.total():,} OCalls find their answers waiting",
+        f"{_few_names(answer.calls)}: {share.hits.total():,} OCalls find their answers waiting",
         "These OCalls only ask, and come at the same places with the same arguments. So the host "
         "runs them at the exit before, and the enclave takes the answers without leaving. If it "
         "asks something else, or posts an OCall first, that is an ordinary OCall.",

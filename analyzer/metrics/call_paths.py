@@ -17,6 +17,15 @@ class PathEntry(NamedTuple):
     kind: str  # "function", "ecall" or "ocall"
     enclave: str  # the file of the enclave that has the call or the function
 
+    def continues(self, name: str, kind: str) -> bool:
+        """Returns whether this is only more of the entry before it, which has that name and kind.
+
+        A name repeats in recursion, in a function that the compiler split, and in the enclave's
+        function that an ECall runs.
+        """
+        is_same = bool(name) and self.frame.function == name
+        return is_same and self.kind == "function" and kind != "ocall"
+
 
 @dataclass(frozen=True)
 class CallPaths:

@@ -47,7 +47,7 @@ def call_graph(table: CallTable, *, with_libraries: bool = False) -> CallNode:
         node.transitions += transitions
         for entry in path:
             key = entry.frame.function, entry.kind, entry.enclave
-            if not _stands_for(node, key):
+            if not entry.continues(node.name, node.kind):
                 if key not in node.children:
                     node.children[key] = CallNode(*key)
                 node = node.children[key]
@@ -55,16 +55,6 @@ def call_graph(table: CallTable, *, with_libraries: bool = False) -> CallNode:
         node.count += count
         node.duration_ns += time
     return root
-
-
-def _stands_for(node: CallNode, key: _NodeKey) -> bool:
-    """Returns whether the next function on a path has the node's name, and so needs no node.
-
-    A name repeats in recursion, in a function that the compiler split, and in the enclave's
-    function that an ECall runs.
-    """
-    name, kind, _ = key
-    return kind == "function" and name == node.name and node.kind != "ocall" and bool(name)
 
 
 def transitions_by_name(root: CallNode) -> Counter[str]:

@@ -107,11 +107,6 @@ def indented(lines: Iterable[Line]) -> list[Line]:
     return [(depth + 1, text) for depth, text in lines]
 
 
-def listed(names: list[str]) -> str:
-    """Joins names as in "a, b and c"."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
 def safe(text: str) -> str:
     """Makes text from a plan fit for a C comment or a commit message.
 

@@ -84,7 +84,6 @@ def report(
         check_handlers(opened.table, handlers)
         most = None if exact else EXAMINED
         analysis = analyze(opened, costs, most=most, handlers=handlers, progress=progress)
-    hints = list(interface_hints(opened, layout))
     over = list(overruns(analysis, budgets))
     warn_about(opened)
 
@@ -94,11 +93,11 @@ def report(
         return ["callfold", verb, str(trace), *selection.options, *ranking, "--explain", what]
 
     if as_json:
-        print_json(report_json(analysis, hints, epc_bytes))
+        print_json(report_json(analysis, list(interface_hints(opened, layout)), epc_bytes))
     elif explain is not None:
         explain_patterns(analysis, explain)
     elif everything:
-        show_everything(analysis, hints, epc_bytes, explainer)
+        show_everything(analysis, list(interface_hints(opened, layout)), epc_bytes, explainer)
     else:
         show_summary(analysis, epc_bytes, explainer)
     if over:

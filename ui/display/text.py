@@ -3,6 +3,8 @@
 import unicodedata
 from collections.abc import Sequence
 
+from callfold.phrases import join_names
+
 
 def plain(text: str, *, lines: bool = False) -> str:
     """Replaces control and format characters with escapes, such as `\\x1b` for ESC.
@@ -46,7 +48,7 @@ def listed(names: Sequence[str], most: int) -> str:
     """Returns the first names and the number of the others, such as "get, put and 3 more"."""
     if len(names) > most:
         return f"{', '.join(names[:most])} and {len(names) - most} more"
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+    return join_names(names)
 
 
 def with_kind(name: str, kind: str) -> str:

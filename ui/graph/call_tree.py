@@ -54,15 +54,14 @@ def routes_of(table: CallTable, paths: CallPaths) -> list[Route]:
 
 
 def _steps(path: Sequence[PathEntry]) -> list[RouteStep]:
-    """Gives one step to neighbours that share a name: the parts of a function that the compiler
-    split, a function that calls itself, or an ECall and the enclave's function that it runs."""
+    """Gives one step, at the innermost line, to entries that continue one another."""
     steps: list[RouteStep] = []
-    for (name, file, line), kind, enclave in path:
-        last = steps[-1] if steps else None
-        if last and name and (name, kind) == (last.name, "function") and last.kind != "ocall":
-            steps[-1] = last._replace(file=file, line=line)
+    for entry in path:
+        name, file, line = entry.frame
+        if steps and entry.continues(steps[-1].name, steps[-1].kind):
+            steps[-1] = steps[-1]._replace(file=file, line=line)
         else:
-            steps.append(RouteStep(name, kind, enclave, file, line))
+            steps.append(RouteStep(name, entry.kind, entry.enclave, file, line))
     return steps
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import click
 
+from callfold.phrases import join_names
 from callfold.store import Rewrite
 from callfold.suggest.patch import Commit, Patch, PatchOutcome
-from callfold.suggest.patch.style import listed
 from callfold.ui.display.text import counted, plain
 
 _STATUSES = {
@@ -57,7 +57,7 @@ def _left_out(outcomes: Sequence[PatchOutcome]) -> Iterator[str]:
     """Yields a line for each reason, with all the suggestions that share it."""
     by_needs: dict[str, list[Rewrite]] = {}
     for rewrite in (each.rewrite for each in outcomes if _waits(each)):
-        names = listed([need.name for need in rewrite.unvouched])
+        names = join_names([need.name for need in rewrite.unvouched])
         by_needs.setdefault(names, []).append(rewrite)
     for names, rewrites in by_needs.items():
         yield f"  {_named(rewrites)}: needs your approval of {names}"

@@ -8,10 +8,11 @@ from callfold.analyzer.metrics.callgraph import CallNode
 from callfold.analyzer.metrics.statistics import CallStatistics
 from callfold.analyzer.metrics.waits import Party
 from callfold.analyzer.patterns.interface_hints import InterfaceHints
+from callfold.phrases import join_names
 from callfold.store import Trace
 from callfold.store.trace.calls import is_synchronisation
 from callfold.ui.display.output import heading, say, say_hidden, table
-from callfold.ui.display.text import counted, duration, listed, percent
+from callfold.ui.display.text import counted, duration, percent
 from callfold.ui.report.cost_section import show_cost, show_requests
 from callfold.ui.report.memory_section import show_memory
 from callfold.ui.report.pattern_section import show_interface, show_patterns
@@ -28,7 +29,7 @@ def show_summary(analysis: Analysis, epc_bytes: int, explain: Explainer) -> None
         say()
         _show_calls(analysis, _Names(analysis.calls), _CALLS_SHOWN)
     if troubles := list(_troubles(analysis)):
-        say(f"Also in this trace: {listed(troubles, len(troubles))}. See --all.", style="yellow")
+        say(f"Also in this trace: {join_names(troubles)}. See --all.", style="yellow")
     show_memory(analysis.trace, epc_bytes, _ENCLAVES_SHOWN)
     show_priorities(analysis, explain)
 

@@ -16,6 +16,7 @@ from functools import cache, partial
 from itertools import product
 
 from callfold.edl import Interface
+from callfold.phrases import join_names
 from callfold.store import Bundle, Plan
 from callfold.store.plan.assumptions import (
     Assumption,
@@ -46,7 +47,6 @@ from callfold.suggest.patch.analyze.symbolic_values import Value, fault_points
 from callfold.suggest.patch.analyze.walk_state import Exit, WalkedCall, WalkState
 from callfold.suggest.patch.analyze.walker import Walker
 from callfold.suggest.patch.parse.syntax_tree import DeclinedError, SyntaxNode
-from callfold.suggest.patch.style import listed
 
 # If a graph only asks, a wrong argument just causes a cache miss. These assumptions then matter
 # only in that gathering must not fault, so `readable` stands for all of them.
@@ -322,7 +322,7 @@ class Bundler:
             needs = merge_assumptions(
                 [*graph.needs, *(replace(need, is_optional=True) for need in wanted)]
             )
-            why = f"that needs {listed([need.name for need in wanted])}"
+            why = f"that needs {join_names([need.name for need in wanted])}"
             graph = self._with_note(replace(graph, needs=needs), why)
         above_function, before_site = probe(graph.site, graph.round.used())
         is_alone = any(
@@ -350,7 +350,9 @@ class Bundler:
     def _with_note(self, graph: PatchGraph, why: str) -> PatchGraph:
         """Notes which of a loop's calls the graph leaves out, for the reason `why`."""
         left = self._left_out(graph) if graph.loop and why else []
-        return replace(graph, note=f"the graph cannot make {listed(left)}: {why}" if left else "")
+        return replace(
+            graph, note=f"the graph cannot make {join_names(left)}: {why}" if left else ""
+        )
 
 
 def _check_no_preamble_after(statement: SyntaxNode, loop: Loop) -> None:

@@ -7,6 +7,7 @@ program's conditions nor its arguments, so a bundle that the analysis declines g
 from collections.abc import Iterator
 
 from callfold.edl import Interface
+from callfold.phrases import join_names
 from callfold.store.plan.assumptions import not_vouched_for
 from callfold.store.plan.plan import MAKING
 from callfold.suggest.patch.analyze.bundler import PatchGraph
@@ -14,7 +15,7 @@ from callfold.suggest.patch.emit.gathering import Gathering
 from callfold.suggest.patch.emit.insertions import graph_function, round_struct, run_line
 from callfold.suggest.patch.emit.rules_header import gate_include
 from callfold.suggest.patch.parse.syntax_tree import DeclinedError
-from callfold.suggest.patch.style import Line, Style, listed
+from callfold.suggest.patch.style import Line, Style
 
 
 def sketch(graph: PatchGraph, name: str, interface: Interface, gate: str, condition: str) -> str:
@@ -48,7 +49,7 @@ def sketch(graph: PatchGraph, name: str, interface: Interface, gate: str, condit
 
 def _preparation(graph: PatchGraph, interface: Interface, gate: str) -> Iterator[Line]:
     if needs := [need.name for need in not_vouched_for(graph.needs, ())]:
-        yield 0, f"// This is right only if these assumptions hold: {listed(needs)}."
+        yield 0, f"// This is right only if these assumptions hold: {join_names(needs)}."
     about = (
         "// If callfold has patched the tree, include its rules. If not, import hotcall_gate.edl "
         f"last in {interface.path.name}, and put this after the file's includes."

@@ -6,6 +6,7 @@ assume. The ids and the counts are the plan's, and so those that `callfold sugge
 
 from collections.abc import Iterator, Sequence
 
+from callfold.phrases import join_names
 from callfold.store import Bundle, Defer, Memo, Plan, Prefetch, Rewrite, Switchless
 from callfold.store.plan.bundle_graph import BATCH
 from callfold.store.plan.plan import CREATING, Chain, Guess, Origin
@@ -13,7 +14,6 @@ from callfold.store.plan.small_savings import rivals, taken_over
 from callfold.suggest.patch.analyze.bundler import PatchGraph
 from callfold.suggest.patch.series.changes import Change
 from callfold.suggest.patch.series.mail import LONGEST_SUBJECT, Message, paragraph
-from callfold.suggest.patch.style import listed
 
 _PREFETCHING = (
     "Fetch answers in the transition of an earlier ECall",
@@ -175,7 +175,7 @@ def _count(rewrite: Rewrite) -> str:
 
 
 def _named(ids: Sequence[int]) -> str:
-    return f"suggestion{'s' if ids[1:] else ''} {listed(list(map(str, ids)))}"
+    return f"suggestion{'s' if ids[1:] else ''} {join_names(list(map(str, ids)))}"
 
 
 def _merged(rewrites: Sequence[Rewrite], lists: Sequence[list[str]]) -> list[str]:
@@ -231,7 +231,7 @@ def _about_graphs(graphs: Sequence[PatchGraph]) -> str:
 
 
 def _graph_does(graph: PatchGraph) -> str:
-    calls = listed(list(dict.fromkeys(call.name for call in graph.ahead.calls)))
+    calls = join_names(list(dict.fromkeys(call.name for call in graph.ahead.calls)))
     what, site = "loop" if graph.loop else "sequence", graph.site
     does = f"{'makes' if graph.ahead.made else 'asks'} {calls}"
     undone = ", and destroys the handles that go unused" if graph.form == CREATING else ""
@@ -239,18 +239,20 @@ def _graph_does(graph: PatchGraph) -> str:
 
 
 def _rule_does(rewrite: Rewrite) -> str:
-    calls = listed(rewrite.calls)
+    calls = join_names(rewrite.calls)
     if isinstance(rewrite, Memo):
         return f"skips a repeat of {calls}" if rewrite.idempotent else f"caches {calls}"
     if isinstance(rewrite, Origin):
-        cached = listed(list(dict.fromkeys(n.cached for n in rewrite.narrowings)))
-        keys = listed(list(dict.fromkeys(own for n in rewrite.narrowings for _, own in n.key)))
+        cached = join_names(list(dict.fromkeys(n.cached for n in rewrite.narrowings)))
+        keys = join_names(list(dict.fromkeys(own for n in rewrite.narrowings for _, own in n.key)))
         return (
             f"remembers the {keys} with which {rewrite.creator} made each handle. A change to a "
             f"handle then drops only the matching answers of {cached}"
         )
     if isinstance(rewrite, Prefetch):
-        text = f"asks {listed([getter.call for getter in rewrite.getters])} after {rewrite.after}"
+        text = (
+            f"asks {join_names([getter.call for getter in rewrite.getters])} after {rewrite.after}"
+        )
         if isinstance(rewrite, Guess):
             text += (
                 f", guessing `{rewrite.parameters[0]}` from the last one given to "
@@ -258,7 +260,7 @@ def _rule_does(rewrite: Rewrite) -> str:
             )
         return text
     if isinstance(rewrite, Defer) and rewrite.ignored:
-        ignored = listed([call for call in rewrite.calls if call in rewrite.ignored])
+        ignored = join_names([call for call in rewrite.calls if call in rewrite.ignored])
         return f"queues {calls}. The real result of {ignored} is dropped for the one in the rule"
     if isinstance(rewrite, Chain):
         return f"chains {calls}"
